@@ -1,0 +1,102 @@
+/// Element formats and value types as data.
+#pragma once
+
+#include <bit>
+#include <type_traits>
+
+#include "mxkit/types.hpp"
+
+namespace mxkit::detail {
+
+using std::size_t;
+using std::uint16_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+inline constexpr uint32_t f32_magnitude = 0x7FFF'FFFF;
+inline constexpr uint32_t f32_infinity = 0x7F80'0000;
+inline constexpr uint32_t f32_nan = 0x7FC0'0000;
+inline constexpr uint32_t f32_mantissa = 0x007F'FFFF;
+inline constexpr uint8_t nan_scale = 0xFF;
+
+constexpr uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
+constexpr float float_of(uint32_t bits) { return std::bit_cast<float>(bits); }
+inline constexpr float f32_largest = float_of(f32_infinity - 1);
+
+/// For exponents from -149 to 127.
+constexpr float power_of_two(int exponent) {
+  return float_of(exponent > -127 ? static_cast<uint32_t>(exponent + 127) << 23
+                                  : uint32_t{1} << (exponent + 149));
+}
+
+struct FormatSpec {
+  int bits;
+  int mantissa_bits;
+  int bias;
+  uint8_t largest_code;
+  uint8_t nan_code;  ///< What a NaN is written as, also where the format has none.
+
+  [[nodiscard]] constexpr uint8_t sign_bit() const { return static_cast<uint8_t>(1 << (bits - 1)); }
+  [[nodiscard]] constexpr bool has_negative_zero() const { return nan_code != sign_bit(); }
+  [[nodiscard]] constexpr bool packed() const { return bits == 4; }
+  [[nodiscard]] constexpr int emax() const { return (largest_code >> mantissa_bits) - bias; }
+  [[nodiscard]] constexpr size_t bytes(size_t codes) const {
+    return packed() ? (codes + 1) / 2 : codes;
+  }
+};
+
+constexpr FormatSpec spec_of(Format format) {
+  switch (format) {
+    case Format::e4m3: return {8, 3, 7, 0x7E, 0x7F};
+    case Format::e5m2: return {8, 2, 15, 0x7B, 0x7F};
+    case Format::e4m3fnuz: return {8, 3, 8, 0x7F, 0x80};
+    case Format::e5m2fnuz: return {8, 2, 16, 0x7F, 0x80};
+    case Format::e3m2: return {6, 2, 3, 0x1F, 0x1F};
+    case Format::e2m3: return {6, 3, 1, 0x1F, 0x1F};
+    case Format::e2m1: return {4, 1, 1, 0x7, 0x7};
+    case Format::e1m2: break;
+  }
+  return {4, 2, 1, 0x7, 0x7};
+}
+
+/// The value of a code. Bits above the format's width are ignored.
+constexpr float decode(Format format, unsigned code) {
+  const FormatSpec spec = spec_of(format);
+  const unsigned magnitude = code & (spec.sign_bit() - 1U);
+  const bool negative = (code & spec.sign_bit()) != 0;
+  if (format == Format::e5m2 && magnitude == 0x7C) {
+    return float_of(f32_infinity | (negative ? ~f32_magnitude : 0));
+  }
+  if (magnitude > spec.largest_code || (negative && magnitude == 0 && !spec.has_negative_zero())) {
+    return float_of(f32_nan);
+  }
+  const int field = static_cast<int>(magnitude >> spec.mantissa_bits);
+  const int binades = field == 0 ? 0 : field - 1;
+  const auto steps =
+      static_cast<float>(static_cast<int>(magnitude) - (binades << spec.mantissa_bits));
+  const float value = steps * power_of_two(binades + 1 - spec.bias - spec.mantissa_bits);
+  return negative ? -value : value;
+}
+
+template <Format F>
+inline constexpr float largest_value = decode(F, spec_of(F).largest_code);
+
+template <class T>
+inline constexpr bool is_value_type =
+    std::is_same_v<T, Bf16> || std::is_same_v<T, Fp16> || std::is_same_v<T, float>;
+
+/// The unsigned integer that holds a value type's bits.
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>;
+
+template <class T>
+inline constexpr BitsOf<T> infinity_bits = std::is_same_v<T, Fp16>   ? 0x7C00
+                                           : std::is_same_v<T, Bf16> ? 0x7F80
+                                                                     : f32_infinity;
+
+/// Added to magnitudes, this puts Inf at the top and wraps every NaN round to below zero's place.
+template <class T>
+inline constexpr auto nan_wrapping_offset = static_cast<BitsOf<T>>(~infinity_bits<T>);
+
+}  // namespace mxkit::detail

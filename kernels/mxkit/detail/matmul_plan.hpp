@@ -1,0 +1,41 @@
+/// What the matmul back ends get: decoded operands, and what to do with the sums.
+#pragma once
+
+#include "mxkit/detail/partition.hpp"
+
+namespace mxkit::detail {
+
+struct Decoded {
+  float* a;         ///< [m, k]
+  float* b;         ///< [k, n]
+  float* a_scales;  ///< [m, blocks]
+  float* b_scales;  ///< [blocks, n]
+  size_t n;
+  size_t k;
+  size_t block_size;  ///< 0 without block scales.
+  size_t blocks;
+};
+
+template <class D>
+inline constexpr bool is_fp8 = false;
+template <Format F>
+inline constexpr bool is_fp8<Fp8<F>> = spec_of(F).bits == 8;
+
+template <class D>
+using AddendOf = std::conditional_t<is_fp8<D>, Bf16, D>;
+
+template <class D>
+struct Epilogue {
+  float sum_factor;
+  const AddendOf<D>* c;  ///< Null when beta is 0.
+  float c_factor;
+  const float* bias;
+  float scale_d;
+  D* d;
+  size_t stride;
+};
+
+/// PEs share the result in panels of this many columns.
+inline constexpr size_t panel_width = 64;
+
+}  // namespace mxkit::detail

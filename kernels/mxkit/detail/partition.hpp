@@ -1,0 +1,86 @@
+/// Index arithmetic: rounding sizes, resolving strides, and sharing work between PEs.
+#pragma once
+
+#include "mxkit/detail/formats.hpp"
+
+namespace mxkit::detail {
+
+// <algorithm> is not freestanding in C++20.
+template <class T>
+constexpr T lesser(T a, std::type_identity_t<T> b) {
+  return b < a ? b : a;
+}
+template <class T>
+constexpr T greater(T a, std::type_identity_t<T> b) {
+  return a < b ? b : a;
+}
+
+constexpr size_t ceil_div(size_t count, size_t unit) { return (count + unit - 1) / unit; }
+constexpr size_t round_up(size_t count, size_t unit) { return ceil_div(count, unit) * unit; }
+
+struct Range {
+  size_t begin;
+  size_t end;
+};
+
+/// The PE's part of `count` items. Parts are contiguous and differ in size by at most one.
+constexpr Range share(size_t count, Pe pe) {
+  const size_t each = count / pe.count;
+  const size_t extra = count % pe.count;
+  const size_t begin = (each * pe.index) + lesser<size_t>(pe.index, extra);
+  return {begin, begin + each + (pe.index < extra ? 1 : 0)};
+}
+
+/// Cuts `lines` lines of `length` items into units of `unit` items, and calls
+/// `visit(line, first, count)` on the PE's share in pieces of at most `longest` items.
+/// `longest` is a multiple of `unit`, so every piece starts on a unit.
+template <class Visit>
+inline void for_each_piece(size_t lines, size_t length, size_t unit, size_t longest, Pe pe,
+                           Visit visit) {
+  const size_t units = ceil_div(length, unit);
+  const Range mine = share(lines * units, pe);
+  if (mine.begin == mine.end) return;
+  size_t line = mine.begin / units;
+  size_t first = (mine.begin % units) * unit;
+  for (size_t left = (mine.end - mine.begin) * unit; left != 0;) {
+    const size_t taken = lesser(lesser(left, longest), (units * unit) - first);
+    visit(line, first, lesser(taken, length - first));
+    left -= taken;
+    first += taken;
+    if (first >= length) {
+      first = 0;
+      ++line;
+    }
+  }
+}
+
+/// The shape with strides of 0 replaced by the length of a row.
+template <class Shape>
+constexpr Shape with_strides(Shape shape, Format format) {
+  if (shape.value_stride == 0) shape.value_stride = shape.columns;
+  if (shape.code_stride == 0) shape.code_stride = spec_of(format).bytes(shape.columns);
+  return shape;
+}
+
+/// Rows of whole blocks without gaps as one long row, which keeps vectors full on narrow tensors.
+constexpr MatrixShape joined_rows(const MatrixShape& shape, Format format, size_t block_size) {
+  const bool seamless = shape.columns % block_size == 0 && shape.value_stride == shape.columns &&
+                        shape.code_stride == spec_of(format).bytes(shape.columns);
+  return seamless ? MatrixShape{.rows = 1, .columns = shape.rows * shape.columns} : shape;
+}
+
+template <class Shape>
+constexpr Status check_call(const Shape& shape, Format format, Pe pe) {
+  if (pe.index >= pe.count) return Status::bad_pe;
+  const Shape full = with_strides(shape, format);
+  const bool fits =
+      full.value_stride >= full.columns && full.code_stride >= spec_of(format).bytes(full.columns);
+  return fits ? Status::ok : Status::bad_stride;
+}
+
+constexpr size_t row_count(const MatrixShape& shape) { return shape.rows; }
+constexpr size_t row_count(const NonTailShape& shape) {
+  return shape.outer * shape.length * shape.inner;
+}
+
+}  // namespace mxkit::detail

@@ -1,0 +1,68 @@
+/// RVV back end: rounding to element codes, in 8- and 16-bit integer lanes.
+#pragma once
+
+#include "mxkit/detail/rvv/vectors.hpp"
+
+namespace mxkit::detail::rvv {
+
+/// fp32 as bf16 whose lowest bit says whether anything was dropped. Every element format keeps at
+/// least two bits fewer, so rounding this again gives the same code as rounding once.
+template <class Words>
+MXKIT_DETAIL_INLINE auto to_sticky_bf16(Words words, size_t vl) {
+  return narrow_rounding<to_odd>(words, 16, vl);
+}
+
+/// Saturates magnitudes, if they can overflow, and gives them the signs of the 16-bit `values`.
+template <Format F, bool Saturate, class Codes, class Values>
+MXKIT_DETAIL_INLINE Codes finish_codes(Codes magnitudes, Values values, size_t vl) {
+  constexpr FormatSpec spec = spec_of(F);
+  auto negative = narrow(values, 15, vl);
+  if constexpr (Saturate) magnitudes = min(magnitudes, spec.largest_code, vl);
+  if constexpr (!spec.has_negative_zero()) negative = min(negative, magnitudes, vl);
+  return mul_add(magnitudes, spec.sign_bit(), negative, vl);
+}
+
+/// The lowest `normal_exponent` at which every bf16 subnormal is under half of the smallest code.
+template <Format F>
+inline constexpr int lowest_normal_exponent = spec_of(F).mantissa_bits + 2;
+
+/// The codes of finite bf16 `values` under a power-of-two scale, without a branch.
+/// `normal_exponent` is the bf16 exponent field that the scale maps to the format's smallest
+/// normal number, and is at least `lowest_normal_exponent`.
+///
+/// Lowering the exponent field to the format's own leaves a fixed-point number whose upper bits are
+/// the code. For a subnormal result the field stops at 1, where it doubles as the hidden bit, and
+/// the shift grows instead.
+template <Format F, Round M, bool Saturate, class Values, class Bytes>
+MXKIT_DETAIL_INLINE Bytes encode_bf16(Values values, Bytes normal_exponent, size_t vl) {
+  constexpr int dropped_bits = 7 - spec_of(F).mantissa_bits;
+  const auto binades_short = sub_saturating(normal_exponent, narrow(values, 7, vl), vl);
+  const auto lowering = sub_saturating(sub(normal_exponent, 1, vl), binades_short, vl);
+  // A narrowing shift reads four bits of its count, so saturating at 0xFF caps it at 15.
+  const auto shift = add_saturating(binades_short, 0xF0 + dropped_bits, vl);
+  const auto magnitudes = view<std::int16_t>(bit_and(values, 0x7FFF, vl));
+  auto aligned = view<uint16_t>(mul_add_widening(magnitudes, std::int8_t{-128}, lowering, vl));
+  if constexpr (M == Round::floor) {
+    const auto unit = shift_left(shift_right(values, 15, vl), zero_extend(shift, vl), vl);
+    aligned = add(aligned, sub_saturating(unit, 1, vl), vl);
+  }
+  constexpr unsigned mode = M == Round::rint ? ties_even : M == Round::away ? ties_up : truncate;
+  return finish_codes<F, Saturate>(narrow_rounding<mode>(aligned, shift, vl), values, vl);
+}
+
+/// The codes of any unscaled bf16 `values`, sticky or exact.
+template <Format F, Round M = Round::rint, class Values>
+MXKIT_DETAIL_INLINE auto cast_bf16(Values values, size_t vl) {
+  constexpr FormatSpec spec = spec_of(F);
+  const auto is_nan = above(bit_and(values, 0x7FFF, vl), 0x7F80, vl);
+  const auto normal_exponent = U8<lmul_of<Values>>::splat(128 - spec.bias, vl);
+  return merge(encode_bf16<F, M, true>(values, normal_exponent, vl), spec.nan_code, is_nan, vl);
+}
+
+/// The codes of any fp32 `values`.
+template <Format F, Round M = Round::rint, class Floats>
+MXKIT_DETAIL_INLINE auto cast(Floats values, size_t vl) {
+  return cast_bf16<F, M>(to_sticky_bf16(view<uint32_t>(values), vl), vl);
+}
+
+}  // namespace mxkit::detail::rvv

@@ -1,0 +1,28 @@
+/// Scalar back end: from codes to values.
+#pragma once
+
+#include "mxkit/detail/code_tables.hpp"
+#include "mxkit/detail/scalar/elements.hpp"
+
+namespace mxkit::detail::scalar {
+
+inline void decode_span(Scalar, const CodeTable& table, const uint8_t* codes, size_t code_stride,
+                        size_t count, float* to, size_t stride) {
+  for (size_t i = 0; i < count; ++i)
+    to[i * stride] = table.values[load_code(table.packed, codes, i * code_stride)];
+}
+
+inline void multiply_span(Scalar, float* values, size_t count, float factor) {
+  for (size_t i = 0; i < count; ++i) values[i] *= factor;
+}
+
+template <int GroupLog2, class Out>
+void dequantize_span(Scalar, std::integral_constant<int, GroupLog2>, const CodeTable& table,
+                     const uint8_t* codes, size_t count, const float* factors, Out* values) {
+  for (size_t i = 0; i < count; ++i) {
+    store_value(values + i,
+                table.values[load_code(table.packed, codes, i)] * factors[i >> GroupLog2]);
+  }
+}
+
+}  // namespace mxkit::detail::scalar

@@ -1,0 +1,13 @@
+/// Scalar back end: the per-tensor cast.
+#pragma once
+
+#include "mxkit/detail/scalar/elements.hpp"
+
+namespace mxkit::detail::scalar {
+
+template <class In, Format F>
+void cast_span(Scalar, const In* values, size_t count, float scale, Fp8<F>* codes) {
+  for (size_t i = 0; i < count; ++i) store_value(codes + i, widen(values[i]) / scale);
+}
+
+}  // namespace mxkit::detail::scalar

@@ -1,0 +1,128 @@
+/// Where each scale byte lives, for every layout.
+#pragma once
+
+#include "mxkit/detail/partition.hpp"
+
+namespace mxkit::detail {
+
+/// Scale bytes at `offset`, `offset + stride`, ...: at most `length` of them.
+struct ScaleRun {
+  size_t offset;
+  size_t stride;
+  size_t length;
+};
+
+/// A tensor [pre, length, post] has one line of blocks for each of its `pre * post` positions.
+/// Line `p * post + c` belongs to position (p, c).
+class ScaleMap {
+ public:
+  constexpr ScaleMap(ScaleLayout layout, size_t pre, size_t blocks, size_t post)
+      : layout_(layout),
+        post_(post),
+        lines_(pre * post),
+        blocks_(blocks),
+        padded_lines_(tiled() ? round_up(lines_, 128) : lines_),
+        padded_blocks_(layout == ScaleLayout::dense ? blocks : round_up(blocks, tiled() ? 4 : 2)) {}
+
+  [[nodiscard]] constexpr size_t lines() const { return lines_; }
+  [[nodiscard]] constexpr size_t blocks() const { return blocks_; }
+  [[nodiscard]] constexpr size_t padded_lines() const { return padded_lines_; }
+  [[nodiscard]] constexpr size_t padded_blocks() const { return padded_blocks_; }
+  [[nodiscard]] constexpr size_t bytes() const { return padded_lines_ * padded_blocks_; }
+
+  /// The same block of consecutive lines.
+  [[nodiscard]] constexpr ScaleRun across_lines(size_t line, size_t block) const {
+    if (layout_ == ScaleLayout::swizzled) return {swizzle(line, block), 16, 32 - (line % 32)};
+    if (post_ == 1) return {(line * padded_blocks_) + block, padded_blocks_, padded_lines_ - line};
+    const size_t column = line % post_;
+    const size_t plane = (line - column) * padded_blocks_;
+    if (layout_ == ScaleLayout::interleaved) {
+      return {plane + ((((block / 2) * post_) + column) * 2) + (block % 2), 2, post_ - column};
+    }
+    return {plane + (block * post_) + column, 1, post_ - column};
+  }
+
+  /// Consecutive blocks of one line, for `post == 1`. Where no padding parts the lines, the run
+  /// carries on into the next ones.
+  [[nodiscard]] constexpr ScaleRun along_line(size_t line, size_t block) const {
+    if (layout_ == ScaleLayout::swizzled) {
+      return {swizzle(line, block), 1, lesser(4 - (block % 4), blocks_ - block)};
+    }
+    const size_t offset = (line * padded_blocks_) + block;
+    return {offset, 1, padded_blocks_ == blocks_ ? bytes() - offset : blocks_ - block};
+  }
+
+ private:
+  [[nodiscard]] constexpr bool tiled() const {
+    return layout_ == ScaleLayout::swizzled || layout_ == ScaleLayout::padded;
+  }
+  [[nodiscard]] constexpr size_t swizzle(size_t line, size_t block) const {
+    const size_t tile = ((line / 128) * (padded_blocks_ / 4)) + (block / 4);
+    return (tile * 512) + ((line % 32) * 16) + ((line % 128) / 32 * 4) + (block % 4);
+  }
+
+  ScaleLayout layout_;
+  size_t post_;
+  size_t lines_;
+  size_t blocks_;
+  size_t padded_lines_;
+  size_t padded_blocks_;
+};
+
+/// Calls `visit(run, done)` on the runs that hold one block of `count` lines from `line` on.
+template <class Visit>
+inline void runs_across_lines(const ScaleMap& map, size_t line, size_t block, size_t count,
+                              Visit visit) {
+  for (size_t done = 0; done < count;) {
+    ScaleRun run = map.across_lines(line + done, block);
+    run.length = lesser(run.length, count - done);
+    visit(run, done);
+    done += run.length;
+  }
+}
+
+/// Likewise for `count` blocks in row-major order. Block numbers run on into following lines.
+template <class Visit>
+inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, size_t count,
+                             Visit visit) {
+  line += block / map.blocks();
+  block %= map.blocks();
+  for (size_t done = 0; done < count;) {
+    ScaleRun run = map.along_line(line, block);
+    run.length = lesser(run.length, count - done);
+    visit(run, done);
+    done += run.length;
+    block += run.length;
+    if (block == map.blocks()) {
+      block = 0;
+      ++line;
+    }
+  }
+}
+
+template <class Backend>
+inline void write_scales_along(Backend backend, const ScaleMap& map, uint8_t* scales, size_t line,
+                               size_t block, const uint8_t* found, size_t count) {
+  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t done) {
+    scatter_bytes(backend, scales + run.offset, 1, found + done, run.length);
+  });
+}
+
+/// Zeroes the PE's share of the padding.
+template <class Backend>
+inline void write_padding(Backend backend, const ScaleMap& map, uint8_t* scales, Pe pe) {
+  const auto zero = [&](const ScaleRun& run, size_t) {
+    zero_bytes(backend, scales + run.offset, run.stride, run.length);
+  };
+  const Range lines = share(map.lines(), pe);
+  for (size_t block = map.blocks(); block < map.padded_blocks(); ++block) {
+    runs_across_lines(map, lines.begin, block, lines.end - lines.begin, zero);
+  }
+  if (map.padded_lines() == map.lines()) return;
+  const Range extra = share(map.padded_lines() - map.lines(), pe);
+  for (size_t block = 0; block < map.padded_blocks(); ++block) {
+    runs_across_lines(map, map.lines() + extra.begin, block, extra.end - extra.begin, zero);
+  }
+}
+
+}  // namespace mxkit::detail

@@ -1,0 +1,9 @@
+/// Every mxkit kernel.
+#pragma once
+
+#include "mxkit/capabilities.hpp"
+#include "mxkit/dequantize.hpp"
+#include "mxkit/fp8_delayed.hpp"
+#include "mxkit/matmul.hpp"
+#include "mxkit/mx_quantize.hpp"
+#include "mxkit/nvfp4_quantize.hpp"

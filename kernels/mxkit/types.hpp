@@ -1,0 +1,83 @@
+/// The vocabulary that every operator shares.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace mxkit {
+
+/// Element formats. 6-bit codes take a byte each; 4-bit codes are packed two to a byte along the
+/// last axis, low nibble first.
+enum class Format : std::uint8_t { e4m3, e5m2, e4m3fnuz, e5m2fnuz, e3m2, e2m3, e2m1, e1m2 };
+
+/// How an MX block's largest magnitude becomes its scale.
+enum class Rule : std::uint8_t { ocp, cublas, dynamic_range, rceil, ceil, even };
+
+/// Element rounding. `away` and `floor` are for 4-bit MX formats, `stochastic` for NVFP4.
+enum class Round : std::uint8_t { rint, away, floor, stochastic };
+
+/// Where scale bytes go. MX takes all but `padded`; NVFP4 takes `dense`, `swizzled` and `padded`.
+enum class ScaleLayout : std::uint8_t { compact, interleaved, dense, swizzled, padded };
+
+/// A kernel that returns anything but `ok` has written nothing, and every PE gets the same answer.
+enum class Status : std::uint8_t { ok, bad_pe, bad_block_size, bad_stride, bad_layout, bad_option };
+
+constexpr const char* describe(Status status) {
+  switch (status) {
+    case Status::ok: return "ok";
+    case Status::bad_pe:
+      return "the PE index must be below the PE count, and several PEs need a sync";
+    case Status::bad_block_size: return "the block size must be a multiple of 32 up to 1024";
+    case Status::bad_stride: return "a stride is shorter than its row";
+    case Status::bad_layout: return "this operator does not have that scale layout";
+    case Status::bad_option: return "an option is out of range, or a needed pointer is null";
+  }
+  return "unknown status";
+}
+
+/// Values are `Bf16`, `Fp16` or `float`. The structs hold bits, so no compiler support is needed.
+struct Bf16 {
+  std::uint16_t bits;
+};
+struct Fp16 {
+  std::uint16_t bits;
+};
+
+/// One per-tensor FP8 value, as a result type of `matmul`.
+template <Format F>
+struct Fp8 {
+  std::uint8_t bits;
+};
+
+/// Who is calling. All `count` PEs make the same call, and each writes only its own share.
+struct Pe {
+  unsigned index = 0;
+  unsigned count = 1;
+};
+
+/// Operators whose PEs exchange results take a `sync` callable: a barrier across all PEs that also
+/// orders memory. This one is the default, for a single PE.
+struct NoSync {
+  void operator()() const {}
+};
+
+/// Row-major [rows, columns]. A stride of 0 means that rows follow each other without a gap.
+struct MatrixShape {
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  std::size_t value_stride = 0;  ///< Elements from one row of values to the next.
+  std::size_t code_stride = 0;   ///< Bytes from one row of codes to the next.
+};
+
+/// Row-major [outer, length, inner, columns] with blocks along `length`. The last axis stands
+/// apart from `inner` because strides and 4-bit packing apply to it.
+struct NonTailShape {
+  std::size_t outer = 1;
+  std::size_t length = 0;
+  std::size_t inner = 1;
+  std::size_t columns = 0;
+  std::size_t value_stride = 0;
+  std::size_t code_stride = 0;
+};
+
+}  // namespace mxkit
