@@ -1,0 +1,80 @@
+/// Writing a driver: a program that runs one kernel on a case directory.
+///
+/// A driver defines `run_case`. It reads arguments, asks for buffers and calls `launch` once. The
+/// runtime starts the PEs, checks what they did, and writes the outputs. Any function here that
+/// meets a problem prints it and ends the program with status 2.
+#pragma once
+
+#include <type_traits>
+
+#include "mxkit/types.hpp"
+
+/// Each PE calls these around its kernel call, for tracers and simulators.
+extern "C" void mxkit_kernel_begin();
+extern "C" void mxkit_kernel_end();
+
+namespace mxkit::driver {
+
+/// Defined by the driver and called on PE 0: once for the result, and once more for the checks.
+void run_case();
+
+/// The value of the argument `key=value`.
+const char* text(const char* key);
+bool is(const char* key, const char* value);
+/// Refuses the case unless the argument has this value.
+void require(const char* key, const char* value);
+/// Refuses the case because of this argument.
+[[noreturn]] void refuse(const char* key);
+/// Decimal, or hexadecimal after `0x`.
+std::uint64_t number(const char* key);
+/// Passed as fp32 bits, so that no decimal conversion stands between golden and kernel.
+float real(const char* key);
+unsigned pe_count();
+
+namespace detail {
+enum class Role : std::uint8_t { input, output, scratch };
+void* buffer(Role role, const char* name, std::size_t count, std::size_t size);
+void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel);
+}  // namespace detail
+
+/// The contents of `NAME_input.bin`, or of `input.bin` without a name, which must have this size.
+template <class T>
+const T* input(std::size_t count, const char* name = "") {
+  return static_cast<const T*>(detail::buffer(detail::Role::input, name, count, sizeof(T)));
+}
+
+/// A poisoned buffer that becomes `NAME_output.bin`, or `output.bin` without a name.
+template <class T = std::uint8_t>
+T* output(std::size_t count, const char* name = "") {
+  return static_cast<T*>(detail::buffer(detail::Role::output, name, count, sizeof(T)));
+}
+
+/// A poisoned buffer that the PEs share and that is not kept.
+template <class T>
+T* scratch(std::size_t count) {
+  return static_cast<T*>(detail::buffer(detail::Role::scratch, "scratch", count, sizeof(T)));
+}
+
+/// The `sync` of kernels whose PEs exchange results. They must wait for each other in no other
+/// way, because the checks run them one at a time.
+struct Barrier {
+  Pe pe;
+  void operator()() const;
+};
+
+/// Calls `kernel(pe)` on every PE. It may return a `Status`.
+template <class Kernel>
+void launch(const Kernel& kernel) {
+  const auto call = [](const void* erased, Pe pe) {
+    const Kernel& typed = *static_cast<const Kernel*>(erased);
+    if constexpr (std::is_void_v<decltype(typed(pe))>) {
+      typed(pe);
+      return Status::ok;
+    } else {
+      return typed(pe);
+    }
+  };
+  detail::launch(call, &kernel);
+}
+
+}  // namespace mxkit::driver

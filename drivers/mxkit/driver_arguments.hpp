@@ -1,0 +1,83 @@
+/// A case's arguments as the kernels' own types.
+#pragma once
+
+#include "mxkit/driver.hpp"
+#include "mxkit/mx_layout.hpp"
+
+namespace mxkit::driver {
+namespace detail {
+
+/// Spellings in the order of each enumeration.
+template <class Enum>
+inline constexpr const char* names[] = {""};
+template <>
+inline constexpr const char* names<Format>[] = {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz",
+                                                "e3m2", "e2m3", "e2m1",     "e1m2"};
+template <>
+inline constexpr const char* names<Rule>[] = {"ocp",   "cublas", "dynamic-range",
+                                              "rceil", "ceil",   "even"};
+template <>
+inline constexpr const char* names<Round>[] = {"rint", "away", "floor", "stochastic"};
+template <>
+inline constexpr const char* names<ScaleLayout>[] = {"compact", "interleaved", "dense", "swizzled",
+                                                     "padded"};
+template <>
+inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
+
+template <class Enum>
+inline constexpr std::size_t name_count = sizeof(names<Enum>) / sizeof(const char*);
+
+}  // namespace detail
+
+/// The argument as a `Format`, `Rule`, `Round`, `ScaleLayout` or `NanFill`.
+template <class Enum>
+Enum choice(const char* key) {
+  for (std::size_t index = 0; index < detail::name_count<Enum>; ++index) {
+    if (is(key, detail::names<Enum>[index])) return static_cast<Enum>(index);
+  }
+  refuse(key);
+}
+
+/// Calls `body.operator()<value>()` with the argument as a constant, for use as a template
+/// argument.
+template <class Enum, std::size_t Index = 0, class Body>
+void with_choice(const char* key, const Body& body) {
+  if constexpr (Index == detail::name_count<Enum>) {
+    refuse(key);
+  } else if (is(key, detail::names<Enum>[Index])) {
+    body.template operator()<static_cast<Enum>(Index)>();
+  } else {
+    with_choice<Enum, Index + 1>(key, body);
+  }
+}
+
+/// Calls `body.operator()<T>()` with `Bf16`, `Fp16` or `float`, as the argument says.
+template <class Body>
+void with_value_type(const char* key, const Body& body) {
+  if (is(key, "bf16")) return body.template operator()<Bf16>();
+  if (is(key, "fp16")) return body.template operator()<Fp16>();
+  require(key, "fp32");
+  body.template operator()<float>();
+}
+
+/// The tensor as [all axes but the last, the last].
+inline MatrixShape matrix_shape() { return {number("rows"), number("columns")}; }
+
+/// An MX case's `MatrixShape` or `NonTailShape`. A case of the other kind is refused.
+template <class Shape>
+Shape mx_shape() {
+  if constexpr (std::is_same_v<Shape, MatrixShape>) {
+    require("kernel", "tail");
+    return matrix_shape();
+  } else {
+    require("kernel", "nontail");
+    return {number("outer"), number("length"), number("inner"), number("columns")};
+  }
+}
+
+inline MxOptions mx_options() {
+  return {number("block-size"), choice<ScaleLayout>("scale-layout"), choice<NanFill>("nan-fill"),
+          real("amax-floor"), real("dst-type-max")};
+}
+
+}  // namespace mxkit::driver

@@ -1,0 +1,80 @@
+/// `matmul`: every scaling, operand format and result type.
+#include "mxkit/matmul.hpp"
+
+#include "mxkit/driver_arguments.hpp"
+
+namespace mxkit::driver {
+namespace {
+
+struct OperandKeys {
+  const char* codes;
+  const char* scales;
+  const char* format;
+  const char* scale;
+  const char* layout;
+  const char* kernel;
+};
+
+MatmulOperand read_operand(const MatmulProblem& problem, std::size_t lines,
+                           const OperandKeys& keys) {
+  MatmulOperand operand{.format = choice<Format>(keys.format),
+                        .scale = real(keys.scale),
+                        .scale_layout = choice<ScaleLayout>(keys.layout),
+                        .nontail = is(keys.kernel, "nontail")};
+  const MatrixShape tail{lines, problem.k};
+  const NonTailShape nontail{.length = problem.k, .columns = lines};
+  const MxOptions options{problem.block_size, operand.scale_layout};
+  operand.codes = input<std::uint8_t>(
+      operand.nontail ? code_bytes(operand.format, nontail) : code_bytes(operand.format, tail),
+      keys.codes);
+  if (problem.scaling == Scaling::nvfp4) {
+    operand.scales =
+        input<std::uint8_t>(nvfp4_scale_bytes(lines, problem.k, operand.scale_layout), keys.scales);
+  } else if (problem.scaling == Scaling::mx) {
+    operand.scales = input<std::uint8_t>(
+        operand.nontail ? mx_scale_bytes(nontail, options) : mx_scale_bytes(tail, options),
+        keys.scales);
+  }
+  return operand;
+}
+
+template <class C, class D>
+void multiply() {
+  MatmulProblem problem{.m = number("m"), .n = number("n"), .k = number("k")};
+  problem.scaling = is("scaling", "tensor") ? Scaling::tensor
+                    : is("scaling", "mx")   ? Scaling::mx
+                                            : Scaling::nvfp4;
+  if (problem.scaling == Scaling::mx) problem.block_size = number("block-size");
+  problem.a = read_operand(problem, problem.m,
+                           {"", "a_scale", "a-dtype", "scale-a", "a-scale-layout", "a-kernel"});
+  problem.b = read_operand(problem, problem.n,
+                           {"b", "b_scale", "b-dtype", "scale-b", "b-scale-layout", "b-kernel"});
+  problem.alpha = real("alpha");
+  problem.beta = real("beta");
+  problem.scale_c = real("scale-c");
+  problem.scale_d = real("scale-d");
+  if (is("bias", "yes")) problem.bias = input<float>(problem.n, "bias");
+  const C* c = problem.beta != 0 ? input<C>(problem.m * problem.n, "c") : nullptr;
+  D* d = output<D>(problem.m * problem.n);
+  auto* amax = output<float>(1, "amax");
+  auto* workspace = scratch<float>(matmul_workspace_floats(problem, pe_count()));
+  launch([&](Pe pe) { return matmul(problem, c, d, amax, workspace, pe, Barrier{pe}); });
+}
+
+}  // namespace
+
+void run_case() {
+  require("op", "matmul");
+  if (is("out-dtype", "bf16") || is("out-dtype", "fp16") || is("out-dtype", "fp32")) {
+    return with_value_type("out-dtype", []<class D>() { multiply<D, D>(); });
+  }
+  with_choice<Format>("out-dtype", []<Format F>() {
+    if constexpr (supports_per_tensor(F)) {
+      multiply<Bf16, Fp8<F>>();
+    } else {
+      refuse("out-dtype");
+    }
+  });
+}
+
+}  // namespace mxkit::driver

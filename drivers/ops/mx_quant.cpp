@@ -1,0 +1,45 @@
+/// One TYPE of `mx-quant`: a direction, a rule and a width, for every input type and legal format.
+#include "mxkit/driver_arguments.hpp"
+#include "mxkit/mx_quantize.hpp"
+
+namespace mxkit::driver {
+namespace {
+
+enum class Direction : std::uint8_t { tail, nontail };
+constexpr Rule rule = Rule::MXKIT_TYPE_algo;
+
+template <Direction D, class In, Format F, Round M>
+void quantize() {
+  const auto shape =
+      mx_shape<std::conditional_t<D == Direction::tail, MatrixShape, NonTailShape>>();
+  const MxOptions options = mx_options();
+  const In* values = input<In>(number("rows") * number("columns"));
+  std::uint8_t* codes = output(code_bytes(F, shape));
+  std::uint8_t* scales = output(mx_scale_bytes(shape, options), "scale");
+  launch([&](Pe pe) {
+    if constexpr (D == Direction::tail) {
+      return mx_quantize_tail<F, rule, M>(values, codes, scales, shape, options, pe);
+    } else {
+      return mx_quantize_nontail<F, rule, M>(values, codes, scales, shape, options, pe);
+    }
+  });
+}
+
+}  // namespace
+
+void run_case() {
+  require("op", "mx-quant");
+  if (choice<Rule>("algo") != rule) refuse("algo");
+  with_choice<Format>("dtype", []<Format F>() {
+    with_choice<Round>("round", []<Round M>() {
+      if constexpr (format_bits(F) == MXKIT_TYPE_bits && supports_mx(F, rule, M)) {
+        with_value_type("in-dtype",
+                        []<class In>() { quantize<Direction::MXKIT_TYPE_kernel, In, F, M>(); });
+      } else {
+        refuse(format_bits(F) == MXKIT_TYPE_bits && supports_mx(F, rule) ? "round" : "dtype");
+      }
+    });
+  });
+}
+
+}  // namespace mxkit::driver

@@ -1,0 +1,52 @@
+/// `nvfp4`: every input type, scaling, rounding and choice of outputs.
+#include "mxkit/driver_arguments.hpp"
+#include "mxkit/nvfp4_quantize.hpp"
+
+namespace mxkit::driver {
+namespace {
+
+template <class In, Round M>
+void quantize() {
+  const MatrixShape shape = matrix_shape();
+  const Nvfp4Options options{is("scaling", "2d"), choice<ScaleLayout>("scale-layout"),
+                             number("seed")};
+  const In* values = input<In>(shape.rows * shape.columns);
+  Nvfp4Outputs outputs;
+  if (!is("outputs", "columnwise")) {
+    outputs.codes = output(code_bytes(Format::e2m1, shape));
+    outputs.scales =
+        output(nvfp4_scale_bytes(shape.rows, shape.columns, options.scale_layout), "scale");
+  }
+  if (!is("outputs", "rowwise")) {
+    const MatrixShape transposed{shape.columns, shape.rows};
+    outputs.columnwise_codes = output(code_bytes(Format::e2m1, transposed), "columnwise");
+    outputs.columnwise_scales =
+        output(nvfp4_scale_bytes(transposed.rows, transposed.columns, options.scale_layout),
+               "columnwise_scale");
+  }
+  if (is("amax", "auto")) {
+    auto* amax = output<float>(1, "amax");
+    auto* slots = scratch<float>(pe_count());
+    return launch([&](Pe pe) {
+      const Status status = nvfp4_amax(values, shape, amax, slots, pe, Barrier{pe});
+      return status != Status::ok ? status
+                                  : nvfp4_quantize<M>(values, amax, outputs, shape, options, pe);
+    });
+  }
+  const float given = is("amax", "none") ? 0 : real("amax");
+  const float* amax = is("amax", "none") ? nullptr : &given;
+  launch([&](Pe pe) { return nvfp4_quantize<M>(values, amax, outputs, shape, options, pe); });
+}
+
+}  // namespace
+
+void run_case() {
+  require("op", "nvfp4");
+  with_value_type("in-dtype", []<class In>() {
+    if (is("round", "stochastic")) return quantize<In, Round::stochastic>();
+    require("round", "rint");
+    quantize<In, Round::rint>();
+  });
+}
+
+}  // namespace mxkit::driver

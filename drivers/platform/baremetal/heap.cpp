@@ -1,0 +1,38 @@
+/// Buffers without virtual memory: canaries at both ends stand in for guard pages.
+#include <cstring>
+
+#include "board.hpp"
+
+namespace mxkit::platform {
+namespace {
+
+constexpr std::size_t canary_bytes = 1024;
+constexpr std::uint8_t canary = 0xC3;
+
+std::uint8_t* next_free = nullptr;
+std::size_t bytes_free = 0;
+
+}  // namespace
+
+void baremetal::set_heap(std::uint8_t* start, std::size_t bytes) {
+  next_free = start;
+  bytes_free = bytes;
+}
+
+std::uint8_t* allocate(std::size_t bytes, Edge) {
+  const std::size_t taken = ((bytes + 63) / 64 * 64) + (2 * canary_bytes);
+  if (taken > bytes_free) return nullptr;
+  std::uint8_t* data = next_free + canary_bytes;
+  std::memset(next_free, canary, canary_bytes);
+  std::memset(data + bytes, canary, canary_bytes);
+  next_free += taken;
+  bytes_free -= taken;
+  return data;
+}
+
+bool edge_intact(const std::uint8_t* data, std::size_t bytes, Edge edge) {
+  const std::uint8_t* first = edge == Edge::start ? data - canary_bytes : data + bytes;
+  return *first == canary && std::memcmp(first, first + 1, canary_bytes - 1) == 0;
+}
+
+}  // namespace mxkit::platform

@@ -1,0 +1,91 @@
+#include "arguments.hpp"
+
+#include <bit>
+
+#include "mxkit/driver.hpp"
+#include "text.hpp"
+
+namespace mxkit::driver {
+namespace {
+
+int word_count = 0;
+const char* const* all_words = nullptr;
+
+/// What follows `prefix` in `word`, or null.
+const char* after(const char* word, const char* prefix) {
+  for (; *prefix != '\0'; ++word, ++prefix) {
+    if (*word != *prefix) return nullptr;
+  }
+  return word;
+}
+
+unsigned digit_value(char digit) {
+  if (digit >= '0' && digit <= '9') return static_cast<unsigned>(digit - '0');
+  return digit >= 'a' && digit <= 'f' ? static_cast<unsigned>(digit - 'a') + 10 : 16;
+}
+
+}  // namespace
+
+void detail::set_arguments(int count, const char* const* words) {
+  word_count = count;
+  all_words = words;
+}
+
+const char* text(const char* key) {
+  for (int index = word_count - 1; index >= 0; --index) {
+    const char* rest = after(all_words[index], key);
+    if (rest != nullptr && *rest == '=') return rest + 1;
+  }
+  detail::fail(
+      "the argument ", key,
+      "= is missing; `mxkit exec` passes a case's arguments, and a launcher must hand on {args}");
+}
+
+bool is(const char* key, const char* value) {
+  const char* rest = after(text(key), value);
+  return rest != nullptr && *rest == '\0';
+}
+
+void refuse(const char* key) { detail::fail("this ELF has no kernel for ", key, "=", text(key)); }
+
+void require(const char* key, const char* value) {
+  if (!is(key, value)) {
+    detail::fail("this ELF has no kernel for ", key, "=", text(key), "; it serves ", key, "=",
+                 value);
+  }
+}
+
+std::uint64_t number(const char* key) {
+  const char* hexadecimal = after(text(key), "0x");
+  const char* digits = hexadecimal != nullptr ? hexadecimal : text(key);
+  const unsigned base = hexadecimal != nullptr ? 16 : 10;
+  std::uint64_t value = 0;
+  do {
+    const unsigned digit = digit_value(*digits);
+    if (digit >= base || value > (UINT64_MAX - digit) / base) {
+      detail::fail(key, "=", text(key), " is not a whole number of at most 64 bits");
+    }
+    value = (value * base) + digit;
+  } while (*++digits != '\0');
+  return value;
+}
+
+float real(const char* key) {
+  if (after(text(key), "0x") == nullptr || number(key) > UINT32_MAX) {
+    detail::fail(key, "=", text(key), " is not the bits of an fp32 number, such as 0x3f800000");
+  }
+  return std::bit_cast<float>(static_cast<std::uint32_t>(number(key)));
+}
+
+unsigned pe_count() {
+  const std::uint64_t count = number("pe");
+  if (count < 1 || count > platform::most_pes)
+    detail::fail("pe=", count, " is not from 1 to ", platform::most_pes);
+  if (count > platform::available_pes()) {
+    detail::fail("too few harts: the case asks for ", count, " PEs and the machine has ",
+                 platform::available_pes());
+  }
+  return static_cast<unsigned>(count);
+}
+
+}  // namespace mxkit::driver

@@ -1,0 +1,99 @@
+#include "buffers.hpp"
+
+#include <cstring>
+
+namespace mxkit::driver::detail {
+namespace {
+
+constinit Buffer all_buffers[most_buffers];
+std::size_t buffer_count = 0;
+Pass this_pass = Pass::result;
+
+std::uint8_t* allocate(const Buffer& buffer, platform::Edge guarded) {
+  std::uint8_t* data = platform::allocate(buffer.bytes, guarded);
+  if (data == nullptr) {
+    fail("the tensor is too large for this machine's memory: no room for the ", buffer.bytes,
+         " bytes of ", buffer.file);
+  }
+  return data;
+}
+
+void read_input(Buffer& buffer) {
+  // The size comes first, so that a wrong shape is not reported as a lack of memory.
+  std::int64_t size = platform::read_file(buffer.file.chars(), nullptr, 0);
+  if (static_cast<std::uint64_t>(size) == buffer.bytes) {
+    buffer.kept = allocate_like(buffer);
+    size = platform::read_file(buffer.file.chars(), buffer.kept, buffer.bytes);
+  }
+  if (size < 0) fail("cannot read ", buffer.file);
+  if (static_cast<std::uint64_t>(size) != buffer.bytes) {
+    fail(buffer.file, " holds ", static_cast<std::uint64_t>(size),
+         " bytes, but its shape and type need ", buffer.bytes);
+  }
+}
+
+Text partial_name(const Buffer& buffer) { return Text(".mxkit-partial-", buffer.file); }
+
+[[noreturn]] void abandon_outputs(const Buffer& failed, const Buffer* renamed_end) {
+  for (const Buffer& buffer : buffers()) {
+    if (buffer.role != Role::output) continue;
+    platform::remove_file((&buffer < renamed_end ? buffer.file : partial_name(buffer)).chars());
+  }
+  fail("cannot write ", failed.file);
+}
+
+}  // namespace
+
+void begin_pass(Pass pass) {
+  this_pass = pass;
+  buffer_count = 0;
+}
+
+Pass current_pass() { return this_pass; }
+
+std::span<Buffer> buffers() { return {all_buffers, buffer_count}; }
+
+std::uint8_t* allocate_like(const Buffer& buffer) {
+  return allocate(buffer, platform::Edge::start);
+}
+
+void* buffer(Role role, const char* name, std::size_t count, std::size_t size) {
+  if (buffer_count == most_buffers) fail("a driver may have at most ", most_buffers, " buffers");
+  if (count > PTRDIFF_MAX / size) fail("the shape is too large to address");
+  Buffer& buffer = all_buffers[buffer_count++];
+  if (this_pass == Pass::result) {
+    const char* suffix = role == Role::input ? "input.bin" : "output.bin";
+    buffer = {role,
+              role == Role::scratch ? Text(name) : Text(name, *name != '\0' ? "_" : "", suffix),
+              count * size};
+    if (role == Role::input) read_input(buffer);
+  } else if (buffer.role != role || buffer.bytes != count * size) {
+    fail("run_case must ask for the same buffers each time");
+  }
+  buffer.data =
+      allocate(buffer, this_pass == Pass::result ? platform::Edge::end : platform::Edge::start);
+  if (role == Role::input) {
+    std::memcpy(buffer.data, buffer.kept, buffer.bytes);
+  } else {
+    std::memset(buffer.data, poison_of(this_pass), buffer.bytes);
+    if (this_pass == Pass::result) buffer.kept = buffer.data;
+  }
+  return buffer.data;
+}
+
+void write_outputs() {
+  for (const Buffer& buffer : buffers()) {
+    if (buffer.role == Role::output &&
+        !platform::write_file(partial_name(buffer).chars(), buffer.kept, buffer.bytes)) {
+      abandon_outputs(buffer, all_buffers);
+    }
+  }
+  for (const Buffer& buffer : buffers()) {
+    if (buffer.role == Role::output &&
+        !platform::rename_file(partial_name(buffer).chars(), buffer.file.chars())) {
+      abandon_outputs(buffer, &buffer);
+    }
+  }
+}
+
+}  // namespace mxkit::driver::detail

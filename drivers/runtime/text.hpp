@@ -1,0 +1,59 @@
+/// Messages and file names without a C library.
+#pragma once
+
+#include "mxkit/platform.hpp"
+
+namespace mxkit::driver::detail {
+
+inline constexpr int status_cannot_run = 2;
+/// The outputs were written, but the kernel broke its contract on the way.
+inline constexpr int status_faulty_kernel = 3;
+
+struct Hex {
+  std::uint64_t value;
+};
+
+/// Strings and numbers joined, cut off at a fixed length.
+class Text {
+ public:
+  template <class... Parts>
+  constexpr explicit Text(const Parts&... parts) {
+    (append(parts), ...);
+  }
+  [[nodiscard]] const char* chars() const { return chars_; }
+
+ private:
+  void append(const char* text) {
+    while (*text != '\0' && length_ + 1 < sizeof(chars_)) chars_[length_++] = *text++;
+  }
+  void append(const Text& text) { append(text.chars()); }
+  void append(Hex number) {
+    append("0x");
+    append(number.value, 16);
+  }
+  void append(std::uint64_t number, unsigned base = 10) {
+    char digits[21] = {};
+    char* first = digits + 20;
+    do {
+      *--first = "0123456789abcdef"[number % base];
+      number /= base;
+    } while (number != 0);
+    append(first);
+  }
+
+  char chars_[256] = {};
+  std::size_t length_ = 0;
+};
+
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  platform::print(Text("error: ", parts..., "\n").chars());
+  platform::exit(status_cannot_run);
+}
+
+template <class... Parts>
+void report_fault(const Parts&... parts) {
+  platform::print(Text("fault: ", parts..., "\n").chars());
+}
+
+}  // namespace mxkit::driver::detail

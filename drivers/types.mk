@@ -1,0 +1,43 @@
+# The one table of TYPEs, read by Make, compile.all and the runner.
+#
+#   TYPE.row := operator [key=value ...]
+#
+# The driver is ops/<operator>.cpp, compiled with -DMXKIT_TYPE_<key>=<value>. A case belongs to the
+# row whose operator and values it has.
+
+TAIL_OCP_FP8.row               := mx-quant kernel=tail algo=ocp bits=8
+NONTAIL_OCP_FP8.row            := mx-quant kernel=nontail algo=ocp bits=8
+TAIL_OCP_FP6.row               := mx-quant kernel=tail algo=ocp bits=6
+NONTAIL_OCP_FP6.row            := mx-quant kernel=nontail algo=ocp bits=6
+TAIL_OCP_FP4.row               := mx-quant kernel=tail algo=ocp bits=4
+NONTAIL_OCP_FP4.row            := mx-quant kernel=nontail algo=ocp bits=4
+TAIL_CUBLAS_FP8.row            := mx-quant kernel=tail algo=cublas bits=8
+NONTAIL_CUBLAS_FP8.row         := mx-quant kernel=nontail algo=cublas bits=8
+TAIL_DYNAMIC_RANGE_FP4.row     := mx-quant kernel=tail algo=dynamic_range bits=4
+NONTAIL_DYNAMIC_RANGE_FP4.row  := mx-quant kernel=nontail algo=dynamic_range bits=4
+TAIL_RCEIL_FP8.row             := mx-quant kernel=tail algo=rceil bits=8
+NONTAIL_RCEIL_FP8.row          := mx-quant kernel=nontail algo=rceil bits=8
+TAIL_RCEIL_FP6.row             := mx-quant kernel=tail algo=rceil bits=6
+NONTAIL_RCEIL_FP6.row          := mx-quant kernel=nontail algo=rceil bits=6
+TAIL_RCEIL_FP4.row             := mx-quant kernel=tail algo=rceil bits=4
+NONTAIL_RCEIL_FP4.row          := mx-quant kernel=nontail algo=rceil bits=4
+TAIL_CEIL_FP8.row              := mx-quant kernel=tail algo=ceil bits=8
+NONTAIL_CEIL_FP8.row           := mx-quant kernel=nontail algo=ceil bits=8
+TAIL_CEIL_FP6.row              := mx-quant kernel=tail algo=ceil bits=6
+NONTAIL_CEIL_FP6.row           := mx-quant kernel=nontail algo=ceil bits=6
+TAIL_CEIL_FP4.row              := mx-quant kernel=tail algo=ceil bits=4
+NONTAIL_CEIL_FP4.row           := mx-quant kernel=nontail algo=ceil bits=4
+TAIL_EVEN_FP8.row              := mx-quant kernel=tail algo=even bits=8
+NONTAIL_EVEN_FP8.row           := mx-quant kernel=nontail algo=even bits=8
+TAIL_EVEN_FP6.row              := mx-quant kernel=tail algo=even bits=6
+NONTAIL_EVEN_FP6.row           := mx-quant kernel=nontail algo=even bits=6
+TAIL_EVEN_FP4.row              := mx-quant kernel=tail algo=even bits=4
+NONTAIL_EVEN_FP4.row           := mx-quant kernel=nontail algo=even bits=4
+NVFP4.row                      := nvfp4
+DEQUANTIZE_MX.row              := dequantize scaling=mx
+DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4
+MATMUL_FP8.row                 := matmul scaling=tensor
+MATMUL_MX.row                  := matmul scaling=mx
+MATMUL_NVFP4.row               := matmul scaling=nvfp4
+FP8_CAST.row                   := fp8-cast
+FP8_DOT.row                    := fp8-dot

@@ -1,0 +1,56 @@
+/// The loops that `mxkit bench` measures kernels against. Neither computes anything of use.
+#include "mxkit/detail/rvv/values.hpp"
+#include "mxkit/driver_arguments.hpp"
+
+namespace mxkit::driver {
+namespace {
+
+using namespace mxkit::detail::rvv;
+
+/// The floor of any quantiser: load, narrow, store a byte.
+template <class In>
+void narrow_only(const In* values, std::uint8_t* bytes, std::size_t count) {
+  constexpr int width = sizeof(In) == 2 ? m8 : m4;
+  for_each_step(count, step_of<width>(), [&](std::size_t first, std::size_t vl) {
+    const auto upper = narrow(load_bits<width>(values + first, 1, vl), 4 * sizeof(In), vl);
+    if constexpr (sizeof(In) == 2) {
+      store(bytes + first, upper, vl);
+    } else {
+      store(bytes + first, narrow(upper, 8, vl), vl);
+    }
+  });
+}
+
+/// The ceiling of any matrix product: independent `vfmacc`s on registers, `count` lanes in all.
+void multiply_add_only(std::size_t count) {
+  const std::size_t vl = F32<m2>::lanes();
+  for (std::size_t left = count / (24 * vl); left != 0; --left) {
+    asm volatile(
+        "vsetvli zero, %0, e32, m4, ta, ma\n"
+        ".rept 4\n"
+        ".irp sum, v8, v12, v16, v20, v24, v28\n"
+        "vfmacc.vf \\sum, %1, v4\n"
+        ".endr\n"
+        ".endr"
+        :
+        : "r"(vl), "f"(1.0F)
+        : "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18",
+          "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
+          "v31");
+  }
+}
+
+}  // namespace
+
+void run_case() {
+  const std::size_t count = number("count");
+  if (is("loop", "vfmacc")) return launch([&](Pe) { multiply_add_only(count); });
+  require("loop", "floor");
+  with_value_type("in-dtype", [&]<class In>() {
+    const In* values = scratch<In>(count);
+    auto* bytes = scratch<std::uint8_t>(count);
+    launch([&](Pe) { narrow_only(values, bytes, count); });
+  });
+}
+
+}  // namespace mxkit::driver
