@@ -1,0 +1,88 @@
+# make precision        check every TYPE on 1 and 4 PEs under QEMU
+# make test             run every test
+# make TYPE=TAIL_OCP_FP8 [res_check=on] [PE=4] [PM=512 PN=256] [VLEN=256]
+#                       build one ELF and print its path; with res_check=on, check it too
+# make compile_all      build every TYPE for every platform
+# make bench            instructions and modelled cycles
+# make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
+# make sweep            the long checks
+# make test-peers       compare golden with torchao and Flax, which it installs
+# make lint             the formatters and linters
+# make install PREFIX=/usr/local
+#
+# Makefile.common lists the variables that choose a platform and tools.
+
+MAKEFLAGS += --no-print-directory
+.DEFAULT_GOAL := $(if $(TYPE),type,help)
+include Makefile.common
+
+PREFIX ?= /usr/local
+python := PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache build/venv/bin/python
+pytest := $(python) -m pytest -n auto --basetemp build/pytest
+jobs := -j$(shell nproc)
+emulator := $(if $(filter baremetal,$(PLATFORM)),baremetal,emulator)
+machine := --platform $(PLATFORM) --backend $(BACKEND) $(if $(VLEN),--vlen $(VLEN))
+shape := $(if $(PM)$(PN),--shape $(or $(PM),512)x$(or $(PN),256))
+
+type := $(patsubst %_4PE,%,$(TYPE))
+pe := $(if $(filter %_4PE,$(TYPE)),4,$(PE))
+$(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TYPEs are $(MXKIT_TYPES)))
+$(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
+$(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
+
+.PHONY: help type precision test compile_all types bench bench-check sweep test-peers lint install clean
+
+help:
+	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
+
+# A second Make does the building, since set-up may have installed the compiler only now.
+type:
+	@scripts/setup toolchain
+	@$(MAKE) -s $(jobs) $(MXKIT_OUT)/$(type).elf
+	@echo $(abspath $(MXKIT_OUT)/$(type).elf)
+ifeq ($(res_check),on)
+	@scripts/setup $(emulator) python
+	@scripts/mxkit run --type $(type) --pe $(or $(pe),1) $(machine) $(shape)
+endif
+
+precision:
+	@scripts/setup toolchain $(emulator) python
+	@scripts/mxkit run $(TYPE:%=--type %) $(PE:%=--pe %) $(machine) $(shape)
+
+test:
+	@scripts/setup toolchain emulator baremetal bench python test
+	@$(MAKE) -s $(jobs) -f tests/kernels/Makefile
+	@$(pytest)
+
+compile_all:
+	@./compile.all
+
+types:
+	@printf '%s\n' $(MXKIT_TYPES)
+
+bench:
+	@scripts/setup toolchain emulator bench python
+	@scripts/mxkit bench $(TYPE:%=--type %)
+
+bench-check:
+	@scripts/setup toolchain emulator bench python
+	@scripts/mxkit bench --baseline benchmarks/baseline.json
+
+sweep:
+	@scripts/setup toolchain emulator python test
+	@$(pytest) -m sweep
+	@scripts/mxkit run --suite full
+
+test-peers:
+	@scripts/setup python test peers
+	@$(pytest) -m peers
+
+lint:
+	@scripts/setup toolchain test lint
+	@scripts/lint
+
+install:
+	@scripts/install '$(DESTDIR)$(PREFIX)'
+
+clean:
+	rm -rf build

@@ -1,0 +1,1 @@
+"""Instruction counts and modelled cycles of the region between the marker functions."""

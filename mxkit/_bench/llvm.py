@@ -1,0 +1,115 @@
+"""LLVM's tools: an ELF's instructions and source lines, and the cycle model."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from mxkit._errors import MxkitError
+
+CORES = {"spacemit-x60": 256, "sifive-p670": 128}
+"""Each modelled core's VLEN."""
+
+_JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")
+_TARGET = re.compile(r"0x[0-9a-f]+ <.*$")
+_THIN_LAYERS = ("/vectors.hpp", "/include/c++/")
+
+
+def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
+    program = shutil.which(f"llvm-{name}-22")
+    if program is None:
+        raise MxkitError(f"cannot find llvm-{name}-22: apt-get install llvm-22")
+    finished = subprocess.run(
+        [program, *arguments], input=text, capture_output=True, text=True, check=False
+    )
+    if finished.returncode != 0 or "error:" in finished.stderr:
+        raise MxkitError(f"llvm-{name}-22 failed: {finished.stderr[:500]}")
+    return finished.stdout
+
+
+@cache
+def markers(elf: Path) -> tuple[range, int]:
+    """The addresses of all of `mxkit_kernel_begin`, and of the start of `mxkit_kernel_end`."""
+    found = re.findall(
+        r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] mxkit_kernel_(begin|end)$",
+        _tool("nm", ["-S", str(elf)]),
+        re.MULTILINE,
+    )
+    spans = {
+        name: range(int(start, 16), int(start, 16) + int(size, 16)) for start, size, name in found
+    }
+    if len(spans) != 2 or spans["begin"].start == spans["end"].start:
+        raise MxkitError(
+            f"{elf} needs two distinct functions, mxkit_kernel_begin and mxkit_kernel_end, in its symbol table"
+        )
+    return spans["begin"], spans["end"].start
+
+
+def _assembly(elf: Path, trace: Sequence[int]) -> str:
+    """The executed instructions as straight-line code. Calls and jumps become `nop`."""
+    bounds = [f"--start-address={min(trace)}", f"--stop-address={max(trace) + 4}"]
+    listing = _tool("objdump", ["-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf)])
+    lines = {
+        int(address, 16): "nop" if _JUMP.match(text) else _TARGET.sub("start", text)
+        for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)$", listing, re.MULTILINE)
+    }
+    if not lines.keys() >= set(trace):
+        raise MxkitError(
+            f"{elf} ran code that is not in it; it must be static and not position-independent"
+        )
+    return "start:\n" + "\n".join(lines[address] for address in trace)
+
+
+def _model(elf: Path, trace: Sequence[int], core: str, *views: str) -> str:
+    options = [
+        "-mtriple=riscv64",
+        f"-mcpu={core}",
+        "-iterations=1",
+        "-instruction-info=0",
+        "-resource-pressure=0",
+    ]
+    return _tool("mca", [*options, *views], _assembly(elf, trace))
+
+
+def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
+    return sum(
+        map(int, re.findall(r"^Total Cycles: +(\d+)", _model(elf, trace, core), re.MULTILINE))
+    )
+
+
+def cycles_by_instruction(elf: Path, trace: Sequence[int], core: str) -> list[int]:
+    """How much later each instruction finishes than all before it."""
+    report = json.loads(_model(elf, trace, core, "-json", "-timeline", "-timeline-max-cycles=0"))
+    spent, reached = [], 0
+    for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]:
+        spent.append(max(entry["CycleExecuted"] - reached, 0))
+        reached += spent[-1]
+    return spent
+
+
+def source_places(elf: Path, addresses: Sequence[int]) -> dict[int, tuple[str, str]]:
+    """Each address's `file:line` and function, looking through the wrappers of intrinsics."""
+    answers = _tool(
+        "symbolizer",
+        [f"--obj={elf}", "--output-style=JSON"],
+        "".join(f"{address:#x}\n" for address in addresses),
+    )
+    places = {}
+    for address, line in zip(addresses, answers.splitlines(), strict=True):
+        frames = json.loads(line)["Symbol"]
+        frame = next(
+            (
+                each
+                for each in frames
+                if not any(layer in each["FileName"] for layer in _THIN_LAYERS)
+            ),
+            frames[-1],
+        )
+        name = re.split(r"[<(]", frame["FunctionName"].replace("operator()", "lambda"))[
+            0
+        ].rpartition(":")[2]
+        places[address] = (f"{Path(frame['FileName']).name or '?'}:{frame['Line']}", name or "?")
+    return places

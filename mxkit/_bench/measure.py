@@ -1,0 +1,74 @@
+"""One kernel's cost on one case."""
+
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from mxkit._bench import llvm
+from mxkit._bench.trace import trace
+from mxkit._cases.directory import save_case
+from mxkit._operators.case import Case
+from mxkit._run.execute import Machine, elf_arguments, work_of
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of the busiest PE, for each element or multiply-add of the whole problem."""
+
+    instructions: float
+    cycles: float
+
+
+def trace_case(case: Case, elf: Path, machine: Machine, core: str) -> list[list[int]]:
+    machine = replace(machine, vlen=llvm.CORES[core], no_checks=True, undisturbed=True)
+    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
+        save_case(case, Path(scratch), lambda _: None)
+        return trace(elf, elf_arguments(case, machine), Path(scratch), machine)
+
+
+def cost_of(elf: Path, traces: list[list[int]], core: str, work: int) -> Cost:
+    return Cost(
+        max(map(len, traces)) / work, max(llvm.cycles(elf, each, core) for each in traces) / work
+    )
+
+
+def measure(case: Case, elf: Path, machine: Machine, core: str) -> Cost:
+    return cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case))
+
+
+@cache
+def yardstick(elf: Path, machine: Machine, core: str, in_dtype: str | None) -> Cost:
+    """The floor for this input type, or with none the bare `vfmacc` loop."""
+    work = 64 * 1024 if in_dtype else 3 << 16
+    loop = ["loop=floor", f"in-dtype={in_dtype}"] if in_dtype else ["loop=vfmacc"]
+    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
+        traces = trace(
+            elf,
+            [*loop, f"count={work}", "pe=1", "checks=off"],
+            Path(scratch),
+            replace(machine, vlen=llvm.CORES[core]),
+        )
+    return cost_of(elf, traces, core, work)
+
+
+def profile(
+    case: Case, elf: Path, machine: Machine, core: str, by_function: bool
+) -> dict[str, Cost]:
+    """The busiest PE's cost for each source line or function, dearest first."""
+    addresses = max(trace_case(case, elf, machine, core), key=len)
+    places = llvm.source_places(elf, sorted(set(addresses)))
+    instructions: Counter[str] = Counter()
+    cycles: Counter[str] = Counter()
+    for address, spent in zip(
+        addresses, llvm.cycles_by_instruction(elf, addresses, core), strict=True
+    ):
+        line, function = places[address]
+        key = f"{line.partition(':')[0] if by_function else line} {function}"
+        instructions[key] += 1
+        cycles[key] += spent
+    work = work_of(case)
+    return {
+        key: Cost(instructions[key] / work, spent / work) for key, spent in cycles.most_common()
+    }

@@ -1,0 +1,1 @@
+"""Making cases, and keeping them in directories."""

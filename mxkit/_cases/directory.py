@@ -1,0 +1,177 @@
+"""A case as a directory: `case.json` and raw little-endian files."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mxkit._cases.outputs import remove_own_outputs
+from mxkit._errors import MxkitError
+from mxkit._files.limits import checked_shape
+from mxkit._files.reader import map_raw
+from mxkit._files.readmemh import hex_lines
+from mxkit._files.writing import Notify, Staged, digest, has_digest, move_aside
+from mxkit._golden.formats import FORMATS, Array
+from mxkit._golden.tensor import Spec
+from mxkit._operators import OP, OPERATORS
+from mxkit._operators.case import Case, Specs
+
+FORMAT_VERSION = 1
+MANIFEST = "case.json"
+_FILE_NAME = re.compile(r"([a-z_]+_)?(input|golden)\.(bin|hex)")
+
+
+def file_name(name: str, role: str, suffix: str = "bin") -> str:
+    """`role` is input, golden or output."""
+    return f"{role}.{suffix}" if name == "data" else f"{name}_{role}.{suffix}"
+
+
+def _read_manifest(directory: Path) -> dict[str, Any]:
+    path = directory / MANIFEST
+    if not path.is_file():
+        problem = f"has no {MANIFEST}" if directory.is_dir() else "is not a directory"
+        raise MxkitError(f"{directory} {problem}; `mxkit gen` makes a case")
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise MxkitError(f"{path} is not JSON: {error}") from None
+    if not isinstance(manifest, dict) or manifest.get("mxkit") != "case":
+        raise MxkitError(f"{path} is not an mxkit case")
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise MxkitError(
+            f"{path} has format version {manifest.get('format_version')}; this mxkit reads version {FORMAT_VERSION}"
+        )
+    if not isinstance(manifest.get("sha256"), dict) or not all(
+        map(_FILE_NAME.fullmatch, manifest["sha256"])
+    ):
+        raise MxkitError(f"{path} is damaged: its list of files is not valid")
+    return manifest
+
+
+def _specs(entries: dict[str, Any]) -> Specs:
+    specs = {
+        name: Spec(entry["dtype"], checked_shape(entry["shape"], name))
+        for name, entry in entries.items()
+    }
+    for name, spec in specs.items():
+        if spec.dtype not in (*FORMATS, "e8m0") or spec.nbytes != entries[name]["bytes"]:
+            raise MxkitError(f"the type, shape and size of '{name}' disagree")
+    return specs
+
+
+def load_case(directory: Path) -> Case:
+    """Checks the manifest against itself, and the inputs against their hashes."""
+    manifest = _read_manifest(directory)
+    try:
+        operator = OPERATORS[OP.parse(manifest["operator"])]
+        recipe = operator.parse(manifest["recipe"])
+        if unknown := set(manifest["recipe"]) - set(recipe):
+            raise MxkitError(f"unknown option {min(unknown)}")
+        inputs, outputs = _specs(manifest["inputs"]), _specs(manifest["outputs"])
+        if outputs != operator.outputs(recipe, inputs):
+            raise MxkitError("its outputs do not follow from its recipe")
+        hashes = {name: manifest["sha256"][file_name(name, "input")] for name in inputs}
+        seed, origin = int(manifest["seed"]), dict(manifest["origin"])
+    except (MxkitError, KeyError, TypeError, AttributeError, ValueError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise MxkitError(f"{directory / MANIFEST} is damaged: {problem}") from None
+    tensors = {}
+    for role, specs in (("input", inputs), ("golden", outputs)):
+        paths = {name: directory / file_name(name, role) for name in specs}
+        for path in paths.values():
+            if not path.is_file():
+                raise MxkitError(f"{path} is missing; generate the case again")
+        tensors[role] = {name: map_raw(path, specs[name]) for name, path in paths.items()}
+    for name, expected in hashes.items():
+        if digest(path := directory / file_name(name, "input")) != expected:
+            raise MxkitError(
+                f"{path} was changed after the case was made, so golden no longer belongs to it"
+            )
+    return Case(operator.name, recipe, tensors["input"], tensors["golden"], seed, origin)
+
+
+def changed_golden_files(directory: Path, case: Case) -> list[str]:
+    hashes = _read_manifest(directory)["sha256"]
+    names = (file_name(name, "golden") for name in case.golden)
+    return [name for name in names if digest(directory / name) != hashes.get(name)]
+
+
+def _manifest_text(case: Case, hashes: dict[str, str]) -> bytes:
+    manifest: dict[str, Any] = {
+        "mxkit": "case",
+        "format_version": FORMAT_VERSION,
+        "operator": case.operator,
+        "recipe": case.recipe,
+        "seed": case.seed,
+        "origin": case.origin,
+    }
+    for key, tensors in (("inputs", case.inputs), ("outputs", case.golden)):
+        manifest[key] = {
+            name: {"dtype": each.dtype, "shape": each.shape, "bytes": each.spec.nbytes}
+            for name, each in tensors.items()
+        }
+    return json.dumps(manifest | {"sha256": hashes}, indent=1).encode() + b"\n"
+
+
+def _release(directory: Path, hashes: dict[str, Any], notify: Notify) -> None:
+    """Takes away an earlier case's files. One that somebody has edited is kept."""
+    for name, expected in hashes.items():
+        path = directory / name
+        if has_digest(path, expected):
+            path.unlink()
+        elif os.path.lexists(path):
+            notify(f"{path} had been changed; it is now {move_aside(path).name}")
+    remove_own_outputs(directory)
+
+
+def remove_case(directory: Path) -> None:
+    _release(directory, _read_manifest(directory)["sha256"], lambda _: None)
+    (directory / MANIFEST).unlink()
+
+
+def earlier_files(directory: Path, names: Iterable[str]) -> dict[str, Any]:
+    """The files of the case that the directory holds. Refuses if `names` would replace any other."""
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise MxkitError(f"{directory} exists and is not a directory")
+    try:
+        earlier = (
+            _read_manifest(directory)["sha256"] if os.path.lexists(directory / MANIFEST) else {}
+        )
+    except MxkitError as error:
+        raise MxkitError(f"{error}; it will not be replaced, so choose another directory") from None
+    for name in names:
+        if name not in earlier and os.path.lexists(directory / name):
+            raise MxkitError(
+                f"{directory / name} was not made by mxkit and will not be replaced; choose another directory"
+            )
+    return dict(earlier)
+
+
+def save_case(
+    case: Case, directory: Path, notify: Notify, as_hex: bool = False, word_bits: int | None = None
+) -> None:
+    contents: dict[str, Iterable[bytes | Array]] = {}
+    for role, tensors in (("input", case.inputs), ("golden", case.golden)):
+        for name, tensor in tensors.items():
+            contents[file_name(name, role)] = [tensor.bytes]
+            if as_hex:
+                contents[file_name(name, role, "hex")] = hex_lines(
+                    tensor.bytes, tensor.spec, word_bits
+                )
+    earlier = earlier_files(directory, contents)
+    directory.mkdir(parents=True, exist_ok=True)
+    staged: list[Staged] = []
+    try:
+        for name, parts in contents.items():
+            staged.append(Staged(directory / name, parts))
+        hashes = {file.path.name: file.digest for file in staged}
+        # The manifest goes first: until the last file follows, the case reads as incomplete.
+        staged.insert(0, Staged(directory / MANIFEST, [_manifest_text(case, hashes)]))
+        _release(directory, earlier, notify)
+        for file in staged:
+            file.publish()
+    finally:
+        for file in staged:
+            file.discard()

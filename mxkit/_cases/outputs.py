@@ -1,0 +1,44 @@
+"""The record of what `exec` wrote into a case, which tells its outputs from anyone else's."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mxkit._files.writing import Notify, Staged, digest, has_digest, move_aside
+
+_LEDGER = ".mxkit-exec.json"
+_OUTPUT_NAME = re.compile(r"([a-z_]+_)?output\.bin")
+
+
+def _read_ledger(directory: Path, key: str) -> dict[str, Any]:
+    """Without a readable record, no output counts as ours."""
+    try:
+        return dict(json.loads((directory / _LEDGER).read_bytes())[key])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def last_run(directory: Path) -> dict[str, Any]:
+    return _read_ledger(directory, "run")
+
+
+def record_run(directory: Path, names: Iterable[str], run: dict[str, Any]) -> None:
+    hashes = {name: digest(directory / name) for name in names if (directory / name).is_file()}
+    Staged(directory / _LEDGER, [json.dumps({"sha256": hashes, "run": run}).encode()]).publish()
+
+
+def remove_own_outputs(directory: Path) -> None:
+    for name, expected in _read_ledger(directory, "sha256").items():
+        if _OUTPUT_NAME.fullmatch(name) and has_digest(directory / name, expected):
+            (directory / name).unlink()
+    (directory / _LEDGER).unlink(missing_ok=True)
+
+
+def clear_outputs(directory: Path, names: Iterable[str], notify: Notify) -> None:
+    remove_own_outputs(directory)
+    for path in (directory / name for name in names):
+        if os.path.lexists(path):
+            notify(f"{path} was not written by `exec`; it is now {move_aside(path).name}")

@@ -1,0 +1,1 @@
+"""Comparing outputs with golden, and saying why they differ."""

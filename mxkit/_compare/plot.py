@@ -1,0 +1,110 @@
+"""A picture of a comparison: where the mismatches are, and the quantisation error."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from mxkit._compare.dumps import Dumps
+from mxkit._errors import MxkitError
+from mxkit._golden.formats import Array
+from mxkit._golden.tensor import Tensor
+from mxkit._operators import OPERATORS
+from mxkit._operators.case import Case
+from mxkit._operators.views import BlockView
+
+MARK = b"mxkit compare"
+_MOST_CELLS = 384
+_KINDS = {"equal": "#f4f4f0", "scale differs": "#f5c26b", "element differs": "#c0262d"}
+
+
+def _pooled(matrix: Array) -> Array:
+    """Small enough to draw. A cell takes its largest value, so one mismatch stays visible."""
+    for axis, size in enumerate(matrix.shape):
+        matrix = np.fmax.reduceat(matrix, np.arange(0, size, -(-size // _MOST_CELLS)), axis=axis)
+    return matrix
+
+
+def _mismatch_map(golden: Tensor, name: str, view: BlockView | None, dumps: Dumps) -> Array:
+    dump = dumps[name]
+    if len(dump.data) != golden.spec.nbytes:
+        return np.full(golden.shape, 2, np.uint8)
+    bits = (
+        golden.bytes ^ dump.data
+        if dump.unknown is None
+        else golden.bytes ^ dump.data | dump.unknown
+    )
+    packing = (view.nibble_order, view.blocking.block) if view else ()
+    kinds = (Tensor.of(bits, golden.dtype, golden.shape).codes(*packing) != 0) * np.uint8(2)
+    if view and len(scales := dumps[view.scale_name].data) == view.scales.spec.nbytes:
+        blocking = view.blocking
+        wrong = (view.gather_scales(scales) != view.dense_scales).reshape(blocking.dense_shape)
+        kinds = np.maximum(
+            kinds, wrong.repeat(blocking.block, axis=1)[:, : blocking.length].reshape(golden.shape)
+        )
+    return np.asarray(kinds)
+
+
+def _draw_borders(axes: Any, view: BlockView) -> None:
+    blocking, columns = view.blocking, view.data.shape[-1]
+    along_rows = blocking.post == 1 and blocking.length == columns
+    starts = np.arange(0, blocking.length, blocking.block)
+    if not along_rows:
+        starts = (np.arange(blocking.pre)[:, None] * blocking.length + starts).reshape(-1) * (
+            blocking.post // columns
+        )
+    for start in starts[1:] if len(starts) <= 128 else ():
+        (axes.axvline if along_rows else axes.axhline)(start, color="#555555", linewidth=0.5)
+
+
+@np.errstate(all="ignore")
+def draw(case: Case, dumps: Dumps) -> bytes:
+    """A PNG."""
+    try:
+        from matplotlib.colors import ListedColormap
+        from matplotlib.figure import Figure
+        from matplotlib.patches import Patch
+    except ImportError:
+        raise MxkitError(
+            "--plot needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot in a checkout"
+        ) from None
+    operator, (name, golden) = OPERATORS[case.operator], next(iter(case.golden.items()))
+    view, restored = next(iter(operator.views(case)), None), operator.restored(case)
+    figure = Figure(figsize=(6 if restored is None else 11, 4), layout="constrained")
+    panels = figure.subplots(1, 1 if restored is None else 2, squeeze=False)[0]
+
+    def show(axes: Any, array: Array, title: str, **style: Any) -> Any:
+        matrix = array.reshape(-1, array.shape[-1])
+        axes.set(title=title, xlabel="column", ylabel="row")
+        return axes.imshow(
+            _pooled(matrix),
+            extent=(0, matrix.shape[1], len(matrix), 0),
+            aspect="auto",
+            interpolation="nearest",
+            **style,
+        )
+
+    kinds = _mismatch_map(golden, name, view, dumps)
+    show(
+        panels[0],
+        kinds,
+        f"{name}, {golden.spec}: {np.count_nonzero(kinds == 2)} differ",
+        cmap=ListedColormap(list(_KINDS.values())),
+        vmin=0,
+        vmax=2,
+    )
+    legend = [
+        Patch(facecolor=colour, edgecolor="#555555", label=label)
+        for label, colour in _KINDS.items()
+    ]
+    figure.legend(handles=legend, loc="outside lower left", ncols=3, frameon=False)
+    if view:
+        _draw_borders(panels[0], view)
+    if restored is not None:
+        errors = np.log2(np.abs(restored - case.inputs["data"].values()))
+        figure.colorbar(
+            show(panels[1], errors, "golden's quantisation error"), label="log2 |restored - input|"
+        )
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=100, metadata={"Software": MARK.decode()})
+    return stream.getvalue()

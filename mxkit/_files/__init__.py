@@ -1,0 +1,1 @@
+"""Reading tensors and dumps, and writing files without losing any."""

@@ -1,0 +1,47 @@
+"""NumPy, ml_dtypes and torch arrays as tensors, without importing the last two."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._files.limits import checked_shape
+from mxkit._golden.names import find_type, type_name
+from mxkit._golden.tensor import Tensor
+
+
+def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
+    """Integers and untyped bytes keep only their width: they are some other type's bits."""
+    shape = checked_shape(array.shape, what)
+    kind = array.dtype
+    if not kind.isnative:
+        array = array.astype(kind.newbyteorder("="))
+    if kind.name == "float64":
+        return Tensor.of(array, "float64", shape)
+    if kind.name.startswith(("float", "bfloat")):
+        return Tensor.from_codes(
+            np.ascontiguousarray(array).view(f"u{kind.itemsize}").reshape(shape),
+            type_name(kind.name),
+        )
+    if kind.kind in "iuV" and kind.names is None and kind.itemsize in (1, 2, 4):
+        return Tensor.of(array, f"uint{8 * kind.itemsize}", shape)
+    raise MxkitError(
+        f"{what} holds {kind}; expected floats, or 8-, 16- or 32-bit integers that hold bits"
+    )
+
+
+def from_object(value: Any, what: str) -> Tensor:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return from_numpy(np.asarray(value), what)
+    if value.device.type != "cpu":
+        raise MxkitError(f"{what} is on {value.device}; move it to the CPU first")
+    value = value.detach().contiguous()
+    dtype = find_type(value.dtype)
+    if dtype is None:
+        return from_numpy(value.numpy(), what)
+    shape = checked_shape(tuple(value.shape), what)
+    if dtype == "e2m1":
+        shape = (*shape[:-1], 2 * shape[-1])
+    return Tensor.of(value.reshape(-1).view(torch.uint8).numpy(), dtype, shape)

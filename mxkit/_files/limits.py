@@ -1,0 +1,46 @@
+"""Limits on what a file may claim. They are checked before anything is allocated."""
+
+import math
+
+from mxkit._errors import MxkitError
+from mxkit._golden.tensor import shape_text
+
+MOST_DIMENSIONS = 16
+MOST_ELEMENTS = 1 << 36
+LONGEST_NPY_HEADER = 1 << 16
+LONGEST_SAFETENSORS_HEADER = 100_000_000
+LONGEST_HEX_FILE = 1 << 31
+WIDEST_HEX_WORD = 4096
+MOST_DEFLATE_RATIO = 1032
+"""No deflate stream expands by more."""
+
+
+def checked_shape(shape: object, what: str) -> tuple[int, ...]:
+    """A scalar counts as one element."""
+    if not isinstance(shape, list | tuple) or any(
+        type(size) is not int or size < 0 for size in shape
+    ):
+        raise MxkitError(f"{what}: the shape is not a list of whole numbers")
+    if len(shape) > MOST_DIMENSIONS:
+        raise MxkitError(f"{what}: {len(shape)} dimensions, above the limit of {MOST_DIMENSIONS}")
+    if 0 in shape:
+        raise MxkitError(
+            f"{what}: the tensor is empty ({shape_text(tuple(shape))}) and would prove nothing"
+        )
+    if math.prod(shape) > MOST_ELEMENTS:
+        raise MxkitError(f"{what}: the shape has more elements than the limit of 2^36")
+    return tuple(shape) or (1,)
+
+
+def choose_tensor(names: list[str], wanted: str | None, fallback: str | None, what: str) -> str:
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if (name := wanted or fallback) in names:
+        return str(name)
+    if not names:
+        raise MxkitError(f"{what} holds no tensor")
+    problem = f"has no tensor '{wanted}'" if wanted else f"holds {len(names)} tensors"
+    raise MxkitError(
+        f"{what} {problem}; choose with --tensor NAME or FILE:NAME from:\n  "
+        + "\n  ".join(sorted(names))
+    )

@@ -1,0 +1,96 @@
+"""Writing files so that none is ever half there, and nobody else's is lost."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mxkit._errors import MxkitError
+from mxkit._golden.formats import Array
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def has_digest(path: Path, expected: object) -> bool:
+    return path.is_file() and not path.is_symlink() and digest(path) == expected
+
+
+class Staged:
+    """A finished file under a temporary name, until `publish` gives it its own."""
+
+    def __init__(self, path: Path, parts: Iterable[bytes | Array]) -> None:
+        self.path = path
+        self._partial = path.with_name(f".mxkit-partial-{secrets.token_hex(6)}")
+        running = hashlib.sha256()
+        try:
+            with self._partial.open("xb") as stream:
+                for part in parts:
+                    data = part if isinstance(part, bytes) else part.data
+                    stream.write(data)
+                    running.update(data)
+        except BaseException as error:
+            self.discard()
+            if isinstance(error, OSError):
+                raise MxkitError(f"cannot write {path}: {error.strerror}") from None
+            raise
+        self.digest = running.hexdigest()
+
+    def publish(self) -> None:
+        self._partial.replace(self.path)
+
+    def discard(self) -> None:
+        if self._partial.exists():
+            self._partial.unlink()
+
+
+def move_aside(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.saved-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+class Report:
+    """A report file. It replaces only an empty file or an earlier report, which has `mark`."""
+
+    def __init__(self, path: Path, mark: bytes) -> None:
+        self.path = path
+        if not os.path.lexists(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return
+        start = None
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as stream:
+                start = stream.read(512)
+        if start is None or (start and mark not in start):
+            raise MxkitError(
+                f"{path} exists and is not an earlier report of this kind; choose another name"
+            )
+
+    def clear(self) -> None:
+        """Keeps an earlier result from standing in for one that never comes."""
+        self.path.unlink(missing_ok=True)
+
+    def write(self, content: bytes) -> None:
+        Staged(self.path, [content]).publish()
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Waits until no other mxkit process holds the directory."""
+    directory.mkdir(parents=True, exist_ok=True)
+    handle = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+Notify = Callable[[str], None]
+"""Tells the user something that is not a result."""
