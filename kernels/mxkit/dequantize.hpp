@@ -34,7 +34,7 @@ void dequantize_share(Backend backend, const BlockScaled& from, Out* values, Mat
   const size_t groups = block / 16;
   shape = joined_rows(shape, from.format, block);
   const auto piece = [&](size_t row, size_t first, size_t count) {
-    float factors[(longest_span / 16) + spread_slack];
+    float factors[(longest_span<float> / 16) + spread_slack];
     const size_t blocks = ceil_div(count, block);
     runs_along_lines(from.map, row, first / block, blocks, [&](const ScaleRun& run, size_t done) {
       for (size_t group = 0; group < groups; ++group) {
@@ -49,7 +49,7 @@ void dequantize_share(Backend backend, const BlockScaled& from, Out* values, Mat
                     from.codes + (row * shape.code_stride) + spec_of(from.format).bytes(first),
                     count, factors, values + (row * shape.value_stride) + first);
   };
-  for_each_piece(shape.rows, shape.columns, block, longest_span / block * block, pe, piece);
+  for_each_piece(shape.rows, shape.columns, block, longest_span<float> / block * block, pe, piece);
 }
 
 template <class Backend, class Out>

@@ -41,8 +41,10 @@ constexpr ScaleMap scale_map(const NonTailShape& shape, const MxOptions& options
           shape.inner * shape.columns};
 }
 
-/// The most elements that a back end gets at once: it sizes the buffers on the stack.
-inline constexpr size_t longest_span = 4096;
+/// The most elements that a back end gets at once. They size the buffers on the stack, and a span
+/// is short enough to be in the first-level cache still when it is read again.
+template <class Value>
+inline constexpr size_t longest_span = 16384 / sizeof(Value);
 inline constexpr size_t widest_strip = 512;
 
 /// One block of each of `columns` neighbouring lines of a non-tail tensor.

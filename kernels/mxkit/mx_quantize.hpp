@@ -23,12 +23,13 @@ void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe
   const size_t block = recipe.block_size;
   shape = joined_rows(shape, Recipe::format, block);
   const auto piece = [&](size_t row, size_t first, size_t count) {
-    uint8_t found[longest_span / 32];
+    uint8_t found[longest_span<typename Recipe::Input> / 32];
     quantize_span(backend, recipe, values + (row * shape.value_stride) + first,
                   codes + (row * shape.code_stride) + Recipe::spec.bytes(first), count, found);
     write_scales_along(backend, map, scales, row, first / block, found, ceil_div(count, block));
   };
-  for_each_piece(shape.rows, shape.columns, block, longest_span / block * block, pe, piece);
+  for_each_piece(shape.rows, shape.columns, block,
+                 longest_span<typename Recipe::Input> / block * block, pe, piece);
 }
 
 template <class Backend, class Recipe>

@@ -4,9 +4,11 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
+
+import numpy as np
 
 from mxkit._errors import MxkitError
 
@@ -15,6 +17,7 @@ CORES = {"spacemit-x60": 256, "sifive-p670": 128}
 
 _JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")
 _TARGET = re.compile(r"0x[0-9a-f]+ <.*$")
+_WINDOW, _LEAD_IN = 8000, 400
 _THIN_LAYERS = ("/vectors.hpp", "/include/c++/")
 
 
@@ -48,7 +51,7 @@ def markers(elf: Path) -> tuple[range, int]:
     return spans["begin"], spans["end"].start
 
 
-def _assembly(elf: Path, trace: Sequence[int]) -> str:
+def _assembly(elf: Path, trace: Sequence[int]) -> list[str]:
     """The executed instructions as straight-line code. Calls and jumps become `nop`."""
     bounds = [f"--start-address={min(trace)}", f"--stop-address={max(trace) + 4}"]
     listing = _tool("objdump", ["-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf)])
@@ -60,10 +63,27 @@ def _assembly(elf: Path, trace: Sequence[int]) -> str:
         raise MxkitError(
             f"{elf} ran code that is not in it; it must be static and not position-independent"
         )
-    return "start:\n" + "\n".join(lines[address] for address in trace)
+    return [lines[address] for address in trace]
 
 
-def _model(elf: Path, trace: Sequence[int], core: str, *views: str) -> str:
+def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
+    """Each window of the stream, after a lead-in that fills the pipeline as the stream had.
+
+    llvm-mca's time grows with the square of a stream's `vsetvli` count, hence the windows.
+    """
+    lines = _assembly(elf, trace)
+    for first in range(0, len(lines), _WINDOW):
+        start = max(0, first - _LEAD_IN)
+        setting = next(
+            ([lines[at]] for at in reversed(range(start)) if lines[at].startswith("vset")), []
+        )
+        yield (
+            "".join(f"{line}\n" for line in setting + lines[start:first]),
+            "".join(f"{line}\n" for line in lines[first : first + _WINDOW]),
+        )
+
+
+def _model(assembly: str, core: str, *views: str) -> str:
     options = [
         "-mtriple=riscv64",
         f"-mcpu={core}",
@@ -71,22 +91,35 @@ def _model(elf: Path, trace: Sequence[int], core: str, *views: str) -> str:
         "-instruction-info=0",
         "-resource-pressure=0",
     ]
-    return _tool("mca", [*options, *views], _assembly(elf, trace))
+    return _tool("mca", [*options, *views], f"start:\n{assembly}")
+
+
+@lru_cache(maxsize=64)
+def _window_cycles(lead_in: str, window: str, core: str) -> int:
+    regions = [lead_in + window, *([lead_in] if lead_in else [])]
+    report = _model(
+        "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in regions), core
+    )
+    whole, *before = map(int, re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE))
+    return whole - sum(before)
 
 
 def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
-    return sum(
-        map(int, re.findall(r"^Total Cycles: +(\d+)", _model(elf, trace, core), re.MULTILINE))
-    )
+    return sum(_window_cycles(lead_in, window, core) for lead_in, window in _windows(elf, trace))
 
 
 def cycles_by_instruction(elf: Path, trace: Sequence[int], core: str) -> list[int]:
     """How much later each instruction finishes than all before it."""
-    report = json.loads(_model(elf, trace, core, "-json", "-timeline", "-timeline-max-cycles=0"))
-    spent, reached = [], 0
-    for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]:
-        spent.append(max(entry["CycleExecuted"] - reached, 0))
-        reached += spent[-1]
+    spent: list[int] = []
+    for lead_in, window in _windows(elf, trace):
+        report = json.loads(
+            _model(lead_in + window, core, "-json", "-timeline", "-timeline-max-cycles=0")
+        )
+        finished = [
+            entry["CycleExecuted"]
+            for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]
+        ]
+        spent += np.diff(np.maximum.accumulate(finished), prepend=0)[lead_in.count("\n") :].tolist()
     return spent
 
 

@@ -1,8 +1,9 @@
 """The instructions that each PE executes between the marker functions."""
 
+import mmap
 import re
 from collections.abc import Sequence
-from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from mxkit._bench.llvm import markers
@@ -10,47 +11,55 @@ from mxkit._errors import MxkitError
 from mxkit._run.execute import Machine, command_for
 from mxkit._run.processes import run_program
 
-_EXECUTED = re.compile(rb"^Trace (\d+): \S+ \[[0-9a-f]+/([0-9a-f]+)/", re.MULTILINE)
+# QEMU lists each block of instructions when it translates it, and names it whenever it runs it.
+# That gives the stream that single-stepping would, several times faster.
+_EVENTS = re.compile(
+    rb"^Trace (\d+): \S+ \[[0-9a-f]+/([0-9a-f]+)/"
+    rb"|^IN:.*\n(?:Priv.*\n)?((?:0x[0-9a-f]+:.*\n)+)"
+    rb"|^Stopped execution of TB chain before \S+ \[([0-9a-f]+)\]",
+    re.MULTILINE,
+)
 
 
-@cache
-def _single_step_option(qemu: str) -> str:
-    return (
-        "-one-insn-per-tb"
-        if "one-insn-per-tb" in run_program([qemu, "-h"], 20).output
-        else "-singlestep"
-    )
+def _marked_blocks(log: mmap.mmap, elf: Path) -> list[list[list[int]]]:
+    begin, end = markers(elf)
+    blocks: dict[int, list[int]] = {}
+    traces: dict[bytes, list[list[int]]] = {}
+    inside: set[bytes] = set()
+    for event in _EVENTS.finditer(log):
+        cpu, start, listing, abandoned = event.groups()
+        if listing:
+            addresses = [int(line.partition(b":")[0], 16) for line in listing.splitlines()]
+            blocks[addresses[0]] = addresses
+        elif abandoned:
+            # Another thread interrupted the block before it ran; it will be named again.
+            for each in [
+                each for each in inside if traces[each][-1:] == [blocks[int(abandoned, 16)]]
+            ][:1]:
+                traces[each].pop()
+        elif (address := int(start, 16)) in begin:
+            inside.add(cpu)
+            traces.setdefault(cpu, [])
+        elif address == end:
+            inside.discard(cpu)
+        elif cpu in inside:
+            traces[cpu].append(blocks[address])
+    if inside or not any(traces.values()):
+        raise MxkitError(f"{elf.name} did not call mxkit_kernel_begin and then mxkit_kernel_end")
+    return list(traces.values())
 
 
 def trace(
     elf: Path, arguments: Sequence[str], directory: Path, machine: Machine
 ) -> list[list[int]]:
     """The addresses, for each PE. `directory` is a scratch one."""
-    begin, end = markers(elf)
+    markers(elf)
     log = directory / "trace.log"
     qemu, *rest = command_for(machine, elf, directory, list(arguments))
     finished = run_program(
-        [qemu, _single_step_option(qemu), "-d", "exec,nochain", "-D", str(log), *rest],
-        machine.timeout or 600,
-        directory,
+        [qemu, "-d", "in_asm,exec,nochain", "-D", str(log), *rest], 600, directory
     )
     if finished.status != 0:
         raise MxkitError(f"{elf.name} {finished.ending()}\n{finished.output}")
-    traces: dict[bytes, list[int]] = {}
-    inside: set[bytes] = set()
-    with log.open("rb") as stream:
-        while lines := stream.readlines(1 << 22):
-            for cpu, digits in _EXECUTED.findall(b"".join(lines)):
-                address = int(digits, 16)
-                if address in begin:
-                    inside.add(cpu)
-                    traces.setdefault(cpu, [])
-                elif address == end:
-                    inside.discard(cpu)
-                # QEMU logs an instruction again if another thread interrupted it.
-                elif cpu in inside and traces[cpu][-1:] != [address]:
-                    traces[cpu].append(address)
-    log.unlink()
-    if inside or not any(traces.values()):
-        raise MxkitError(f"{elf.name} did not call mxkit_kernel_begin and then mxkit_kernel_end")
-    return [addresses for addresses in traces.values() if addresses]
+    with log.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return [list(chain.from_iterable(blocks)) for blocks in _marked_blocks(text, elf) if blocks]

@@ -66,7 +66,7 @@ class Builder:
             lines = [
                 line
                 for line in finished.output.splitlines()
-                if not line.startswith(("  CXX", "  LINK"))
+                if not line.lstrip().startswith(("CXX ", "LINK "))
             ]
             raise MxkitError(
                 f"cannot build {name}:\n" + "\n".join(list(dict.fromkeys(lines))[-25:])

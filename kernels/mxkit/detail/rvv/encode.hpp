@@ -37,7 +37,7 @@ template <Format F, Round M, bool Saturate, class Values, class Bytes>
 MXKIT_DETAIL_INLINE Bytes encode_bf16(Values values, Bytes normal_exponent, size_t vl) {
   constexpr int dropped_bits = 7 - spec_of(F).mantissa_bits;
   const auto binades_short = sub_saturating(normal_exponent, narrow(values, 7, vl), vl);
-  const auto lowering = sub_saturating(sub(normal_exponent, 1, vl), binades_short, vl);
+  const auto lowering = sub_saturating(sub_saturating(normal_exponent, 1, vl), binades_short, vl);
   // A narrowing shift reads four bits of its count, so saturating at 0xFF caps it at 15.
   const auto shift = add_saturating(binades_short, 0xF0 + dropped_bits, vl);
   const auto magnitudes = view<std::int16_t>(bit_and(values, 0x7FFF, vl));

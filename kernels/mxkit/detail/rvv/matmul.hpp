@@ -14,23 +14,40 @@ using TileRow = F32<m2>;
 template <size_t>
 using TileSum = TileRow::Type;
 
+/// Keeps the compiler from moving an address's arithmetic in among the multiply-adds, where each
+/// scalar instruction would make an in-order core wait for its vector unit.
+MXKIT_DETAIL_INLINE void compute_here(const float*& address) { asm volatile("" : "+r"(address)); }
+
 /// Adds the products of `count` steps of k to one sum a row.
 template <size_t... Row>
 MXKIT_DETAIL_INLINE void add_products(const float* a, size_t a_stride, const float* b,
                                       size_t b_stride, size_t count, size_t vl,
                                       TileSum<Row>&... sums) {
   const float* rows[] = {(a + (Row * a_stride))...};
-  const auto step = [&](size_t k) {
-    const auto of_b = TileRow::load(b, vl);
-    b += b_stride;
+  const auto step = [&](size_t k, TileRow::Type of_b) {
     ((sums = fmul_add(sums, rows[Row][k], of_b, vl)), ...);
   };
-  for (; count >= 8; count -= 8) {
+  constexpr size_t unroll = 8;
+  for (; count >= unroll; count -= unroll) {
+    const float* of_b[unroll];
 #pragma clang loop unroll(full)
-    for (size_t k = 0; k < 8; ++k) step(k);
-    ((rows[Row] += 8), ...);
+    for (const float*& address : of_b) {
+      address = b;
+      b += b_stride;
+      compute_here(b);
+    }
+    (compute_here(rows[Row]), ...);
+    auto current = TileRow::load(of_b[0], vl);
+#pragma clang loop unroll(full)
+    for (size_t k = 0; k + 1 < unroll; ++k) {
+      const auto next = TileRow::load(of_b[k + 1], vl);
+      step(k, current);
+      current = next;
+    }
+    step(unroll - 1, current);
+    ((rows[Row] += unroll), ...);
   }
-  for (size_t k = 0; k < count; ++k) step(k);
+  for (size_t k = 0; k < count; ++k) step(k, TileRow::load(b + (k * b_stride), vl));
 }
 
 /// Leaves the sums of `sizeof...(Row)` rows and `vl` columns in `tile`, `panel_width` apart.

@@ -5,10 +5,11 @@
 
 namespace mxkit::detail::rvv {
 
-/// The rule applied to finite fp32 maxima, before the clamp to 254.
-template <class Recipe, class Words>
-MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Words amax, size_t vl) {
+/// The rule applied to the bits of finite maxima, before the clamp to 254.
+template <class Amax, class Recipe, class Bits>
+MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) {
   if constexpr (Recipe::divides) {
+    auto amax = view<uint32_t>(widen_magnitudes<Amax>(bits, vl));
     if (Recipe::rule == Rule::cublas && recipe.amax_floor != 0) {
       amax = __riscv_vmaxu_mu(not_equal(amax, 0U, vl), amax, amax, recipe.amax_floor, vl);
     }
@@ -16,9 +17,12 @@ MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Words amax, size_t vl)
         to_sticky_bf16(view<uint32_t>(fmul(view<float>(amax), recipe.reciprocal, vl)), vl);
     const auto at_most_smallest = below(ratio, (bits_of(0x1p-127F) >> 16) + 1, vl);
     return merge(narrow(add(ratio, 0x7F, vl), 7, vl), 0, at_most_smallest, vl);
+  } else if constexpr (std::is_same_v<Amax, Bf16>) {
+    if constexpr (Recipe::carry != 0) bits = add_saturating(bits, Recipe::carry >> 16, vl);
+    return sub_saturating(narrow(bits, 7, vl), Recipe::spec.emax(), vl);
   } else {
-    if constexpr (Recipe::carry != 0) amax = add(amax, Recipe::carry, vl);
-    return sub_saturating(narrow(narrow(amax, 23, vl), 0, vl), Recipe::spec.emax(), vl);
+    return apply_rule<Bf16>(
+        recipe, to_sticky_bf16(view<uint32_t>(widen_magnitudes<Amax>(bits, vl)), vl), vl);
   }
 }
 
@@ -28,17 +32,17 @@ template <class Recipe, int W, class Amax>
 inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count, uint8_t* scales) {
   constexpr uint8_t lowest = FastEncoder<Recipe>::lowest_scale;
   constexpr BitsOf<Amax> largest_finite = infinity_bits<Amax> - 1;
-  bool ordinary = true;
+  auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto bits = load_bits<W>(maxima + first, 1, vl);
-    const auto amax = widen_magnitudes<Amax>(bits, vl);
-    const auto finite = min(apply_rule(recipe, view<uint32_t>(amax), vl), 254, vl);
+    const auto finite = min(apply_rule<Amax>(recipe, bits, vl), 254, vl);
     const auto chosen = merge(finite, nan_scale, above(bits, largest_finite, vl), vl);
     store(scales + first, chosen, vl);
-    const auto unserved = above(sub(chosen, lowest, vl), 254 - lowest, vl);
-    if (any(both(unserved, not_equal(bits, 0U, vl), vl), vl)) ordinary = false;
+    // Scales below `lowest` wrap round to join FF at the top, unless the block is all zeros.
+    highest =
+        __riscv_vmaxu_tumu(not_equal(bits, 0U, vl), highest, highest, sub(chosen, lowest, vl), vl);
   });
-  return ordinary;
+  return !any(above(highest, 254 - lowest, step_of<W>()), step_of<W>());
 }
 
 }  // namespace mxkit::detail::rvv

@@ -58,14 +58,14 @@ bool scale_span(const Recipe& recipe, const typename Recipe::Input* values, size
   constexpr bool may_need_all_bits = std::is_same_v<In, float> && Recipe::divides;
   if (!may_need_all_bits || recipe.reciprocal == 1 / largest_value<Recipe::format>) {
     using Amax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
-    uint16_t maxima[longest_span / 8];
+    uint16_t maxima[longest_span<typename Recipe::Input> / 8];
     measure_span(values, count, recipe.block_size, maxima);
     const bool ordinary =
         choose_scales<Recipe, m4>(recipe, reinterpret_cast<const Amax*>(maxima), blocks, scales);
     if (ordinary || !may_need_all_bits) return ordinary;
   }
   if constexpr (may_need_all_bits) {
-    float maxima[longest_span / group_size];
+    float maxima[longest_span<typename Recipe::Input> / group_size];
     for_each_step(count, recipe.block_size, [&](size_t first, size_t length) {
       maxima[first / recipe.block_size] =
           float_of(span_amax(Rvv{}, values + first, length, std::false_type()));
@@ -80,7 +80,7 @@ template <class Encoder, class Recipe>
                                    uint8_t* codes, size_t count, const uint8_t* scales) {
   constexpr int W = Encoder::width;
   const size_t groups = recipe.block_size / group_size;
-  uint8_t keys[(longest_span / group_size) + spread_slack];
+  uint8_t keys[(longest_span<typename Recipe::Input> / group_size) + spread_slack];
   for_each_step(ceil_div(count, recipe.block_size), step_of<m4>(), [&](size_t first, size_t vl) {
     const auto of_blocks = Encoder::keys(U8<m4>::load(scales + first, vl), vl);
     for (size_t group = 0; group < groups; ++group) {
