@@ -86,7 +86,7 @@ struct Plane {
 
 template <class Backend>
 void decode_share(Backend backend, const MatmulProblem& problem, const MatmulOperand& operand,
-                  size_t lines, Plane values, Plane scales, Pe pe) {
+                  size_t lines, Plane values, float* scales, Pe pe) {
   const MatrixShape shape = with_strides(stored_shape(operand, lines, problem.k), operand.format);
   const size_t row_stride = operand.nontail ? values.k_stride : values.line_stride;
   const size_t stride = operand.nontail ? values.line_stride : values.k_stride;
@@ -98,15 +98,21 @@ void decode_share(Backend backend, const MatmulProblem& problem, const MatmulOpe
                                values.data + (row * row_stride) + (first * stride), stride);
                  });
 
+  const Range mine = share(lines, pe);
+  for (size_t k = problem.k; k % k_unit != 0; ++k) {
+    for (size_t line = mine.begin; line < mine.end; ++line) {
+      values.data[(line * values.line_stride) + (k * values.k_stride)] = 0;
+    }
+  }
+
   const size_t blocks = blocks_of(problem);
   const ScaleMap map(operand.scale_layout, operand.nontail ? 1 : lines, blocks,
                      operand.nontail ? lines : 1);
   const CodeTable& table = problem.scaling == Scaling::mx ? e8m0_table : code_table<Format::e4m3>;
   for_each_piece(blocks, lines, 1, lines, pe, [&](size_t block, size_t first, size_t count) {
     runs_across_lines(map, first, block, count, [&](const ScaleRun& run, size_t done) {
-      float* to = scales.data + ((first + done) * scales.line_stride) + (block * scales.k_stride);
-      decode_span(backend, table, operand.scales + run.offset, run.stride, run.length, to,
-                  scales.line_stride);
+      float* to = scales + (block * (problem.m + problem.n)) + first + done;
+      decode_span(backend, table, operand.scales + run.offset, run.stride, run.length, to, 1);
     });
   });
 }
@@ -124,7 +130,8 @@ inline float nvfp4_operand_scale(const float* amax) {
 
 /// Floats to allocate for the workspace, which all PEs share.
 constexpr std::size_t matmul_workspace_floats(const MatmulProblem& problem, unsigned pe_count = 1) {
-  return pe_count + ((problem.m + problem.n) * (problem.k + detail::blocks_of(problem)));
+  return pe_count + ((problem.m + problem.n) *
+                     (detail::round_up(problem.k, detail::k_unit) + detail::blocks_of(problem)));
 }
 
 /// `D` is `Bf16`, `Fp16`, `float` or `Fp8<F>`. C has D's type, or `Bf16` under an FP8 D, and may be
@@ -143,21 +150,18 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync>
   if (problem.result_stride != 0 && problem.result_stride < problem.n) return Status::bad_stride;
   if (workspace == nullptr || (problem.beta != 0 && c == nullptr)) return Status::bad_option;
 
-  const size_t blocks = blocks_of(problem);
   float* const a = workspace + pe.count;
-  float* const b = a + (problem.m * problem.k);
-  float* const a_scales = b + (problem.n * problem.k);
-  float* const b_scales = a_scales + (problem.m * blocks);
-  decode_share(Backend{}, problem, problem.a, problem.m, {a, problem.k, 1}, {a_scales, blocks, 1},
-               pe);
-  decode_share(Backend{}, problem, problem.b, problem.n, {b, 1, problem.n},
-               {b_scales, 1, problem.n}, pe);
+  const size_t k = round_up(problem.k, k_unit);
+  float* const b = a + (problem.m * k);
+  float* const scales = b + (problem.n * k);
+  decode_share(Backend{}, problem, problem.a, problem.m, {a, k, 1}, scales, pe);
+  decode_share(Backend{}, problem, problem.b, problem.n, {b, 1, problem.n}, scales + problem.m, pe);
   sync();
 
   uint32_t amax = 0;
   with_nearest_even([&] {
     const Decoded decoded{
-        a, b, a_scales, b_scales, problem.n, problem.k, block_size_of(problem), blocks};
+        a, b, scales, problem.m, problem.n, k, block_size_of(problem), blocks_of(problem)};
     const Epilogue<D> epilogue{(problem.alpha * problem.a.scale) * problem.b.scale,
                                problem.beta != 0 ? c : nullptr,
                                problem.beta * problem.scale_c,

@@ -5,11 +5,14 @@
 
 namespace mxkit::detail {
 
+/// Decoded operands are filled with zeros to a multiple of this many k, which changes no sum.
+inline constexpr size_t k_unit = 16;
+
 struct Decoded {
-  float* a;         ///< [m, k]
-  float* b;         ///< [k, n]
-  float* a_scales;  ///< [m, blocks]
-  float* b_scales;  ///< [blocks, n]
+  const float* a;       ///< [m, k]
+  const float* b;       ///< [k, n]
+  const float* scales;  ///< [blocks, m + n]: A's, then B's.
+  size_t m;
   size_t n;
   size_t k;
   size_t block_size;  ///< 0 without block scales.

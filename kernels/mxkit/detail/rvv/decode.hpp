@@ -17,9 +17,9 @@ MXKIT_DETAIL_INLINE auto look_up(const float* table, Bytes codes, size_t vl) {
 inline void decode_span(Rvv, const CodeTable& table, const uint8_t* codes, size_t code_stride,
                         size_t count, float* to, size_t stride) {
   const bool packed = table.packed;
-  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
-    const auto lanes = packed ? load_codes<m2>(true, codes + (first / 2), vl)
-                              : load<U8<m2>>(codes + (first * code_stride), code_stride, vl);
+  for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
+    const auto lanes = packed ? load_codes<m4>(true, codes + (first / 2), vl)
+                              : load<U8<m4>>(codes + (first * code_stride), code_stride, vl);
     store(to + (first * stride), stride, look_up(table.values, lanes, vl), vl);
   });
 }

@@ -8,7 +8,7 @@
 
 namespace mxkit::detail::rvv {
 
-/// Six rows of sums and two of B fill the register file.
+/// Six rows of sums and two of B fill the register file. With block scales a row needs two sums.
 inline constexpr size_t tile_rows = 6;
 using TileRow = F32<m2>;
 template <size_t>
@@ -18,68 +18,91 @@ using TileSum = TileRow::Type;
 /// scalar instruction would make an in-order core wait for its vector unit.
 MXKIT_DETAIL_INLINE void compute_here(const float*& address) { asm volatile("" : "+r"(address)); }
 
-/// Adds the products of `count` steps of k to one sum a row.
+/// Walks along k through some rows of A and some columns of B.
 template <size_t... Row>
-MXKIT_DETAIL_INLINE void add_products(const float* a, size_t a_stride, const float* b,
-                                      size_t b_stride, size_t count, size_t vl,
-                                      TileSum<Row>&... sums) {
-  const float* rows[] = {(a + (Row * a_stride))...};
-  const auto step = [&](size_t k, TileRow::Type of_b) {
-    ((sums = fmul_add(sums, rows[Row][k], of_b, vl)), ...);
-  };
-  constexpr size_t unroll = 8;
-  for (; count >= unroll; count -= unroll) {
-    const float* of_b[unroll];
+class Products {
+ public:
+  Products(const Decoded& operands, size_t row, size_t column, size_t vl)
+      : a_{(operands.a + ((row + Row) * operands.k))...},
+        b_(operands.b + column),
+        b_stride_(operands.n),
+        vl_(vl) {}
+
+  /// Adds the next `Steps` products to each row's sum. `Fresh` starts the sums instead: the sign
+  /// of a zero, which is all that can differ from adding to +0, is lost in any later sum.
+  template <size_t Steps, bool Fresh = false>
+  MXKIT_DETAIL_INLINE void add(TileSum<Row>&... sums) {
+    const float* rows_of_b[Steps];
 #pragma clang loop unroll(full)
-    for (const float*& address : of_b) {
-      address = b;
-      b += b_stride;
-      compute_here(b);
+    for (const float*& address : rows_of_b) {
+      address = b_;
+      b_ += b_stride_;
+      compute_here(b_);
     }
-    (compute_here(rows[Row]), ...);
-    auto current = TileRow::load(of_b[0], vl);
+    (compute_here(a_[Row]), ...);
+    auto next = TileRow::load(rows_of_b[0], vl_);
 #pragma clang loop unroll(full)
-    for (size_t k = 0; k + 1 < unroll; ++k) {
-      const auto next = TileRow::load(of_b[k + 1], vl);
-      step(k, current);
-      current = next;
+    for (size_t k = 0; k < Steps; ++k) {
+      const auto of_b = next;
+      if (k + 1 < Steps) next = TileRow::load(rows_of_b[k + 1], vl_);
+      ((sums =
+            Fresh && k == 0 ? fmul(of_b, a_[Row][k], vl_) : fmul_add(sums, a_[Row][k], of_b, vl_)),
+       ...);
     }
-    step(unroll - 1, current);
-    ((rows[Row] += unroll), ...);
+    ((a_[Row] += Steps), ...);
   }
-  for (size_t k = 0; k < count; ++k) step(k, TileRow::load(b + (k * b_stride), vl));
-}
+
+  /// Calls `body` with a sum of +0 for each row.
+  template <class Body>
+  MXKIT_DETAIL_INLINE void with_zeros(Body body) const {
+    [[clang::always_inline]] body((static_cast<void>(Row), TileRow::splat(0, vl_))...);
+  }
+
+ private:
+  const float* a_[sizeof...(Row)];
+  const float* b_;
+  size_t b_stride_;
+  size_t vl_;
+};
 
 /// Leaves the sums of `sizeof...(Row)` rows and `vl` columns in `tile`, `panel_width` apart.
 template <size_t... Row>
-[[gnu::noinline]] void sum_tile(std::index_sequence<Row...>, const Decoded operands, size_t row,
+[[gnu::noinline]] void sum_tile(std::index_sequence<Row...>, const Decoded& operands, size_t row,
                                 size_t column, size_t vl, float* tile) {
-  const float* a = operands.a + (row * operands.k);
-  const float* b = operands.b + column;
-  const auto with_zeros = [&](auto body) {
-    body((static_cast<void>(Row), TileRow::splat(0, vl))...);
-  };
-  if (operands.block_size == 0) {
-    return with_zeros([&](TileSum<Row>... sums) {
-      add_products<Row...>(a, operands.k, b, operands.n, operands.k, vl, sums...);
-      (store(tile + (Row * panel_width), sums, vl), ...);
-    });
-  }
-  (store(tile + (Row * panel_width), TileRow::splat(0, vl), vl), ...);
-  const float* a_scales = operands.a_scales + (row * operands.blocks);
-  const float* b_scales = operands.b_scales + column;
-  for_each_step(operands.k, operands.block_size, [&](size_t first, size_t count) {
-    with_zeros([&](TileSum<Row>... parts) {
-      add_products<Row...>(a + first, operands.k, b + (first * operands.n), operands.n, count, vl,
-                           parts...);
-      const auto of_b = TileRow::load(b_scales, vl);
-      ((parts = fmul(parts, fmul(of_b, a_scales[Row * operands.blocks], vl), vl)), ...);
-      (store(tile + (Row * panel_width),
-             fadd(TileRow::load(tile + (Row * panel_width), vl), parts, vl), vl),
-       ...);
-    });
-    ++a_scales;
-    b_scales += operands.n;
+  Products<Row...> products(operands, row, column, vl);
+  products.with_zeros([&](TileSum<Row>... sums) {
+    for (size_t left = operands.k; left != 0; left -= k_unit)
+      products.template add<k_unit>(sums...);
+    (store(tile + (Row * panel_width), sums, vl), ...);
+  });
+}
+
+/// Likewise under block scales.
+template <size_t... Row>
+[[gnu::noinline]] void sum_scaled_tile(std::index_sequence<Row...>, const Decoded& operands,
+                                       size_t row, size_t column, size_t vl, float* tile) {
+  Products<Row...> products(operands, row, column, vl);
+  const size_t block_size = operands.block_size;
+  const size_t scale_stride = operands.m + operands.n;
+  const float* a_scales = operands.scales + row;
+  const float* b_scales = operands.scales + operands.m + column;
+  products.with_zeros([&](TileSum<Row>... sums) {
+    for (size_t left = operands.k; left != 0;) {
+      size_t count = lesser(left, block_size);
+      left -= count;
+      products.with_zeros([&](TileSum<Row>... parts) {
+        constexpr size_t steps = k_unit / 2;
+        products.template add<steps, true>(parts...);
+        __builtin_assume(count > steps);
+#pragma clang loop unroll(disable)
+        for (; count != steps; count -= steps) products.template add<steps>(parts...);
+        const auto of_b = TileRow::load(b_scales, vl);
+        ((sums = fadd(sums, fmul(parts, fmul(of_b, a_scales[Row], vl), vl), vl)), ...);
+      });
+      a_scales += scale_stride;
+      b_scales += scale_stride;
+    }
+    (store(tile + (Row * panel_width), sums, vl), ...);
   });
 }
 
@@ -113,15 +136,23 @@ uint32_t multiply_panel(Rvv, const Decoded& operands, const Epilogue<D>& epilogu
   for_each_step(columns.end - columns.begin, TileRow::lanes(), [&](size_t first, size_t vl) {
     const size_t column = columns.begin + first;
     size_t row = rows.begin;
-    const auto take_tiles = [&]<size_t Height>(std::integral_constant<size_t, Height>) {
+    const auto take_tiles = [&]<size_t Height, bool Scaled>() {
       for (; row + Height <= rows.end; row += Height) {
-        sum_tile(std::make_index_sequence<Height>(), operands, row, column, vl, tile);
+        if constexpr (Scaled) {
+          sum_scaled_tile(std::make_index_sequence<Height>(), operands, row, column, vl, tile);
+        } else {
+          sum_tile(std::make_index_sequence<Height>(), operands, row, column, vl, tile);
+        }
         amax = greater(amax, finish_tile(epilogue, tile, {row, row + Height}, column, vl));
       }
     };
-    take_tiles(std::integral_constant<size_t, tile_rows>());
-    take_tiles(std::integral_constant<size_t, 2>());
-    take_tiles(std::integral_constant<size_t, 1>());
+    const auto take_rows = [&]<size_t Tallest, bool Scaled>() {
+      take_tiles.template operator()<Tallest, Scaled>();
+      take_tiles.template operator()<2, Scaled>();
+      take_tiles.template operator()<1, Scaled>();
+    };
+    if (operands.block_size == 0) return take_rows.template operator()<tile_rows, false>();
+    take_rows.template operator()<tile_rows / 2, true>();
   });
   return amax;
 }

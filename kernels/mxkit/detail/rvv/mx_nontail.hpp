@@ -62,13 +62,21 @@ template <class Encoder, class Recipe>
   });
 }
 
+/// Out of line, so that the maxima have left the stack when the encoder runs.
+template <class Recipe>
+[[gnu::noinline]] bool scale_strip(const Recipe& recipe,
+                                   const Rows<const typename Recipe::Input, uint8_t>& rows,
+                                   size_t columns, uint8_t* scales) {
+  typename Recipe::Input maxima[widest_strip];
+  measure_strip(rows, columns, maxima);
+  return choose_scales<Recipe, m4>(recipe, maxima, columns, scales);
+}
+
 template <class Recipe>
 void quantize_strip(Rvv, const Recipe& recipe,
                     const Rows<const typename Recipe::Input, uint8_t>& rows, size_t columns,
                     uint8_t* scales) {
-  typename Recipe::Input maxima[widest_strip];
-  measure_strip(rows, columns, maxima);
-  if (choose_scales<Recipe, m4>(recipe, maxima, columns, scales)) {
+  if (scale_strip(recipe, rows, columns, scales)) {
     encode_strip<FastEncoder<Recipe>>(recipe, rows, columns, scales);
   } else {
     encode_strip<GeneralEncoder<Recipe>>(recipe, rows, columns, scales);

@@ -141,7 +141,7 @@ MXKIT_DETAIL_OP(merge, vmerge)
 MXKIT_DETAIL_OP(gather, vrgather)
 MXKIT_DETAIL_OP(fadd, vfadd)
 MXKIT_DETAIL_OP(fmul, vfmul)
-MXKIT_DETAIL_OP(fmul_add, vfmacc_tu)  // Undisturbed, so that a sum stays in its register.
+MXKIT_DETAIL_OP(fmul_add, vfmacc)
 MXKIT_DETAIL_OP(fdiv, vfdiv)
 MXKIT_DETAIL_OP(fdiv_into, vfrdiv)
 MXKIT_DETAIL_OP(fmin, vfmin)

@@ -22,8 +22,8 @@ inline float accumulate(const Decoded& operands, size_t row, size_t column) {
   for (size_t block = 0; block < operands.blocks; ++block) {
     const Range ks{block * operands.block_size,
                    lesser((block + 1) * operands.block_size, operands.k)};
-    const float scale = operands.a_scales[(row * operands.blocks) + block] *
-                        operands.b_scales[(block * operands.n) + column];
+    const float* scales = operands.scales + (block * (operands.m + operands.n));
+    const float scale = scales[row] * scales[operands.m + column];
     sum += unfused_product(sum_products(operands, row, column, ks), scale);
   }
   return sum;
