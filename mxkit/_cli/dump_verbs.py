@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mxkit._cases.directory import changed_golden_files
+from mxkit._cases.outputs import last_run
 from mxkit._cli import arguments as common
 from mxkit._cli.arguments import Arguments, Parser, notify
 from mxkit._compare import plot
@@ -38,11 +39,11 @@ def _dumps(
     any_layout: bool = False,
 ) -> Dumps:
     given = parse_actual(arguments.actual)
-    reader = reader_for(common.gen_options(arguments))
-    dumps = read_dumps(case, arguments.directory, given, reader, required, any_layout)
-    if given and (own := [name for name in dumps if name not in given and "data" in case.golden]):
-        notify(f"no --actual for {', '.join(own)}: using the output file in {arguments.directory}")
-    return dumps
+    # A dump is never completed with what `exec` left: part of the verdict would be another kernel's.
+    directory = None if given and last_run(arguments.directory) else arguments.directory
+    return read_dumps(
+        case, directory, given, reader_for(common.gen_options(arguments)), required, any_layout
+    )
 
 
 def configure_compare(parser: Parser) -> None:

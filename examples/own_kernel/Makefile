@@ -1,0 +1,3 @@
+PROGRAMS := my_kernel
+MXKIT ?= ../..
+include $(MXKIT)/Makefile.common

@@ -1,0 +1,117 @@
+"""Make, compile.all, set-up, and what the headers ask of a toolchain."""
+
+import os
+import re
+import shutil
+
+import pytest
+from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, run, run_ok, script
+
+from mxkit._operators import OPERATORS
+from mxkit._run.sources import kernel_types
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """A checkout with three TYPEs."""
+    tree = copy_checkout(tmp_path / "a tree")
+    table = tree / "drivers/types.mk"
+    table.write_text(
+        "".join(
+            re.findall(
+                r"(?m)^(?:TAIL_CUBLAS_FP8|DEQUANTIZE_NVFP4|FP8_CAST)\.row.*\n", table.read_text()
+            )
+        )
+    )
+    return tree
+
+
+def test_one_table_feeds_make_and_the_runner():
+    assert run_ok(["make", "types"], cwd=ROOT).split() == sorted(kernel_types())
+    drivers = {path.stem.replace("_", "-") for path in (ROOT / "drivers/ops").glob("*.cpp")}
+    assert drivers == set(OPERATORS) == {kind.operator for kind in kernel_types().values()}
+
+
+def test_res_check_runs_the_named_shape_on_four_pes():
+    finished = run(
+        ["make", f"TYPE={SMALL_TYPE}_4PE", "res_check=on", "PM=5", "PN=70", "VLEN=512"], cwd=ROOT
+    )
+    assert (
+        finished.returncode == 0 and "4 PE" in finished.stdout and "--shape 5x70" in finished.stderr
+    )
+    assert "unknown TYPE" in run(["make", "TYPE=NO_SUCH"], cwd=ROOT).stderr
+
+
+def test_a_changed_flag_or_header_rebuilds_what_it_affects(tree):
+    def rebuilt(*variables):
+        finished = run(["make", "TYPE=FP8_CAST", *variables], cwd=tree)
+        assert finished.stdout == f"{tree}/build/user/FP8_CAST.elf\n", finished.stderr
+        return re.findall(r"(?:CXX|LINK) \S*/(\S+)", finished.stderr)
+
+    assert rebuilt()
+    assert rebuilt() == []
+    assert rebuilt("CXXFLAGS=-DNOTE='\"a b\"'") == ["FP8_CAST.o", "FP8_CAST.elf"] == rebuilt()
+    (tree / "kernels/mxkit/nvfp4_quantize.hpp").touch()
+    assert rebuilt() == []
+    (tree / "kernels/mxkit/detail/rvv/encode.hpp").touch()
+    assert rebuilt() == ["FP8_CAST.o", "FP8_CAST.elf"]
+
+
+def test_compile_all_names_each_failure_even_when_the_last_build_works(tree):
+    for name in ("dequantize", "fp8_cast"):
+        (tree / f"drivers/ops/{name}.cpp").write_text("#error broken\n")
+    finished = run([tree / "compile.all"])
+    assert finished.returncode == 1
+    assert re.findall("FAILED: (.*)", finished.stderr) == [
+        f"{name} ({platform})"
+        for platform in ("user", "baremetal")
+        for name in ("DEQUANTIZE_NVFP4", "FP8_CAST")
+    ]
+    assert (tree / "build/baremetal/TAIL_CUBLAS_FP8.elf").exists()
+
+
+def test_setup_without_the_right_to_install_prints_one_command(tmp_path):
+    for name in ("bash", "dirname", "readlink", "make"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    script(tmp_path / "apt-get", "exit 99")
+    # Bash takes EUID from the environment if it is there.
+    finished = run(
+        [ROOT / "scripts/setup", "toolchain", "emulator"],
+        env={"PATH": str(tmp_path), "EUID": "1000"},
+    )
+    assert finished.returncode == 2
+    assert re.search(
+        "sudo sh -c '.*g..-riscv64-linux-gnu clang-19 lld-19 qemu-user'", finished.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "value", "message"),
+    [
+        ("Format::e2m1, Rule::cublas", "float", "Rule::cublas takes e4m3 or e5m2"),
+        ("Format::e4m3, Rule::dynamic_range", "float", "Rule::dynamic_range takes e2m1"),
+        (
+            "Format::e4m3, Rule::ocp, Round::floor",
+            "float",
+            "4-bit formats also take away and floor",
+        ),
+        ("Format::e4m3", "double", "the input must be"),
+    ],
+)
+def test_an_illegal_pairing_fails_to_compile_readably(arguments, value, message):
+    source = f'#include "mxkit/mx_quantize.hpp"\nusing namespace mxkit;\nauto f({value}* v) {{ return mx_quantize_tail<{arguments}>(v, nullptr, nullptr, {{}}); }}'
+    errors = run([*RISCV_CXX, "-march=rv64gcv", "-fsyntax-only", "-xc++", "-"], input=source).stderr
+    assert message in re.search("error: .*", errors)[0]
+
+
+@pytest.mark.parametrize("march", ["rv64imafc_zve32f", "rv64gcv"])
+def test_kernels_need_no_library_and_little_stack(march):
+    """No heap, exceptions, RTTI, libm or writable globals; all of a kernel's frames fit in 4 KiB."""
+    lines = run_ok(
+        [ROOT / "benchmarks/footprint", march], env={"PATH": os.environ["PATH"]}
+    ).splitlines()[1:]
+    assert len(lines) >= 9
+    for line in lines:
+        _, code, data, stack, *needs = line.split()
+        assert int(code) > 1000 and int(data) == 0 and 0 < int(stack) < 4096, line
+        assert set(needs) <= {"memcpy", "memset"}, line

@@ -1,0 +1,252 @@
+"""Golden's operators against slow, literal readings of docs/numerics.md."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support import pick
+
+import mxkit
+from mxkit._golden import mx, nvfp4, patterns, tensor
+from mxkit._golden.blocks import MX_LAYOUTS, Blocking
+from mxkit._golden.cast import code_position
+from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, decode
+from mxkit._golden.philox import philox, random_bytes
+from mxkit._operators.matmul import product_of
+
+
+def literal_offset(layout, blocking, p, j, c):
+    n, post = blocking.blocks, blocking.post
+    even, i = n + n % 2, p * post + c
+    return {
+        "compact": (p * even + j) * post + c,
+        "interleaved": ((p * even // 2 + j // 2) * post + c) * 2 + j % 2,
+        "dense": (p * n + j) * post + c,
+        "swizzled": ((i // 128) * math.ceil(n / 4) + j // 4) * 512
+        + (i % 32) * 16
+        + (i % 128) // 32 * 4
+        + j % 4,
+    }[layout]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_chunked_quantiser_equals_the_plain_one(seed, monkeypatch):
+    monkeypatch.setattr("mxkit._golden.blocks.CHUNK", 256)
+    random = np.random.default_rng(seed)
+    shape = tuple(int(size) for size in random.integers(1, [4, 75, 40]))[seed % 3 :]
+    dtype, layout = pick(random, list(ELEMENT_FORMATS)), pick(random, MX_LAYOUTS)
+    rounding = pick(random, ["rint", "away", "floor" if FORMATS[dtype].bits == 4 else "trunc"])
+    options = {
+        "algo": pick(random, ["ocp", "rceil", "ceil", "even"]),
+        "dtype": dtype,
+        "round": rounding,
+        "scale_layout": layout,
+        "pad_byte": 0x7F,
+    }
+    options |= {"axis": int(random.integers(len(shape))), "block_size": pick(random, [32, 64])}
+    case = mxkit.golden(
+        shape=shape, seed=seed, in_dtype=pick(random, list(VALUE_FORMATS)), **options
+    )._case
+    recipe = mx.MxRecipe(**options)
+    blocking = recipe.blocking(shape)
+    values = case.inputs["data"].values().reshape(blocking.shape)
+    codes, scales = (
+        np.empty(blocking.shape, np.uint8),
+        np.full(case.golden["scale"].spec.nbytes, 0x7F, np.uint8),
+    )
+    for p, j, c in np.ndindex(blocking.dense_shape):
+        where = p, slice(j * blocking.block, (j + 1) * blocking.block), c
+        scale = mx.scale_bytes(
+            (values[where].view(np.uint32) & 0x7FFFFFFF).max(keepdims=True), recipe
+        )
+        scales[literal_offset(layout, blocking, p, j, c)] = scale[0]
+        codes[where] = mx.element_codes_plain(values[where], scale, recipe)
+    assert np.array_equal(case.golden["data"].codes().reshape(blocking.shape), codes)
+    assert np.array_equal(case.golden["scale"].bytes, scales)
+
+
+@pytest.mark.parametrize("layout", [*MX_LAYOUTS, "padded"])
+def test_gathering_undoes_laying_out(layout):
+    blocking = Blocking(3, 150, 50, 32)
+    dense = np.arange(750).reshape(blocking.dense_shape)
+    assert np.array_equal(blocking.gather(blocking.lay_out(dense, layout), layout), dense)
+
+
+@pytest.mark.parametrize(
+    ("order", "packed"),
+    [("low-first", "21436507"), ("high-first", "12345670"), ("split", "31427506")],
+)
+def test_nibble_orders(order, packed):
+    codes = np.arange(1, 8, dtype=np.uint8)[None]
+    assert tensor.pack(codes, order, block=4).tobytes().hex() == packed
+    assert np.array_equal(tensor.unpack(tensor.pack(codes, order, 4), 7, order, 4), codes)
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "scale", "data"),
+    [
+        ([2.0**-120, -(2.0**-121)], {"tiny": "flush"}, 0x00, "0080"),
+        ([256, 17, 19], {"round": "ties-zero"}, 0x7F, "785859"),
+        ([256, 17, 19.9], {"round": "trunc"}, 0x7F, "785859"),
+        ([256, 17], {"round": "away"}, 0x7F, "7859"),
+        ([256, -0.0, -1e-9], {"zero_sign": "drop"}, 0x7F, "780000"),
+        ([464, 465], {"overflow": "nan"}, 0x7F, "7e7f"),
+        ([65000], {"overflow": "nan", "dtype": "e5m2"}, 0x7F, "7c"),
+        ([256, -0.01, 2**-6], {"subnormals": "flush"}, 0x7F, "788008"),
+        ([256, np.nan], {"nonfinite": "skip-nan"}, 0x7F, "787f"),
+        ([-np.inf, 2.0**127], {"nonfinite": "skip-nan"}, 0xFE, "fe38"),
+        ([1.9990234375], {"amax_round": "bf16"}, 0x78, "78"),
+        ([1, 0], {"algo": "cublas", "amax_floor": 448}, 0x7F, "3800"),
+        ([0, 0], {"algo": "cublas", "amax_floor": 448}, 0x00, "0000"),
+        ([8], {"algo": "dynamic-range", "dtype": "e2m1", "dst_type_max": 8}, 0x7F, "07"),
+        ([12.000001], {"algo": "dynamic-range", "dtype": "e2m1", "dst_type_max": 12}, 0x80, "07"),
+    ],
+)
+def test_each_option_does_what_it_says(values, option, scale, data):
+    outputs = mxkit.quantize(np.float32(values), **option).outputs
+    assert (outputs["scale"].flat[0], outputs["data"].tobytes().hex()) == (scale, data)
+
+
+def test_philox_gives_the_published_known_answers():
+    for counter, key, words in [
+        ([0] * 4, 0, [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
+        ([0xFFFFFFFF] * 4, 2**64 - 1, [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]),
+        (
+            [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+            0x299F31D0A4093822,
+            [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+        ),
+    ]:
+        assert philox(np.array([counter]), key)[0].tolist() == words
+    assert random_bytes(np.arange(5), 0, 0).tobytes().hex() == "d5e827668d"
+
+
+def test_exactly_floor_of_256_f_bytes_round_away():
+    grid = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+    for value in np.random.default_rng(0).uniform(0, 6, 200).astype(np.float32):
+        lower = max(code for code in range(7) if grid[code] <= value)
+        fraction = (Fraction(float(value)) - Fraction(grid[lower])) / Fraction(
+            grid[lower + 1] - grid[lower]
+        )
+        codes = nvfp4.cast_stochastically(np.full(256, -value), np.arange(256, dtype=np.uint8))
+        assert (codes.astype(int) - 8 - lower).tolist() == sorted(
+            [1] * (away := int(256 * fraction)) + [0] * (256 - away)
+        )
+
+
+def test_torchao_arithmetic_clamps_small_scales():
+    values = np.float32([[6] * 16 + [1e-9] * 16])
+    scales = [
+        mxkit.quantize(values, op="nvfp4", arithmetic=name).outputs["scale"][0, :2].tolist()
+        for name in ("transformer-engine", "torchao")
+    ]
+    assert scales == [[0x7E, 0x00], [0x7E, 0x08]]
+
+
+def to_fp32(exact):
+    """One rounding to nearest even, in rationals."""
+    if exact == 0:
+        return exact
+    exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
+    exponent -= abs(exact) < Fraction(2) ** exponent
+    step = Fraction(2) ** (max(exponent, -126) - 23)
+    return round(exact / step) * step
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"a_dtype": "e5m2", "scale_a": 0.013},
+        {"scaling": "mx", "b_dtype": "e3m2"},
+        {"scaling": "nvfp4"},
+    ],
+)
+def test_the_product_equals_exact_arithmetic_rounded_step_by_step(options):
+    factors = {"alpha": 0.3, "beta": 1.7, "scale_c": 0.9, "random_bias": True}
+    case = mxkit.golden(
+        "matmul", shape=(3, 4, 70), pattern="heavy-tailed", out_dtype="fp32", **factors | options
+    )
+    p = product_of(case._case.recipe, case._case.inputs)
+
+    def q(value):
+        return Fraction(float(value))
+
+    for i, j in np.ndindex(3, 4):
+        total, size = 0, p.block_size if p.block_scales else 70
+        for block, first in enumerate(range(0, 70, size)):
+            part = Fraction(0)
+            for k in range(first, min(first + size, 70)):
+                part = to_fp32(part + q(p.a[i, k]) * q(p.b[j, k]))
+            scale = (
+                to_fp32(q(p.block_scales[0][i, block]) * q(p.block_scales[1][j, block]))
+                if p.block_scales
+                else 1
+            )
+            total = to_fp32(total + to_fp32(part * scale))
+        result = to_fp32(to_fp32(to_fp32(q(p.alpha) * q(p.scale_a)) * q(p.scale_b)) * total)
+        result = to_fp32(result + to_fp32(to_fp32(q(p.beta) * q(p.scale_c)) * q(p.c[i, j])))
+        assert q(case.outputs["data"][i, j]) == to_fp32(result + q(p.bias[j]))
+    assert case.outputs["amax"][0] == np.abs(case.outputs["data"]).max()
+
+
+@pytest.mark.parametrize("recipe", [{"dtype": "e2m3", "scale_layout": "swizzled"}, {"op": "nvfp4"}])
+def test_a_product_of_cases_is_that_of_their_dequantised_values(recipe):
+    a, b = (
+        mxkit.golden(shape=(rows, 70), pattern="normal", seed=rows, **recipe) for rows in (5, 9)
+    )
+    expected = mxkit.dequantize(a).astype(np.float64) @ mxkit.dequantize(b).T
+    assert np.allclose(
+        mxkit.matmul(a, b, out_dtype="fp32").outputs["data"], expected, rtol=0, atol=1e-4
+    )
+
+
+def test_a_non_tail_b_is_the_transposed_tail_one():
+    values = np.random.default_rng(0).standard_normal((9, 70)).astype(np.float32)
+    a = mxkit.quantize(values[:3])
+    products = [
+        mxkit.matmul(a, b).outputs["data"]
+        for b in (mxkit.quantize(values), mxkit.quantize(values.T, axis=0))
+    ]
+    assert np.array_equal(*products)
+
+
+def test_delayed_scaling_keeps_its_scale_through_an_unusable_history():
+    state, scales = {}, []
+    for peak in (7, np.inf, 1, 1, 1):
+        case = mxkit.quantize(np.float32([peak]), op="fp8-cast", history_length=2, **state)
+        state = {"state": case}
+        scales.append(float(case.outputs["scale"][0]))
+    assert scales == [1, 1 / 64, 1 / 64, 1 / 64, float(1 / np.float32(448))]
+
+
+@pytest.mark.parametrize("pattern", patterns.PATTERNS)
+def test_a_seed_fixes_a_pattern(pattern):
+    inputs = [
+        mxkit.golden(shape=(9, 70), pattern=pattern, seed=seed)._case.inputs["data"].bits.tobytes()
+        for seed in (1, 1, 2)
+    ]
+    assert inputs[0] == inputs[1]
+    assert inputs[0] != inputs[2] or pattern == "discriminate"
+
+
+@pytest.mark.parametrize("in_dtype", VALUE_FORMATS)
+def test_the_default_pattern_reaches_the_corners(in_dtype):
+    case = mxkit.golden(shape=(512, 256), in_dtype=in_dtype, scale_layout="dense")._case
+    bits, source = case.inputs["data"].bits.reshape(-1, 32), FORMATS[in_dtype]
+    values, scales = decode(bits, in_dtype), case.golden["scale"].bytes
+    assert np.isnan(values).any(axis=0).all() and np.isinf(values).any(axis=0).all()
+    assert (bits == source.sign_bit).all(axis=1).any() and (bits == 0).all(axis=1).any()
+    maxima = (bits & (source.sign_bit - 1)).max(axis=1)
+    threshold = 3 << (source.mantissa_bits - 2)
+    assert {threshold - 1, threshold, threshold + 1} <= set(maxima % (1 << source.mantissa_bits))
+    assert (
+        source.largest_code in maxima
+        and ((maxima > 0) & (maxima >> source.mantissa_bits == 0)).any()
+    )
+    finite = scales != 0xFF
+    position = code_position(
+        np.ldexp(np.abs(values[finite]).astype(float), 127 - scales[finite, None].astype(int)),
+        FORMATS["e4m3"],
+    )
+    assert set(np.arange(0.5, 126)) <= set(position.flat) and (position > 126.5).any()

@@ -1,0 +1,105 @@
+"""Both kinds of `pip install`, and `make install`, used from outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, copy_checkout, run, run_ok
+
+PROGRAM = """#include <mxkit/mxkit.hpp>
+int main() {
+  const float value = 3;
+  std::uint8_t code = 0, scales[2];
+  return mxkit::mx_quantize_tail<mxkit::Format::e4m3>(&value, &code, scales, {1, 1}) != mxkit::Status::ok || code != 0x7C;
+}
+"""
+
+
+@pytest.mark.parametrize("kind", ["wheel", "git"])
+def test_pip_install_gives_a_working_command(tmp_path, kind):
+    source = copy_checkout(tmp_path / "source")
+    pip = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--disable-pip-version-check"]
+    if kind == "wheel":
+        run_ok([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source])
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        for words in (
+            ["init"],
+            ["add", "."],
+            ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test"],
+        ):
+            run_ok(["git", *words], cwd=source)
+        requirement = f"git+file://{source}"
+    run_ok([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"])
+    run_ok([*pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", requirement])
+    shutil.rmtree(source)
+    mxkit, empty = tmp_path / "venv/bin/mxkit", tmp_path / "empty"
+    empty.mkdir()
+
+    command = [
+        "env",
+        f"XDG_CACHE_HOME={tmp_path}/a cache",
+        mxkit,
+        "run",
+        "--type",
+        "FP8_CAST",
+        "--shard",
+        "1/5",
+    ]
+    for process in [
+        subprocess.Popen(command, cwd=empty, stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]:
+        assert "12 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
+    assert not list(empty.iterdir())
+    dump = "--actual c/golden.bin --actual scale=c/scale_golden.bin"
+    for words in (
+        "gen --shape 4x40 -o c",
+        f"compare c {dump}",
+        f"identify c {dump}",
+        "explain c 0",
+    ):
+        run_ok([mxkit, *words.split()], cwd=empty, env={"PATH": "/absent"})
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    run_ok(["make", "install", f"PREFIX={tmp_path}/prefix"], cwd=ROOT)
+    (tmp_path / "main.cpp").write_text(PROGRAM)
+    return tmp_path / "prefix"
+
+
+def test_pkg_config_and_makefile_common(prefix, tmp_path):
+    def ask(option):
+        return run_ok(
+            ["pkg-config", option, "mxkit"], env={"PKG_CONFIG_PATH": f"{prefix}/share/pkgconfig"}
+        ).split()
+
+    run_ok(["g++", "-std=c++20", *ask("--cflags"), "main.cpp"], cwd=tmp_path)
+    run_ok([tmp_path / "a.out"])
+    shutil.copy(ROOT / "examples/own_kernel/my_kernel.cpp", tmp_path)
+    (tmp_path / "Makefile").write_text(
+        f"PROGRAMS := my_kernel\ninclude {ask('--variable=makefile')[0]}\n"
+    )
+    assert run_ok(["make"], cwd=tmp_path) == "build/user/my_kernel.elf\n"
+
+
+def test_cmake(prefix, tmp_path):
+    lines = [
+        "cmake_minimum_required(VERSION 3.20)",
+        "project(user CXX)",
+        "find_package(mxkit 0.1 REQUIRED)",
+        "add_executable(user main.cpp)",
+        "target_link_libraries(user mxkit::kernels)",
+    ]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    run_ok(["cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path)
+    run_ok(["cmake", "--build", "out"], cwd=tmp_path)
+    run_ok([tmp_path / "out/user"])
+
+
+def test_installing_again_keeps_an_edited_file(prefix):
+    run_ok(["make", "install", f"PREFIX={prefix}"], cwd=ROOT)
+    (prefix / "include/mxkit/types.hpp").write_text("edited")
+    assert "was changed" in run(["make", "install", f"PREFIX={prefix}"], cwd=ROOT).stderr
+    assert (prefix / "include/mxkit/types.hpp").read_text() == "edited"

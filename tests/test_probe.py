@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import pytest
+from support import script
+
+import mxkit
+from mxkit._run.sources import kernel_types
+
+
+@pytest.fixture(autouse=True)
+def one_type(monkeypatch):
+    monkeypatch.setattr("mxkit._run.probe.kernel_types", lambda: {"NVFP4": kernel_types()["NVFP4"]})
+
+
+def test_a_whole_toolchain_serves_everything(cli):
+    found = json.loads(cli("probe --json", expect=0).out)
+    assert all(answer["ok"] for group in ("tools", "vlens") for answer in found[group].values())
+    assert all(found["types"]["NVFP4"][each]["ok"] for each in ("rvv", "scalar", "golden"))
+    assert found["extensions"]["v"]["ok"] and found["extensions"]["zbb"]["ok"]
+
+
+def test_no_compiler(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("BUILD_DIR", str(tmp_path / "build"))
+    found = mxkit.probe(compiler_dir=str(tmp_path))
+    assert (
+        "no clang++" in found["tools"]["compiler"]["reason"]
+        and "clang-19" in found["types"]["NVFP4"]["rvv"]["remedy"]
+    )
+    assert found["vlens"]["512"]["ok"] and found["types"]["NVFP4"]["golden"]["ok"]
+
+
+def test_no_tools_at_all(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "/absent")
+    text = cli("probe", expect=0).out
+    assert "make is not installed" in text and "cannot find qemu-riscv64" in text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'shift 2; exec {shutil.which("qemu-riscv64")} -cpu rv64,v=false "$@"',
+        "exit 0",
+        "kill -SEGV $$",
+    ],
+)
+def test_a_qemu_without_vectors_or_a_broken_one(tmp_path, body):
+    found = mxkit.probe(qemu=str(script(tmp_path / "qemu", body)))
+    assert (
+        found["tools"]["compiler"]["ok"]
+        and "does not run RVV" in found["tools"]["emulator"]["reason"]
+    )
+    assert not any(
+        answer["ok"]
+        for answer in [
+            *found["vlens"].values(),
+            *found["extensions"].values(),
+            found["types"]["NVFP4"]["rvv"],
+        ]
+    )

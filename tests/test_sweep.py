@@ -1,0 +1,51 @@
+"""Every finite 16-bit element under block maxima of every exponent, for each format, rule and rounding."""
+
+import numpy as np
+import pytest
+
+import mxkit
+from mxkit._golden.formats import FORMATS
+from mxkit._operators import OPERATORS
+from mxkit._run.execute import Machine, execute
+from mxkit._run.sources import kernel_types
+
+KERNELS = [
+    kernel
+    for kind in kernel_types().values()
+    if kind.row.get("kernel") == "tail"
+    for kernel in OPERATORS[kind.operator].plan(kind.row).kernels
+    if kernel["in-dtype"] != "fp32"
+]
+
+
+def every_element(source, block):
+    """Blocks led by each exponent's largest value, holding every value of either sign up to it.
+
+    Rules that round up give those the next scale, so each power of two leads a set too; there,
+    values more than 40 binades down, far below any code, are not repeated.
+    """
+    blocks = []
+    for field in range(2 * source.bias + 1):
+        top = ((field + 1) << source.mantissa_bits) - 1
+        power = max(field << source.mantissa_bits, 1)
+        for leader, lowest in ((top, 0), (power, max(0, power - (40 << source.mantissa_bits)))):
+            magnitudes = np.arange(lowest, leader + 1, dtype=np.uint16)
+            values = np.concatenate([magnitudes, magnitudes | source.sign_bit])
+            body = np.resize(values, (-(-len(values) // (block - 1)), block - 1))
+            blocks.append(np.column_stack([np.full(len(body), leader, np.uint16), body]))
+    return np.concatenate(blocks)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: "-".join(kernel.values()))
+def test_every_element_under_every_exponent(kernel, tmp_path):
+    blocks = every_element(FORMATS[kernel["in-dtype"]], 32)
+    for bits, axis in ((blocks, 1), (blocks.T, 0)):
+        case = mxkit.quantize(bits, axis=axis, **kernel)
+        case.save(tmp_path)
+        assert execute(case._case, tmp_path, Machine(vlen=1024, no_checks=True), print) == []
+        mxkit.assert_matches(
+            case, {"data": tmp_path / "output.bin", "scale": tmp_path / "scale_output.bin"}
+        )
+    for path in tmp_path.glob("*.bin"):
+        path.unlink()
