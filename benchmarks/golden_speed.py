@@ -27,7 +27,8 @@ def main() -> None:
         ours = best_seconds(partial(mxkit.quantize, values, dtype=name, preset="torchao"))
         theirs = best_seconds(partial(to_mx, values, dtype, 32))
         print(
-            f"{name}: golden {ours * 1e3:.0f} ms, torchao {theirs * 1e3:.0f} ms, {theirs / ours:.1f} times as fast"
+            f"{name}: golden {ours * 1e3:.0f} ms, torchao {theirs * 1e3:.0f} ms, "
+            f"{theirs / ours:.1f} times as fast"
         )
 
 

@@ -73,7 +73,7 @@ class Golden:
 
 
 def golden(op: str = "mx-quant", **options: object) -> Golden:
-    """What `mxkit gen` makes. An array may stand for a file, and a `Golden` for a case directory."""
+    """What `mxkit gen` makes. An array may stand for a file, and a `Golden` for a directory."""
     given = {
         name.rstrip("_").replace("_", "-"): value._case if isinstance(value, Golden) else value
         for name, value in options.items()
@@ -163,7 +163,7 @@ def assert_matches(case: Golden, actual: Mapping[str, object]) -> None:
 
 
 def identify(case: Golden, actual: Mapping[str, object]) -> list[dict[str, Any]]:
-    """The changes of options that reproduce `actual` exactly, simplest first; empty if none does."""
+    """The changes of options that reproduce `actual` exactly, simplest first. May be empty."""
     found = identification.identify(
         case._case, _dumps(case, actual, identification.needed_outputs(case._case))
     )

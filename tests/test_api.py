@@ -68,7 +68,10 @@ def test_arrays_in_any_layout_are_copied_not_kept(tmp_path):
 
 
 def test_importing_needs_numpy_alone():
-    code = "import sys, mxkit; mxkit.golden(shape=(1,), dtype='torch.float8_e5m2'); print(*sys.modules)"
+    code = (
+        "import sys, mxkit; mxkit.golden(shape=(1,), dtype='torch.float8_e5m2'); "
+        "print(*sys.modules)"
+    )
     assert not {"torch", "jax", "ml_dtypes", "matplotlib", "safetensors"} & set(
         run_ok([sys.executable, "-c", code], cwd=ROOT).split()
     )

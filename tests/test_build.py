@@ -1,6 +1,5 @@
 """Make, compile.all, set-up, and what the headers ask of a toolchain."""
 
-import os
 import re
 import shutil
 
@@ -57,6 +56,28 @@ def test_a_changed_flag_or_header_rebuilds_what_it_affects(tree):
     assert rebuilt() == ["FP8_CAST.o", "FP8_CAST.elf"]
 
 
+def test_another_board_and_an_embedded_profile_build_and_run(cli, tree):
+    shutil.copytree(tree / "drivers/platform/baremetal", tree / "board")
+    (tree / "board/hello.cpp").write_text(
+        '#include "board.hpp"\nint hello = (mxkit::platform::print("my board"), 0);\n'
+    )
+    elf = run_ok(
+        [
+            "make",
+            f"TYPE={SMALL_TYPE}",
+            "PLATFORM=baremetal",
+            "BOARD_DIR=board",
+            "MARCH=rv64gc_zve32f",
+        ],
+        cwd=tree,
+    ).strip()
+    cli("gen --shape 9x70 --algo cublas -o case", expect=0)
+    cli("exec case --platform baremetal --pe 2", ["--elf", elf], expect=0)
+    cli("compare case", expect=0)
+    cli("gen --shape 9x70 -o case", expect=0)
+    assert "my board" in cli("exec case --platform baremetal", ["--elf", elf], expect=2).err
+
+
 def test_compile_all_names_each_failure_even_when_the_last_build_works(tree):
     for name in ("dequantize", "fp8_cast"):
         (tree / f"drivers/ops/{name}.cpp").write_text("#error broken\n")
@@ -99,17 +120,18 @@ def test_setup_without_the_right_to_install_prints_one_command(tmp_path):
     ],
 )
 def test_an_illegal_pairing_fails_to_compile_readably(arguments, value, message):
-    source = f'#include "mxkit/mx_quantize.hpp"\nusing namespace mxkit;\nauto f({value}* v) {{ return mx_quantize_tail<{arguments}>(v, nullptr, nullptr, {{}}); }}'
+    source = (
+        f'#include "mxkit/mx_quantize.hpp"\nusing namespace mxkit;\nauto f({value}* v) '
+        f"{{ return mx_quantize_tail<{arguments}>(v, nullptr, nullptr, {{}}); }}"
+    )
     errors = run([*RISCV_CXX, "-march=rv64gcv", "-fsyntax-only", "-xc++", "-"], input=source).stderr
     assert message in re.search("error: .*", errors)[0]
 
 
 @pytest.mark.parametrize("march", ["rv64imafc_zve32f", "rv64gcv"])
 def test_kernels_need_no_library_and_little_stack(march):
-    """No heap, exceptions, RTTI, libm or writable globals; all of a kernel's frames fit in 4 KiB."""
-    lines = run_ok(
-        [ROOT / "benchmarks/footprint", march], env={"PATH": os.environ["PATH"]}
-    ).splitlines()[1:]
+    """No heap, exceptions, RTTI, libm or writable globals; under 4 KiB of stack."""
+    lines = run_ok([ROOT / "benchmarks/footprint", march]).splitlines()[1:]
     assert len(lines) >= 9
     for line in lines:
         _, code, data, stack, *needs = line.split()

@@ -149,7 +149,9 @@ def test_every_operator_explains_and_plots(cli, tmp_path, options, step):
 @pytest.mark.parametrize("scaling", ["tensor", "mx", "nvfp4"])
 def test_the_bound_accepts_other_orders_and_rejects_real_faults(cli, scaling):
     cli(
-        f"gen --op matmul --shape 8x9x200 --out-dtype fp32 --alpha 0.3 --a-dtype {'e2m1' if scaling == 'nvfp4' else 'e5m2'} --pattern heavy-tailed --scaling {scaling} -o case",
+        "gen --op matmul --shape 8x9x200 --out-dtype fp32 --alpha 0.3 --a-dtype "
+        f"{'e2m1' if scaling == 'nvfp4' else 'e5m2'} --pattern heavy-tailed --scaling "
+        f"{scaling} -o case",
         expect=0,
     )
     case = mxkit.Golden.load("case")._case

@@ -114,7 +114,8 @@ def test_noise_and_one_wrong_bit_match_nothing(options):
 def test_the_command_lists_matches_and_what_it_cannot_tell_apart(cli):
     cli("gen --shape 16x96 --dtype e2m1 --pattern normal -o case", expect=0)
     cli(
-        "gen --input case/input.bin --shape 16x96 --in-dtype bf16 --dtype e2m1 --algo ceil --nibble-order high-first --scale-layout dense --hex -o theirs",
+        "gen --input case/input.bin --shape 16x96 --in-dtype bf16 --dtype e2m1 --algo ceil "
+        "--nibble-order high-first --scale-layout dense --hex -o theirs",
         expect=0,
     )
     dump = "--actual theirs/golden.hex --actual scale=theirs/scale_golden.hex"

@@ -11,7 +11,8 @@ PROGRAM = """#include <mxkit/mxkit.hpp>
 int main() {
   const float value = 3;
   std::uint8_t code = 0, scales[2];
-  return mxkit::mx_quantize_tail<mxkit::Format::e4m3>(&value, &code, scales, {1, 1}) != mxkit::Status::ok || code != 0x7C;
+  const auto status = mxkit::mx_quantize_tail<mxkit::Format::e4m3>(&value, &code, scales, {1, 1});
+  return status != mxkit::Status::ok || code != 0x7C;
 }
 """
 

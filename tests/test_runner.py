@@ -94,7 +94,8 @@ def test_a_launcher_gets_its_words_without_a_shell(cli, tmp_path):
     cli("gen --shape 4x32 -o", ["a case"], expect=0)
     script(
         tmp_path / "spy",
-        'printf "%s\\n" "$PWD" "$@" > ../seen; cp golden.bin output.bin; cp scale_golden.bin scale_output.bin; exit $STATUS',
+        'printf "%s\\n" "$PWD" "$@" > ../seen; cp golden.bin output.bin; cp scale_golden.bin '
+        "scale_output.bin; exit $STATUS",
     )
     cli(
         ["exec", "a case", "--pe", "3", "--launcher", "./spy '$HOME x' --in={dir} {args}"], expect=0
@@ -128,7 +129,8 @@ def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
     def cases(shard):
         runs = json.loads(
             cli(
-                f"run --type {SMALL_TYPE}_4PE --in-dtype bf16 --vlen 128 -j 1 --work-dir cases --json --shard {shard}",
+                f"run --type {SMALL_TYPE}_4PE --in-dtype bf16 --vlen 128 -j 1 --work-dir "
+                f"cases --json --shard {shard}",
                 expect=0,
             ).out
         )["runs"]
@@ -213,7 +215,10 @@ def test_bare_metal_says_when_the_machine_is_too_small(cli):
     )
     cli("gen --shape 70x32 --algo cublas -o case", expect=0)
     cli("exec case --platform baremetal --pe 64", expect=0)
-    board = "qemu-system-riscv64 -M virt -cpu rv64,v=true -smp 2 -bios none -nographic -nic none -semihosting -kernel {elf} -append ' {args}'"
+    board = (
+        "qemu-system-riscv64 -M virt -cpu rv64,v=true -smp 2 -bios none -nographic -nic none "
+        "-semihosting -kernel {elf} -append ' {args}'"
+    )
     assert (
         "asks for 4 PEs and the machine has 2"
         in cli("exec case --platform baremetal --pe 4", ["--launcher", board], expect=2).err
@@ -224,7 +229,10 @@ def test_bare_metal_says_when_the_machine_is_too_small(cli):
 @pytest.mark.parametrize("options", ["--dtype e4m3", "--dtype e2m1 --axis 0", "--op nvfp4"])
 def test_memory_stays_under_twice_the_input_plus_200_mb(tmp_path, options):
     def peak(words, status):
-        measure = "import resource, subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        measure = (
+            "import resource, subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode, "
+            "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
         found, kilobytes = run_ok(
             [sys.executable, "-c", measure, ROOT / "scripts/mxkit", *words.split()], cwd=tmp_path
         ).split()[-2:]

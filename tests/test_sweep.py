@@ -1,4 +1,4 @@
-"""Every finite 16-bit element under block maxima of every exponent, for each format, rule and rounding."""
+"""Every finite 16-bit element under block maxima of every exponent, for every MX kernel."""
 
 import numpy as np
 import pytest

@@ -17,9 +17,11 @@ namespace mxkit {
 namespace detail {
 
 template <class Backend, class Recipe>
-void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe::Input* values,
+void quantize_share(Backend backend, Recipe recipe, const typename Recipe::Input* values,
                     uint8_t* codes, uint8_t* scales, MatrixShape shape, const ScaleMap& map,
                     Pe pe) {
+  // A row shorter than a block is one block at any size that holds it.
+  recipe.block_size = lesser(recipe.block_size, round_up(greater(shape.columns, 1), 32));
   const size_t block = recipe.block_size;
   shape = joined_rows(shape, Recipe::format, block);
   const auto piece = [&](size_t row, size_t first, size_t count) {

@@ -46,7 +46,8 @@ def markers(elf: Path) -> tuple[range, int]:
     }
     if len(spans) != 2 or spans["begin"].start == spans["end"].start:
         raise MxkitError(
-            f"{elf} needs two distinct functions, mxkit_kernel_begin and mxkit_kernel_end, in its symbol table"
+            f"{elf} needs two distinct functions, mxkit_kernel_begin and mxkit_kernel_end, in "
+            "its symbol table"
         )
     return spans["begin"], spans["end"].start
 

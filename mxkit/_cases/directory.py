@@ -41,7 +41,8 @@ def _read_manifest(directory: Path) -> dict[str, Any]:
         raise MxkitError(f"{path} is not an mxkit case")
     if manifest.get("format_version") != FORMAT_VERSION:
         raise MxkitError(
-            f"{path} has format version {manifest.get('format_version')}; this mxkit reads version {FORMAT_VERSION}"
+            f"{path} has format version {manifest.get('format_version')}; this mxkit reads "
+            f"version {FORMAT_VERSION}"
         )
     if not isinstance(manifest.get("sha256"), dict) or not all(
         map(_FILE_NAME.fullmatch, manifest["sha256"])
@@ -132,7 +133,7 @@ def remove_case(directory: Path) -> None:
 
 
 def earlier_files(directory: Path, names: Iterable[str]) -> dict[str, Any]:
-    """The files of the case that the directory holds. Refuses if `names` would replace any other."""
+    """The files of the directory's present case. Refuses if `names` would replace any other."""
     if os.path.lexists(directory) and not directory.is_dir():
         raise MxkitError(f"{directory} exists and is not a directory")
     try:
@@ -144,7 +145,8 @@ def earlier_files(directory: Path, names: Iterable[str]) -> dict[str, Any]:
     for name in names:
         if name not in earlier and os.path.lexists(directory / name):
             raise MxkitError(
-                f"{directory / name} was not made by mxkit and will not be replaced; choose another directory"
+                f"{directory / name} was not made by mxkit and will not be replaced; choose "
+                "another directory"
             )
     return dict(earlier)
 

@@ -221,7 +221,8 @@ def run(arguments: Arguments) -> int:
             end="\n\n",
         )
     print(
-        f"Figures are for each element, or each multiply-add of a product, whose floor is a bare vfmacc loop.\n{_CAVEAT}"
+        "Figures are for each element, or each multiply-add of a product, whose floor is a "
+        f"bare vfmacc loop.\n{_CAVEAT}"
     )
     if file:
         file.write(json_report("bench", {"caveat": _CAVEAT, "results": results}).encode())

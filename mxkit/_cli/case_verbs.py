@@ -46,7 +46,8 @@ def run_exec(arguments: Arguments) -> int:
     for fault in faults:
         notify(f"fault: {fault}")
     print(
-        f"{arguments.directory}: wrote {', '.join(file_name(name, 'output') for name in case.golden)}"
+        f"{arguments.directory}: wrote "
+        f"{', '.join(file_name(name, 'output') for name in case.golden)}"
     )
     return 1 if faults else 0
 

@@ -39,7 +39,7 @@ def _dumps(
     any_layout: bool = False,
 ) -> Dumps:
     given = parse_actual(arguments.actual)
-    # A dump is never completed with what `exec` left: part of the verdict would be another kernel's.
+    # A dump is never completed with what `exec` left, which is another kernel's work.
     directory = None if given and last_run(arguments.directory) else arguments.directory
     return read_dumps(
         case, directory, given, reader_for(common.gen_options(arguments)), required, any_layout
@@ -82,7 +82,8 @@ def run_compare(arguments: Arguments) -> int:
     )
     if not report.match and not arguments.json and case.operator in SEARCHES:
         notify(
-            "`identify` looks for a convention that gives these bytes; `explain` follows one element."
+            "`identify` looks for a convention that gives these bytes; `explain` follows one "
+            "element."
         )
     return 0 if report.match else 1
 

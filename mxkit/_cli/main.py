@@ -83,7 +83,9 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mxkit",
         description="RISC-V vector kernels for block-scaled numbers, proved byte for byte.",
-        epilog=f"examples:\n{examples}\n\nexit status: 0 success or match, 1 mismatch, 2 could not run",
+        epilog=(
+            f"examples:\n{examples}\n\nexit status: 0 success or match, 1 mismatch, 2 could not run"
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

@@ -39,7 +39,7 @@ def run(arguments: Arguments) -> int:
         )
     )
     rows = [["TYPE", *_IMPLEMENTATIONS, "serves"]]
-    reasons = {}
+    reasons: dict[str, None] = {}
     for name, entry in found["types"].items():
         serves = "; ".join(
             f"{key} {'/'.join(map(str, values))}"

@@ -45,7 +45,8 @@ class BoundReport:
         verdict = "WITHIN BOUND" if self.match else "OUTSIDE BOUND"
         return "\n".join(
             [
-                f"{self.outside} of {self.elements} results lie outside the error bound of an fp32 sum in any order",
+                f"{self.outside} of {self.elements} results lie outside the error bound of an "
+                "fp32 sum in any order",
                 *(f"  {line}" for line in self.first),
                 f"worst case: {self.worst_ulps} ulps from the exact result",
                 *(line for output in self.others.outputs for line in output.lines()),
@@ -107,7 +108,8 @@ def _outside(actual: Tensor, golden: Tensor, low: Array, high: Array) -> tuple[A
     )
     wrong = np.flatnonzero(~inside)
     return wrong, [
-        f"{coordinates(at, actual.shape)}: got {values.flat[at]:.9g}, bound {ends[0].flat[at]:.9g} to {ends[1].flat[at]:.9g}"
+        f"{coordinates(at, actual.shape)}: got {values.flat[at]:.9g}, bound "
+        f"{ends[0].flat[at]:.9g} to {ends[1].flat[at]:.9g}"
         for at in wrong[:SHOWN]
     ]
 
@@ -128,7 +130,8 @@ def compare_any_order(case: Case, dumps: Dumps) -> BoundReport:
         spec, dump = case.golden[name].spec, dumps[name]
         if len(dump.data) != spec.nbytes or dump.unknown is not None:
             raise MxkitError(
-                f"the actual {name} has the wrong length or unknown values; plain `compare` shows where"
+                f"the actual {name} has the wrong length or unknown values; plain `compare` "
+                "shows where"
             )
         actual[name] = Tensor.of(dump.data, spec.dtype, spec.shape)
     exact, radius = _exact_and_radius(product)

@@ -140,7 +140,10 @@ def _scale_note(view: BlockView, block: int, theirs: Array, data: Array) -> str:
     elements = view.blocking.elements_of(block)
     codes = view.codes_in(data, elements)
     if np.array_equal(codes, view.encode(elements, theirs[block].repeat(len(elements)))):
-        return f"the wrong scale explains this block: its elements are right for scale 0x{theirs[block]:02x}"
+        return (
+            "the wrong scale explains this block: its elements are right for scale "
+            f"0x{theirs[block]:02x}"
+        )
     if np.array_equal(codes, view.codes_in(view.data.bytes, elements)):
         return "the scale alone is wrong: the block's elements equal golden"
     return "the block's scale is wrong too, and does not explain it"

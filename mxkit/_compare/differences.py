@@ -28,7 +28,7 @@ class Differences:
 
 def _slot_flags(byte_bits: Array, spec: Spec) -> Array:
     if spec.packed:
-        return np.stack([byte_bits & 0xF, byte_bits >> 4], axis=-1).reshape(-1) != 0
+        return np.stack([byte_bits & 0xF, byte_bits >> 4], axis=-1).reshape(-1).astype(bool)
     return np.asarray(byte_bits.view(spec.storage) != 0)
 
 
@@ -57,7 +57,7 @@ def find_differences(golden: Tensor, actual: Memory) -> Differences:
 
 def slot_codes(data: Array, spec: Spec, slots: Array) -> Array:
     if spec.packed:
-        return ((data[slots // 2] >> (slots % 2 * 4)) & 0xF).astype(np.uint8)
+        return np.asarray((data[slots // 2] >> (slots % 2 * 4)) & 0xF, np.uint8)
     return np.asarray(data.view(spec.storage)[slots])
 
 

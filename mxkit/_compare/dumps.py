@@ -111,6 +111,9 @@ def read_dumps(
             raise MxkitError(
                 f"{path} is missing: run `exec`, or give --actual {name}=FILE"
                 if path
-                else f"the actual '{name}' is missing; on the command line, give --actual {name}=FILE"
+                else (
+                    f"the actual '{name}' is missing; on the command line, give --actual "
+                    f"{name}=FILE"
+                )
             )
     return dumps

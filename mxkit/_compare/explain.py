@@ -25,7 +25,8 @@ def parse_index(text: str, shape: tuple[int, ...]) -> int:
         len(shape),
     ):
         raise MxkitError(
-            f"'{text}' is not an index: give one flat index, or {len(shape)} coordinates joined by commas"
+            f"'{text}' is not an index: give one flat index, or {len(shape)} coordinates "
+            "joined by commas"
         )
     limits = shape if len(parts) > 1 else (int(np.prod(shape)),)
     if any(int(part) >= limit for part, limit in zip(parts, limits, strict=True)):
@@ -44,7 +45,10 @@ def _beside_actual(golden: Tensor, name: str, slot: int, dumps: Dumps) -> str:
     if dump.unknown is not None and slot_codes(dump.unknown, golden.spec, slots)[0]:
         return f"{text}; actual unknown (x or z): DIFFERS"
     actual = slot_codes(dump.data, golden.spec, slots)[0]
-    return f"{text}; actual {code_text(actual, golden.dtype)}: {'equal' if actual == expected else 'DIFFERS'}"
+    return (
+        f"{text}; actual {code_text(actual, golden.dtype)}: "
+        f"{'equal' if actual == expected else 'DIFFERS'}"
+    )
 
 
 def _rounding_steps(view: BlockView, scaled: float) -> Steps:
@@ -89,12 +93,14 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
         ),
         (
             "block",
-            f"{coordinates(members[0], shape)}..{coordinates(members[-1], shape)}; amax {amax:.9g} at {coordinates(largest, shape)}",
+            f"{coordinates(members[0], shape)}..{coordinates(members[-1], shape)}; amax "
+            f"{amax:.9g} at {coordinates(largest, shape)}",
         ),
         ("scale rule", view.scale_story(amax, int(scale[0]))),
         (
             "scale",
-            f"byte {scale_offset} of {view.scale_name}: {_beside_actual(view.scales, view.scale_name, scale_offset, dumps)}",
+            f"byte {scale_offset} of {view.scale_name}: "
+            f"{_beside_actual(view.scales, view.scale_name, scale_offset, dumps)}",
         ),
         ("scaled", f"{scaled:.9g}"),
         *_rounding_steps(view, scaled),

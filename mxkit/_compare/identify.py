@@ -58,7 +58,8 @@ class Identification:
         ]
         if self.undecided:
             lines.append(
-                f"This input cannot tell apart ({len(self.matches)} combinations match; --json lists them):"
+                f"This input cannot tell apart ({len(self.matches)} combinations match; "
+                "--json lists them):"
             )
             lines += [
                 f"  --{name} {', '.join(map(str, values))}"
@@ -80,7 +81,8 @@ def needed_outputs(case: Case) -> list[str]:
     """NVFP4's amax is checked if it is there, but a kernel that was given one writes none."""
     if case.operator not in SEARCHES:
         raise MxkitError(
-            f"identify knows the conventions of {' and '.join(SEARCHES)}, not of {case.operator}; try `compare`"
+            f"identify knows the conventions of {' and '.join(SEARCHES)}, not of "
+            f"{case.operator}; try `compare`"
         )
     return [name for name in case.golden if name != "amax"]
 

@@ -66,7 +66,8 @@ def draw(case: Case, dumps: Dumps) -> bytes:
         from matplotlib.patches import Patch
     except ImportError:
         raise MxkitError(
-            "--plot needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot in a checkout"
+            "--plot needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot in a "
+            "checkout"
         ) from None
     operator, (name, golden) = OPERATORS[case.operator], next(iter(case.golden.items()))
     view, restored = next(iter(operator.views(case)), None), operator.restored(case)

@@ -2,6 +2,7 @@
 scales then shrink to their distinct (scaled value, code) pairs, on which every rounding is tried.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +18,7 @@ from mxkit._compare.search import (
     read_scales,
 )
 from mxkit._golden import mx
-from mxkit._golden.blocks import MX_LAYOUTS, Blocking
+from mxkit._golden.blocks import MX_LAYOUTS, Blocking, Piece
 from mxkit._golden.cast import cast_table
 from mxkit._golden.formats import E8M0_VALUES, FORMATS, NAN_SCALE, Array, formats_of_width
 from mxkit._golden.patterns import DST_TYPE_MAXES
@@ -74,29 +75,24 @@ def _fitted_rules(base: Recipe, maxima: Array, readings: list[ScaleReading]) -> 
                 yield plain | {"algo": "dynamic-range", "dst-type-max": float(near)}
 
 
+def _keys(source: Tensor, blocking: Blocking, piece: Piece, scales: Array, codes: Array) -> Array:
+    blocks, of_blocks = piece.take(source.bits.reshape(blocking.shape)), scales[piece.scales]
+    indices = mx.scaled_indices(blocks, source.dtype, of_blocks, sticky=True).astype(np.uint32)
+    kinds = ((of_blocks == 0) + 2 * (of_blocks == NAN_SCALE)).astype(np.uint32)[:, :, None]
+    keys = (kinds << 24 | indices << 8).reshape(len(blocks), -1, blocks.shape[-1])
+    actual = codes.reshape(blocking.shape)[piece.elements]
+    return np.asarray(keys[:, : actual.shape[1]] | actual).reshape(-1)
+
+
 def _pairs(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> tuple[Array, Array]:
     """The distinct (kind of block, scaled value, actual code) keys, and how often each occurs."""
-    keys, counts = np.empty(0, np.uint32), np.empty(0)
-    waiting: list[Array] = []
-
-    def fold() -> None:
-        nonlocal keys, counts
-        new_keys, new_counts = np.unique(np.concatenate(waiting), return_counts=True)
-        keys, places = np.unique(np.append(keys, new_keys), return_inverse=True)
-        counts = np.bincount(places, np.append(counts, new_counts))
-        waiting.clear()
-
-    for piece in blocking.pieces():
-        if len(waiting) == 64:
-            fold()
-        blocks, of_blocks = piece.take(source.bits.reshape(blocking.shape)), scales[piece.scales]
-        indices = mx.scaled_indices(blocks, source.dtype, of_blocks, sticky=True).astype(np.uint32)
-        kinds = ((of_blocks == 0) + 2 * (of_blocks == NAN_SCALE)).astype(np.uint32)[:, :, None]
-        found = (kinds << 24 | indices << 8).reshape(len(blocks), -1, blocks.shape[-1])
-        actual = codes.reshape(blocking.shape)[piece.elements]
-        waiting.append((found[:, : actual.shape[1]] | actual).reshape(-1))
-    fold()
-    return keys, counts
+    found: list[tuple[Array, Array]] = []
+    pieces = blocking.pieces()
+    while batch := list(itertools.islice(pieces, 64)):
+        keys = np.concatenate([_keys(source, blocking, piece, scales, codes) for piece in batch])
+        found.append(np.unique(keys, return_counts=True))
+    keys, places = np.unique(np.concatenate([keys for keys, _ in found]), return_inverse=True)
+    return keys, np.bincount(places, np.concatenate([counts for _, counts in found]))
 
 
 def _score_elements(

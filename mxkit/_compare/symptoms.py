@@ -29,7 +29,10 @@ def _shift(golden: Tensor, actual: Array) -> Iterator[str]:
                 _equal(early[:-distance], late[distance:])
                 and np.count_nonzero(early[1:4096] != early[:4096][:-1]) > 8
             ):
-                yield f"the bytes are right but shifted: they come {distance} byte(s) {way} than they should"
+                yield (
+                    f"the bytes are right but shifted: they come {distance} byte(s) {way} than "
+                    "they should"
+                )
                 return
 
 
@@ -86,7 +89,10 @@ def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> It
         return
     for unit, (positions, total) in orders.items():
         if (found := _share(positions, total)) and 8 * count * found[1] >= size:
-            yield f"the errors fill one PE's share: that of PE {found[0]}, if {found[1]} PEs divide the {unit}"
+            yield (
+                f"the errors fill one PE's share: that of PE {found[0]}, if {found[1]} PEs divide "
+                f"the {unit}"
+            )
             return
     for unit, (positions, total) in orders.items():
         distinct = np.unique(positions)
@@ -97,7 +103,10 @@ def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> It
             and len(distinct) >= total // step
             and 4 * count * step >= size
         ):
-            yield f"the errors fill one PE's share: that of PE {distinct[0] % step}, if {step} PEs take {unit} in turn"
+            yield (
+                f"the errors fill one PE's share: that of PE {distinct[0] % step}, if {step} PEs "
+                f"take {unit} in turn"
+            )
             return
 
 
@@ -110,7 +119,10 @@ def _in_last_block(view: BlockView, blocks: Array) -> bool:
 def _block_kinds(view: BlockView, blocks: Array) -> Iterator[str]:
     scales = view.dense_scales[blocks]
     if _in_last_block(view, blocks):
-        yield f"only last blocks are wrong{', which are short' if view.blocking.length % view.blocking.block else ''}"
+        yield (
+            "only last blocks are "
+            f"wrong{', which are short' if view.blocking.length % view.blocking.block else ''}"
+        )
     if view.scales.dtype == "e8m0" and (scales == NAN_SCALE).all():
         yield "only blocks with an Inf or a NaN are wrong"
     elif (scales == 0).all():
@@ -143,7 +155,10 @@ def wrong_elements(
         theirs = actual_scales[blocks]
         explained = (theirs != scales) & (view.encode(elements, theirs) == actual)
         if explained.all():
-            yield "wrong scales explain every wrong element: each is right for the scale that was written"
+            yield (
+                "wrong scales explain every wrong element: each is right for the scale that was "
+                "written"
+            )
             return
     yield from _block_kinds(view, blocks)
     scaled = view.scaled(elements, scales)

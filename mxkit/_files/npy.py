@@ -1,4 +1,4 @@
-"""`.npy` and `.npz` files. NumPy parses the header; the sizes are checked here. Nothing is unpickled."""
+"""`.npy` and `.npz` files. NumPy parses the header, sizes are checked here, nothing unpickles."""
 
 import math
 import tokenize
@@ -28,7 +28,8 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     header_bytes = int.from_bytes(start[8:10] if first_version else start[8:], "little")
     if header_bytes > min(size, LONGEST_NPY_HEADER):
         raise MxkitError(
-            f"{what}: the header claims {header_bytes} bytes; the file has {size} and the limit is {LONGEST_NPY_HEADER}"
+            f"{what}: the header claims {header_bytes} bytes; the file has {size} and the "
+            f"limit is {LONGEST_NPY_HEADER}"
         )
     stream.seek(8)
     read_header = (
@@ -57,7 +58,8 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     needed, held = math.prod(shape) * dtype.itemsize, size - stream.tell()
     if needed != held:
         raise MxkitError(
-            f"{what} is {'truncated' if held < needed else 'too long'}: its header promises {needed} bytes of data and it holds {held}"
+            f"{what} is {'truncated' if held < needed else 'too long'}: its header promises "
+            f"{needed} bytes of data and it holds {held}"
         )
     data = np.empty(needed, np.uint8)
     for part in chunks(needed, 1 << 22):

@@ -135,7 +135,7 @@ class Reader:
 def as_values(
     tensor: Tensor, shape: tuple[int, ...] | None, dtype: str | None, what: str
 ) -> Tensor:
-    """A tensor of bf16, fp16 or fp32. Bits take `dtype` as their type, and floats are rounded to it."""
+    """As bf16, fp16 or fp32. Bits take `dtype` as their type, and floats are rounded to it."""
     if shape is not None and Spec(tensor.dtype, shape).size != tensor.spec.size:
         raise MxkitError(
             f"{what} is {shape_text(tensor.shape)}, which cannot be read as {shape_text(shape)}"
@@ -144,7 +144,8 @@ def as_values(
         dtype = dtype or "bf16"
         if tensor.dtype != f"uint{FORMATS[dtype].bits}":
             raise MxkitError(
-                f"{what} holds {tensor.dtype[4:]}-bit integers, which are not {dtype} bits; see --in-dtype"
+                f"{what} holds {tensor.dtype[4:]}-bit integers, which are not {dtype} bits; "
+                "see --in-dtype"
             )
         tensor = Tensor.of(tensor.bits, dtype)
     elif tensor.dtype == "float64" and dtype is None:

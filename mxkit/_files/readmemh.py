@@ -124,7 +124,8 @@ def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Memory:
     if end != needed or needed > 64 * given:
         reach = "" if end == given else f" up to address @{end - 1:x}"
         raise MxkitError(
-            f"{path} holds {given} words{reach}, but {spec} needs {needed} of {4 * digits} bits from address 0; see --word-bits"
+            f"{path} holds {given} words{reach}, but {spec} needs {needed} of {4 * digits} "
+            "bits from address 0; see --word-bits"
         )
     memory = np.full((needed, digits), _UNKNOWN, np.uint8)
     for address, words in rows:

@@ -49,7 +49,8 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
         end = last
     if end != held:
         raise MxkitError(
-            f"{path} is {'truncated' if held < end else 'too long'}: its header promises {end} bytes of data and it holds {held}"
+            f"{path} is {'truncated' if held < end else 'too long'}: its header promises "
+            f"{end} bytes of data and it holds {held}"
         )
 
 

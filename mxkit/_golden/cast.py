@@ -87,7 +87,7 @@ def encode(values: Array, dtype: str) -> Array:
         )
     if dtype not in VALUE_FORMATS:
         return cast(values, fmt)
-    bits = values.view(np.uint32)
+    bits: Array = values.view(np.uint32)
     with np.errstate(all="ignore"):
         if dtype == "bf16":
             bits = (bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) >> 16

@@ -59,7 +59,7 @@ def accumulate(product: Product) -> Array:
 def unrounded_result(product: Product) -> Array:
     """T, before the cast to D's type."""
     f32 = np.float32
-    result = (
+    result: Array = (
         (f32(product.alpha) * f32(product.scale_a)) * f32(product.scale_b) * accumulate(product)
     )
     if product.beta != 0 and product.c is not None:

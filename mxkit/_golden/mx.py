@@ -110,7 +110,7 @@ def override_codes(codes: Array, negative: Array, scales: Array, recipe: MxRecip
 
 
 def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array:
-    """The definition of an element's code, given its scale byte. The tables are tested against it."""
+    """The definition of an element's code, given its scale byte. It tests the tables."""
     with np.errstate(invalid="ignore"):
         exact = np.ldexp(values.astype(np.float64), 127 - scales.astype(np.int64))
     codes = cast_plain(exact, recipe.format, recipe.casting)

@@ -48,7 +48,7 @@ def oriented(tensor: Tensor, direction: str) -> Array:
 
 
 def tensor_amax(tensor: Tensor, amax: str | float) -> float:
-    """The amax that the recipe stands for. None counts as 0, since both leave the tensor unscaled."""
+    """The amax that the recipe stands for. None counts as 0: both leave the tensor unscaled."""
     if amax != "auto":
         return 0.0 if amax == "none" else float(amax)
     flat = tensor.bits.reshape(1, 1, -1)

@@ -191,6 +191,7 @@ class Dequantize(Operator):
             ("scale", f"0x{scale:02x}, a factor of {factor:.9g}"),
             (
                 "product",
-                f"{value * factor:.9g} in fp32, rounded to nearest even in {case.recipe['out-dtype']}",
+                f"{value * factor:.9g} in fp32, rounded to nearest even in "
+                f"{case.recipe['out-dtype']}",
             ),
         ]

@@ -158,11 +158,13 @@ class Matmul(Operator):
                 check_block_scaled(scaling, dtype, recipe[f"{side}-scale-layout"])
             elif FORMATS[dtype].bits != 8:
                 raise MxkitError(
-                    f"--scaling tensor takes {opt.listed(formats_of_width(8))}; {dtype} needs --scaling mx"
+                    f"--scaling tensor takes {opt.listed(formats_of_width(8))}; {dtype} needs "
+                    "--scaling mx"
                 )
             if scaling == "nvfp4" and recipe[f"{side}-kernel"] != "tail":
                 raise MxkitError(
-                    "NVFP4 blocks run along rows; use the columnwise output for a transposed operand"
+                    "NVFP4 blocks run along rows; use the columnwise output for a transposed "
+                    "operand"
                 )
         if scaling != "mx" and recipe["block-size"] != 32:
             raise MxkitError("--block-size goes with --scaling mx only")
@@ -224,7 +226,8 @@ class Matmul(Operator):
             size for size in spec.shape if size != 1
         ]:
             raise MxkitError(
-                f"--{name} is {shape_text(stored.shape)}, but the product needs {shape_text(spec.shape)}"
+                f"--{name} is {shape_text(stored.shape)}, but the product needs "
+                f"{shape_text(spec.shape)}"
             )
         return request.reader.values(stored, spec.shape, spec.dtype, f"--{name}")
 

@@ -138,7 +138,8 @@ class MxQuant(Operator):
         if dtype not in mx.RULE_FORMATS.get(algo, FORMATS):
             rules = [rule for rule in mx.RULES if dtype in mx.RULE_FORMATS.get(rule, FORMATS)]
             raise MxkitError(
-                f"--algo {algo} takes --dtype {opt.listed(mx.RULE_FORMATS[algo])}; {dtype} goes with --algo {opt.listed(rules)}"
+                f"--algo {algo} takes --dtype {opt.listed(mx.RULE_FORMATS[algo])}; {dtype} "
+                f"goes with --algo {opt.listed(rules)}"
             )
         if recipe["amax-floor"] != 0 and algo != "cublas":
             raise MxkitError("--amax-floor goes with --algo cublas only")
@@ -146,7 +147,8 @@ class MxQuant(Operator):
             raise MxkitError("--dst-type-max goes with --algo dynamic-range only")
         if FORMATS[dtype].bits != 4 and recipe["round"] == "floor":
             raise MxkitError(
-                f"--round floor goes with e2m1 or e1m2; {dtype} takes rint, or away, ties-zero or trunc in golden alone"
+                f"--round floor goes with e2m1 or e1m2; {dtype} takes rint, or away, "
+                "ties-zero or trunc in golden alone"
             )
         if FORMATS[dtype].bits != 4 and recipe["nibble-order"] != "low-first":
             raise MxkitError("--nibble-order goes with e2m1 or e1m2 only")

@@ -52,7 +52,7 @@ def operand_shape(request: Request, side: str, nontail: bool = False) -> tuple[i
 
 
 def stored_operand(request: Request, side: str, dtype: str, nontail: bool = False) -> Tensor:
-    """The operand's file, or generated values. A raw file holds `dtype` unless `--in-dtype` is given."""
+    """The operand's file, or generated values. A raw file holds `dtype` or `--in-dtype`."""
     shape = operand_shape(request, side, nontail)
     if side in request:
         return request.reader.stored(
@@ -93,7 +93,7 @@ def operand_values(request: Request, side: str, stored: Tensor, nontail: bool = 
 def read_operand(
     request: Request, recipe: Recipe, side: str, taken: Quantized | None
 ) -> tuple[Recipe, Tensors]:
-    """The options that the operand settles, and its inputs. `taken` is one that came from a case."""
+    """The options that the operand settles, and its inputs. `taken` came from a case."""
     data_name, scale_name = OPERAND_NAMES[side]
     scheme = scheme_of(recipe, side)
     if scheme.scaling == "tensor":

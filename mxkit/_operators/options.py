@@ -84,7 +84,8 @@ def whole(low: int, high: int, multiple: int = 1) -> Callable[[object], int]:
             if low <= number <= high and number % multiple == 0:
                 return number
         raise ValueError(
-            f"a {'whole number' if multiple == 1 else f'multiple of {multiple}'} from {low} to {high}"
+            f"a {'whole number' if multiple == 1 else f'multiple of {multiple}'} from {low} "
+            f"to {high}"
         )
 
     return convert

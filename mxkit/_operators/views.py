@@ -187,6 +187,8 @@ class Nvfp4View(BlockView):
     def scale_story(self, amax: float, scale: int) -> str:
         multiplier = nvfp4.multipliers(self.amax, self.recipe)[scale]
         return (
-            f"{self.recipe.arithmetic}: tensor amax {self.amax:.9g} gives G = {nvfp4.encode_scale(self.amax):.9g}; "
-            f"amax * G / 6 rounds to e4m3 {E4M3.values[scale]:g}; elements are multiplied by {multiplier:.9g}"
+            f"{self.recipe.arithmetic}: tensor amax {self.amax:.9g} gives G = "
+            f"{nvfp4.encode_scale(self.amax):.9g}; "
+            f"amax * G / 6 rounds to e4m3 {E4M3.values[scale]:g}; elements are multiplied by "
+            f"{multiplier:.9g}"
         )

@@ -36,7 +36,8 @@ class Builder:
         return variables
 
     def _relative(self, name: str) -> str:
-        return f"{self._variables()['BUILD_DIR']}/{self.platform}{'-scalar' if self.backend == 'scalar' else ''}/{name}.elf"
+        folder = self.platform + ("-scalar" if self.backend == "scalar" else "")
+        return f"{self._variables()['BUILD_DIR']}/{folder}/{name}.elf"
 
     def make(self, *goals: str) -> Finished:
         if shutil.which("make") is None:

@@ -51,11 +51,17 @@ def _dependencies(case: Case, directory: Path, machine: Machine, elf: Path | Non
         and not machine.undisturbed
         and passes(replace(machine, undisturbed=True))
     ):
-        yield "the result depends on the tail policy: it passes unless agnostic tail and mask lanes are set to ones"
+        yield (
+            "the result depends on the tail policy: it passes unless agnostic tail and mask "
+            "lanes are set to ones"
+        )
         return
     other_pe = 4 if machine.pe == 1 else 1
     if passes(replace(machine, pe=other_pe)):
-        yield f"the result depends on the PE count: it passes with {other_pe} and fails with {machine.pe}"
+        yield (
+            f"the result depends on the PE count: it passes with {other_pe} and fails with "
+            f"{machine.pe}"
+        )
     for vlen in (128, 256, 512, 1024) if machine.launcher is None else ():
         if vlen != machine.vlen and passes(replace(machine, vlen=vlen)):
             yield f"the result depends on VLEN: it passes at {vlen} and fails at {machine.vlen}"
@@ -65,7 +71,7 @@ def _dependencies(case: Case, directory: Path, machine: Machine, elf: Path | Non
 def diagnose(
     case: Case, directory: Path, machine: Machine, elf: Path | None, verdict: Verdict
 ) -> Verdict:
-    """Adds the conventions that would explain a failure, and the changes of machine that cure it."""
+    """Adds the conventions that explain a failure, and the changes of machine that cure it."""
     if case.inputs["data"].spec.size > _LARGEST_DIAGNOSED or (
         verdict.status == "error" and verdict.crash != "crash"
     ):

@@ -6,6 +6,7 @@ import shlex
 import struct
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mxkit._cases.directory import file_name
 from mxkit._cases.outputs import clear_outputs, record_run
@@ -79,14 +80,15 @@ class Machine:
             for name, path in paths.items()
             if name != "qemu" or os.sep in path
         }
-        return replace(self, **absolute)  # type: ignore[arg-type]
+        return replace(self, **absolute)
 
 
 def built_in_type(case: Case) -> KernelType:
     operator = OPERATORS[case.operator]
     if lacking := operator.lacking(case.recipe):
         raise MxkitError(
-            f"the built-in kernels lack {' '.join(as_flags(lacking))}; only golden has it. Run your own with --elf, or give `compare` a dump"
+            f"the built-in kernels lack {' '.join(as_flags(lacking))}; only golden has it. "
+            "Run your own with --elf, or give `compare` a dump"
         )
     keys = operator.type_keys(case.recipe, len(case.inputs["data"].shape))
     return next(kind for kind in kernel_types().values() if kind.serves(case.operator, keys))
@@ -103,7 +105,7 @@ def _argument(value: object) -> str:
 
 
 def elf_arguments(case: Case, machine: Machine) -> list[str]:
-    values = (
+    values: dict[str, Any] = (
         {"op": case.operator}
         | case.recipe
         | OPERATORS[case.operator].dimensions(case.recipe, specs_of(case.inputs))

@@ -89,7 +89,8 @@ def user_cpu(qemu: str, vlen: int) -> str:
             return cpu
         reasons.append(reason)
     raise MxkitError(
-        f"{qemu} does not run RVV 1.0 at VLEN {vlen} ({reasons[0]}); QEMU 7.2 and later run 128 to 1024"
+        f"{qemu} does not run RVV 1.0 at VLEN {vlen} ({reasons[0]}); QEMU 7.2 and later run "
+        "128 to 1024"
     )
 
 

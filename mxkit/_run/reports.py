@@ -63,12 +63,14 @@ def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
 
 def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     """Each failure and its command. A case's report is given once, as is a message that repeats."""
-    lines, told = [], set()
+    lines = []
+    told: set[object] = set()
     for outcome in outcomes:
         if outcome.status == "pass":
             continue
         lines.append(
-            f"{outcome.status.upper()} {outcome.type} {outcome.case} --pe {outcome.pe} --vlen {outcome.vlen}"
+            f"{outcome.status.upper()} {outcome.type} {outcome.case} --pe {outcome.pe} --vlen "
+            f"{outcome.vlen}"
         )
         keys = {outcome.detail, (outcome.type, outcome.case, outcome.status)}
         if not keys & told:

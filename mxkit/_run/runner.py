@@ -141,7 +141,8 @@ def run_tasks(tasks: Sequence[Task], workers: int, progress: Notify) -> list[Out
     ):
         worst = next((result.status for result in results if result.status != "pass"), "pass")
         progress(
-            f"[{number}/{len(tasks)}] {worst if worst == 'pass' else worst.upper():<8} {task.job.kind.name} {task.job.label}"
+            f"[{number}/{len(tasks)}] {worst if worst == 'pass' else worst.upper():<8} "
+            f"{task.job.kind.name} {task.job.label}"
         )
         outcomes += results
     return outcomes

@@ -32,11 +32,12 @@ class Job:
 
     @property
     def folder(self) -> str:
-        return f"{self.kind.name}-{hashlib.sha256(json.dumps(self.options, sort_keys=True).encode()).hexdigest()[:10]}"
+        digest = hashlib.sha256(json.dumps(self.options, sort_keys=True).encode())
+        return f"{self.kind.name}-{digest.hexdigest()[:10]}"
 
 
 class Selector:
-    """Lays the user's options over each TYPE's own cases, and keeps those that still belong to it."""
+    """Lays the user's options over a TYPE's cases, and keeps those that still belong to it."""
 
     def __init__(self, given: Mapping[str, Any], built_in: bool) -> None:
         self.given, self.built_in = dict(given), built_in

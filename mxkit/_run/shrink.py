@@ -126,7 +126,8 @@ def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> tuple[C
         shrinker = _Shrinker(case, machine, Path(scratch), budget)
         if shrinker.verdict.status == "pass":
             raise MxkitError(
-                "the case passes, so there is nothing to shrink; give the --elf, --pe and --vlen that fail"
+                "the case passes, so there is nothing to shrink; give the --elf, --pe and "
+                "--vlen that fail"
             )
         if shrinker.verdict.status == "error" and shrinker.verdict.crash is None:
             raise MxkitError(shrinker.verdict.detail)
@@ -137,6 +138,7 @@ def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> tuple[C
     shapes = (shape_text(each.inputs["data"].shape) for each in (case, shrinker.case))
     stopped = "; --max-runs stopped it early" if shrinker.runs_left <= 0 else ""
     notify(
-        f"{' -> '.join(shapes)} with {np.count_nonzero(shrinker.bits)} non-zero value(s), in {budget - shrinker.runs_left} runs{stopped}"
+        f"{' -> '.join(shapes)} with {np.count_nonzero(shrinker.bits)} non-zero value(s), in "
+        f"{budget - shrinker.runs_left} runs{stopped}"
     )
     return shrinker.case, shrinker.verdict

@@ -32,7 +32,7 @@ void measure_strip(const Rows<const In, uint8_t> rows, size_t columns, In* maxim
     const In* values = rows.values + first;
     auto negative = load_bits<width>(values, 1, vl);
     auto positive = view<Signed>(negative);
-#pragma clang loop unroll_count(4)
+#pragma clang loop unroll_count(2)
     for (size_t row = 1; row < rows.count; ++row) {
       values += rows.value_stride;
       const auto bits = load_bits<width>(values, 1, vl);
@@ -62,11 +62,9 @@ template <class Encoder, class Recipe>
   });
 }
 
-/// Out of line, so that the maxima have left the stack when the encoder runs.
 template <class Recipe>
-[[gnu::noinline]] bool scale_strip(const Recipe& recipe,
-                                   const Rows<const typename Recipe::Input, uint8_t>& rows,
-                                   size_t columns, uint8_t* scales) {
+bool scale_strip(const Recipe& recipe, const Rows<const typename Recipe::Input, uint8_t>& rows,
+                 size_t columns, uint8_t* scales) {
   typename Recipe::Input maxima[widest_strip];
   measure_strip(rows, columns, maxima);
   return choose_scales<Recipe, m4>(recipe, maxima, columns, scales);
