@@ -170,7 +170,8 @@ def test_the_bound_accepts_other_orders_and_rejects_real_faults(cli, scaling):
         return cli("compare case", *options)
 
     backwards = terms[..., ::-1].cumsum(-1)[..., -1]
-    assert verdict(backwards).status == 1
+    # These NVFP4 sums are exact in any order.
+    assert verdict(backwards).status == (scaling != "nvfp4")
     for sums in (backwards, terms.sum(-1)):
         result = verdict(sums, "--accumulation any")
         assert (

@@ -160,4 +160,4 @@ def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):
             for each in (small, large)
         )
         first, expected = seen.setdefault(on_small, (options, hash(on_large)))
-        assert expected == hash(on_large), (first, options)
+        assert expected == hash(on_large), f"{first} and {options}"

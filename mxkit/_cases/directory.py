@@ -68,7 +68,7 @@ def load_case(directory: Path) -> Case:
     try:
         operator = OPERATORS[OP.parse(manifest["operator"])]
         recipe = operator.parse(manifest["recipe"])
-        if unknown := set(manifest["recipe"]) - set(recipe):
+        if unknown := manifest["recipe"].keys() - recipe.keys():
             raise MxkitError(f"unknown option {min(unknown)}")
         inputs, outputs = _specs(manifest["inputs"]), _specs(manifest["outputs"])
         if outputs != operator.outputs(recipe, inputs):

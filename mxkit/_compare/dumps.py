@@ -72,7 +72,7 @@ def _read_foreign(
                 continue
         raise error from None
     size = len(memory.data)
-    if size == spec.nbytes or (any_layout and others and size):
+    if size == spec.nbytes or (any_layout and name.endswith("scale") and size):
         return memory
     fitting = [layout for layout, other in others.items() if other.nbytes == size]
     hint = (

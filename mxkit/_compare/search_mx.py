@@ -20,7 +20,7 @@ from mxkit._compare.search import (
 from mxkit._golden import mx
 from mxkit._golden.blocks import MX_LAYOUTS, Blocking, Piece
 from mxkit._golden.cast import cast_table
-from mxkit._golden.formats import E8M0_VALUES, FORMATS, NAN_SCALE, Array, formats_of_width
+from mxkit._golden.formats import E8M0_VALUES, FLT_MAX, FORMATS, NAN_SCALE, Array, formats_of_width
 from mxkit._golden.patterns import DST_TYPE_MAXES
 from mxkit._golden.tensor import NIBBLE_ORDERS, Spec, Tensor
 from mxkit._operators.case import Case, Recipe
@@ -53,7 +53,6 @@ def _rules(base: Recipe) -> Iterator[Recipe]:
         yield {name: base[name] for name in ("algo", *plain)}
 
 
-@np.errstate(all="ignore")
 def _fitted_rules(base: Recipe, maxima: Array, readings: list[ScaleReading]) -> Iterator[Recipe]:
     """Values of the two continuous options that the dump's scales point to."""
     plain = {"amax-floor": 0.0, "dst-type-max": 6.0}
@@ -61,11 +60,12 @@ def _fitted_rules(base: Recipe, maxima: Array, readings: list[ScaleReading]) -> 
         usable = (maxima != 0) & (maxima < 0x7F800000) & (reading.dense[0] != NAN_SCALE)
         if not usable.any():
             continue
-        factors = E8M0_VALUES[reading.dense[0][usable]]
-        floor = np.float32(FORMATS[base["dtype"]].largest) * factors.min()
-        if base["dtype"] in mx.RULE_FORMATS["cublas"] and np.isfinite(floor):
+        factors = E8M0_VALUES[reading.dense[0][usable]].astype(np.float64)
+        floor = FORMATS[base["dtype"]].largest * factors.min()
+        if base["dtype"] in mx.RULE_FORMATS["cublas"] and floor <= float(FLT_MAX):
             yield plain | {"algo": "cublas", "amax-floor": float(floor)}
-        limit = (maxima[usable].view(np.float32) / factors)[factors > 2.0**-126].max(initial=0)
+        ratios = (maxima[usable].view(np.float32) / factors)[factors > 2.0**-126]
+        limit = np.float32(min(ratios.max(initial=0), 13))
         for near in (
             np.nextafter(limit, np.float32(0)),
             limit,

@@ -172,20 +172,24 @@ def _discriminating_blocks(target: Target) -> Array:
 
     steps = 2 << element.mantissa_bits
     grid = target.grid()[target.grid() <= top]
-    some = np.concatenate([grid[:6], grid[steps - 1 : steps + 4], grid[-4:]]) / top
-    blocks = [led_by(int(target.finish(np.array(1.0))), target.finish(some, nudge) | negative)
+    some = np.concatenate([grid[:6], grid[steps - 1 : steps + 4], grid[-4:]])
+    blocks = [led_by(int(target.finish(np.array(top))), target.finish(some, nudge) | negative)
               for nudge, negative in ((0, 0), (0, sign), (1, 0), (-1, sign))]  # fmt: skip
-    points = target.turning_points()
+    # The first value past the largest code overflows under every rounding.
+    points = np.append(
+        target.turning_points(), element.magnitudes(np.array(element.largest_code + 1))
+    )
     if element.name == "e2m1":
         points = np.append(points, DST_TYPE_MAXES)
     for point in np.unique(points):
         blocks += [
             led_by(int(target.finish(point, nudge)), target.finish(point * falling[1:]) | sign)
-            for nudge in (0, 1)
+            for nudge in (-1, 0, 1)
         ]
     ordinary = blocks[-1]
-    tiny = target.finish(2.0 ** max(source.emin - 2, -128) * falling) | np.arange(block) % 2 * sign
-    blocks += [tiny, np.zeros(block, np.int64), led_by(source.largest_code, ordinary)]
+    tiny = target.finish(2.0 ** (element.emax - 127) * falling) | np.arange(block) % 2 * sign
+    zeros = np.arange(block) % 2 * sign
+    blocks += [tiny, zeros, led_by(source.nan_code, zeros), led_by(source.largest_code, ordinary)]
     blocks += [
         np.roll(led_by(special, ordinary), 3)
         for special in (source.nan_code, source.largest_code + 1)

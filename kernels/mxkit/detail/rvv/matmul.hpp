@@ -91,11 +91,8 @@ template <size_t... Row>
       size_t count = lesser(left, block_size);
       left -= count;
       products.with_zeros([&](TileSum<Row>... parts) {
-        constexpr size_t steps = k_unit / 2;
-        products.template add<steps, true>(parts...);
-        __builtin_assume(count > steps);
-#pragma clang loop unroll(disable)
-        for (; count != steps; count -= steps) products.template add<steps>(parts...);
+        products.template add<k_unit, true>(parts...);
+        for (; count != k_unit; count -= k_unit) products.template add<k_unit>(parts...);
         const auto of_b = TileRow::load(b_scales, vl);
         ((sums = fadd(sums, fmul(parts, fmul(of_b, a_scales[Row], vl), vl), vl)), ...);
       });
