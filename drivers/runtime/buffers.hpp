@@ -16,7 +16,7 @@ constexpr std::uint8_t poison_of(Pass pass) { return pass == Pass::result ? 0xA5
 
 struct Buffer {
   Role role = Role::input;
-  Text file = Text();
+  Text file;
   std::size_t bytes = 0;
   std::uint8_t* data = nullptr;  ///< What the kernel has in this pass.
   /// An input as it was read, or an output as the result pass left it.

@@ -28,9 +28,9 @@ class Example:
     input: str | None = None
     note: str | None = None
 
-    def text(self) -> str:
+    def text(self, with_note: bool) -> str:
         source = f"input {self.input}, " if self.input else ""
-        note = f"; {self.note}" if self.note else ""
+        note = f"\n    {self.note}" if self.note and with_note else ""
         return f"{self.place}: {source}expected {self.expected}, got {self.actual}{note}"
 
 
@@ -59,9 +59,13 @@ class OutputReport:
         if self.match:
             return [f"{title}: all {self.expected_bytes} bytes equal"]
         unknown = f", {self.unknown} of them unknown (x or z)" if self.unknown else ""
+        previous_notes = [None, *(example.note for example in self.first)]
         return [
             f"{title}: {self.mismatches} of {self.elements} differ{unknown}",
-            *(f"  {example.text()}" for example in self.first),
+            *(
+                f"  {example.text(note != example.note)}"
+                for example, note in zip(self.first, previous_notes, strict=False)
+            ),
             *(f"  => {symptom}" for symptom in self.symptoms),
         ]
 

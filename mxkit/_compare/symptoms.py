@@ -84,11 +84,14 @@ def _share(positions: Array, total: int) -> tuple[int, int] | None:
 
 
 def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> Iterator[str]:
-    """`orders` holds the errors' positions along each way that PEs might divide the work."""
+    """`orders` holds the errors' positions along each way that PEs might divide the work.
+
+    They fill a share if they span it and at least half of it is wrong.
+    """
     if count < 16:
         return
     for unit, (positions, total) in orders.items():
-        if (found := _share(positions, total)) and 8 * count * found[1] >= size:
+        if (found := _share(positions, total)) and 2 * count * found[1] >= size:
             yield (
                 f"the errors fill one PE's share: that of PE {found[0]}, if {found[1]} PEs divide "
                 f"the {unit}"
@@ -101,7 +104,7 @@ def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> It
             unit != "elements"
             and 2 <= step <= 64
             and len(distinct) >= total // step
-            and 4 * count * step >= size
+            and 2 * count * step >= size
         ):
             yield (
                 f"the errors fill one PE's share: that of PE {distinct[0] % step}, if {step} PEs "

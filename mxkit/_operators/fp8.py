@@ -77,8 +77,8 @@ def _start(
     random, length = patterns.seeded(request.seed, 2), recipe["history-length"]
     state = {}
     for prefix in prefixes:
-        scale: Array = 0.1 + 2 * random.random_sample(1)
-        history: Array = 3 * random.random_sample(length)
+        scale: Array = np.full(1, random.uniform(0.1, 2))
+        history = np.asarray(random.uniform(0, 3, length))
         if not recipe["random-state"]:
             scale, history = np.ones(1), np.zeros(length)
         state[f"{prefix}scale"] = Tensor.from_values(scale, "fp32")
