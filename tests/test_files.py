@@ -239,6 +239,15 @@ def test_a_damaged_manifest_is_refused(cli):
         assert "case.json" in cli("compare case", expect=2).err
 
 
+def test_a_manifests_key_order_does_not_matter(cli):
+    cli("gen --op nvfp4 --shape 2x40 -o case", expect=0)
+    before = cli("explain case 3", expect=0).out
+    Path("case/case.json").write_text(
+        json.dumps(json.loads(Path("case/case.json").read_text()), sort_keys=True)
+    )
+    assert cli("explain case 3", expect=0).out == before
+
+
 def test_gen_replaces_only_its_own_files(cli):
     Path("mine").mkdir()
     for name in ("input.bin", "case.json"):

@@ -41,7 +41,7 @@ def _read_manifest(directory: Path) -> dict[str, Any]:
         raise MxkitError(f"{path} is not an mxkit case")
     if manifest.get("format_version") != FORMAT_VERSION:
         raise MxkitError(
-            f"{path} has format version {manifest.get('format_version')}; this mxkit reads "
+            f"{path} has format version {manifest.get('format_version')!r}; this mxkit reads "
             f"version {FORMAT_VERSION}"
         )
     if not isinstance(manifest.get("sha256"), dict) or not all(
@@ -70,8 +70,9 @@ def load_case(directory: Path) -> Case:
         recipe = operator.parse(manifest["recipe"])
         if unknown := manifest["recipe"].keys() - recipe.keys():
             raise MxkitError(f"unknown option {min(unknown)}")
-        inputs, outputs = _specs(manifest["inputs"]), _specs(manifest["outputs"])
-        if outputs != operator.outputs(recipe, inputs):
+        inputs = _specs(manifest["inputs"])
+        outputs = operator.outputs(recipe, inputs)
+        if outputs != _specs(manifest["outputs"]):
             raise MxkitError("its outputs do not follow from its recipe")
         hashes = {name: manifest["sha256"][file_name(name, "input")] for name in inputs}
         seed, origin = int(manifest["seed"]), dict(manifest["origin"])

@@ -85,7 +85,7 @@ def run_shrink(arguments: Arguments) -> int:
         raise MxkitError("-o names the case itself, which would lose it; choose another directory")
     earlier_files(arguments.output, [file_name("data", "input"), file_name("data", "golden")])
     notify(f"shrinking under: exec {' '.join(machine.flags())}".strip())
-    small, _ = shrink(case, machine, arguments.max_runs, notify)
+    small = shrink(case, machine, arguments.max_runs, notify)
     save_case(small, arguments.output, notify)
     print(check(small, arguments.output, machine, None).detail)
     print(f"{arguments.output}: {small.inputs['data'].spec} still fails")

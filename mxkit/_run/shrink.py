@@ -117,7 +117,7 @@ def _kind(verdict: Verdict) -> tuple[str, str | None, bool]:
     return verdict.status, verdict.crash, " on PE " in verdict.detail and verdict.crash is not None
 
 
-def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> tuple[Case, Verdict]:
+def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> Case:
     if case.inputs["data"].dtype not in VALUE_FORMATS or "b" in case.inputs:
         raise MxkitError(
             f"shrink cuts down operators with one tensor of values, which {case.operator} is not"
@@ -141,4 +141,4 @@ def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> tuple[C
         f"{' -> '.join(shapes)} with {np.count_nonzero(shrinker.bits)} non-zero value(s), in "
         f"{budget - shrinker.runs_left} runs{stopped}"
     )
-    return shrinker.case, shrinker.verdict
+    return shrinker.case
