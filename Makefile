@@ -16,6 +16,10 @@ MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := $(if $(TYPE),type,help)
 include Makefile.common
 
+# The runner builds with the same settings as this Make.
+$(foreach name,BUILD_DIR BOARD_DIR MARCH CXXFLAGS LDFLAGS,\
+  $(if $(filter-out file undefined,$(origin $(name))),$(eval export MXKIT_$(name) = $$($(name)))))
+
 PREFIX ?= /usr/local
 python := PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache build/venv/bin/python
 pytest := $(python) -m pytest -n auto --basetemp build/pytest

@@ -3,7 +3,8 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,20 @@ from mxkit._run.build import PLATFORMS
 from mxkit._run.execute import Machine, execute
 
 
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MxkitError(str(error)) from error
+
+
+def _inside(case: object) -> Case:
+    if not isinstance(case, Golden):
+        raise MxkitError(f"expected a Golden, such as quantize gives, not {type(case).__name__}")
+    return case._case
+
+
 def _as_array(tensor: Tensor) -> NDArray[Any]:
     """Read-only, so that golden cannot be changed by accident."""
     array = tensor.bits.view(
@@ -42,18 +57,23 @@ class Golden:
 
     _case: Case
 
+    def __init__(self) -> None:
+        raise MxkitError("get a Golden from quantize, matmul, golden or Golden.load")
+
     @classmethod
     def _of(cls, case: Case) -> "Golden":
-        made = cls()
+        made = object.__new__(cls)
         made._case = case
         return made
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str]) -> "Golden":
-        return cls._of(load_case(Path(directory)))
+        with _file_errors():
+            return cls._of(load_case(Path(directory)))
 
     def save(self, directory: str | os.PathLike[str]) -> None:
-        save_case(self._case, Path(directory), warnings.warn)
+        with _file_errors():
+            save_case(self._case, Path(directory), warnings.warn)
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -78,7 +98,8 @@ def golden(op: str = "mx-quant", **options: object) -> Golden:
         name.rstrip("_").replace("_", "-"): value._case if isinstance(value, Golden) else value
         for name, value in options.items()
     }
-    case = generate(given | {"op": op})
+    with _file_errors():
+        case = generate(given | {"op": op})
     # The inputs may be views of the caller's arrays, which can change under them.
     case.inputs.update(
         {name: Tensor(tensor.spec, tensor.bits.copy()) for name, tensor in case.inputs.items()}
@@ -132,8 +153,8 @@ def run_kernel(
         timeout=timeout,
     )
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        case.save(scratch)
-        if faults := execute(case._case, Path(scratch), machine, lambda _: None):
+        save_case(_inside(case), Path(scratch), warnings.warn)
+        if faults := execute(_inside(case), Path(scratch), machine, lambda _: None):
             raise MxkitError("\n".join(faults))
         outputs = {}
         for name, expected in case.outputs.items():
@@ -149,7 +170,7 @@ def run_kernel(
 def _dumps(case: Golden, actual: Mapping[str, object], required: list[str] | None = None) -> Dumps:
     if not isinstance(actual, Mapping):
         raise MxkitError(f"give the actual outputs by name: {', '.join(case.outputs)}")
-    return read_dumps(case._case, None, actual, Reader(), required, any_layout=True)
+    return read_dumps(_inside(case), None, actual, Reader(), required, any_layout=True)
 
 
 def assert_matches(case: Golden, actual: Mapping[str, object]) -> None:
@@ -157,7 +178,7 @@ def assert_matches(case: Golden, actual: Mapping[str, object]) -> None:
 
     `actual` holds an array or a file for each of `case.outputs`.
     """
-    comparison = compare(case._case, _dumps(case, actual))
+    comparison = compare(_inside(case), _dumps(case, actual))
     if not comparison.match:
         raise AssertionError(comparison.text())
 
@@ -165,7 +186,7 @@ def assert_matches(case: Golden, actual: Mapping[str, object]) -> None:
 def identify(case: Golden, actual: Mapping[str, object]) -> list[dict[str, Any]]:
     """The changes of options that reproduce `actual` exactly, simplest first. May be empty."""
     found = identification.identify(
-        case._case, _dumps(case, actual, identification.needed_outputs(case._case))
+        _inside(case), _dumps(case, actual, identification.needed_outputs(_inside(case)))
     )
     return [
         {name.replace("-", "_"): value for name, value in match.items()} for match in found.matches

@@ -67,6 +67,23 @@ def test_arrays_in_any_layout_are_copied_not_kept(tmp_path):
         mxkit.assert_matches(kept, {"data": kept.outputs["data"]})
 
 
+def test_mistakes_raise_mxkit_error_and_a_short_output_fails_the_assertion(tmp_path):
+    values = np.ones((2, 4), np.float32)
+    case = mxkit.quantize(values)
+    (tmp_path / "file").touch()
+    for mistake in (
+        mxkit.Golden,
+        lambda: mxkit.dequantize(values),
+        lambda: mxkit.assert_matches(values, {}),
+        lambda: case.save(tmp_path / "file/below"),
+        lambda: mxkit.matmul(values, values, bias=np.arange(2, dtype=np.int32)),
+    ):
+        with pytest.raises(mxkit.MxkitError):
+            mistake()
+    with pytest.raises(AssertionError, match="wrong length"):
+        mxkit.assert_matches(case, case.outputs | {"data": case.outputs["data"][:1]})
+
+
 def test_importing_needs_numpy_alone():
     code = (
         "import sys, mxkit; mxkit.golden(shape=(1,), dtype='torch.float8_e5m2'); "

@@ -61,6 +61,8 @@ def test_missing_outputs_and_edited_cases_cannot_pass(cli, tmp_path):
     for name in ("golden.bin", "output.bin"):
         (tmp_path / "case" / name).write_bytes(bytes(256))
     assert "a match proves nothing" in cli("compare case", expect=2).err
+    with pytest.raises(mxkit.MxkitError, match="was changed"):
+        mxkit.Golden.load("case")
     (tmp_path / "case/input.bin").write_bytes(bytes(512))
     assert "input.bin was changed" in cli("compare case", expect=2).err
 
@@ -129,10 +131,10 @@ def test_explain_follows_an_element_to_its_nibble(cli):
         ("--op nvfp4 --scaling 2d --round stochastic --shape 20x40", "block      [0, 0]..[15, 15]"),
         ("--op dequantize --shape 4x64", "product"),
         (
-            "--op matmul --shape 3x4x40 --scaling mx --beta 1 --random-bias",
+            "--op matmul --shape 3x4x40 --scaling mx --beta 1 --generate-bias",
             "40 products in rising k",
         ),
-        ("--op fp8-cast --shape 4x64 --random-state", "1 / (448 /"),
+        ("--op fp8-cast --shape 4x64 --generate-state", "1 / (448 /"),
         ("--op fp8-dot --shape 3x4x40", "scale-a 1"),
     ],
 )

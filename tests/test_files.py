@@ -232,7 +232,7 @@ def test_a_damaged_manifest_is_refused(cli):
     damaged += [
         manifest | {"recipe": manifest["recipe"] | {key: junk}}
         for key in manifest["recipe"]
-        for junk in ({}, [], "y", -99)
+        for junk in ({}, [], "y", -99, "ceil", 7)
     ]
     for each in damaged:
         Path("case/case.json").write_text(json.dumps(each))
@@ -266,12 +266,17 @@ def test_gen_replaces_only_its_own_files(cli):
         "golden.bin",
         "golden.bin.saved-1",
         "input.bin",
-        "output.bin",
+        "output.bin.saved-1",
         "scale_golden.bin",
     ]
+    assert "source case" in cli("gen --op dequantize --from case -o ./case", expect=2).err
+    Path("case/output.bin").write_text("another")
     cli("exec case", expect=0)
     cli("exec case", expect=0)
-    assert [path.read_text() for path in Path("case").glob("output.bin.*")] == ["a dump"]
+    assert sorted(path.read_text() for path in Path("case").glob("output.bin.*")) == [
+        "a dump",
+        "another",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -71,6 +72,13 @@ def test_a_structural_fault_is_named(cli, faulty, fault):
     status, message = STRUCTURAL[fault]
     result = cli("run --elf", faulty(fault), FIRST_TWO_CASES, expect=status)
     assert re.search(message, result.out), result.out
+
+
+def test_shrink_runs_nothing_that_a_copied_case_names(cli, faulty):
+    cli("gen --shape 2x64 -o case", expect=0)
+    cli("exec case --elf", faulty("scale_off_by_one"), expect=0)
+    shutil.copytree("case", "copy")
+    assert "nothing to shrink" in cli("shrink copy -o small", expect=2).err
 
 
 def test_a_hang_is_named(cli, faulty):

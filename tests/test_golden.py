@@ -163,7 +163,7 @@ def to_fp32(exact):
     ],
 )
 def test_the_product_equals_exact_arithmetic_rounded_step_by_step(options):
-    factors = {"alpha": 0.3, "beta": 1.7, "scale_c": 0.9, "random_bias": True}
+    factors = {"alpha": 0.3, "beta": 1.7, "scale_c": 0.9, "generate_bias": True}
     case = mxkit.golden(
         "matmul", shape=(3, 4, 70), pattern="heavy-tailed", out_dtype="fp32", **factors | options
     )

@@ -92,7 +92,7 @@ def test_matmul(seed):
         "alpha": random.normal(),
         "beta": pick(random, (0, -0.7)),
         "scale_d": random.uniform(),
-        "random_bias": bool(seed % 2),
+        "generate_bias": bool(seed % 2),
     }
     options |= {
         "out_dtype": pick(random, [*VALUE_FORMATS, *formats_of_width(8)]),

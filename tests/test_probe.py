@@ -21,7 +21,7 @@ def test_a_whole_toolchain_serves_everything(cli):
 
 
 def test_no_compiler(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("BUILD_DIR", str(tmp_path / "build"))
+    monkeypatch.setenv("MXKIT_BUILD_DIR", str(tmp_path / "build"))
     found = mxkit.probe(compiler_dir=str(tmp_path))
     assert (
         "no clang++" in found["tools"]["compiler"]["reason"]

@@ -42,6 +42,9 @@ ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
         ("run --algo cublas --dtype e2m1", "nothing selected"),
         ("run --preset ascend-device", "lack --tiny flush"),
         (f"run --type {SMALL_TYPE} --shard 1/999", "nothing selected"),
+        (f"run --type {SMALL_TYPE}_4PE --pe 1", "contradicts --pe"),
+        (f"run --type {SMALL_TYPE} --launcher true --pe 1,4", "never learns the PE count"),
+        ("gen --op matmul --shape 2x2x2 --alpha -1e99 -o c", "finite fp32"),
         ("run --shard 0/2", "from 1 to N"),
         (f"run --type {SMALL_TYPE} --qemu /absent/qemu", "cannot find /absent/qemu"),
         (f"run --type {SMALL_TYPE} --qemu true", "does not run RVV"),
@@ -152,7 +155,7 @@ def test_own_input_gets_its_sqnr(cli):
 
 
 def test_compiler_dir_reaches_make(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("BUILD_DIR", str(tmp_path / "build"))
+    monkeypatch.setenv("MXKIT_BUILD_DIR", str(tmp_path / "build"))
     script(
         tmp_path / "clang++",
         '[ "$1" = --version ] || { echo "error: the chosen compiler" >&2; exit 1; }',

@@ -12,6 +12,9 @@
 /// Each PE calls these around its kernel call, for tracers and simulators.
 extern "C" void mxkit_kernel_begin();
 extern "C" void mxkit_kernel_end();
+/// Between those, it calls these around each wait for the other PEs.
+extern "C" void mxkit_wait_begin();
+extern "C" void mxkit_wait_end();
 
 namespace mxkit::driver {
 

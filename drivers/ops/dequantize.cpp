@@ -21,14 +21,13 @@ void from_mx() {
 template <class Out>
 void from_nvfp4() {
   const MatrixShape shape = matrix_shape();
-  const auto layout = choice<ScaleLayout>("scale-layout");
+  const Nvfp4Options options{.scale_layout = choice<ScaleLayout>("scale-layout")};
   const auto* codes = input<std::uint8_t>(code_bytes(Format::e2m1, shape));
-  const auto* scales =
-      input<std::uint8_t>(nvfp4_scale_bytes(shape.rows, shape.columns, layout), "scale");
+  const auto* scales = input<std::uint8_t>(nvfp4_scale_bytes(shape, options), "scale");
   const float given = is("amax", "none") ? 0 : real("amax");
   const float* amax = is("amax", "none") ? nullptr : &given;
   Out* values = output<Out>(shape.rows * shape.columns);
-  launch([&](Pe pe) { return nvfp4_dequantize(codes, scales, amax, values, shape, layout, pe); });
+  launch([&](Pe pe) { return nvfp4_dequantize(codes, scales, amax, values, shape, options, pe); });
 }
 
 }  // namespace

@@ -17,21 +17,22 @@ struct OperandKeys {
 
 MatmulOperand read_operand(const MatmulProblem& problem, std::size_t lines,
                            const OperandKeys& keys) {
+  const auto layout = choice<ScaleLayout>(keys.layout);
   MatmulOperand operand{.format = choice<Format>(keys.format),
-                        .scale = real(keys.scale),
-                        .scale_layout = choice<ScaleLayout>(keys.layout),
+                        .tensor_scale = real(keys.scale),
+                        .scale_layout = layout,
                         .nontail = is(keys.kernel, "nontail")};
   const MatrixShape tail{lines, problem.k};
   const NonTailShape nontail{.length = problem.k, .columns = lines};
-  const MxOptions options{problem.block_size, operand.scale_layout};
+  const MxOptions options{problem.block_size, layout};
   operand.codes = input<std::uint8_t>(
       operand.nontail ? code_bytes(operand.format, nontail) : code_bytes(operand.format, tail),
       keys.codes);
   if (problem.scaling == Scaling::nvfp4) {
-    operand.scales =
-        input<std::uint8_t>(nvfp4_scale_bytes(lines, problem.k, operand.scale_layout), keys.scales);
+    operand.block_scales =
+        input<std::uint8_t>(nvfp4_scale_bytes(tail, {.scale_layout = layout}), keys.scales);
   } else if (problem.scaling == Scaling::mx) {
-    operand.scales = input<std::uint8_t>(
+    operand.block_scales = input<std::uint8_t>(
         operand.nontail ? mx_scale_bytes(nontail, options) : mx_scale_bytes(tail, options),
         keys.scales);
   }

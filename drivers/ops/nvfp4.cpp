@@ -8,21 +8,18 @@ namespace {
 template <class In, Round M>
 void quantize() {
   const MatrixShape shape = matrix_shape();
-  const Nvfp4Options options{is("scaling", "2d"), choice<ScaleLayout>("scale-layout"),
-                             number("seed")};
+  const Nvfp4Options options{is("scaling", "2d") ? Nvfp4Scaling::two_d : Nvfp4Scaling::one_d,
+                             choice<ScaleLayout>("scale-layout"), number("seed")};
   const In* values = input<In>(shape.rows * shape.columns);
   Nvfp4Outputs outputs;
   if (!is("outputs", "columnwise")) {
     outputs.codes = output(code_bytes(Format::e2m1, shape));
-    outputs.scales =
-        output(nvfp4_scale_bytes(shape.rows, shape.columns, options.scale_layout), "scale");
+    outputs.scales = output(nvfp4_scale_bytes(shape, options), "scale");
   }
   if (!is("outputs", "rowwise")) {
     const MatrixShape transposed{shape.columns, shape.rows};
     outputs.columnwise_codes = output(code_bytes(Format::e2m1, transposed), "columnwise");
-    outputs.columnwise_scales =
-        output(nvfp4_scale_bytes(transposed.rows, transposed.columns, options.scale_layout),
-               "columnwise_scale");
+    outputs.columnwise_scales = output(nvfp4_scale_bytes(transposed, options), "columnwise_scale");
   }
   if (is("amax", "auto")) {
     auto* amax = output<float>(1, "amax");

@@ -5,9 +5,11 @@
 #include "buffers.hpp"
 #include "checks.hpp"
 
-// The bodies differ so that no linker folds the two into one address.
+// The bodies differ so that no linker folds them into one address.
 extern "C" [[gnu::noinline]] void mxkit_kernel_begin() { asm volatile("" : : : "memory"); }
 extern "C" [[gnu::noinline]] void mxkit_kernel_end() { asm volatile("nop" : : : "memory"); }
+extern "C" [[gnu::noinline]] void mxkit_wait_begin() { asm volatile("nop; nop" : : : "memory"); }
+extern "C" [[gnu::noinline]] void mxkit_wait_end() { asm volatile("nop; nop; nop" : : : "memory"); }
 
 namespace mxkit::driver {
 namespace {
@@ -64,8 +66,14 @@ void run_pass(Pass pass) {
 }  // namespace
 
 void Barrier::operator()() const {
-  leave_kernel(pe);
-  enter_kernel(pe);
+  if (running.measured) {
+    mxkit_wait_begin();
+    platform::barrier();
+    mxkit_wait_end();
+  } else {
+    leave_kernel(pe);
+    enter_kernel(pe);
+  }
 }
 
 void detail::launch(Status (*call)(const void*, Pe), const void* kernel) {

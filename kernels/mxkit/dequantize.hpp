@@ -98,9 +98,9 @@ template <Format F, class Backend = detail::Backend, class Out, class Shape>
 template <class Backend = detail::Backend, class Out>
 [[nodiscard]] Status nvfp4_dequantize(const std::uint8_t* codes, const std::uint8_t* scales,
                                       const float* amax, Out* values, const MatrixShape& shape,
-                                      ScaleLayout layout = ScaleLayout::padded, Pe pe = {}) {
+                                      const Nvfp4Options& options = {}, Pe pe = {}) {
   using namespace detail;
-  const Status status = check_nvfp4(shape, layout, amax, pe);
+  const Status status = check_nvfp4(shape, options.scale_layout, amax, pe);
   if (status != Status::ok) return status;
   with_nearest_even([&] {
     const float range = has_tensor_scale(amax) ? *amax : nvfp4_range;
@@ -112,7 +112,7 @@ template <class Backend = detail::Backend, class Out>
         codes,
         &code_table<Format::e4m3>,
         scales,
-        nvfp4_scale_map(shape.rows, shape.columns, layout),
+        nvfp4_scale_map(shape.rows, shape.columns, options.scale_layout),
         nvfp4_block,
         {overflows ? 1 / nvfp4_encode_scale(amax) : range, overflows ? 1 : 1 / nvfp4_range}};
     dequantize_share(Backend{}, from, values, with_strides(shape, Format::e2m1), pe);

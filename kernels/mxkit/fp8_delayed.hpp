@@ -27,6 +27,13 @@ struct Fp8State {
   std::size_t history_length = 1024;
 };
 
+namespace detail {
+constexpr bool is_complete(const Fp8State& state) {
+  return state.scale != nullptr && state.history != nullptr && state.next_scale != nullptr &&
+         state.next_history != nullptr && state.history_length != 0;
+}
+}  // namespace detail
+
 /// Casts `values / scale` and advances the state. When the call returns, on any PE, all codes and
 /// the next state are ready. `scratch` holds one float a PE.
 template <Format F, class Backend = detail::Backend, class In, class Sync = NoSync>
@@ -36,7 +43,7 @@ template <Format F, class Backend = detail::Backend, class In, class Sync = NoSy
   static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an 8-bit format");
   static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
-  if (state.history_length == 0) return Status::bad_option;
+  if (!is_complete(state) || scratch == nullptr) return Status::bad_option;
   const Status status = check_call(shape, F, pe);
   if (status != Status::ok || shape.rows == 0 || shape.columns == 0) return status;
 
@@ -94,7 +101,7 @@ template <Genre G, bool Gradient = false, class Backend = detail::Backend, class
                              D* d, float* amax_d, float* workspace, Pe pe = {}, Sync sync = {}) {
   constexpr Format a_format = genre_format(G, Gradient);
   constexpr Format b_format = genre_format(G, false);
-  if (workspace == nullptr || b.state.history_length == 0) return Status::bad_option;
+  if (!detail::is_complete(b.state)) return Status::bad_option;
   if (a.rows == 0 || b.rows == 0 || k == 0) return Status::ok;
   Status status =
       fp8_cast<a_format, Backend>(a.values, a.codes, {a.rows, k}, a.state, workspace, pe, sync);

@@ -5,6 +5,8 @@
 /// of D in rising k. The bytes therefore depend on neither the PE count nor VLEN.
 #pragma once
 
+#include <optional>
+
 #include "mxkit/capabilities.hpp"
 #include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/scalar/decode.hpp"
@@ -24,9 +26,9 @@ enum class Scaling : std::uint8_t { tensor, mx, nvfp4 };
 struct MatmulOperand {
   const std::uint8_t* codes = nullptr;
   Format format = Format::e4m3;
-  float scale = 1;                       ///< For NVFP4, `nvfp4_operand_scale(amax)`.
-  const std::uint8_t* scales = nullptr;  ///< Block scales.
-  ScaleLayout scale_layout = ScaleLayout::compact;
+  float tensor_scale = 1;  ///< For NVFP4, `nvfp4_operand_scale(amax)`.
+  const std::uint8_t* block_scales = nullptr;
+  std::optional<ScaleLayout> scale_layout = std::nullopt;  ///< By default, the quantiser's default.
   bool nontail = false;  ///< Stored [k, m] or [k, n]. Not for NVFP4.
   std::size_t code_stride = 0;
 };
@@ -58,6 +60,11 @@ constexpr size_t blocks_of(const MatmulProblem& problem) {
   return block_size_of(problem) == 0 ? 0 : ceil_div(problem.k, block_size_of(problem));
 }
 
+constexpr ScaleLayout layout_of(const MatmulProblem& problem, const MatmulOperand& operand) {
+  return operand.scale_layout.value_or(
+      problem.scaling == Scaling::nvfp4 ? Nvfp4Options{}.scale_layout : MxOptions{}.scale_layout);
+}
+
 constexpr MatrixShape stored_shape(const MatmulOperand& operand, size_t lines, size_t k) {
   return {operand.nontail ? k : lines, operand.nontail ? lines : k, 0, operand.code_stride};
 }
@@ -69,12 +76,12 @@ constexpr Status check_operand(const MatmulProblem& problem, const MatmulOperand
     return supports_per_tensor(operand.format) ? check_call(shape, operand.format, pe)
                                                : Status::bad_option;
   }
-  if (operand.scales == nullptr && lines != 0 && problem.k != 0) return Status::bad_option;
+  if (operand.block_scales == nullptr && lines != 0 && problem.k != 0) return Status::bad_option;
   if (problem.scaling == Scaling::mx) {
-    return check_mx(shape, operand.format, {problem.block_size, operand.scale_layout}, pe);
+    return check_mx(shape, operand.format, {problem.block_size, layout_of(problem, operand)}, pe);
   }
   if (operand.format != Format::e2m1 || operand.nontail) return Status::bad_option;
-  return check_nvfp4(shape, operand.scale_layout, nullptr, pe);
+  return check_nvfp4(shape, layout_of(problem, operand), nullptr, pe);
 }
 
 /// Floats with a stride for each of the two axes: the operand's lines, and k.
@@ -106,20 +113,20 @@ void decode_share(Backend backend, const MatmulProblem& problem, const MatmulOpe
   }
 
   const size_t blocks = blocks_of(problem);
-  const ScaleMap map(operand.scale_layout, operand.nontail ? 1 : lines, blocks,
+  const ScaleMap map(layout_of(problem, operand), operand.nontail ? 1 : lines, blocks,
                      operand.nontail ? lines : 1);
   const CodeTable& table = problem.scaling == Scaling::mx ? e8m0_table : code_table<Format::e4m3>;
   for_each_piece(blocks, lines, 1, lines, pe, [&](size_t block, size_t first, size_t count) {
     runs_across_lines(map, first, block, count, [&](const ScaleRun& run, size_t done) {
       float* to = scales + (block * (problem.m + problem.n)) + first + done;
-      decode_span(backend, table, operand.scales + run.offset, run.stride, run.length, to, 1);
+      decode_span(backend, table, operand.block_scales + run.offset, run.stride, run.length, to, 1);
     });
   });
 }
 
 }  // namespace detail
 
-/// The `scale` of an NVFP4 operand, from the amax that its quantiser was given, or null.
+/// The `tensor_scale` of an NVFP4 operand, from the amax that its quantiser was given, or null.
 inline float nvfp4_operand_scale(const float* amax) {
   float scale = 1;
   if (detail::has_tensor_scale(amax)) {
@@ -146,7 +153,7 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync>
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
   Status status = check_operand(problem, problem.a, problem.m, pe);
   if (status == Status::ok) status = check_operand(problem, problem.b, problem.n, pe);
-  if (status != Status::ok || problem.m == 0 || problem.n == 0) return status;
+  if (status != Status::ok || problem.m == 0 || problem.n == 0 || problem.k == 0) return status;
   if (problem.result_stride != 0 && problem.result_stride < problem.n) return Status::bad_stride;
   if (workspace == nullptr || (problem.beta != 0 && c == nullptr)) return Status::bad_option;
 
@@ -162,7 +169,7 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync>
   with_nearest_even([&] {
     const Decoded decoded{
         a, b, scales, problem.m, problem.n, k, block_size_of(problem), blocks_of(problem)};
-    const Epilogue<D> epilogue{(problem.alpha * problem.a.scale) * problem.b.scale,
+    const Epilogue<D> epilogue{(problem.alpha * problem.a.tensor_scale) * problem.b.tensor_scale,
                                problem.beta != 0 ? c : nullptr,
                                problem.beta * problem.scale_c,
                                problem.bias,

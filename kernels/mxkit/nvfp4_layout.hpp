@@ -1,10 +1,20 @@
-/// Sizes and the tensor scale of an NVFP4 tensor.
+/// Options, sizes and the tensor scale of an NVFP4 tensor.
 #pragma once
 
 #include "mxkit/code_bytes.hpp"
 #include "mxkit/detail/scale_map.hpp"
 
 namespace mxkit {
+
+/// One scale for each 16 elements of a row, or for each 16 x 16 tile.
+enum class Nvfp4Scaling : std::uint8_t { one_d, two_d };
+
+struct Nvfp4Options {
+  Nvfp4Scaling scaling = Nvfp4Scaling::one_d;
+  ScaleLayout scale_layout = ScaleLayout::padded;
+  std::uint64_t seed = 0;  ///< For `Round::stochastic`.
+};
+
 namespace detail {
 
 inline constexpr size_t nvfp4_block = 16;
@@ -37,10 +47,10 @@ inline float nvfp4_encode_scale(const float* amax) {
 
 }  // namespace detail
 
-/// Bytes to allocate for the scales of [rows, columns]. Swap the two for the columnwise output.
-constexpr std::size_t nvfp4_scale_bytes(std::size_t rows, std::size_t columns,
-                                        ScaleLayout layout = ScaleLayout::padded) {
-  return detail::nvfp4_scale_map(rows, columns, layout).bytes();
+/// Bytes to allocate for the scales. The columnwise output's shape is the transposed one.
+constexpr std::size_t nvfp4_scale_bytes(const MatrixShape& shape,
+                                        const Nvfp4Options& options = {}) {
+  return detail::nvfp4_scale_map(shape.rows, shape.columns, options.scale_layout).bytes();
 }
 
 }  // namespace mxkit

@@ -11,12 +11,6 @@
 
 namespace mxkit {
 
-struct Nvfp4Options {
-  bool tiles = false;  ///< One scale for each 16 x 16 tile (2D) instead of each 16 elements (1D).
-  ScaleLayout scale_layout = ScaleLayout::padded;
-  std::uint64_t seed = 0;  ///< For `Round::stochastic`.
-};
-
 /// An output whose `codes` is null is left out. The columnwise one is [columns, rows].
 struct Nvfp4Outputs {
   std::uint8_t* codes = nullptr;
@@ -43,8 +37,9 @@ void nvfp4_share(Backend backend, const Nvfp4Recipe& recipe, const In* values,
                  const Nvfp4Target& target, const Nvfp4Options& options, Pe pe) {
   const ScaleMap map =
       nvfp4_scale_map(target.shape.rows, target.shape.columns, options.scale_layout);
+  const bool tiles = options.scaling == Nvfp4Scaling::two_d;
   // Bands of 16 rows are what a tile needs, and they let a transposing walk reuse cache lines.
-  const bool banded = options.tiles || target.element_stride != 1;
+  const bool banded = tiles || target.element_stride != 1;
   const size_t height = banded ? nvfp4_block : 1;
   const MatrixShape shape =
       banded ? target.shape : joined_rows(target.shape, Format::e2m1, nvfp4_block);
@@ -55,8 +50,8 @@ void nvfp4_share(Backend backend, const Nvfp4Recipe& recipe, const In* values,
     for (size_t row = top; row < top + rows; ++row) {
       const Span<In> span{values + (row * shape.value_stride) + (first * target.element_stride),
                           target.element_stride, count};
-      if (row == top || !options.tiles) {
-        nvfp4_scales(backend, recipe, span, options.tiles ? rows : 1, shape.value_stride, found);
+      if (row == top || !tiles) {
+        nvfp4_scales(backend, recipe, span, tiles ? rows : 1, shape.value_stride, found);
       }
       const RandomStream stream{options.seed, (uint64_t{row} * shape.columns) + first,
                                 target.number};
@@ -79,6 +74,7 @@ template <class Backend = detail::Backend, class In, class Sync = NoSync>
 [[nodiscard]] Status nvfp4_amax(const In* values, const MatrixShape& shape, float* amax,
                                 float* scratch, Pe pe = {}, Sync sync = {}) {
   if (!detail::can_meet<Sync>(pe)) return Status::bad_pe;
+  if (amax == nullptr || scratch == nullptr) return Status::bad_option;
   const MatrixShape input{shape.rows, shape.columns, shape.value_stride};
   const Status status = detail::check_call(input, Format::e2m1, pe);
   if (status != Status::ok || shape.rows == 0 || shape.columns == 0) return status;
@@ -103,6 +99,10 @@ template <Round M = Round::rint, class Backend = detail::Backend, class In>
   const MatrixShape columnwise = detail::with_strides(
       MatrixShape{shape.columns, shape.rows, 1, outputs.columnwise_code_stride}, Format::e2m1);
   if (columnwise.code_stride < (shape.rows + 1) / 2) return Status::bad_stride;
+  if ((outputs.codes != nullptr && outputs.scales == nullptr) ||
+      (outputs.columnwise_codes != nullptr && outputs.columnwise_scales == nullptr)) {
+    return Status::bad_option;
+  }
   detail::with_nearest_even([&] {
     const float encode_scale = detail::nvfp4_encode_scale(amax);
     detail::Nvfp4Recipe recipe;

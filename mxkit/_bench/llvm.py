@@ -34,22 +34,19 @@ def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
 
 
 @cache
-def markers(elf: Path) -> tuple[range, int]:
-    """The addresses of all of `mxkit_kernel_begin`, and of the start of `mxkit_kernel_end`."""
-    found = re.findall(
-        r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] mxkit_kernel_(begin|end)$",
-        _tool("nm", ["-S", str(elf)]),
-        re.MULTILINE,
+def markers(elf: Path) -> tuple[set[int], set[int]]:
+    """The addresses at which measuring starts, and those at which it stops."""
+    symbols = re.findall(r"^([0-9a-f]+) [TtWw] mxkit_(\w+)$", _tool("nm", [str(elf)]), re.MULTILINE)
+    starts, stops = (
+        {int(address, 16) for address, name in symbols if name in names}
+        for names in (("kernel_begin", "wait_end"), ("kernel_end", "wait_begin"))
     )
-    spans = {
-        name: range(int(start, 16), int(start, 16) + int(size, 16)) for start, size, name in found
-    }
-    if len(spans) != 2 or spans["begin"].start == spans["end"].start:
+    if not starts or not stops or starts & stops:
         raise MxkitError(
-            f"{elf} needs two distinct functions, mxkit_kernel_begin and mxkit_kernel_end, in "
-            "its symbol table"
+            f"{elf} needs two distinct functions, mxkit_kernel_begin and mxkit_kernel_end, in its "
+            "symbol table"
         )
-    return spans["begin"], spans["end"].start
+    return starts, stops
 
 
 def _assembly(elf: Path, trace: Sequence[int]) -> list[str]:

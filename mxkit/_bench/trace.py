@@ -22,7 +22,7 @@ _EVENTS = re.compile(
 
 
 def _marked_blocks(log: mmap.mmap, elf: Path) -> list[list[list[int]]]:
-    begin, end = markers(elf)
+    starts, stops = markers(elf)
     blocks: dict[int, list[int]] = {}
     traces: dict[bytes, list[list[int]]] = {}
     inside: set[bytes] = set()
@@ -37,10 +37,10 @@ def _marked_blocks(log: mmap.mmap, elf: Path) -> list[list[list[int]]]:
                 each for each in inside if traces[each][-1:] == [blocks[int(abandoned, 16)]]
             ][:1]:
                 traces[each].pop()
-        elif (address := int(start, 16)) in begin:
+        elif (address := int(start, 16)) in starts:
             inside.add(cpu)
             traces.setdefault(cpu, [])
-        elif address == end:
+        elif address in stops:
             inside.discard(cpu)
         elif cpu in inside:
             traces[cpu].append(blocks[address])

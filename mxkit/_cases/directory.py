@@ -1,5 +1,6 @@
 """A case as a directory: `case.json` and raw little-endian files."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mxkit._cases.outputs import remove_own_outputs
+from mxkit._cases.outputs import clear_outputs
 from mxkit._errors import MxkitError
 from mxkit._files.limits import checked_shape
 from mxkit._files.reader import map_raw
@@ -16,7 +17,7 @@ from mxkit._files.writing import Notify, Staged, digest, has_digest, move_aside
 from mxkit._golden.formats import FORMATS, Array
 from mxkit._golden.tensor import Spec
 from mxkit._operators import OP, OPERATORS
-from mxkit._operators.case import Case, Specs
+from mxkit._operators.case import Case, Recipe, Specs
 
 FORMAT_VERSION = 1
 MANIFEST = "case.json"
@@ -62,14 +63,24 @@ def _specs(entries: dict[str, Any]) -> Specs:
     return specs
 
 
-def load_case(directory: Path) -> Case:
-    """Checks the manifest against itself, and the inputs against their hashes."""
+def _recipe_digest(recipe: Recipe) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+
+
+def load_case(directory: Path, check_golden: bool = True) -> Case:
+    """Checks the manifest against itself, and the files against their hashes."""
     manifest = _read_manifest(directory)
     try:
         operator = OPERATORS[OP.parse(manifest["operator"])]
         recipe = operator.parse(manifest["recipe"])
         if unknown := manifest["recipe"].keys() - recipe.keys():
             raise MxkitError(f"unknown option {min(unknown)}")
+        # Only the stored options count, so that a later release may add some.
+        if (
+            _recipe_digest({name: recipe[name] for name in manifest["recipe"]})
+            != manifest["recipe_sha256"]
+        ):
+            raise MxkitError("its recipe was changed, so golden no longer belongs to it")
         inputs = _specs(manifest["inputs"])
         outputs = operator.outputs(recipe, inputs)
         if outputs != _specs(manifest["outputs"]):
@@ -91,7 +102,10 @@ def load_case(directory: Path) -> Case:
             raise MxkitError(
                 f"{path} was changed after the case was made, so golden no longer belongs to it"
             )
-    return Case(operator.name, recipe, tensors["input"], tensors["golden"], seed, origin)
+    case = Case(operator.name, recipe, tensors["input"], tensors["golden"], seed, origin)
+    if check_golden and (changed := changed_golden_files(directory, case)):
+        raise MxkitError(f"{directory / changed[0]} was changed after the case was made")
+    return case
 
 
 def changed_golden_files(directory: Path, case: Case) -> list[str]:
@@ -106,6 +120,7 @@ def _manifest_text(case: Case, hashes: dict[str, str]) -> bytes:
         "format_version": FORMAT_VERSION,
         "operator": case.operator,
         "recipe": case.recipe,
+        "recipe_sha256": _recipe_digest(case.recipe),
         "seed": case.seed,
         "origin": case.origin,
     }
@@ -118,14 +133,15 @@ def _manifest_text(case: Case, hashes: dict[str, str]) -> bytes:
 
 
 def _release(directory: Path, hashes: dict[str, Any], notify: Notify) -> None:
-    """Takes away an earlier case's files. One that somebody has edited is kept."""
+    """Takes away an earlier case's files and outputs. What somebody else wrote is moved aside."""
     for name, expected in hashes.items():
         path = directory / name
         if has_digest(path, expected):
             path.unlink()
         elif os.path.lexists(path):
             notify(f"{path} had been changed; it is now {move_aside(path).name}")
-    remove_own_outputs(directory)
+    outputs = [name.replace("golden", "output") for name in hashes if name.endswith("golden.bin")]
+    clear_outputs(directory, outputs, notify)
 
 
 def remove_case(directory: Path) -> None:

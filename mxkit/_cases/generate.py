@@ -15,7 +15,7 @@ from mxkit._operators.request import CASE_SOURCES, SOURCE_OPTIONS, Request
 
 
 def accepted_names(operator: Operator) -> set[str]:
-    names = {option.name for option in (*operator.options, *SOURCE_OPTIONS)} | {
+    names = {option.name for option in (*operator.options, *operator.stimuli, *SOURCE_OPTIONS)} | {
         "op",
         *operator.sources,
     }
@@ -57,7 +57,9 @@ def generate(given: Mapping[str, Any]) -> Case:
         if isinstance(options.get(name), str | os.PathLike)
     }
     for name in CASE_SOURCES:
-        if name in options and not isinstance(options[name], Case):
+        if isinstance(options.get(name), str | os.PathLike):
             options[name] = load_case(Path(options[name]))
+        elif name in options and not isinstance(options[name], Case):
+            raise MxkitError(f"--{name} takes a case, not {type(options[name]).__name__}")
     request = Request(options)
     return case_of(operator, *operator.prepare(request), request.seed, origin)

@@ -21,16 +21,28 @@ def _read_ledger(directory: Path, key: str) -> dict[str, Any]:
         return {}
 
 
+def has_own_outputs(directory: Path) -> bool:
+    return bool(_read_ledger(directory, "sha256"))
+
+
+def _identity(directory: Path) -> list[int]:
+    about = directory.stat()
+    return [about.st_dev, about.st_ino]
+
+
 def last_run(directory: Path) -> dict[str, Any]:
-    return _read_ledger(directory, "run")
+    """How `exec` last ran here. A record that came with a copied case names nothing to run."""
+    run = _read_ledger(directory, "run")
+    return run if run.pop("directory", None) == _identity(directory) else {}
 
 
 def record_run(directory: Path, names: Iterable[str], run: dict[str, Any]) -> None:
+    run = run | {"directory": _identity(directory)}
     hashes = {name: digest(directory / name) for name in names if (directory / name).is_file()}
     Staged(directory / _LEDGER, [json.dumps({"sha256": hashes, "run": run}).encode()]).publish()
 
 
-def remove_own_outputs(directory: Path) -> None:
+def _remove_own_outputs(directory: Path) -> None:
     for name, expected in _read_ledger(directory, "sha256").items():
         if _OUTPUT_NAME.fullmatch(name) and has_digest(directory / name, expected):
             (directory / name).unlink()
@@ -38,7 +50,7 @@ def remove_own_outputs(directory: Path) -> None:
 
 
 def clear_outputs(directory: Path, names: Iterable[str], notify: Notify) -> None:
-    remove_own_outputs(directory)
+    _remove_own_outputs(directory)
     for path in (directory / name for name in names):
         if os.path.lexists(path):
             notify(f"{path} was not written by `exec`; it is now {move_aside(path).name}")

@@ -96,7 +96,7 @@ def add_gen_options(parser: Parser) -> None:
         "preset": [choice("preset", presets, "a vendor's conventions, under any other options")],
     }
     for operator in OPERATORS.values():
-        for option in operator.options:
+        for option in (*operator.options, *operator.stimuli):
             if option not in SOURCE_OPTIONS:
                 by_name.setdefault(option.name, []).append(option)
     recipe = parser.add_argument_group("recipe")

@@ -16,6 +16,11 @@ from mxkit._run.execute import Machine, execute
 from mxkit._run.shrink import shrink
 
 
+def _keep_apart(source: Path, output: Path) -> None:
+    if source.resolve() == output.resolve():
+        raise MxkitError("-o names the source case, which would lose it; choose another directory")
+
+
 def configure_gen(parser: Parser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="where the case goes"
@@ -26,6 +31,9 @@ def configure_gen(parser: Parser) -> None:
 
 def run_gen(arguments: Arguments) -> int:
     given = common.gen_options(arguments)
+    for name in ("from", "a-from", "b-from"):
+        if name in given:
+            _keep_apart(Path(given[name]), arguments.output)
     case = generate(given)
     save_case(case, arguments.output, notify, arguments.hex, reader_for(given).word_bits)
     outputs = ", ".join(f"{name} {tensor.spec}" for name, tensor in case.golden.items())
@@ -69,10 +77,6 @@ def configure_shrink(parser: Parser) -> None:
 def _failing_machine(arguments: Arguments) -> Machine:
     """That of the case's last `exec`, under the options given now."""
     given, recorded = common.machine_options(arguments), last_run(arguments.directory)
-    # A case may come from anyone, so a command line in it is never run unasked.
-    for name in ("launcher", "qemu", "compiler_dir"):
-        if recorded.pop(name, None) and name not in given:
-            raise MxkitError(f"the last run had --{name.replace('_', '-')}; give it again")
     known = {each.name for each in fields(Machine)}
     return replace(
         Machine(), **{name: value for name, value in recorded.items() if name in known} | given
@@ -81,8 +85,7 @@ def _failing_machine(arguments: Arguments) -> Machine:
 
 def run_shrink(arguments: Arguments) -> int:
     case, machine = common.case_of(arguments), _failing_machine(arguments)
-    if arguments.output.resolve() == arguments.directory.resolve():
-        raise MxkitError("-o names the case itself, which would lose it; choose another directory")
+    _keep_apart(arguments.directory, arguments.output)
     earlier_files(arguments.output, [file_name("data", "input"), file_name("data", "golden")])
     notify(f"shrinking under: exec {' '.join(machine.flags())}".strip())
     small = shrink(case, machine, arguments.max_runs, notify)

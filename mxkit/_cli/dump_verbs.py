@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mxkit._cases.directory import changed_golden_files
-from mxkit._cases.outputs import last_run
+from mxkit._cases.directory import changed_golden_files, load_case
+from mxkit._cases.outputs import has_own_outputs
 from mxkit._cli import arguments as common
 from mxkit._cli.arguments import Arguments, Parser, notify
 from mxkit._compare import plot
@@ -40,7 +40,7 @@ def _dumps(
 ) -> Dumps:
     given = parse_actual(arguments.actual)
     # A dump is never completed with what `exec` left, which is another kernel's work.
-    directory = None if given and last_run(arguments.directory) else arguments.directory
+    directory = None if given and has_own_outputs(arguments.directory) else arguments.directory
     return read_dumps(
         case, directory, given, reader_for(common.gen_options(arguments)), required, any_layout
     )
@@ -63,7 +63,7 @@ def configure_compare(parser: Parser) -> None:
 
 
 def run_compare(arguments: Arguments) -> int:
-    case = common.case_of(arguments)
+    case = load_case(arguments.directory, check_golden=False)
     picture = arguments.plot and Report(arguments.plot, plot.MARK)
     dumps = _dumps(arguments, case)
     report = (

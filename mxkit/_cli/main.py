@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -111,9 +112,20 @@ def _parser() -> Parser:
     return parser
 
 
+def _joined(words: Sequence[str]) -> list[str]:
+    """`--alpha -1e-3` as one word, since argparse takes such a number for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"--[a-z-]+", joined[-1]) and re.match(r"-\.?[0-9]", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def main(words: Sequence[str] | None = None) -> int:
     parser = _parser()
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(_joined(sys.argv[1:] if words is None else words))
     if arguments.sources:
         print(SOURCES)
         return 0

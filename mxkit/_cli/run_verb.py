@@ -93,6 +93,20 @@ def _vlens(arguments: Arguments, machine: Machine, own_data: bool) -> list[int]:
     return vlens
 
 
+def _pe_counts(arguments: Arguments, machine: Machine, kind: KernelType) -> list[int]:
+    told = machine.launcher is None or "{args}" in machine.launcher
+    counts = []
+    for suffix in [count for each, count in map(find_type, arguments.type) if each is kind] or [
+        None
+    ]:
+        if suffix and arguments.pe_counts not in (None, [suffix]):
+            raise MxkitError(f"--type {kind.name}_{suffix}PE contradicts --pe")
+        counts += [suffix] if suffix else arguments.pe_counts or ([1, 4] if told else [1])
+    if not told and len(set(counts)) > 1:
+        raise MxkitError("a launcher without {args} never learns the PE count, so give only one")
+    return list(dict.fromkeys(counts))
+
+
 def run(arguments: Arguments) -> int:
     junit = arguments.junit and Report(arguments.junit, reports.JUNIT_MARK)
     json_file = arguments.json not in (None, "-") and Report(
@@ -127,15 +141,9 @@ def run(arguments: Arguments) -> int:
         notify(f"building {len(names)} TYPE(s)")
         elves = machine.builder.build_all(names)
     work = (arguments.work_dir or build_root() / "build/cases").absolute()
-    suffixes = [(kind.name, count) for kind, count in map(find_type, arguments.type)]
     tasks = []
     for job in jobs:
-        asked = [count for name, count in suffixes if name == job.kind.name] or [None]
-        counts = dict.fromkeys(
-            each
-            for count in asked
-            for each in ([count] if count else arguments.pe_counts or [1, 4])
-        )
+        counts = _pe_counts(arguments, machine, job.kind)
         machines = [replace(machine, pe=count, vlen=vlen) for count in counts for vlen in vlens]
         tasks.append(
             Task(

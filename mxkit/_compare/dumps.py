@@ -72,7 +72,11 @@ def _read_foreign(
                 continue
         raise error from None
     size = len(memory.data)
-    if size == spec.nbytes or (any_layout and name.endswith("scale") and size):
+    if (
+        size == spec.nbytes
+        or not isinstance(source, str | Path)
+        or (any_layout and name.endswith("scale") and size)
+    ):
         return memory
     fitting = [layout for layout, other in others.items() if other.nbytes == size]
     hint = (
@@ -80,8 +84,7 @@ def _read_foreign(
         if fitting
         else ""
     )
-    shown = source if isinstance(source, str | Path) else f"the actual {name}"
-    raise MxkitError(f"{shown} holds {size} bytes, but {name} ({spec}) needs {spec.nbytes}{hint}")
+    raise MxkitError(f"{source} holds {size} bytes, but {name} ({spec}) needs {spec.nbytes}{hint}")
 
 
 def read_dumps(

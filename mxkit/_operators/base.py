@@ -28,6 +28,8 @@ class Operator(ABC):
     options: ClassVar[tuple[Option, ...]]
     sources: ClassVar[tuple[str, ...]] = ("input",)
     """The options that name its files and cases."""
+    stimuli: ClassVar[tuple[Option, ...]] = ()
+    """Options that shape its inputs and are no part of the recipe."""
     presets: ClassVar[dict[str, Recipe]] = {}
 
     def parse(self, given: Mapping[str, object]) -> Recipe:

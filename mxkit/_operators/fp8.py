@@ -21,15 +21,10 @@ _GRADIENT = opt.Option("gradient", False, opt.flag, "give the first operand the 
 _HISTORY_LENGTH = opt.Option(
     "history-length", 1024, opt.whole(1, 1 << 20), "entries in the amax history"
 )
-_OPTIONS = (
-    opt.IN_DTYPE,
-    _GENRE,
-    _GRADIENT,
-    _HISTORY_LENGTH,
-    opt.Option(
-        "random-state", False, opt.flag, "start from a generated state instead of a fresh one"
-    ),
+_GENERATE_STATE = opt.Option(
+    "generate-state", False, opt.flag, "start from a generated state, not a fresh one"
 )
+_OPTIONS = (opt.IN_DTYPE, _GENRE, _GRADIENT, _HISTORY_LENGTH)
 _KERNELS: list[Recipe] = [
     {"genre": genre, "gradient": gradient, "in-dtype": in_dtype}
     for genre in delayed.GENRES
@@ -37,10 +32,10 @@ _KERNELS: list[Recipe] = [
     for in_dtype in VALUE_FORMATS
 ]
 _STATES: list[Recipe] = [
-    {"random-state": True, "pattern": "normal"},
+    {"generate-state": True, "pattern": "normal"},
     {"pattern": "ties", "history-length": 1},
-    {"random-state": True, "pattern": "corners", "history-length": 2},
-    {"random-state": True, "pattern": "heavy-tailed", "history-length": 17},
+    {"generate-state": True, "pattern": "corners", "history-length": 2},
+    {"generate-state": True, "pattern": "heavy-tailed", "history-length": 17},
 ]
 
 
@@ -60,7 +55,7 @@ def _start(
 ) -> tuple[Recipe, Tensors]:
     """The recipe, and the state before this step."""
     if "state" in request:
-        request.forbid(("random-state",), "--state gives the state")
+        request.forbid(("generate-state",), "--state gives the state")
         previous = request.case("state", operator.name)
         carried = {
             option.name: previous.recipe[option.name]
@@ -79,7 +74,7 @@ def _start(
     for prefix in prefixes:
         scale: Array = np.full(1, random.uniform(0.1, 2))
         history = np.asarray(random.uniform(0, 3, length))
-        if not recipe["random-state"]:
+        if not request.parsed(_GENERATE_STATE):
             scale, history = np.ones(1), np.zeros(length)
         state[f"{prefix}scale"] = Tensor.from_values(scale, "fp32")
         state[f"{prefix}history"] = Tensor.from_values(history, "fp32")
@@ -129,6 +124,7 @@ class Fp8Cast(Operator):
     name = "fp8-cast"
     sources = ("input", "state")
     options = _OPTIONS
+    stimuli = (_GENERATE_STATE,)
 
     def prepare(self, request: Request) -> tuple[Recipe, Tensors]:
         recipe, state = _start(self, request, ("",))
@@ -179,6 +175,7 @@ class Fp8Dot(Operator):
     name = "fp8-dot"
     sources = ("a", "b", "state")
     options = (*_OPTIONS, opt.OUT_DTYPE)
+    stimuli = (_GENERATE_STATE,)
 
     def prepare(self, request: Request) -> tuple[Recipe, Tensors]:
         recipe, state = _start(self, request, ("a_", "b_"))

@@ -30,6 +30,7 @@ from mxkit._operators.quantized import (
 from mxkit._operators.request import Request
 
 _SCALING = opt.choice("scaling", ("tensor", "mx", "nvfp4"), "what shares a scale")
+_GENERATE_BIAS = opt.Option("generate-bias", False, opt.flag, "add a generated bias")
 _FACTORS = ("alpha", "beta", "scale-a", "scale-b", "scale-c", "scale-d")
 _RESULT_TYPES = (*VALUE_FORMATS, *formats_of_width(8))
 
@@ -41,10 +42,10 @@ _SITUATIONS: list[Recipe] = [
         "beta": -1.5,
         "scale-c": 0.7,
         "scale-d": 0.11,
-        "random-bias": True,
+        "generate-bias": True,
     },
     {"shape": (14, 1, 33), "beta": 1.0, "pattern": "heavy-tailed"},
-    {"shape": (7, 133, 5), "random-bias": True, "pattern": "finite"},
+    {"shape": (7, 133, 5), "generate-bias": True, "pattern": "finite"},
     {"shape": (6, 16, 64), "pattern": "corners", "beta": 2.0},
     {"shape": (1, 1, 1)},
 ]
@@ -134,7 +135,6 @@ class Matmul(Operator):
     sources = ("a", "b", "a-scales", "b-scales", "a-from", "b-from", "c", "bias")
     options = (
         _SCALING,
-        opt.IN_DTYPE,
         *_operand_options("a"),
         *_operand_options("b"),
         opt.BLOCK_SIZE,
@@ -143,8 +143,8 @@ class Matmul(Operator):
             opt.Option(name, float(name != "beta"), opt.fp32(), "a factor of the product")
             for name in _FACTORS
         ),
-        opt.Option("random-bias", False, opt.flag, "generate a bias"),
     )
+    stimuli = (opt.IN_DTYPE, _GENERATE_BIAS)
 
     def parse(self, given: Mapping[str, object]) -> Recipe:
         scaling = _SCALING.parse(given.get("scaling", "tensor"))
@@ -211,7 +211,7 @@ class Matmul(Operator):
             if "c" not in request and any(name in request for name in self.sources):
                 raise MxkitError("--beta is not 0, so --c FILE is needed")
             inputs["c"] = self._addend(request, "c", Spec(c_dtype, (m, n)))
-        if "bias" in request or recipe["random-bias"]:
+        if "bias" in request or request.parsed(_GENERATE_BIAS):
             inputs["bias"] = self._addend(request, "bias", Spec("fp32", (n,)))
         return recipe, inputs
 
@@ -229,6 +229,8 @@ class Matmul(Operator):
                 f"--{name} is {shape_text(stored.shape)}, but the product needs "
                 f"{shape_text(spec.shape)}"
             )
+        if stored.dtype.startswith("uint") and (stored.dtype, spec.dtype) != ("uint16", "bf16"):
+            raise MxkitError(f"--{name} holds integers; save it as floats")
         return request.reader.values(stored, spec.shape, spec.dtype, f"--{name}")
 
     def outputs(self, recipe: Recipe, inputs: Specs) -> Specs:

@@ -26,7 +26,7 @@ FILE_SOURCES = {
     "b": "operand [N, K]",
     "a-scales": "block scales of the codes in --a",
     "b-scales": "block scales of the codes in --b",
-    "c": "[M, N], scaled by --beta",
+    "c": "[M, N], scaled by --beta; not read when that is 0",
     "bias": "[N]",
 }
 CASE_SOURCES = {

@@ -13,6 +13,8 @@ from mxkit._run.processes import Finished, cpu_count, run_program
 from mxkit._run.sources import build_root
 
 PLATFORMS = ("user", "baremetal")
+_HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "CXXFLAGS", "LDFLAGS")
+"""Make variables, taken from MXKIT_<name>: the plain names may be meant for another project."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,9 @@ class Builder:
     compiler_dir: str | None = None
 
     def _variables(self) -> dict[str, str]:
-        variables = {
-            "PLATFORM": self.platform,
-            "BACKEND": self.backend,
-            "BUILD_DIR": os.environ.get("BUILD_DIR", "build"),
+        variables = {"PLATFORM": self.platform, "BACKEND": self.backend, "BUILD_DIR": "build"}
+        variables |= {
+            name: value for name in _HANDED_ON if (value := os.environ.get(f"MXKIT_{name}"))
         }
         if chosen := self.compiler_dir or os.environ.get("COMPILER_DIR"):
             variables["COMPILER_DIR"] = os.path.abspath(chosen)
@@ -56,7 +57,7 @@ class Builder:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+            if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", *_HANDED_ON)
         }
         with locked(build_root() / variables["BUILD_DIR"]):
             return run_program(words, 3600, build_root(), inherited)

@@ -9,7 +9,6 @@ from typing import Any
 
 from mxkit._cases.generate import expand
 from mxkit._errors import MxkitError
-from mxkit._golden.tensor import shape_text
 from mxkit._operators import OP, OPERATORS
 from mxkit._operators.case import Recipe
 from mxkit._operators.options import IN_DTYPE, as_flags
@@ -80,9 +79,11 @@ class Selector:
         except MxkitError as error:
             self.refusals.append(str(error))
             return None
-        return Job(
-            kind, options
-        ), f"{kind.name}{recipe}{shape_text(shape)}{options.get('pattern')}{options.get('seed')}"
+        inputs = [
+            options.get(name)
+            for name in ("pattern", "seed", *(each.name for each in operator.stimuli))
+        ]
+        return Job(kind, options), f"{kind.name}{recipe}{shape}{inputs}"
 
     def jobs(self, candidates: Iterable[tuple[KernelType, Recipe]]) -> list[Job]:
         distinct = {

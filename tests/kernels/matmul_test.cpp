@@ -10,7 +10,7 @@ TEST(Matmul, FollowsCublasLtsFormulaWithStridesAndCInPlace) {
   const MatmulProblem problem{.m = 2,
                               .n = 2,
                               .k = 2,
-                              .a = {.codes = a.data(), .scale = 2, .code_stride = 3},
+                              .a = {.codes = a.data(), .tensor_scale = 2, .code_stride = 3},
                               .b = {b.data(), Format::e5m2},
                               .alpha = 3,
                               .beta = 0.5F,
@@ -54,6 +54,26 @@ TEST(Matmul, NeitherPeCountNorRoundingModeChangesTheScalarTwinsBytes) {
     });
     EXPECT_EQ(bytes_of(d), bytes_of(expected)) << count;
   }
+}
+
+TEST(Matmul, ReadsNvfp4AsTheDefaultsWriteItAndIgnoresAnEmptyK) {
+  const std::vector<float> values{3, 1.5F, -0.5F};
+  Bytes codes(2);
+  Bytes scales(nvfp4_scale_bytes({1, 3}));
+  ASSERT_EQ(nvfp4_quantize(values.data(), nullptr, {codes.data(), scales.data()}, {1, 3}),
+            Status::ok);
+  const MatmulOperand operand{codes.data(), Format::e2m1, nvfp4_operand_scale(nullptr),
+                              scales.data()};
+  MatmulProblem problem{1, 1, 3, operand, operand, Scaling::nvfp4};
+  std::vector<float> workspace(matmul_workspace_floats(problem));
+  float d = 0;
+  for (const std::size_t k : {3, 0}) {
+    problem.k = k;
+    EXPECT_EQ(matmul(problem, nullptr, &d, nullptr, workspace.data()), Status::ok);
+    EXPECT_EQ(d, 11.5F);
+  }
+  EXPECT_EQ(fp8_cast<Format::e4m3>(values.data(), codes.data(), {1, 2}, {}, &d),
+            Status::bad_option);
 }
 
 TEST(Fp8Cast, CarriesItsStateInPlaceFromStepToStep) {

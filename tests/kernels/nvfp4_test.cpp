@@ -7,12 +7,11 @@ template <Round M, class Backend = detail::Backend>
 std::vector<Bytes> quantize(const std::vector<float>& values, const float* amax,
                             const MatrixShape& shape, const Nvfp4Options& options,
                             unsigned count = 1) {
-  const ScaleLayout layout = options.scale_layout;
   std::vector<Bytes> out{
       Bytes(code_bytes(Format::e2m1, shape), poison),
-      Bytes(nvfp4_scale_bytes(shape.rows, shape.columns, layout), poison),
+      Bytes(nvfp4_scale_bytes({shape.rows, shape.columns}, options), poison),
       Bytes(code_bytes(Format::e2m1, MatrixShape{shape.columns, shape.rows}), poison),
-      Bytes(nvfp4_scale_bytes(shape.columns, shape.rows, layout), poison)};
+      Bytes(nvfp4_scale_bytes({shape.columns, shape.rows}, options), poison)};
   for (unsigned index = 0; index < count; ++index) {
     const Nvfp4Outputs outputs{out[0].data(), out[1].data(), out[2].data(), out[3].data()};
     EXPECT_EQ(
@@ -25,8 +24,8 @@ std::vector<Bytes> quantize(const std::vector<float>& values, const float* amax,
 TEST(Nvfp4, TheTensorScaleIsNotInvertedAndMayBeAbsent) {
   const float amax = 5.25F;
   for (const auto& [given, scale] : {std::pair<const float*, int>{&amax, 0x78}, {nullptr, 0x30}}) {
-    const auto out =
-        quantize<Round::rint>({3, 1.5F, -0.5F}, given, {1, 3}, {false, ScaleLayout::dense});
+    const auto out = quantize<Round::rint>({3, 1.5F, -0.5F}, given, {1, 3},
+                                           {.scale_layout = ScaleLayout::dense});
     EXPECT_EQ(out[0], (Bytes{0x57, 0x0A}));
     EXPECT_EQ(out[1], Bytes(1, scale));
   }
@@ -36,8 +35,8 @@ TEST(Nvfp4, NeitherPeCountNorRoundingModeChangesTheScalarTwinsBytes) {
   const auto values = random_values<float>(std::size_t{19} * 40, 4, 200);
   const MatrixShape shape{19, 37, 40};
   const float amax = 1.7F;
-  for (const bool tiles : {false, true}) {
-    const Nvfp4Options options{tiles, ScaleLayout::swizzled, 0x1234'5678'9ABCULL};
+  for (const auto scaling : {Nvfp4Scaling::one_d, Nvfp4Scaling::two_d}) {
+    const Nvfp4Options options{scaling, ScaleLayout::swizzled, 0x1234'5678'9ABCULL};
     const auto expected = quantize<Round::stochastic, Scalar>(values, &amax, shape, options);
     for (const unsigned count : {1, 2, 3, 4, 64}) {
       under_rounding_mode(count % 5, [&] {
@@ -59,6 +58,8 @@ TEST(Nvfp4, ThePesMeasureAmaxTogetherAndSkipNan) {
   });
   EXPECT_EQ(amax, 3);
   EXPECT_EQ(nvfp4_amax(values.data(), {7, 45}, &amax, scratch.data(), {0, 2}), Status::bad_pe);
+  std::uint8_t code = 0;
+  EXPECT_EQ(nvfp4_quantize(values.data(), &amax, {.codes = &code}, {1, 1}), Status::bad_option);
   amax = -1;
   EXPECT_EQ(nvfp4_quantize(values.data(), &amax, {}, {7, 45}), Status::bad_option);
 }

@@ -26,9 +26,10 @@ MXKIT_DETAIL_INLINE void store_codes(uint8_t* to, Codes codes, size_t vl) {
     if (vl % 2 != 0) [[unlikely]] {
       codes = zero_from<uint8_t>(codes, vl, vl + 1);
     }
-    // As a 16-bit lane a pair is 0x0H0L, and times 0x110 its upper byte is 0xHL.
+    // As a 16-bit lane a pair is 0x0H0L: its low byte is 0x0L, and four bits up it has 0xH0.
     const size_t pairs = (vl + 1) / 2;
-    store(to, narrow(mul(view<uint16_t>(codes), 0x110, pairs), 8, pairs), pairs);
+    const auto halves = view<uint16_t>(codes);
+    store(to, add_saturating(narrow(halves, 0, pairs), narrow(halves, 4, pairs), pairs), pairs);
   } else {
     store(to, codes, vl);
   }
