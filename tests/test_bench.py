@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import ROOT, SMALL_TYPE
+from support import ROOT, SMALL_TYPE, run_ok
 
 import mxkit
 from mxkit._bench import llvm
@@ -40,9 +40,10 @@ def test_anyones_elf_is_profiled_by_line(cli, faulty):
         "faulty_kernel.cpp:"
         in cli("bench --shape 2x64 --profile --elf", faulty("none"), expect=0).out
     )
+    run_ok(["llvm-strip-22", faulty("none"), "-o", "stripped.elf"])
     assert (
         "mxkit_kernel_begin"
-        in cli("bench --shape 2x64 --kernel-only --elf /bin/true", expect=2).err
+        in cli(("bench --shape 2x64 --kernel-only --elf stripped.elf"), expect=2).err
     )
 
 

@@ -113,6 +113,15 @@ def test_a_case_written_as_hex_reads_back(cli, word_bits):
     )
 
 
+def test_one_archive_may_hold_every_output(cli):
+    cli("gen --shape 3x40 -o case", expect=0)
+    outputs = mxkit.Golden.load("case").outputs
+    np.savez("both.npz", **outputs)
+    safetensors.numpy.save_file(outputs, "both.safetensors")
+    for name in ("both.npz", "both.safetensors"):
+        cli("compare case --actual", name, expect=0)
+
+
 def test_unknown_digits_are_reported_at_their_coordinates(cli):
     np.save("x.npy", np.float32([[0, 0, 6, 0], [0, 0, 0, 6]]))
     cli("gen --input x.npy --dtype fp4 -o case", expect=0)

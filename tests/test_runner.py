@@ -128,6 +128,15 @@ def test_the_runner_keeps_going_and_its_command_reproduces_a_failure(cli, faulty
     assert [cli(step).status for step in (gen, execute, compare)] == [0, 1, 1]
 
 
+def test_compare_remembers_a_fault_that_left_equal_bytes(cli, faulty):
+    cli("gen --shape 4x64 -o case", expect=0)
+    cli("exec case --pe 2 --elf", faulty("every_pe_does_all"), expect=1)
+    assert "written by two PEs" in cli("compare case", expect=1).out
+    cli("exec case --pe 1 --elf", faulty("every_pe_does_all"), expect=0)
+    cli("compare case", expect=0)
+    assert "not an ELF" in cli("exec case --elf case/case.json", expect=2).err
+
+
 def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
     def cases(shard):
         runs = json.loads(

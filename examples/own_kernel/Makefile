@@ -1,3 +1,3 @@
 PROGRAMS := my_kernel
-MXKIT ?= ../..
+MXKIT ?= $(or $(shell mxkit --sources 2>/dev/null),../..)
 include $(MXKIT)/Makefile.common

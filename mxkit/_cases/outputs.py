@@ -36,10 +36,25 @@ def last_run(directory: Path) -> dict[str, Any]:
     return run if run.pop("directory", None) == _identity(directory) else {}
 
 
-def record_run(directory: Path, names: Iterable[str], run: dict[str, Any]) -> None:
+def recorded_faults(directory: Path) -> list[str]:
+    """What the runtime saw in the run that wrote the present outputs."""
+    hashes = _read_ledger(directory, "sha256")
+    current = all(
+        _OUTPUT_NAME.fullmatch(name) and has_digest(directory / name, hashes[name])
+        for name in hashes
+    )
+    return list(map(str, _read_ledger(directory, "faults").values())) if current else []
+
+
+def record_run(
+    directory: Path, names: Iterable[str], run: dict[str, Any], faults: Iterable[str] = ()
+) -> None:
     run = run | {"directory": _identity(directory)}
     hashes = {name: digest(directory / name) for name in names if (directory / name).is_file()}
-    Staged(directory / _LEDGER, [json.dumps({"sha256": hashes, "run": run}).encode()]).publish()
+    Staged(
+        directory / _LEDGER,
+        [json.dumps({"sha256": hashes, "run": run, "faults": dict(enumerate(faults))}).encode()],
+    ).publish()
 
 
 def _remove_own_outputs(directory: Path) -> None:

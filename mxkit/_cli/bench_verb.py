@@ -81,8 +81,7 @@ def _built(builder: Builder, names: Sequence[str]) -> dict[str, Path]:
 
 def _benchmarks(arguments: Arguments) -> list[Benchmark]:
     machine = Machine(**common.machine_options(arguments)).anchored()
-    if machine.elf and not Path(machine.elf).is_file():
-        raise MxkitError(f"--elf {machine.elf}: no such file")
+    machine.check_elf()
     kinds, given = selected(arguments, machine)
     jobs = Selector(given, machine.needs_built_in).jobs(
         (kind, options) for kind in kinds for options in benchmarks(kind, arguments.suite)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mxkit._cases.directory import changed_golden_files, load_case
-from mxkit._cases.outputs import has_own_outputs
+from mxkit._cases.outputs import has_own_outputs, recorded_faults
 from mxkit._cli import arguments as common
 from mxkit._cli.arguments import Arguments, Parser, notify
 from mxkit._compare import plot
@@ -66,8 +66,11 @@ def run_compare(arguments: Arguments) -> int:
     case = load_case(arguments.directory, check_golden=False)
     picture = arguments.plot and Report(arguments.plot, plot.MARK)
     dumps = _dumps(arguments, case)
+    faults = [] if arguments.actual else recorded_faults(arguments.directory)
     report = (
-        compare_any_order(case, dumps) if arguments.accumulation == "any" else compare(case, dumps)
+        compare_any_order(case, dumps)
+        if arguments.accumulation == "any"
+        else compare(case, dumps, faults)
     )
     for name in changed_golden_files(arguments.directory, case):
         if report.match:
@@ -75,12 +78,12 @@ def run_compare(arguments: Arguments) -> int:
                 f"{name} was changed after the case was made, so a match proves nothing"
             )
         notify(f"{name} was changed after the case was made")
-    if picture:
-        picture.write(plot.draw(case, dumps))
     print(
         json_report("compare", report.as_json()) if arguments.json else report.text() + "\n", end=""
     )
-    if not report.match and not arguments.json and case.operator in SEARCHES:
+    if picture:
+        picture.write(plot.draw(case, dumps))
+    if not (report.match or faults or arguments.json) and case.operator in SEARCHES:
         notify(
             "`identify` looks for a convention that gives these bytes; `explain` follows one "
             "element."

@@ -95,7 +95,7 @@ def _vlens(arguments: Arguments, machine: Machine, own_data: bool) -> list[int]:
 
 def _pe_counts(arguments: Arguments, machine: Machine, kind: KernelType) -> list[int]:
     told = machine.launcher is None or "{args}" in machine.launcher
-    counts = []
+    counts: list[int] = []
     for suffix in [count for each, count in map(find_type, arguments.type) if each is kind] or [
         None
     ]:
@@ -115,8 +115,7 @@ def run(arguments: Arguments) -> int:
     for report in filter(None, (junit, json_file)):
         report.clear()
     machine = Machine(**common.machine_options(arguments)).anchored()
-    if machine.elf and not os.path.isfile(machine.elf):
-        raise MxkitError(f"--elf {machine.elf}: no such file")
+    machine.check_elf()
     kinds, given = selected(arguments, machine)
     selector = Selector(given, machine.needs_built_in)
     jobs = selector.jobs(

@@ -1,5 +1,6 @@
 """The verdict on a case, and its report. Only equal bytes of equal length pass."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -73,24 +74,23 @@ class OutputReport:
 @dataclass
 class Comparison:
     outputs: list[OutputReport]
+    faults: list[str] = field(default_factory=list)
+    """What the runtime saw. With any, even equal bytes do not pass."""
 
     @property
     def match(self) -> bool:
-        return bool(self.outputs) and all(output.match for output in self.outputs)
+        return bool(self.outputs) and not self.faults and all(each.match for each in self.outputs)
+
+    def lines(self) -> list[str]:
+        faults = [f"fault: {fault}" for fault in self.faults]
+        return faults + [line for output in self.outputs for line in output.lines()]
 
     def text(self) -> str:
-        return "\n".join(
-            [
-                *(line for output in self.outputs for line in output.lines()),
-                "MATCH" if self.match else "MISMATCH",
-            ]
-        )
+        return "\n".join([*self.lines(), "MATCH" if self.match else "MISMATCH"])
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "match": self.match,
-            "outputs": [{"match": output.match} | asdict(output) for output in self.outputs],
-        }
+        outputs = [{"match": output.match} | asdict(output) for output in self.outputs]
+        return {"match": self.match, "faults": self.faults, "outputs": outputs}
 
 
 def code_text(code: Array, dtype: str) -> str:
@@ -150,7 +150,7 @@ def _scale_note(view: BlockView, block: int, theirs: Array, data: Array) -> str:
         )
     if np.array_equal(codes, view.codes_in(view.data.bytes, elements)):
         return "the scale alone is wrong: the block's elements equal golden"
-    return "the block's scale is wrong too, and does not explain it"
+    return "this block's scale and elements are both wrong, and one does not explain the other"
 
 
 def _describe_elements(
@@ -215,7 +215,7 @@ def _describe(
         report.symptoms.append(f"(judged on a sample of {len(slots)} errors)")
 
 
-def compare(case: Case, dumps: Dumps) -> Comparison:
+def compare(case: Case, dumps: Dumps, faults: Iterable[str] = ()) -> Comparison:
     """Reports on the outputs in `dumps`."""
     views = {
         name: view
@@ -234,4 +234,4 @@ def compare(case: Case, dumps: Dumps) -> Comparison:
             if found.count:
                 _describe(report, golden, dumps, found, views.get(name))
         reports.append(report)
-    return Comparison(reports)
+    return Comparison(reports, list(faults))

@@ -103,6 +103,8 @@ def read_dumps(
         }
     for name in set(given) - set(case.golden):
         raise MxkitError(f"this case has no output '{name}'; it has {', '.join(case.golden)}")
+    if len(given) == 1 and reader.holds_several(archive := next(iter(given.values()))):
+        given = dict.fromkeys(required or case.golden, archive) | dict(given)
     dumps = {}
     for name, golden in case.golden.items():
         path = directory and directory / file_name(name, "output")

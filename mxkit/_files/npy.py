@@ -5,6 +5,8 @@ import tokenize
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -78,32 +80,41 @@ def read_npy(path: Path) -> Tensor:
         return _read_stream(stream, path.stat().st_size, str(path))
 
 
-def read_npz(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
+@contextmanager
+def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {
-                info.filename.removesuffix(".npy"): info
-                for info in archive.infolist()
-                if info.filename.endswith(".npy")
-            }
-            if not members and any(name.endswith(".pkl") for name in archive.namelist()):
-                raise MxkitError(
-                    f"{path} is a pickle, which mxkit never loads; save it as .safetensors"
-                )
-            name = choose_tensor(list(members), wanted, fallback, str(path))
-            member = members[name]
-            ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: MOST_DEFLATE_RATIO}.get(
-                member.compress_type
-            )
-            if ratio is None:
-                raise MxkitError(
-                    f"{path}: '{name}' is compressed in a way that NumPy does not write"
-                )
-            if member.file_size > ratio * min(member.compress_size, path.stat().st_size):
-                raise MxkitError(
-                    f"{path}: '{name}' claims {member.file_size} bytes, more than the file can hold"
-                )
-            with archive.open(member) as stream:
-                return _read_stream(stream, member.file_size, f"{path}:{name}")
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise MxkitError(f"{path} is a damaged or truncated .npz file: {error}") from None
+
+
+def npz_names(path: Path) -> list[str]:
+    with _archive(path) as archive:
+        return archive.namelist()
+
+
+def read_npz(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
+    with _archive(path) as archive:
+        members = {
+            info.filename.removesuffix(".npy"): info
+            for info in archive.infolist()
+            if info.filename.endswith(".npy")
+        }
+        if not members and any(name.endswith(".pkl") for name in archive.namelist()):
+            raise MxkitError(
+                f"{path} is a pickle, which mxkit never loads; save it as .safetensors"
+            )
+        name = choose_tensor(list(members), wanted, fallback, str(path))
+        member = members[name]
+        ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: MOST_DEFLATE_RATIO}.get(
+            member.compress_type
+        )
+        if ratio is None:
+            raise MxkitError(f"{path}: '{name}' is compressed in a way that NumPy does not write")
+        if member.file_size > ratio * min(member.compress_size, path.stat().st_size):
+            raise MxkitError(
+                f"{path}: '{name}' claims {member.file_size} bytes, more than the file can hold"
+            )
+        with archive.open(member) as stream:
+            return _read_stream(stream, member.file_size, f"{path}:{name}")

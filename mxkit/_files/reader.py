@@ -9,9 +9,9 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_object
-from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, read_npy, read_npz
+from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, npz_names, read_npy, read_npz
 from mxkit._files.readmemh import Memory, decode_text, read_hex
-from mxkit._files.safetensors import read_safetensors
+from mxkit._files.safetensors import read_safetensors, safetensors_names
 from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS
 from mxkit._golden.tensor import Spec, Tensor, shape_text
 
@@ -29,6 +29,10 @@ def map_raw(path: Path, spec: Spec) -> Tensor:
     if size != spec.nbytes:
         raise MxkitError(f"{path} holds {size} bytes, but {spec} needs {spec.nbytes}")
     return Tensor.of(np.asarray(np.memmap(path, np.uint8, "r")), spec.dtype, spec.shape)
+
+
+def _tensor_names(path: Path) -> list[str]:
+    return npz_names(path) if path.suffix.lower() == ".npz" else safetensors_names(path)
 
 
 def _split_name(source: str) -> tuple[Path, str | None]:
@@ -72,6 +76,17 @@ class Reader:
         if fits_raw:
             raise MxkitError(f"{path} could be raw or hex; say which with --file-format")
         return "hex"
+
+    def holds_several(self, source: object) -> bool:
+        """Whether it is a file of named tensors, with none picked."""
+        if self.tensor is not None or not isinstance(source, str | os.PathLike):
+            return False
+        path, name = _split_name(os.fspath(source))
+        return (
+            name is None
+            and path.suffix.lower() in (".npz", ".safetensors")
+            and len(_tensor_names(path)) > 1
+        )
 
     def _read(
         self, source: object, spec: Spec | None, fallback: str | None, what: str

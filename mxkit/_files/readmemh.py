@@ -82,7 +82,10 @@ class _Source:
 
     def _fit(self, word: bytes, digits: int) -> bytes:
         if word[:-digits].strip(b"0"):
-            wide = f"is wider than a word of {4 * digits} bits; --word-bits gives the file's width"
+            wide = (
+                f"is wider than a word of {4 * digits} bits in hex; --word-bits gives the file's "
+                "width"
+            )
             self.refuse(
                 re.escape(word),
                 wide if re.fullmatch(rb"[0-9a-fA-FxXzZ?]+", word) else "is not a hex word",

@@ -54,6 +54,10 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
         )
 
 
+def safetensors_names(path: Path) -> list[str]:
+    return list(_read_header(path, path.stat().st_size)[0])
+
+
 def read_safetensors(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
     size = path.stat().st_size
     header, data_start = _read_header(path, size)

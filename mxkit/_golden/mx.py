@@ -9,7 +9,7 @@ from mxkit._golden.cast import Casting, cast_plain, cast_table, encode, table_in
 from mxkit._golden.formats import E8M0_VALUES, FORMATS, NAN_SCALE, Array, Format, decode
 from mxkit._golden.tensor import Tensor
 
-RULES = ("ocp", "cublas", "dynamic-range", "rceil", "ceil", "even")
+RULES = ("ocp", "rceil", "ceil", "even", "cublas", "dynamic-range")
 RULE_FORMATS = {"cublas": ("e4m3", "e5m2"), "dynamic-range": ("e2m1",)}
 """The rules that take only some formats."""
 

@@ -27,6 +27,12 @@ _SPELLINGS = {
     for ours, *theirs in map(str.split, _TABLE.strip().splitlines())
 }
 _SHORT_NAMES = {"fp8": "e4m3", "fp4": "e2m1", "half": "fp16"}
+_SCHEMES = {
+    "nvfp4": "--op nvfp4",
+    "mxfp4": "e2m1",
+    "mxfp6": "e3m2 or e2m3",
+    "mxfp8": "e4m3 or e5m2",
+}
 _LOOK_ALIKES = {
     "float8e4m3": "has Inf and a largest value of 240; e4m3 here is float8_e4m3fn",
     "float8e4m3b11fnuz": "has bias 11; e4m3fnuz here has bias 8",
@@ -64,6 +70,8 @@ def type_name(dtype: object, library: str = "mxkit") -> str:
     name = _written_name(dtype)
     if _key(name) in _LOOK_ALIKES:
         raise MxkitError(f"{name} is a format that mxkit lacks: it {_LOOK_ALIKES[_key(name)]}")
+    if _key(name) in _SCHEMES:
+        raise MxkitError(f"{name} names a whole scheme, not a type; use {_SCHEMES[_key(name)]}")
     ours = find_type(name)
     if ours is None:
         spelled = {_key(known): known for known in reversed(_KNOWN)}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mxkit._cases.outputs import recorded_faults
 from mxkit._compare.comparison import compare
 from mxkit._compare.dumps import read_dumps
 from mxkit._compare.identify import SEARCHES, identify, options_text
@@ -29,17 +30,14 @@ def check(case: Case, directory: Path, machine: Machine, elf: Path | None) -> Ve
     notes: list[str] = []
     try:
         faults = execute(case, directory, machine, notes.append, elf)
-        comparison = compare(case, read_dumps(case, directory, {}, Reader()))
+        comparison = compare(case, read_dumps(case, directory, {}, Reader()), faults)
     except KernelCrash as crash:
         return Verdict("error", str(crash), "hang" if crash.hung else "crash")
     except (MxkitError, OSError) as error:
         return Verdict("error", str(error))
-    if comparison.match and not faults:
+    if comparison.match:
         return Verdict("pass", "\n".join(notes))
-    lines = [line for output in comparison.outputs for line in output.lines()]
-    return Verdict(
-        "mismatch", "\n".join([*notes, *(f"fault: {fault}" for fault in faults), *lines])
-    )
+    return Verdict("mismatch", "\n".join([*notes, *comparison.lines()]))
 
 
 def _dependencies(case: Case, directory: Path, machine: Machine, elf: Path | None) -> Iterator[str]:
@@ -77,7 +75,11 @@ def diagnose(
     ):
         return verdict
     causes = []
-    if verdict.status == "mismatch" and case.operator in SEARCHES:
+    if (
+        verdict.status == "mismatch"
+        and case.operator in SEARCHES
+        and not recorded_faults(directory)
+    ):
         matches = identify(case, read_dumps(case, directory, {}, Reader())).minimal()
         if matches and matches[0]:
             causes.append(

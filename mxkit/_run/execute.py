@@ -59,6 +59,17 @@ class Machine:
     def needs_built_in(self) -> bool:
         return self.elf is None and (self.launcher is None or "{elf}" in self.launcher)
 
+    def check_elf(self) -> None:
+        """A launcher may take any kind of image; QEMU takes an ELF."""
+        if self.elf is None:
+            return
+        if not os.path.isfile(self.elf):
+            raise MxkitError(f"--elf {self.elf}: no such file")
+        with open(self.elf, "rb") as stream:
+            start = stream.read(20)
+        if self.launcher is None and (start[:4], start[18:]) != (b"\x7fELF", b"\xf3\0"):
+            raise MxkitError(f"--elf {self.elf} is not an ELF for RISC-V")
+
     def flags(self) -> list[str]:
         """The options that differ from the defaults."""
         defaults = asdict(Machine())
@@ -117,8 +128,7 @@ def elf_arguments(case: Case, machine: Machine) -> list[str]:
 def find_elf(case: Case, machine: Machine) -> Path | None:
     if machine.needs_built_in:
         return machine.builder.build(built_in_type(case).name)
-    if machine.elf is not None and not os.path.isfile(machine.elf):
-        raise MxkitError(f"--elf {machine.elf}: no such file")
+    machine.check_elf()
     return Path(machine.elf).absolute() if machine.elf else None
 
 
@@ -185,6 +195,8 @@ def _crash(finished: Finished, program: str, limit: float) -> KernelCrash:
         message = f"a hang: the run timed out after {limit:.3g} s (--timeout changes the limit)"
     else:
         message = f"{os.path.basename(program)} {finished.ending()}"
+    if "has no kernel for" in finished.output:
+        message += "; if your kernel serves one value of an option, give that option too"
     return KernelCrash(f"{message}\n{finished.output}".strip(), hung=finished.status is None)
 
 
@@ -219,5 +231,5 @@ def execute(
         for path in (directory / name for name in names if (directory / name).exists()):
             notify(f"the failed run's {path.name} is now {move_aside(path).name}")
         raise
-    record_run(directory, names, asdict(machine.anchored()))
+    record_run(directory, names, asdict(machine.anchored()), faults)
     return faults

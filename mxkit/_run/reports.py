@@ -62,21 +62,20 @@ def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
 
 
 def _failures(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each failure and its command. A case's report is given once, as is a message that repeats."""
-    lines = []
-    told: set[object] = set()
+    """Each failing case: the machines it failed on, and its first failure's report and command."""
+    cases: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in outcomes:
-        if outcome.status == "pass":
-            continue
+        if outcome.status != "pass":
+            cases.setdefault((outcome.type, outcome.case), []).append(outcome)
+    lines, previous = [], None
+    for first, *others in cases.values():
+        machines = "; ".join(f"{each.pe} PE, VLEN {each.vlen}" for each in (first, *others))
+        lines += [f"{first.status.upper()} {first.type} {first.case}", f"  on {machines}"]
         lines.append(
-            f"{outcome.status.upper()} {outcome.type} {outcome.case} --pe {outcome.pe} --vlen "
-            f"{outcome.vlen}"
+            "  as above" if first.detail == previous else textwrap.indent(first.detail, "  ")
         )
-        keys = {outcome.detail, (outcome.type, outcome.case, outcome.status)}
-        if not keys & told:
-            lines.append(textwrap.indent(outcome.detail, "  "))
-        told |= keys
-        lines.append(f"  reproduce: {outcome.reproduce}\n")
+        lines.append(f"  reproduce: {first.reproduce}\n")
+        previous = first.detail
     return lines
 
 
