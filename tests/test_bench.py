@@ -31,7 +31,7 @@ def test_windows_give_the_whole_streams_cycles_and_counts_repeat(monkeypatch):
     first, second = (sorted(trace_case(case, elf, Machine(pe=pe), "sifive-p670")) for pe in (4, 4))
     assert first == second and len(first) == 4
     whole = llvm.cycles(elf, first[0], "sifive-p670")
-    monkeypatch.setattr(llvm, "_WINDOW", 1500)
+    monkeypatch.setattr(llvm, "_SETTINGS_IN_WINDOW", 200)
     assert llvm.cycles(elf, first[0], "sifive-p670") == pytest.approx(whole, rel=0.005)
 
 

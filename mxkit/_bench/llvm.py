@@ -4,8 +4,10 @@ import json
 import re
 import shutil
 import subprocess
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ CORES = {"spacemit-x60": 256, "sifive-p670": 128}
 
 _JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")
 _TARGET = re.compile(r"0x[0-9a-f]+ <.*$")
-_WINDOW, _LEAD_IN = 8000, 400
+_SETTINGS_IN_WINDOW, _LONGEST_WINDOW, _LEAD_IN = 1500, 200_000, 400
 _THIN_LAYERS = ("/vectors.hpp", "/include/c++/")
 
 
@@ -70,15 +72,20 @@ def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
     llvm-mca's time grows with the square of a stream's `vsetvli` count, hence the windows.
     """
     lines = _assembly(elf, trace)
-    for first in range(0, len(lines), _WINDOW):
+    settings = [at for at, line in enumerate(lines) if line.startswith("vset")]
+    cuts = {
+        *range(0, len(lines), _LONGEST_WINDOW),
+        *settings[_SETTINGS_IN_WINDOW::_SETTINGS_IN_WINDOW],
+        len(lines),
+    }
+    for first, end in pairwise(sorted(cuts)):
         start = max(0, first - _LEAD_IN)
-        setting = next(
-            ([lines[at]] for at in reversed(range(start)) if lines[at].startswith("vset")), []
+        in_force = [lines[at] for at in settings[: bisect_left(settings, start)][-1:]]
+        lead_in, window = (
+            "".join(f"{line}\n" for line in part)
+            for part in (in_force + lines[start:first], lines[first:end])
         )
-        yield (
-            "".join(f"{line}\n" for line in setting + lines[start:first]),
-            "".join(f"{line}\n" for line in lines[first : first + _WINDOW]),
-        )
+        yield lead_in, window
 
 
 def _model(assembly: str, core: str, *views: str) -> str:

@@ -26,7 +26,7 @@ _CLIFFS: list[Recipe] = [
 ]
 
 
-def _is_product(kind: KernelType) -> bool:
+def is_product(kind: KernelType) -> bool:
     return "b" in OPERATORS[kind.operator].sources
 
 
@@ -36,7 +36,7 @@ def benchmarks(kind: KernelType, suite: str) -> Iterator[Recipe]:
     base = kernels[0] | {"pattern": "normal"} | _OPERATOR_OPTIONS.get(kind.operator, {})
     if kind.row.get("kernel") == "nontail":
         base["axis"] = 0
-    if _is_product(kind):
+    if is_product(kind):
         yield from (
             base | {"shape": (m, 128, 256)}
             for m in {"standard": (128, 1), "scaling": (128,)}.get(suite, ())
@@ -86,14 +86,14 @@ def _small_twin(job: Job) -> Recipe:
         for name, value in job.options.items()
         if name not in ("input", "tensor", "a", "b")
     }
-    if not _is_product(job.kind):
+    if not is_product(job.kind):
         return kept | {"shape": (32, 64)}
     return kept | {"shape": (1 if kept.get("shape") == (1, 128, 256) else 16, 16, 64)}
 
 
 def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     job, machine, elf = benchmark.job, benchmark.machine, benchmark.elf
-    case, product = generate(job.options), _is_product(job.kind)
+    case, product = generate(job.options), is_product(job.kind)
     cores: dict[str, Any] = {}
     for core in CORES:
         cores[core] = entry = {"kernel": asdict(measure(case, elf, machine, core))}

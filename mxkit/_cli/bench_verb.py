@@ -14,6 +14,7 @@ from mxkit._bench.suite import (
     Benchmark,
     benchmarks,
     count_instructions,
+    is_product,
     run_benchmark,
 )
 from mxkit._cases.generate import generate
@@ -97,7 +98,8 @@ def _benchmarks(arguments: Arguments) -> list[Benchmark]:
         if whole and arguments.suite == "standard"
         else {}
     )
-    firsts = {job.kind.name: job for job in reversed(jobs)}
+    # Products take long to model, so only the scaling suite runs them on several PEs.
+    firsts = {job.kind.name: job for job in reversed(jobs) if not is_product(job.kind)}
     return [
         Benchmark(
             job,
@@ -105,7 +107,8 @@ def _benchmarks(arguments: Arguments) -> list[Benchmark]:
             Path(machine.elf or elves[job.kind.name]),
             elves["yardstick"],
             twins.get(job.kind.name),
-            scaling=arguments.suite == "scaling" or (bool(twins) and firsts[job.kind.name] is job),
+            scaling=arguments.suite == "scaling"
+            or (bool(twins) and firsts.get(job.kind.name) is job),
         )
         for job in jobs
     ]
