@@ -71,6 +71,10 @@ def test_gathering_undoes_laying_out(layout):
     blocking = Blocking(3, 150, 50, 32)
     dense = np.arange(750).reshape(blocking.dense_shape)
     assert np.array_equal(blocking.gather(blocking.lay_out(dense, layout), layout), dense)
+    stored = blocking.lay_out(dense, layout, -1).reshape(-1)
+    assert np.array_equal(blocking.blocks_at(np.arange(len(stored)), layout), stored)
+    assert np.array_equal(blocking.padding(layout), stored < 0)
+    assert stored[blocking.offset_of(333, layout)] == 333
 
 
 @pytest.mark.parametrize(

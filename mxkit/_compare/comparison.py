@@ -170,7 +170,7 @@ def _describe_elements(
 
 def _describe_scales(report: OutputReport, view: BlockView, dumps: Dumps, slots: Array) -> None:
     actual = dumps[view.scale_name].data
-    blocks = view.blocking.owners(view.layout)[slots]
+    blocks = view.blocking.blocks_at(slots, view.layout)
     data = dumps.get(view.data_name)
     for example, block in zip(report.first, map(int, blocks), strict=False):
         if block < 0:

@@ -37,7 +37,7 @@ def find_differences(golden: Tensor, actual: Memory) -> Differences:
     count = unknown = 0
     stride = 1
     first = kept = last = np.empty(0, np.int64)
-    for part in chunks(len(expected), 1 << 20):
+    for part in chunks(len(expected), 1 << 18):
         bits = expected[part] ^ actual.data[part]
         if actual.unknown is not None:
             bits |= actual.unknown[part]

@@ -81,7 +81,7 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     block = int(view.blocking.block_of(element)[0])
     members, (amax, largest) = view.scale_members(block), view.block_amax(block)
     scale = view.dense_scales[block : block + 1]
-    scale_offset = int(np.flatnonzero(view.blocking.owners(view.layout) == block)[0])
+    scale_offset = view.blocking.offset_of(block, view.layout)
     scaled = float(view.scaled(element, scale)[0])
     offset, shift = (int(each[0]) for each in view.places(element))
     packed = view.data.spec.packed

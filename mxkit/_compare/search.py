@@ -62,9 +62,7 @@ def read_scales(
     for layout in layouts:
         if any(np.prod(blocking.scale_shape(layout)) != len(stored) for blocking, stored in dumps):
             continue
-        padding = np.concatenate(
-            [stored[blocking.owners(layout) < 0] for blocking, stored in dumps]
-        )
+        padding = np.concatenate([stored[blocking.padding(layout)] for blocking, stored in dumps])
         options: Recipe = {"scale-layout": layout}
         if len(padding):
             options["pad-byte"] = int(np.bincount(padding).argmax())

@@ -130,8 +130,33 @@ class Blocking:
             stored = stored.reshape(self.pre, -1, self.post, 2).swapaxes(2, 3)
         return stored.reshape(self.pre, -1, self.post)[:, : self.blocks]
 
-    def owners(self, layout: str) -> Array:
-        """For each stored scale byte, its flat dense index, or -1 for padding."""
-        count = math.prod(self.dense_shape)
-        numbers = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
-        return self.lay_out(numbers.reshape(self.dense_shape), layout, -1).reshape(-1)
+    def blocks_at(self, offsets: Array, layout: str) -> Array:
+        """The flat dense index of each stored scale byte, or -1 for padding."""
+        if layout in ("swizzled", "padded"):
+            lines, columns = self.scale_shape(layout)
+            line, j = divmod(offsets, columns)
+            if layout == "swizzled":
+                band, tile, row, quarter, j = np.unravel_index(
+                    offsets, (lines // 128, columns // 4, 32, 4, 4)
+                )
+                line, j = band * 128 + quarter * 32 + row, tile * 4 + j
+            p, c = divmod(line, self.post)
+        else:
+            together = 2 if layout == "interleaved" else 1
+            blocks = self.blocks if layout == "dense" else round_up(self.blocks, 2)
+            p, j, c, within = np.unravel_index(
+                offsets, (self.pre, blocks // together, self.post, together)
+            )
+            j = j * together + within
+        return np.where(
+            (p < self.pre) & (j < self.blocks), (p * self.blocks + j) * self.post + c, -1
+        )
+
+    def offset_of(self, block: int, layout: str) -> int:
+        marked = np.zeros(self.dense_shape, bool)
+        marked.flat[block] = True
+        return int(self.lay_out(marked, layout).argmax())
+
+    def padding(self, layout: str) -> Array:
+        """Which stored scale bytes are padding."""
+        return self.lay_out(np.zeros(self.dense_shape, bool), layout, True).reshape(-1)
