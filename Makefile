@@ -21,7 +21,7 @@ $(foreach name,BUILD_DIR BOARD_DIR MARCH CXXFLAGS LDFLAGS,\
   $(if $(filter-out file undefined,$(origin $(name))),$(eval export MXKIT_$(name) = $$($(name)))))
 
 PREFIX ?= /usr/local
-python := PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache build/venv/bin/python
+python := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache build/venv/bin/python
 pytest := $(python) -m pytest -n auto --basetemp build/pytest
 jobs := -j$(shell nproc)
 emulator := $(if $(filter baremetal,$(PLATFORM)),baremetal,emulator)
