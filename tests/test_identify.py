@@ -137,7 +137,8 @@ def test_without_a_match_the_nearest_is_described(cli):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "in_dtype", "axis"), [("e4m3", "fp32", -1), ("e2m1", "bf16", 0), ("e5m2", "fp16", -1)]
+    ("dtype", "in_dtype", "axis"),
+    [("e4m3", "fp32", -1), ("e2m1", "bf16", 0), ("e5m2", "fp16", -1), ("e1m2", "bf16", -1)],
 )
 def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):
     base = {"dtype": dtype, "in_dtype": in_dtype, "axis": axis}

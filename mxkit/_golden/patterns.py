@@ -175,10 +175,14 @@ def _discriminating_blocks(target: Target) -> Array:
     some = np.concatenate([grid[:6], grid[steps - 1 : steps + 4], grid[-4:]])
     blocks = [led_by(int(target.finish(np.array(top))), target.finish(some, nudge) | negative)
               for nudge, negative in ((0, 0), (0, sign), (1, 0), (-1, sign))]  # fmt: skip
+    top_binade = target.finish(target.grid()[: -steps - 1 : -1])
+    blocks += [np.resize(top_binade | negative, block) for negative in (0, sign)]
     # The first value past the largest code overflows under every rounding.
     points = np.append(
         target.turning_points(), element.magnitudes(np.array(element.largest_code + 1))
     )
+    # One bf16 step on, a maximum is past the turn even if it is rounded to bf16 first.
+    points = np.append(points, points[:2] + 2.0**-7)
     if element.name == "e2m1":
         points = np.append(points, DST_TYPE_MAXES)
     for point in np.unique(points):
