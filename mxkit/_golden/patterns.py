@@ -192,8 +192,10 @@ def _discriminating_blocks(target: Target) -> Array:
         ]
     ordinary = blocks[-1]
     tiny = target.finish(2.0 ** (element.emax - 127) * falling) | np.arange(block) % 2 * sign
+    # A scale that is clamped at 254 brings in ties that a rule which rounds up has nowhere else.
+    huge = target.finish(np.ldexp(target.grid()[: -steps - 1 : -1], source.emax - element.emax))
     zeros = np.arange(block) % 2 * sign
-    blocks += [tiny, zeros, led_by(source.nan_code, zeros), led_by(source.largest_code, ordinary)]
+    blocks += [tiny, zeros, led_by(source.nan_code, zeros), led_by(source.largest_code, huge)]
     blocks += [
         np.roll(led_by(special, ordinary), 3)
         for special in (source.nan_code, source.largest_code + 1)
