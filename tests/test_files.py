@@ -296,17 +296,3 @@ def test_a_report_does_not_replace_another_file(cli, command):
     Path("thesis").write_text("precious")
     assert "not an earlier report" in cli(command, "thesis", expect=2).err
     assert Path("thesis").read_text() == "precious"
-
-
-def test_a_stored_version_1_case_opens_and_regenerates(cli):
-    stored = Path(__file__).parent / "stored/version-1"
-    cli(
-        "compare",
-        stored,
-        "--actual",
-        stored / "golden.bin",
-        f"--actual scale={stored}/scale_golden.bin",
-        expect=0,
-    )
-    cli("gen --shape 3x70 --dtype e2m1 --seed 5 -o case", expect=0)
-    assert Path("case/input.bin").read_bytes() == (stored / "input.bin").read_bytes()

@@ -1,0 +1,2 @@
+PROGRAMS := driver
+include $(MXKIT)/Makefile.common
