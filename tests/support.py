@@ -42,9 +42,8 @@ def run_ok(words, **options):
 
 
 def copy_checkout(to):
-    shutil.copytree(
-        ROOT, to, ignore=shutil.ignore_patterns("build", ".git", "tests", "__pycache__")
-    )
+    left_out = shutil.ignore_patterns("build", ".git", "tests", "__pycache__")
+    shutil.copytree(ROOT, to, symlinks=True, ignore=left_out)
     return to
 
 
