@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxkit._files.readmemh import Memory
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import Array
-from mxkit._golden.tensor import Spec, Tensor, chunks
+from mxkit._golden.nibbles import Packing
+from mxkit._golden.tensor import Dump, Spec, Tensor
 
 _MOST_KEPT = 1 << 17
 _FIRST_KEPT = 64
@@ -32,7 +33,7 @@ def _slot_flags(byte_bits: Array, spec: Spec) -> Array:
     return np.asarray(byte_bits.view(spec.storage) != 0)
 
 
-def find_differences(golden: Tensor, actual: Memory) -> Differences:
+def find_differences(golden: Tensor, actual: Dump) -> Differences:
     spec, expected = golden.spec, golden.bytes
     count = unknown = 0
     stride = 1
@@ -61,16 +62,11 @@ def slot_codes(data: Array, spec: Spec, slots: Array) -> Array:
     return np.asarray(data.view(spec.storage)[slots])
 
 
-def slot_elements(slots: Array, spec: Spec, order: str = "low-first", block: int = 32) -> Array:
+def slot_elements(slots: Array, spec: Spec, packing: Packing) -> Array:
     """Flat element indices; -1 for the nibble that fills a row of odd length."""
     if not spec.packed:
         return slots
     length = spec.shape[-1]
-    rows, columns = divmod(slots, 2 * spec.stored_shape[-1])
-    if order == "split":
-        start = columns // block * block
-        half = (np.minimum(block, length - start) + 1) // 2
-        columns = start + (columns - start) // 2 + columns % 2 * half
-    elif order == "high-first":
-        columns = columns ^ 1
-    return np.where(columns < length, rows * length + columns, -1)
+    rows, places = divmod(slots, 2 * spec.stored_shape[-1])
+    columns = packing.columns(places, length)
+    return np.where(columns >= 0, rows * length + columns, -1)

@@ -4,26 +4,22 @@ import re
 
 import numpy as np
 
-from mxkit._compare.comparison import code_text, coordinates
 from mxkit._compare.differences import slot_codes
-from mxkit._compare.dumps import Dumps
+from mxkit._compare.elements import code_text, coordinates
+from mxkit._compare.reference import Reference, Steps
+from mxkit._compare.views import BlockView
 from mxkit._errors import MxkitError
 from mxkit._golden.cast import code_position
-from mxkit._golden.tensor import Tensor, shape_text
-from mxkit._operators import OPERATORS
-from mxkit._operators.case import Case
-from mxkit._operators.views import BlockView
-
-Steps = list[tuple[str, str]]
+from mxkit._golden.tensor import Dumps, Shape, Tensor, shape_text
+from mxkit._wording import spell
 
 
-def parse_index(text: str, shape: tuple[int, ...]) -> int:
-    """Coordinates such as `3,17`, or one flat index."""
+def _flat_index(index: object, shape: Shape) -> int:
+    """From coordinates such as `3,17` or `(3, 17)`, or one flat index."""
+    text = ",".join(map(str, index)) if isinstance(index, tuple | list) else str(index)
     parts = re.split(r"\s*[,x ]\s*", text.strip("[]() "))
-    if not all(re.fullmatch(r"[0-9]{1,20}", part) for part in parts) or len(parts) not in (
-        1,
-        len(shape),
-    ):
+    numeric = all(re.fullmatch(r"[0-9]{1,20}", part) for part in parts)
+    if not numeric or len(parts) not in (1, len(shape)):
         raise MxkitError(
             f"'{text}' is not an index: give one flat index, or {len(shape)} coordinates "
             "joined by commas"
@@ -40,7 +36,7 @@ def _beside_actual(golden: Tensor, name: str, slot: int, dumps: Dumps) -> str:
     text, dump = code_text(expected, golden.dtype), dumps.get(name)
     if dump is None:
         return f"{text}; there is no actual output yet"
-    if len(dump.data) != golden.spec.nbytes:
+    if not dump.fits(golden.spec):
         return f"{text}; the actual output has the wrong length"
     if dump.unknown is not None and slot_codes(dump.unknown, golden.spec, slots)[0]:
         return f"{text}; actual unknown (x or z): DIFFERS"
@@ -81,7 +77,7 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     block = int(view.blocking.block_of(element)[0])
     members, (amax, largest) = view.scale_members(block), view.block_amax(block)
     scale = view.dense_scales[block : block + 1]
-    scale_offset = view.blocking.offset_of(block, view.layout)
+    scale_offset = view.layout.offset_of(block, view.blocking)
     scaled = float(view.scaled(element, scale)[0])
     offset, shift = (int(each[0]) for each in view.places(element))
     packed = view.data.spec.packed
@@ -96,7 +92,7 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
             f"{coordinates(members[0], shape)}..{coordinates(members[-1], shape)}; amax "
             f"{amax:.9g} at {coordinates(largest, shape)}",
         ),
-        ("scale rule", view.scale_story(amax, int(scale[0]))),
+        ("scale rule", view.scale_derivation(amax, int(scale[0]))),
         (
             "scale",
             f"byte {scale_offset} of {view.scale_name}: "
@@ -114,21 +110,22 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     ]
 
 
-def explain(case: Case, dumps: Dumps, index_text: str, output: str | None) -> str:
-    operator, name = OPERATORS[case.operator], output or next(iter(case.golden))
-    views = {view.data_name: view for view in operator.views(case)}
-    if name not in (views or case.golden):
-        raise MxkitError(f"--output must be one of {', '.join(views or case.golden)}, not '{name}'")
-    golden = case.golden[name]
-    index = parse_index(index_text, golden.shape)
-    if views:
-        steps = _quantized_steps(views[name], index, dumps)
+def explain(
+    reference: Reference, operator: str, dumps: Dumps, index: object, output: str | None
+) -> str:
+    scales = [view.scale_name for view in reference.views]
+    names = [name for name in reference.tensors if name not in scales]
+    if (name := output or names[0]) not in names:
+        raise MxkitError(f"{spell('output')} must be one of {', '.join(names)}, not '{name}'")
+    golden = reference.tensors[name]
+    flat = _flat_index(index, golden.shape)
+    if view := reference.view_of(name):
+        steps = _quantized_steps(view, flat, dumps)
     else:
-        place = ("lands in", f"byte {index * golden.bits.itemsize} of {name}")
         steps = [
-            *operator.story(case, name, index),
-            place,
-            ("result", _beside_actual(golden, name, index, dumps)),
+            *reference.steps(name, flat),
+            ("lands in", f"byte {flat * golden.bits.itemsize} of {name}"),
+            ("result", _beside_actual(golden, name, flat, dumps)),
         ]
-    title = f"{name}{coordinates(index, golden.shape)} of {case.operator}, {golden.spec}"
+    title = f"{name}{coordinates(flat, golden.shape)} of {operator}, {golden.spec}"
     return "\n".join([title, *(f"  {label:<11}{text}" for label, text in steps)])

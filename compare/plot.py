@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mxkit._compare.dumps import Dumps
+from mxkit._compare.reference import Reference
+from mxkit._compare.views import BlockView
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import Array
-from mxkit._golden.tensor import Tensor
-from mxkit._operators import OPERATORS
-from mxkit._operators.case import Case
-from mxkit._operators.views import BlockView
+from mxkit._golden.nibbles import STANDARD
+from mxkit._golden.tensor import Dumps, Tensor
+from mxkit._wording import spell
 
 MARK = b"mxkit compare"
 _MOST_CELLS = 384
@@ -27,18 +27,18 @@ def _pooled(matrix: Array) -> Array:
 
 def _mismatch_map(golden: Tensor, name: str, view: BlockView | None, dumps: Dumps) -> Array:
     dump = dumps[name]
-    if len(dump.data) != golden.spec.nbytes:
+    if not dump.fits(golden.spec):
         return np.full(golden.shape, 2, np.uint8)
     bits = (
         golden.bytes ^ dump.data
         if dump.unknown is None
         else golden.bytes ^ dump.data | dump.unknown
     )
-    packing = (view.nibble_order, view.blocking.block) if view else ()
-    kinds = (Tensor.of(bits, golden.dtype, golden.shape).codes(*packing) != 0) * np.uint8(2)
-    if view and len(scales := dumps[view.scale_name].data) == view.scales.spec.nbytes:
+    packing = view.quantized.scheme.packing if view else STANDARD
+    kinds = (Tensor.of(bits, golden.dtype, golden.shape).codes(packing) != 0) * np.uint8(2)
+    if view and (scales := view.actual_scales(dumps)) is not None:
         blocking = view.blocking
-        wrong = (view.gather_scales(scales) != view.dense_scales).reshape(blocking.dense_shape)
+        wrong = (scales != view.dense_scales).reshape(blocking.dense_shape)
         kinds = np.maximum(
             kinds, wrong.repeat(blocking.block, axis=1)[:, : blocking.length].reshape(golden.shape)
         )
@@ -58,7 +58,7 @@ def _draw_borders(axes: Any, view: BlockView) -> None:
 
 
 @np.errstate(all="ignore")
-def draw(case: Case, dumps: Dumps) -> bytes:
+def draw(reference: Reference, dumps: Dumps) -> bytes:
     """A PNG."""
     try:
         from matplotlib.colors import ListedColormap
@@ -66,11 +66,11 @@ def draw(case: Case, dumps: Dumps) -> bytes:
         from matplotlib.patches import Patch
     except ImportError:
         raise MxkitError(
-            "--plot needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot in a "
-            "checkout"
+            f"{spell('plot')} needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot "
+            "in a checkout"
         ) from None
-    operator, (name, golden) = OPERATORS[case.operator], next(iter(case.golden.items()))
-    view, restored = next(iter(operator.views(case)), None), operator.restored(case)
+    name, golden = next(iter(reference.tensors.items()))
+    view, restored = reference.view_of(name), reference.restored()
     figure = Figure(figsize=(6 if restored is None else 11, 4), layout="constrained")
     panels = figure.subplots(1, 1 if restored is None else 2, squeeze=False)[0]
 
@@ -102,7 +102,7 @@ def draw(case: Case, dumps: Dumps) -> bytes:
     if view:
         _draw_borders(panels[0], view)
     if restored is not None:
-        errors = np.log2(np.abs(restored - case.inputs["data"].values()))
+        errors = np.log2(np.abs(restored[1] - restored[0].values()))
         figure.colorbar(
             show(panels[1], errors, "golden's quantisation error"), label="log2 |restored - input|"
         )

@@ -1,50 +1,41 @@
 """What the searches for MX and NVFP4 conventions share."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from mxkit._golden.blocks import Blocking
+from mxkit._golden.common_options import PAD_BYTE
 from mxkit._golden.formats import Array
+from mxkit._golden.layouts import Layout
+from mxkit._golden.nibbles import Packing
+from mxkit._golden.options import Option
+from mxkit._golden.records import Record, Settings
 from mxkit._golden.tensor import Spec, Tensor
-from mxkit._operators.base import Operator
-from mxkit._operators.case import Recipe
+
+Recipe = TypeVar("Recipe", bound=Record)
+Options: TypeAlias = tuple[Option[Any], ...]
 
 
 @dataclass
-class Findings:
+class Findings(Generic[Recipe]):
     matches: list[Recipe] = field(default_factory=list)
-    """Whole recipes that give exactly the dump."""
+    """The recipes that give exactly the dump."""
     nearest: Recipe | None = None
-
-
-def choices_of(operator: Operator, *names: str) -> dict[str, tuple[Any, ...]]:
-    return {option.name: option.choices for option in operator.options if option.name in names}
-
-
-def combinations(choices: Mapping[str, Iterable[Any]]) -> Iterator[Recipe]:
-    return (
-        dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())
-    )
-
-
-def changes(recipe: Recipe, base: Recipe) -> Recipe:
-    return {name: value for name, value in recipe.items() if value != base[name]}
 
 
 def best(scored: Iterable[tuple[int, Recipe]], base: Recipe) -> Recipe:
     """The fewest errors, then the fewest changes."""
-    return min(scored, key=lambda each: (each[0], len(changes(each[1], base))))[1]
+    return min(scored, key=lambda each: (each[0], len(each[1].changes_from(base))))[1]
 
 
 @dataclass(frozen=True)
 class ScaleReading:
-    """A dump's scales, if they have this layout."""
+    """A dump's scales, if they have the layout and the padding of `settings`."""
 
-    options: Recipe
+    settings: Settings
     dense: list[Array]
     padding_errors: int
 
@@ -56,27 +47,25 @@ class ScaleReading:
 
 
 def read_scales(
-    dumps: list[tuple[Blocking, Array]], layouts: Iterable[str]
+    dumps: list[tuple[Blocking, Array]], layouts: Iterable[Layout]
 ) -> Iterator[ScaleReading]:
     """Each layout that the sizes allow. The padding's value is read off the dump."""
     for layout in layouts:
-        if any(np.prod(blocking.scale_shape(layout)) != len(stored) for blocking, stored in dumps):
+        if any(np.prod(layout.shape(blocking)) != len(stored) for blocking, stored in dumps):
             continue
-        padding = np.concatenate([stored[blocking.padding(layout)] for blocking, stored in dumps])
-        options: Recipe = {"scale-layout": layout}
+        padding = np.concatenate([stored[layout.padding(blocking)] for blocking, stored in dumps])
+        settings: Settings = {"scale-layout": layout}
         if len(padding):
-            options["pad-byte"] = int(np.bincount(padding).argmax())
-        dense = [blocking.gather(stored, layout) for blocking, stored in dumps]
-        yield ScaleReading(
-            options, dense, int(np.count_nonzero(padding != options.get("pad-byte")))
-        )
+            settings[PAD_BYTE.name] = int(np.bincount(padding).argmax())
+        dense = [layout.gather(stored, blocking) for blocking, stored in dumps]
+        errors = np.count_nonzero(padding != settings.get(PAD_BYTE.name))
+        yield ScaleReading(settings, dense, int(errors))
 
 
-def read_codes(data: Array, spec: Spec, order: str, block: int) -> tuple[Array, int]:
-    """A dump's codes if they are packed in this order, and how many filler nibbles are not zero."""
+def read_codes(data: Array, spec: Spec, packing: Packing) -> tuple[Array, int]:
+    """A dump's codes if they are packed in this way, and how many filler nibbles are not zero."""
     tensor = Tensor.of(data, spec.dtype, spec.shape)
-    codes = tensor.codes(order, block)
+    codes = tensor.codes(packing)
     if not spec.packed or spec.shape[-1] % 2 == 0:
         return codes, 0
-    filler = tensor.bits[..., -1] & (0x0F if order == "high-first" else 0xF0)
-    return codes, int(np.count_nonzero(filler))
+    return codes, int(np.count_nonzero(packing.pack(codes) != tensor.bits))

@@ -3,195 +3,199 @@ scales then shrink to their distinct (scaled value, code) pairs, on which every 
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mxkit._compare.dumps import Dumps
-from mxkit._compare.search import (
-    Findings,
-    ScaleReading,
-    best,
-    choices_of,
-    combinations,
-    read_codes,
-    read_scales,
-)
+from mxkit._compare.search import Findings, Options, ScaleReading, best, read_codes, read_scales
 from mxkit._golden import mx
-from mxkit._golden.blocks import MX_LAYOUTS, Blocking, Piece
+from mxkit._golden.blocks import Blocking, Piece
 from mxkit._golden.cast import cast_table
-from mxkit._golden.formats import E8M0_VALUES, FLT_MAX, FORMATS, NAN_SCALE, Array, formats_of_width
-from mxkit._golden.patterns import DST_TYPE_MAXES
-from mxkit._golden.tensor import NIBBLE_ORDERS, Spec, Tensor
-from mxkit._operators.case import Case, Recipe
-from mxkit._operators.mx_quant import MxQuant, golden_recipe
+from mxkit._golden.choices import Scaling
+from mxkit._golden.conventions import Conventions, Stage, options_for
+from mxkit._golden.formats import E8M0_VALUES, NAN_SCALE, Array, decode, formats_of_width
+from mxkit._golden.layouts import layouts_of
+from mxkit._golden.mx import MxRecipe
+from mxkit._golden.records import Settings
+from mxkit._golden.rules import PARAMETERS, RULES, Rule
+from mxkit._golden.tensor import Dumps, Tensor
 
-_ELEMENT_OPTIONS = ("round", "nan-fill", "tiny", "zero-sign", "overflow", "subnormals")
-_KIND_SCALES = np.array([127, 0, NAN_SCALE], np.uint8)
-"""A scale byte to stand for each kind of block: ordinary, tiny, not finite."""
-
-
-def _maxima(source: Tensor, blocking: Blocking, skip_nan: bool) -> Array:
-    maxima = np.empty(blocking.dense_shape, np.uint32)
-    for piece in blocking.pieces():
-        maxima[piece.scales] = mx.block_amax(
-            piece.take(source.bits.reshape(blocking.shape)), source.dtype, skip_nan
-        )
-    return maxima
+_OTHER_BLOCK_SIZES = (32, 64, 128, 256)
+_ELEMENT_OPTIONS: Options = (mx.ROUND, mx.NAN_FILL, *options_for(Scaling.MX, Stage.ELEMENTS))
 
 
-def _rules(base: Recipe) -> Iterator[Recipe]:
-    plain = {"amax-floor": 0.0, "dst-type-max": 6.0}
-    for algo in mx.RULES:
-        if base["dtype"] in mx.RULE_FORMATS.get(algo, FORMATS):
-            yield plain | {"algo": algo}
-    if base["dtype"] == "e2m1":
-        yield from (
-            plain | {"algo": "dynamic-range", "dst-type-max": limit} for limit in DST_TYPE_MAXES[1:]
-        )
-    if base["amax-floor"] != 0 or base["dst-type-max"] not in DST_TYPE_MAXES:
-        yield {name: base[name] for name in ("algo", *plain)}
+@dataclass(frozen=True)
+class _Tally:
+    """The distinct (scale byte, table index of the scaled value, actual code), and their counts."""
+
+    scales: Array
+    indices: Array
+    codes: Array
+    counts: Array
+
+    @staticmethod
+    def key(scales: Array, indices: Array, codes: Array | int) -> Array:
+        return np.asarray(scales.astype(np.uint32) << 24 | indices.astype(np.uint32) << 8 | codes)
+
+    @staticmethod
+    def of(keys: Array, counts: Array) -> "_Tally":
+        keys, places = np.unique(keys, return_inverse=True)
+        parts = (keys >> 24).astype(np.uint8), (keys >> 8).astype(np.uint16), keys.astype(np.uint8)
+        return _Tally(*parts, np.bincount(places, counts))
+
+    def adjusted(self, conventions: Conventions) -> "_Tally":
+        """After the steps that see the scale byte, all that matters of it is whether it is NaN."""
+        indices = mx.adjust_indices(self.indices, self.scales, conventions)
+        scales = np.where(self.scales == NAN_SCALE, self.scales, 0)
+        return _Tally.of(_Tally.key(scales, indices, self.codes), self.counts)
+
+    def errors(self, recipe: MxRecipe) -> int:
+        cast = cast_table(recipe.dtype, recipe.casting)[self.indices]
+        return int(self.counts[mx.fill_nonfinite(cast, self.scales, recipe) != self.codes].sum())
 
 
-def _fitted_rules(base: Recipe, maxima: Array, readings: list[ScaleReading]) -> Iterator[Recipe]:
-    """Values of the two continuous options that the dump's scales point to."""
-    plain = {"amax-floor": 0.0, "dst-type-max": 6.0}
-    for reading in readings:
-        usable = (maxima != 0) & (maxima < 0x7F800000) & (reading.dense[0] != NAN_SCALE)
-        if not usable.any():
-            continue
-        factors = E8M0_VALUES[reading.dense[0][usable]].astype(np.float64)
-        floor = FORMATS[base["dtype"]].largest * factors.min()
-        if base["dtype"] in mx.RULE_FORMATS["cublas"] and floor <= float(FLT_MAX):
-            yield plain | {"algo": "cublas", "amax-floor": float(floor)}
-        ratios = (maxima[usable].view(np.float32) / factors)[factors > 2.0**-126]
-        limit = np.float32(min(ratios.max(initial=0), 13))
-        for near in (
-            np.nextafter(limit, np.float32(0)),
-            limit,
-            np.nextafter(limit, np.float32(13)),
-        ):
-            if base["dtype"] == "e2m1" and 6 < near <= 12:
-                yield plain | {"algo": "dynamic-range", "dst-type-max": float(near)}
+def _tally(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _Tally:
+    def keys_of(piece: Piece) -> Array:
+        values = decode(piece.take(source.bits.reshape(blocking.shape)), source.dtype)
+        of_blocks = scales[piece.scales][:, :, None]
+        indices = mx.scaled_indices(values, of_blocks, source.dtype == "bf16", sticky=True)
+        keys = _Tally.key(of_blocks, indices, 0).reshape(len(values), -1, values.shape[-1])
+        actual = codes.reshape(blocking.shape)[piece.elements]
+        return np.asarray(keys[:, : actual.shape[1]] | actual).reshape(-1)
 
-
-def _keys(source: Tensor, blocking: Blocking, piece: Piece, scales: Array, codes: Array) -> Array:
-    blocks, of_blocks = piece.take(source.bits.reshape(blocking.shape)), scales[piece.scales]
-    indices = mx.scaled_indices(blocks, source.dtype, of_blocks, sticky=True).astype(np.uint32)
-    kinds = ((of_blocks == 0) + 2 * (of_blocks == NAN_SCALE)).astype(np.uint32)[:, :, None]
-    keys = (kinds << 24 | indices << 8).reshape(len(blocks), -1, blocks.shape[-1])
-    actual = codes.reshape(blocking.shape)[piece.elements]
-    return np.asarray(keys[:, : actual.shape[1]] | actual).reshape(-1)
-
-
-def _pairs(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> tuple[Array, Array]:
-    """The distinct (kind of block, scaled value, actual code) keys, and how often each occurs."""
     found: list[tuple[Array, Array]] = []
     pieces = blocking.pieces()
     while batch := list(itertools.islice(pieces, 64)):
-        keys = np.concatenate([_keys(source, blocking, piece, scales, codes) for piece in batch])
-        found.append(np.unique(keys, return_counts=True))
-    keys, places = np.unique(np.concatenate([keys for keys, _ in found]), return_inverse=True)
-    return keys, np.bincount(places, np.concatenate([counts for _, counts in found]))
+        found.append(np.unique(np.concatenate(list(map(keys_of, batch))), return_counts=True))
+    return _Tally.of(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _score_elements(
-    case: Case, base: Recipe, scales: Array, data: Array
-) -> list[tuple[int, Recipe]]:
-    source = case.inputs["data"]
-    spec, blocking = Spec(base["dtype"], source.shape), golden_recipe(base).blocking(source.shape)
-    scored = []
-    for order in NIBBLE_ORDERS if spec.packed else NIBBLE_ORDERS[:1]:
-        codes, filler_errors = read_codes(data, spec, order, blocking.block)
-        keys, counts = _pairs(source, blocking, scales, codes)
-        indices, actual, kinds = (
-            (keys >> 8).astype(np.uint16),
-            keys.astype(np.uint8),
-            _KIND_SCALES[keys >> 24],
-        )
-        for options in combinations(choices_of(MxQuant(), *_ELEMENT_OPTIONS)):
-            if options["round"] == "floor" and not spec.packed:
-                continue
-            recipe = golden_recipe(base | options)
-            expected = mx.override_codes(
-                cast_table(recipe.format, recipe.casting)[indices], indices >= 0x8000, kinds, recipe
-            )
-            scored.append(
-                (
-                    filler_errors + int(counts[expected != actual].sum()),
-                    options | {"nibble-order": order},
-                )
-            )
-    return scored
+def _with_rule(base: MxRecipe, rule: Rule, parameter: float | None = None) -> MxRecipe:
+    settings: Settings = {each.option.name: each.option.default for each in PARAMETERS}
+    if rule.parameter and parameter is not None:
+        settings[rule.parameter.option.name] = parameter
+    return base.changed(settings | {"algo": rule})
 
 
-def _search(case: Case, base: Recipe, dumps: Dumps, want_nearest: bool) -> Findings:
-    source = case.inputs["data"]
-    blocking = golden_recipe(base).blocking(source.shape)
-    readings = list(read_scales([(blocking, dumps["scale"].data)], MX_LAYOUTS))
-    if not readings:
-        return Findings()
-    maxima = {
-        name: _maxima(source, blocking, name == "skip-nan") for name in ("propagate", "skip-nan")
-    }
-    distinct = {name: np.unique(each, return_inverse=True) for name, each in maxima.items()}
-
-    def scales_of(recipe: Recipe) -> Array:
-        values, places = distinct[recipe["nonfinite"]]
-        return np.asarray(mx.scale_bytes(values, golden_recipe(recipe))[places]).reshape(
-            blocking.dense_shape
-        )
-
-    def score_scales(rules: Iterator[Recipe]) -> Iterator[tuple[int, Recipe]]:
-        for rule in rules:
-            for options in combinations(choices_of(MxQuant(), "nonfinite", "amax-round")):
-                expected = [scales_of(base | rule | options)]
-                yield from (
-                    (reading.errors(expected), base | rule | options | reading.options)
-                    for reading in readings
-                )
-
-    scored = list(score_scales(_rules(base)))
-    if all(errors for errors, _ in scored):
-        scored += [
-            each
-            for each in score_scales(_fitted_rules(base, maxima["propagate"], readings))
-            if not each[0]
-        ]
-    exact = [recipe for errors, recipe in scored if not errors]
-    by_scales: dict[bytes, list[tuple[int, Recipe]]] = {}
-
-    def score_elements(recipe: Recipe) -> Iterator[tuple[int, Recipe]]:
-        scales = scales_of(recipe)
-        if (key := scales.tobytes()) not in by_scales:
-            by_scales[key] = _score_elements(case, base, scales, dumps["data"].data)
-        return ((errors, recipe | options) for errors, options in by_scales[key])
-
-    matches = [whole for recipe in exact for errors, whole in score_elements(recipe) if not errors]
-    return Findings(
-        matches,
-        best(score_elements(best(scored, base)), base) if want_nearest and not matches else None,
+def _listed_rules(base: MxRecipe) -> Iterable[MxRecipe]:
+    """Every rule, then each with the parameters that it lists, then the case's own."""
+    rules = [rule for rule in RULES.values() if rule.takes(base.dtype)]
+    tuned = (
+        _with_rule(base, rule, value)
+        for rule in rules
+        if rule.parameter
+        for value in rule.parameter.tried
     )
+    return dict.fromkeys([*(_with_rule(base, rule) for rule in rules), *tuned, base])
 
 
-def _other_problems(case: Case) -> Iterator[Recipe]:
+def _fitted_rules(base: MxRecipe, maxima: Array, reading: ScaleReading) -> Iterator[MxRecipe]:
+    """Each rule that has a parameter, with the values that the dump's scales point to."""
+    (scales,) = reading.dense
+    usable = (maxima != 0) & np.isfinite(maxima) & (scales != NAN_SCALE)
+    factors = E8M0_VALUES[scales[usable]].astype(np.float64)
+    for rule in RULES.values():
+        if rule.parameter and rule.takes(base.dtype) and len(factors):
+            for value in rule.parameter.fit(maxima[usable], factors, base.dtype):
+                yield _with_rule(base, rule, value)
+
+
+class _Search:
+    """For one format, axis and block size."""
+
+    def __init__(self, source: Tensor, base: MxRecipe, dumps: Dumps) -> None:
+        self.source, self.base, self.data = source, base, dumps["data"].data
+        self.blocking = base.scheme.blocking(source.shape)
+        stored = [(self.blocking, dumps["scale"].data)]
+        self.readings = list(read_scales(stored, layouts_of(Scaling.MX)))
+        self._maxima: dict[bool, tuple[Array, Array]] = {}
+        self._element_scores: dict[tuple[bytes, Conventions], list[tuple[int, Settings]]] = {}
+
+    def _distinct_maxima(self, skip_nan: bool) -> tuple[Array, Array]:
+        """The distinct block maxima, and which of them each block has."""
+        if skip_nan not in self._maxima:
+            maxima = mx.all_maxima(self.source, self.blocking, skip_nan)
+            bits, places = np.unique(maxima.view(np.uint32), return_inverse=True)
+            self._maxima[skip_nan] = bits.view(np.float32), places.reshape(maxima.shape)
+        return self._maxima[skip_nan]
+
+    def _scales(self, recipe: MxRecipe) -> Array:
+        maxima, places = self._distinct_maxima(recipe.skips_nan)
+        return np.asarray(mx.scale_bytes(maxima, recipe)[places])
+
+    def _score_rules(self, rules: Iterable[MxRecipe]) -> Iterator[tuple[int, MxRecipe]]:
+        for with_rule in rules:
+            for _, recipe in with_rule.variants(options_for(Scaling.MX, Stage.SCALES)):
+                expected = [self._scales(recipe)]
+                for reading in self.readings:
+                    yield reading.errors(expected), recipe.changed(reading.settings)
+
+    def score_scales(self) -> list[tuple[int, MxRecipe]]:
+        if not self.readings:
+            return []
+        scored = list(self._score_rules(_listed_rules(self.base)))
+        if all(errors for errors, _ in scored):
+            maxima, places = self._distinct_maxima(skip_nan=False)
+            for reading in self.readings:
+                fitted = self._score_rules(_fitted_rules(self.base, maxima[places], reading))
+                scored += [each for each in fitted if not each[0]]
+        return scored
+
+    def _score_elements(self, base: MxRecipe, scales: Array) -> Iterator[tuple[int, Settings]]:
+        spec = base.scheme.code_spec(self.source.shape)
+        for of_packing, packed in base.variants(options_for(Scaling.MX, Stage.PACKING)):
+            codes, filler_errors = read_codes(self.data, spec, packed.scheme.packing)
+            tally = _tally(self.source, self.blocking, scales, codes)
+            adjusted: dict[Conventions, _Tally] = {}
+            for settings, recipe in packed.variants(_ELEMENT_OPTIONS):
+                steps = tuple(each for each in recipe.conventions if each.scaled)
+                if steps not in adjusted:
+                    adjusted[steps] = tally.adjusted(steps)
+                yield filler_errors + adjusted[steps].errors(recipe), of_packing | settings
+
+    def score_elements(self, recipe: MxRecipe) -> list[tuple[int, Settings]]:
+        """Recipes that give the same scales share the work, unless they also change elements."""
+        scales = self._scales(recipe)
+        reaching = tuple(each for each in recipe.conventions if each.stages > {Stage.SCALES})
+        if (key := (scales.tobytes(), reaching)) not in self._element_scores:
+            self._element_scores[key] = list(self._score_elements(recipe, scales))
+        return self._element_scores[key]
+
+    def matches(self, scored: list[tuple[int, MxRecipe]]) -> list[MxRecipe]:
+        return [
+            recipe.changed(settings)
+            for scale_errors, recipe in scored
+            if not scale_errors
+            for errors, settings in self.score_elements(recipe)
+            if not errors
+        ]
+
+
+def _other_problems(base: MxRecipe, rank: int) -> Iterator[MxRecipe]:
     """The case with another format of the same width, another axis or another block size."""
-    base, rank = case.recipe, len(case.inputs["data"].shape)
-    for dtype in formats_of_width(FORMATS[base["dtype"]].bits):
-        if dtype != base["dtype"]:
-            yield base | {"dtype": dtype, "amax-floor": 0.0, "dst-type-max": 6.0}
-    yield from (base | {"axis": axis} for axis in range(rank) if axis != base["axis"] % rank)
-    yield from (
-        base | {"block-size": size} for size in (32, 64, 128, 256) if size != base["block-size"]
+    for_any_format = _with_rule(base, next(iter(RULES.values())))
+    for dtype in formats_of_width(base.dtype.bits):
+        if dtype != base.dtype:
+            yield replace(for_any_format, dtype=dtype)
+    yield from (replace(base, axis=axis) for axis in range(rank) if axis != base.axis % rank)
+    for size in _OTHER_BLOCK_SIZES:
+        if size != base.block_size:
+            yield replace(base, block_size=size)
+
+
+def search_mx(source: Tensor, base: MxRecipe, dumps: Dumps) -> Findings[MxRecipe]:
+    search = _Search(source, base, dumps)
+    scored = search.score_scales()
+    if matches := search.matches(scored):
+        return Findings(matches)
+    for problem in _other_problems(base, len(source.shape)):
+        other = _Search(source, problem, dumps)
+        matches += other.matches(other.score_scales())
+    if matches or not scored:
+        return Findings(matches)
+    closest = best(scored, base)
+    candidates = (
+        (errors, closest.changed(each)) for errors, each in search.score_elements(closest)
     )
-
-
-def search_mx(case: Case, dumps: Dumps) -> Findings:
-    findings = _search(case, case.recipe, dumps, want_nearest=True)
-    if not findings.matches:
-        findings.matches = [
-            match
-            for base in _other_problems(case)
-            for match in _search(case, base, dumps, want_nearest=False).matches
-        ]
-    return findings
+    return Findings(nearest=best(candidates, base))

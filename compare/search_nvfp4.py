@@ -1,121 +1,105 @@
 """Searches NVFP4 conventions: scales first, then elements, on the first rows before all of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from mxkit._compare.dumps import Dumps
-from mxkit._compare.search import Findings, best, choices_of, combinations, read_codes, read_scales
+from mxkit._compare.search import Findings, Options, best, read_codes, read_scales
 from mxkit._golden import nvfp4
-from mxkit._golden.blocks import NVFP4_LAYOUTS
+from mxkit._golden.choices import Scaling
+from mxkit._golden.chunks import CHUNK
+from mxkit._golden.conventions import Stage, options_for
 from mxkit._golden.formats import Array
-from mxkit._golden.tensor import CHUNK, NIBBLE_ORDERS
-from mxkit._operators.case import Case, Recipe
-from mxkit._operators.nvfp4 import Nvfp4, golden_recipe
+from mxkit._golden.layouts import layouts_of
+from mxkit._golden.nibbles import Packing
+from mxkit._golden.nvfp4 import Nvfp4Recipe
+from mxkit._golden.tensor import Dumps, Tensor
+
+_SCALE_OPTIONS: Options = (nvfp4.BLOCK_SHAPE, *options_for(Scaling.NVFP4, Stage.SCALES))
+_ELEMENT_OPTIONS: Options = (nvfp4.ROUND, *options_for(Scaling.NVFP4, Stage.ELEMENTS))
+_PACKING_OPTIONS = options_for(Scaling.NVFP4, Stage.PACKING)
 
 
 class _Search:
-    def __init__(self, case: Case, dumps: Dumps) -> None:
-        self.case, self.dumps, self.source = case, dumps, case.inputs["data"]
-        self.directions = golden_recipe(case.recipe).directions
-        self.matrices = [nvfp4.oriented(self.source, direction) for direction in self.directions]
+    def __init__(self, source: Tensor, base: Nvfp4Recipe, dumps: Dumps) -> None:
+        self.source, self.base, self.dumps = source, base, dumps
+        self.matrices = {way: way.matrix(source) for way in base.directions}
         self.amaxes = {
-            amax: nvfp4.tensor_amax(self.source, amax)
-            for amax in (case.recipe["amax"], "auto", "none")
+            amax: nvfp4.tensor_amax(source, amax) for amax in (base.amax, *nvfp4.AmaxFrom)
         }
         self.maxima = {
-            scaling: [
-                nvfp4.block_maxima(matrix, self.source.dtype, scaling) for matrix in self.matrices
-            ]
-            for scaling in ("1d", "2d")
+            shape: [nvfp4.all_maxima(each, source.dtype, shape) for each in self.matrices.values()]
+            for shape in nvfp4.BlockShape
         }
-        self.known: dict[tuple[object, ...], dict[str, int]] = {}
-        self.actual = {
-            order: [
-                read_codes(dumps[name].data, case.golden[name].spec, order, nvfp4.BLOCK)
-                for name in self.names(0)
-            ]
-            for order in NIBBLE_ORDERS
-        }
+        self._actual: dict[tuple[nvfp4.Direction, Packing], tuple[Array, int]] = {}
+        self._errors: dict[tuple[object, ...], dict[Packing, int]] = {}
 
-    def names(self, which: int) -> list[str]:
-        return [nvfp4.OUTPUT_NAMES[direction][which] for direction in self.directions]
+    def scales(self, recipe: Nvfp4Recipe) -> list[Array]:
+        amax = self.amaxes[recipe.amax]
+        return [nvfp4.scale_bytes(each, amax, recipe) for each in self.maxima[recipe.block_shape]]
 
-    def scales(self, recipe: Recipe) -> list[Array]:
-        return [
-            nvfp4.scale_bytes(maxima, self.amaxes[recipe["amax"]], golden_recipe(recipe))
-            for maxima in self.maxima[recipe["scaling"]]
-        ]
-
-    def score_scales(self) -> Iterator[tuple[int, Recipe]]:
+    def score_scales(self) -> Iterator[tuple[int, Nvfp4Recipe]]:
         stored = [
-            (nvfp4.blocking_of(matrix.shape), self.dumps[name].data)
-            for matrix, name in zip(self.matrices, self.names(1), strict=True)
+            (self.base.scheme.blocking(matrix.shape), self.dumps[way.scales].data)
+            for way, matrix in self.matrices.items()
         ]
-        readings = list(read_scales(stored, NVFP4_LAYOUTS))
-        for options in combinations(
-            choices_of(Nvfp4(), "scaling", "arithmetic", "tensor-scale") | {"amax": self.amaxes}
-        ):
-            expected = self.scales(self.case.recipe | options)
-            yield from (
-                (reading.errors(expected), self.case.recipe | options | reading.options)
-                for reading in readings
-            )
+        readings = list(read_scales(stored, layouts_of(Scaling.NVFP4)))
+        for _, variant in self.base.variants(_SCALE_OPTIONS):
+            for recipe in (replace(variant, amax=amax) for amax in self.amaxes):
+                expected = self.scales(recipe)
+                for reading in readings:
+                    yield reading.errors(expected), recipe.changed(reading.settings)
 
-    def _element_errors(self, recipe: Recipe, factors: list[Array], whole: bool) -> dict[str, int]:
-        """For each nibble order."""
-        key = (
-            whole,
-            recipe["round"],
-            recipe["zero-sign"],
-            *(hash(each.tobytes()) for each in factors),
-        )
-        if key not in self.known:
-            errors = dict.fromkeys(NIBBLE_ORDERS, 0)
-            for at, (direction, matrix) in enumerate(
-                zip(self.directions, self.matrices, strict=True)
-            ):
-                rows = slice(None) if whole else slice(max(1, CHUNK // matrix.shape[1]))
-                expected = nvfp4.quantize_elements(
-                    matrix[rows],
-                    self.source.dtype,
-                    factors[at][rows],
-                    golden_recipe(recipe),
-                    direction,
-                )
-                for order in NIBBLE_ORDERS:
-                    codes, filler_errors = self.actual[order][at]
-                    errors[order] += filler_errors + int(
-                        np.count_nonzero(codes.reshape(matrix.shape)[rows] != expected)
-                    )
-            self.known[key] = errors
-        return self.known[key]
+    def _actual_codes(self, way: nvfp4.Direction, packing: Packing) -> tuple[Array, int]:
+        if (way, packing) not in self._actual:
+            spec = self.base.scheme.code_spec(self.matrices[way].shape)
+            self._actual[way, packing] = read_codes(self.dumps[way.codes].data, spec, packing)
+        return self._actual[way, packing]
 
-    def score_elements(self, base: Recipe) -> Iterator[tuple[int, Recipe]]:
+    def _count_errors(
+        self, recipe: Nvfp4Recipe, scales: list[Array], whole: bool
+    ) -> dict[Packing, int]:
+        errors = {each.scheme.packing: 0 for _, each in recipe.variants(_PACKING_OPTIONS)}
+        amax, dtype = self.amaxes[recipe.amax], self.source.dtype
+        for (way, matrix), of_blocks in zip(self.matrices.items(), scales, strict=True):
+            rows = slice(None) if whole else slice(max(1, CHUNK // matrix.shape[1]))
+            expected = nvfp4.all_codes(matrix[rows], dtype, of_blocks[rows], amax, recipe, way)
+            for packing in errors:
+                codes, filler_errors = self._actual_codes(way, packing)
+                errors[packing] += filler_errors + int(np.count_nonzero(codes[rows] != expected))
+        return errors
+
+    def score_elements(self, base: Nvfp4Recipe) -> Iterator[tuple[int, Nvfp4Recipe]]:
         """A score of 0 is always from the whole tensor."""
-        table = nvfp4.multipliers(self.amaxes[base["amax"]], golden_recipe(base))
-        factors = [table[scales] for scales in self.scales(base)]
-        for options in combinations(choices_of(Nvfp4(), "round", "zero-sign")):
-            for order, errors in self._element_errors(base | options, factors, whole=False).items():
-                yield (
-                    errors or self._element_errors(base | options, factors, whole=True)[order],
-                    base | options | {"nibble-order": order},
-                )
+        scales, table = self.scales(base), nvfp4.multipliers(self.amaxes[base.amax], base)
+        # Recipes with the same scales and multipliers share the work.
+        scaling = hash(tuple(each.tobytes() + table[each].tobytes() for each in scales))
+
+        def errors(recipe: Nvfp4Recipe, whole: bool) -> int:
+            later = tuple(
+                each
+                for each in recipe.conventions
+                if each.stages not in ({Stage.SCALES}, {Stage.PACKING})
+            )
+            if (key := (scaling, recipe.round, later, whole)) not in self._errors:
+                self._errors[key] = self._count_errors(recipe, scales, whole)
+            return self._errors[key][recipe.scheme.packing]
+
+        for _, recipe in base.variants((*_ELEMENT_OPTIONS, *_PACKING_OPTIONS)):
+            yield errors(recipe, whole=False) or errors(recipe, whole=True), recipe
 
 
-def search_nvfp4(case: Case, dumps: Dumps) -> Findings:
-    search = _Search(case, dumps)
+def search_nvfp4(source: Tensor, base: Nvfp4Recipe, dumps: Dumps) -> Findings[Nvfp4Recipe]:
+    search = _Search(source, base, dumps)
     scored = list(search.score_scales())
-    if not scored:
-        return Findings()
-    amax_agrees = "amax" not in dumps or np.array_equal(
-        dumps["amax"].data, case.golden["amax"].bytes
-    )
-    exact = [recipe for errors, recipe in scored if not errors and amax_agrees]
     matches = [
-        whole for recipe in exact for errors, whole in search.score_elements(recipe) if not errors
+        whole
+        for scale_errors, recipe in scored
+        if not scale_errors
+        for errors, whole in search.score_elements(recipe)
+        if not errors
     ]
-    return Findings(
-        matches,
-        None if matches else best(search.score_elements(best(scored, case.recipe)), case.recipe),
-    )
+    if matches or not scored:
+        return Findings(matches)
+    return Findings(nearest=best(search.score_elements(best(scored, base)), base))

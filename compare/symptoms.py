@@ -1,16 +1,24 @@
-"""Patterns in where the errors lie. Each function yields the sentences that hold."""
+"""Patterns in where the errors lie. Each function yields the symptoms that hold."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from mxkit._compare.views import BlockView
 from mxkit._golden.cast import code_position
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import NAN_SCALE, Array
-from mxkit._golden.tensor import Tensor, chunks
-from mxkit._operators.views import BlockView
+from mxkit._golden.tensor import Tensor
 
 _POISON = 0xA5
 """What the runtime fills outputs with."""
+
+
+class Symptom(NamedTuple):
+    text: str
+    from_places_alone: bool = False
+    """It holds whatever the wrong values are, so also where a simulator left them unknown."""
 
 
 def _equal(a: Array, b: Array) -> bool:
@@ -19,7 +27,7 @@ def _equal(a: Array, b: Array) -> bool:
     )
 
 
-def _shift(golden: Tensor, actual: Array) -> Iterator[str]:
+def _shift(golden: Tensor, actual: Array) -> Iterator[Symptom]:
     expected, row = golden.bytes, golden.bits.shape[-1] * golden.bits.itemsize
     for distance in sorted({*range(1, 65), 128, 256, 512, row}):
         if 4 * distance > len(expected):
@@ -29,14 +37,14 @@ def _shift(golden: Tensor, actual: Array) -> Iterator[str]:
                 _equal(early[:-distance], late[distance:])
                 and np.count_nonzero(early[1:4096] != early[:4096][:-1]) > 8
             ):
-                yield (
+                yield Symptom(
                     f"the bytes are right but shifted: they come {distance} byte(s) {way} than "
                     "they should"
                 )
                 return
 
 
-def _transpose(golden: Tensor, actual: Array) -> Iterator[str]:
+def _transpose(golden: Tensor, actual: Array) -> Iterator[Symptom]:
     columns = golden.shape[-1]
     rows = golden.spec.size // columns
     if min(rows, columns) == 1 or (golden.spec.packed and (rows % 2 or columns % 2)):
@@ -48,23 +56,23 @@ def _transpose(golden: Tensor, actual: Array) -> Iterator[str]:
     if np.array_equal(first & 0xF if golden.spec.packed else first, leading) and _equal(
         golden.codes().reshape(rows, columns).T, flipped.codes()
     ):
-        yield f"the output is transposed: it is {columns} rows of {rows}"
+        yield Symptom(f"the output is transposed: it is {columns} rows of {rows}")
 
 
-def whole_output(golden: Tensor, actual: Array, slots: Array, count: int) -> Iterator[str]:
+def whole_output(golden: Tensor, actual: Array, slots: Array, count: int) -> Iterator[Symptom]:
     """What needs no knowledge of the operator."""
     wrong = actual[slots // 2 if golden.spec.packed else slots * golden.bits.itemsize]
     if (wrong == _POISON).all():
-        yield f"every wrong byte is the poison 0x{_POISON:02x}: the kernel never wrote it"
+        yield Symptom(f"every wrong byte is the poison 0x{_POISON:02x}: the kernel never wrote it")
     elif count > 8 and not wrong.any() and golden.bits.itemsize == 1:
-        yield "every wrong byte is 00, as if it had never been written"
+        yield Symptom("every wrong byte is 00, as if it had never been written")
     if golden.spec.packed and all(
         np.array_equal(golden.bytes[part], actual[part] << 4 | actual[part] >> 4)
         for part in chunks(len(actual))
     ):
-        yield "the two nibbles of every byte are swapped"
+        yield Symptom("the two nibbles of every byte are swapped")
     elif golden.spec.packed and count > 8 and len(np.unique(slots % 2)) == 1:
-        yield f"only one nibble is wrong: the {'high' if slots[0] % 2 else 'low'} one"
+        yield Symptom(f"only one nibble is wrong: the {'high' if slots[0] % 2 else 'low'} one")
     if count > 8:
         yield from _shift(golden, actual)
         yield from _transpose(golden, actual)
@@ -83,7 +91,7 @@ def _share(positions: Array, total: int) -> tuple[int, int] | None:
     return (index, count) if 2 <= count <= 64 and fits else None
 
 
-def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> Iterator[str]:
+def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> Iterator[Symptom]:
     """`orders` holds the errors' positions along each way that PEs might divide the work.
 
     They fill a share if they span it and at least half of it is wrong.
@@ -92,9 +100,10 @@ def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> It
         return
     for unit, (positions, total) in orders.items():
         if (found := _share(positions, total)) and 2 * count * found[1] >= size:
-            yield (
+            yield Symptom(
                 f"the errors fill one PE's share: that of PE {found[0]}, if {found[1]} PEs divide "
-                f"the {unit}"
+                f"the {unit}",
+                from_places_alone=True,
             )
             return
     for unit, (positions, total) in orders.items():
@@ -106,9 +115,10 @@ def one_share(orders: dict[str, tuple[Array, int]], count: int, size: int) -> It
             and len(distinct) >= total // step
             and 2 * count * step >= size
         ):
-            yield (
+            yield Symptom(
                 f"the errors fill one PE's share: that of PE {distinct[0] % step}, if {step} PEs "
-                f"take {unit} in turn"
+                f"take {unit} in turn",
+                from_places_alone=True,
             )
             return
 
@@ -119,37 +129,42 @@ def _in_last_block(view: BlockView, blocks: Array) -> bool:
     return blocking.blocks > 1 and len(np.unique(blocks)) > 1 and bool(in_last.all())
 
 
-def _block_kinds(view: BlockView, blocks: Array) -> Iterator[str]:
+def _block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
     scales = view.dense_scales[blocks]
     if _in_last_block(view, blocks):
-        yield (
+        yield Symptom(
             "only last blocks are "
             f"wrong{', which are short' if view.blocking.length % view.blocking.block else ''}"
         )
     if view.scales.dtype == "e8m0" and (scales == NAN_SCALE).all():
-        yield "only blocks with an Inf or a NaN are wrong"
+        yield Symptom("only blocks with an Inf or a NaN are wrong")
     elif (scales == 0).all():
-        yield "only tiny blocks are wrong: those whose scale byte is 00"
+        yield Symptom("only tiny blocks are wrong: those whose scale byte is 00")
 
 
-def wrong_scales(view: BlockView, blocks: Array, expected: Array, actual: Array) -> Iterator[str]:
+def wrong_scales(
+    view: BlockView, blocks: Array, expected: Array, actual: Array
+) -> Iterator[Symptom]:
     """`blocks` is -1 for padding."""
     if (blocks < 0).all():
-        yield "only padding bytes are wrong"
+        yield Symptom("only padding bytes are wrong", from_places_alone=True)
         return
     real = blocks >= 0
     offsets = np.unique(actual[real].astype(int) - expected[real])
     if len(offsets) == 1:
-        yield f"every wrong scale is off by {offsets[0]:+d}"
+        yield Symptom(f"every wrong scale is off by {offsets[0]:+d}")
     yield from _block_kinds(view, blocks[real])
 
 
 def wrong_elements(
     view: BlockView, elements: Array, expected: Array, actual: Array, actual_scales: Array | None
-) -> Iterator[str]:
+) -> Iterator[Symptom]:
     """`elements` is -1 for the nibble that fills an odd row."""
     if (elements < 0).all():
-        yield "only padding is wrong: a row of odd length must end in a zero nibble"
+        yield Symptom(
+            "only padding is wrong: a row of odd length must end in a zero nibble",
+            from_places_alone=True,
+        )
         return
     elements, expected, actual = (each[elements >= 0] for each in (elements, expected, actual))
     blocks, fmt = view.blocking.block_of(elements), view.element
@@ -158,7 +173,7 @@ def wrong_elements(
         theirs = actual_scales[blocks]
         explained = (theirs != scales) & (view.encode(elements, theirs) == actual)
         if explained.all():
-            yield (
+            yield Symptom(
                 "wrong scales explain every wrong element: each is right for the scale that was "
                 "written"
             )
@@ -169,16 +184,16 @@ def wrong_elements(
         return
     position = code_position(np.abs(scaled), fmt)
     if ((expected ^ actual) == fmt.sign_bit).all():
-        yield (
+        yield Symptom(
             "only the sign of zero is wrong"
             if not (expected & (fmt.sign_bit - 1)).any()
             else "only signs are wrong"
         )
     elif (position > fmt.largest_code).all():
-        yield "only values beyond the largest code are wrong: they must saturate"
+        yield Symptom("only values beyond the largest code are wrong: they must saturate")
     elif (position % 1 == 0.5).all():
-        yield "only ties are wrong: values exactly halfway between two codes"
+        yield Symptom("only ties are wrong: values exactly halfway between two codes")
     elif (position < 1 << fmt.mantissa_bits).all():
-        yield "only subnormal results are wrong"
+        yield Symptom("only subnormal results are wrong")
     elif (np.abs(position % 1 - 0.5) < 2.0 ** (fmt.mantissa_bits - 7)).all():
-        yield "only values next to a tie are wrong, as if they were rounded twice"
+        yield Symptom("only values next to a tie are wrong, as if they were rounded twice")

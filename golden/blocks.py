@@ -1,4 +1,4 @@
-"""How a tensor is cut into blocks, and where each block's scale is stored."""
+"""How a tensor is cut into blocks."""
 
 import math
 from collections.abc import Iterator
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxkit._golden.formats import Array
-from mxkit._golden.tensor import CHUNK, chunks
-
-MX_LAYOUTS = ("compact", "interleaved", "dense", "swizzled")
-NVFP4_LAYOUTS = ("padded", "dense", "swizzled")
+from mxkit._errors import MxkitError
+from mxkit._golden.chunks import CHUNK, chunks
+from mxkit._golden.formats import FORMATS, Array, decode
+from mxkit._wording import spell
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -19,6 +18,13 @@ def ceil_div(count: int, unit: int) -> int:
 
 def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
+
+
+def check_axis(axis: int, shape: tuple[int, ...]) -> None:
+    if not -len(shape) <= axis < len(shape):
+        raise MxkitError(
+            f"{spell('axis')} is {axis}, out of range for a tensor with {len(shape)} dimension(s)"
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Blocking:
+    """A row-major tensor seen as [pre, length, post], with blocks along `length`."""
+
     pre: int
     length: int
     post: int
@@ -55,6 +63,7 @@ class Blocking:
 
     @staticmethod
     def of(shape: tuple[int, ...], axis: int, block: int) -> "Blocking":
+        check_axis(axis, shape)
         axis %= len(shape)
         return Blocking(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), block)
 
@@ -91,72 +100,11 @@ class Blocking:
         along = np.arange(j * self.block, min((j + 1) * self.block, self.length))
         return np.asarray((p * self.length + along) * self.post + c)
 
-    def scale_shape(self, layout: str) -> tuple[int, ...]:
-        if layout in ("swizzled", "padded"):
-            return round_up(self.pre * self.post, 128), round_up(self.blocks, 4)
-        blocks = self.blocks if layout == "dense" else round_up(self.blocks, 2)
-        if self.post == 1:
-            return self.pre, blocks
-        if layout == "interleaved":
-            return self.pre, blocks // 2, self.post, 2
-        return self.pre, blocks, self.post
 
-    def lay_out(self, dense: Array, layout: str, pad: int = 0) -> Array:
-        """Scales of `dense_shape` as they are stored."""
-        shape = self.scale_shape(layout)
-        if layout in ("swizzled", "padded"):
-            stored = np.full(shape, pad, dense.dtype)
-            stored[: self.pre * self.post, : self.blocks] = dense.swapaxes(1, 2).reshape(
-                -1, self.blocks
-            )
-            if layout == "swizzled":
-                stored = stored.reshape(-1, 4, 32, shape[1] // 4, 4).swapaxes(1, 3)
-            return stored.reshape(shape)
-        if layout != "dense" and self.blocks % 2:
-            dense = np.pad(dense, ((0, 0), (0, 1), (0, 0)), constant_values=pad)
-        if layout == "interleaved":
-            dense = dense.reshape(self.pre, -1, 2, self.post).swapaxes(2, 3)
-        return dense.reshape(shape)
-
-    def gather(self, stored: Array, layout: str) -> Array:
-        """Stored scales as `dense_shape`: the inverse of `lay_out`."""
-        shape = self.scale_shape(layout)
-        if layout == "swizzled":
-            stored = stored.reshape(-1, shape[1] // 4, 32, 4, 4).swapaxes(1, 3)
-        if layout in ("swizzled", "padded"):
-            lines = stored.reshape(shape)[: self.pre * self.post, : self.blocks]
-            return lines.reshape(self.pre, self.post, self.blocks).swapaxes(1, 2)
-        if layout == "interleaved":
-            stored = stored.reshape(self.pre, -1, self.post, 2).swapaxes(2, 3)
-        return stored.reshape(self.pre, -1, self.post)[:, : self.blocks]
-
-    def blocks_at(self, offsets: Array, layout: str) -> Array:
-        """The flat dense index of each stored scale byte, or -1 for padding."""
-        if layout in ("swizzled", "padded"):
-            lines, columns = self.scale_shape(layout)
-            line, j = divmod(offsets, columns)
-            if layout == "swizzled":
-                band, tile, row, quarter, j = np.unravel_index(
-                    offsets, (lines // 128, columns // 4, 32, 4, 4)
-                )
-                line, j = band * 128 + quarter * 32 + row, tile * 4 + j
-            p, c = divmod(line, self.post)
-        else:
-            together = 2 if layout == "interleaved" else 1
-            blocks = self.blocks if layout == "dense" else round_up(self.blocks, 2)
-            p, j, c, within = np.unravel_index(
-                offsets, (self.pre, blocks // together, self.post, together)
-            )
-            j = j * together + within
-        return np.where(
-            (p < self.pre) & (j < self.blocks), (p * self.blocks + j) * self.post + c, -1
-        )
-
-    def offset_of(self, block: int, layout: str) -> int:
-        marked = np.zeros(self.dense_shape, bool)
-        marked.flat[block] = True
-        return int(self.lay_out(marked, layout).argmax())
-
-    def padding(self, layout: str) -> Array:
-        """Which stored scale bytes are padding."""
-        return self.lay_out(np.zeros(self.dense_shape, bool), layout, True).reshape(-1)
+def block_maxima(blocks: Array, dtype: str, skip_nan: bool) -> Array:
+    """The largest magnitude along axis 2, as fp32. Bits are compared, so that NaN wins."""
+    source = FORMATS[dtype]
+    magnitudes = blocks & (source.sign_bit - 1)
+    if skip_nan:
+        magnitudes[magnitudes > source.largest_code + 1] = 0
+    return decode(magnitudes.max(axis=2), dtype)

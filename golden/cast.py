@@ -1,24 +1,46 @@
 """Rounding values to codes: a plain routine, and a table made from it for speed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
+from mxkit._golden.choices import Round
 from mxkit._golden.formats import FORMATS, VALUE_FORMATS, Array, Format, decode
 
-ROUNDINGS = ("rint", "away", "floor", "ties-zero", "trunc")
+MagnitudeStep: TypeAlias = Callable[[Array, Array, Format], Array]
+"""From unsigned codes, and what they were before saturating, to other unsigned codes."""
+CodeStep: TypeAlias = Callable[[Array, Format], Array]
+"""From signed codes to other signed codes."""
+
+_ROUNDS_UP: dict[Round, Callable[[Array, Array, Array], Array]] = {
+    Round.RINT: lambda fraction, odd, negative: (fraction > 0.5) | ((fraction == 0.5) & odd),
+    Round.AWAY: lambda fraction, odd, negative: fraction >= 0.5,
+    Round.FLOOR: lambda fraction, odd, negative: (fraction > 0) & negative,
+    Round.TIES_ZERO: lambda fraction, odd, negative: fraction > 0.5,
+    Round.TRUNC: lambda fraction, odd, negative: np.zeros_like(negative),
+}
+"""Whether a magnitude takes the code above it, given whether the one below is odd."""
 
 
 @dataclass(frozen=True)
 class Casting:
-    round: str = "rint"
-    overflow: str = "saturate"
-    subnormals: str = "keep"
-    zero_sign: str = "keep"
+    """A rounding, and the steps that conventions add after it."""
+
+    round: Round = Round.RINT
+    magnitude_steps: tuple[MagnitudeStep, ...] = ()
+    code_steps: tuple[CodeStep, ...] = ()
+
+
+def overflow_past_largest(codes: Array, unsaturated: Array, fmt: Format) -> Array:
+    """The code after the largest is Inf or NaN, in a format that has either."""
+    return np.where(fmt.has_nan & (unsaturated > fmt.largest_code), fmt.largest_code + 1, codes)
 
 
 NEAREST = Casting()
+OVERFLOWING = Casting(magnitude_steps=(overflow_past_largest,))
 
 
 def code_position(magnitudes: Array, fmt: Format) -> Array:
@@ -28,35 +50,27 @@ def code_position(magnitudes: Array, fmt: Format) -> Array:
     return np.asarray(steps + ((exponents - fmt.emin) << fmt.mantissa_bits))
 
 
-def _round_position(position: Array, negative: Array, rounding: str) -> Array:
-    below = np.floor(position)
-    fraction = position - below
-    if rounding == "rint":
-        up = (fraction > 0.5) | ((fraction == 0.5) & (below % 2 == 1))
-    elif rounding == "floor":
-        up = (fraction > 0) & negative
-    else:
-        up = {"away": fraction >= 0.5, "ties-zero": fraction > 0.5, "trunc": fraction >= 1}[
-            rounding
-        ]
-    return np.asarray(below + up).astype(np.int64)
+def finish_codes(rounded: Array, values: Array, fmt: Format, casting: Casting) -> Array:
+    """Saturates the rounded magnitudes of `values`, and gives them their signs."""
+    codes = np.minimum(rounded, fmt.largest_code)
+    for on_magnitudes in casting.magnitude_steps:
+        codes = on_magnitudes(codes, rounded, fmt)
+    negative = np.signbit(values) & (fmt.has_negative_zero | (codes != 0))
+    codes = np.where(negative, codes | fmt.sign_bit, codes)
+    codes = np.where(np.isnan(values), fmt.nan_code, codes)
+    for on_codes in casting.code_steps:
+        codes = on_codes(codes, fmt)
+    return np.asarray(codes, fmt.storage)
 
 
 def cast_plain(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:
     """The definition of the cast, on exact values in float64."""
     with np.errstate(invalid="ignore"):
         exact = np.asarray(values, dtype=np.float64)
-    negative = np.signbit(exact)
-    magnitudes = np.fmin(np.abs(exact), 4 * fmt.largest)
-    codes = _round_position(code_position(magnitudes, fmt), negative, casting.round)
-    beyond = fmt.largest_code + 1 if casting.overflow == "nan" and fmt.has_nan else fmt.largest_code
-    codes = np.minimum(codes, beyond)
-    if casting.subnormals == "flush":
-        codes = np.where(codes < 1 << fmt.mantissa_bits, 0, codes)
-    if casting.zero_sign == "drop" or not fmt.has_negative_zero:
-        negative &= codes != 0
-    codes = np.where(negative, codes | fmt.sign_bit, codes)
-    return np.where(np.isnan(exact), fmt.nan_code, codes).astype(fmt.storage)
+    position = code_position(np.fmin(np.abs(exact), 4 * fmt.largest), fmt)
+    below = np.floor(position)
+    up = _ROUNDS_UP[casting.round](position - below, below % 2 == 1, np.signbit(exact))
+    return finish_codes(np.asarray(below + up, np.int64), exact, fmt, casting)
 
 
 def table_index(values: Array) -> Array:
@@ -82,9 +96,7 @@ def encode(values: Array, dtype: str) -> Array:
     """Floats rounded once, to nearest even. Only element formats saturate."""
     fmt = FORMATS[dtype]
     if values.dtype != np.float32:
-        return cast_plain(
-            values, fmt, Casting(overflow="nan") if dtype in VALUE_FORMATS else NEAREST
-        )
+        return cast_plain(values, fmt, OVERFLOWING if dtype in VALUE_FORMATS else NEAREST)
     if dtype not in VALUE_FORMATS:
         return cast(values, fmt)
     bits: Array = values.view(np.uint32)

@@ -1,4 +1,4 @@
-"""Number formats as data."""
+"""The table of number formats."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,12 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mxkit._golden.choices import Entry, by_name
+
 Array: TypeAlias = NDArray[Any]
 
 
-@dataclass(frozen=True)
-class Format:
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class Format(Entry):
+    """A sign, an exponent and a mantissa, with subnormals."""
+
     exponent_bits: int
     mantissa_bits: int
     bias: int
@@ -20,6 +23,8 @@ class Format:
     nan_code: int
     """What a NaN is written as, also where the format has none."""
     has_infinity: bool = False
+    spellings: str = "- - - - - -"
+    """Its names in torch, CUTLASS, ml_dtypes, CUDA, ONNX and safetensors; `-` for none."""
 
     @property
     def bits(self) -> int:
@@ -73,35 +78,67 @@ class Format:
         return values.astype(np.float32)
 
 
-def _by_name(*formats: Format) -> dict[str, Format]:
-    return {fmt.name: fmt for fmt in formats}
-
-
-ELEMENT_FORMATS = _by_name(
-    Format("e4m3", 4, 3, 7, 0x7E, 0x7F),
-    Format("e5m2", 5, 2, 15, 0x7B, 0x7F, has_infinity=True),
-    Format("e4m3fnuz", 4, 3, 8, 0x7F, 0x80),
-    Format("e5m2fnuz", 5, 2, 16, 0x7F, 0x80),
-    Format("e3m2", 3, 2, 3, 0x1F, 0x1F),
-    Format("e2m3", 2, 3, 1, 0x1F, 0x1F),
-    Format("e2m1", 2, 1, 1, 0x7, 0x7),
-    Format("e1m2", 1, 2, 1, 0x7, 0x7),
-)
-VALUE_FORMATS = _by_name(
-    Format("bf16", 8, 7, 127, 0x7F7F, 0x7FC0, has_infinity=True),
-    Format("fp16", 5, 10, 15, 0x7BFF, 0x7E00, has_infinity=True),
-    Format("fp32", 8, 23, 127, 0x7F7FFFFF, 0x7FC00000, has_infinity=True),
-)
+ELEMENT_FORMATS = by_name(
+    Format(
+        "e4m3", exponent_bits=4, mantissa_bits=3, bias=7, largest_code=0x7E, nan_code=0x7F,
+        spellings="float8_e4m3fn Float8E4M3FN float8_e4m3fn CUDA_R_8F_E4M3 FLOAT8E4M3FN F8_E4M3",
+    ),
+    Format(
+        "e5m2", exponent_bits=5, mantissa_bits=2, bias=15, largest_code=0x7B, nan_code=0x7F,
+        has_infinity=True,
+        spellings="float8_e5m2 Float8E5M2 float8_e5m2 CUDA_R_8F_E5M2 FLOAT8E5M2 F8_E5M2",
+    ),
+    Format(
+        "e4m3fnuz", exponent_bits=4, mantissa_bits=3, bias=8, largest_code=0x7F, nan_code=0x80,
+        spellings="float8_e4m3fnuz - float8_e4m3fnuz - FLOAT8E4M3FNUZ F8_E4M3FNUZ",
+    ),
+    Format(
+        "e5m2fnuz", exponent_bits=5, mantissa_bits=2, bias=16, largest_code=0x7F, nan_code=0x80,
+        spellings="float8_e5m2fnuz - float8_e5m2fnuz - FLOAT8E5M2FNUZ F8_E5M2FNUZ",
+    ),
+    Format(
+        "e3m2", exponent_bits=3, mantissa_bits=2, bias=3, largest_code=0x1F, nan_code=0x1F,
+        spellings="- Float6E3M2FN float6_e3m2fn CUDA_R_6F_E3M2 - F6_E3M2",
+    ),
+    Format(
+        "e2m3", exponent_bits=2, mantissa_bits=3, bias=1, largest_code=0x1F, nan_code=0x1F,
+        spellings="- Float6E2M3FN float6_e2m3fn CUDA_R_6F_E2M3 - F6_E2M3",
+    ),
+    Format(
+        "e2m1", exponent_bits=2, mantissa_bits=1, bias=1, largest_code=0x7, nan_code=0x7,
+        spellings="float4_e2m1fn_x2 Float4E2M1FN float4_e2m1fn CUDA_R_4F_E2M1 FLOAT4E2M1 F4",
+    ),
+    Format(
+        "e1m2", exponent_bits=1, mantissa_bits=2, bias=1, largest_code=0x7, nan_code=0x7,
+    ),
+)  # fmt: skip
+VALUE_FORMATS = by_name(
+    Format(
+        "bf16", exponent_bits=8, mantissa_bits=7, bias=127, largest_code=0x7F7F, nan_code=0x7FC0,
+        has_infinity=True,
+        spellings="bfloat16 BFloat16 bfloat16 CUDA_R_16BF BFLOAT16 BF16",
+    ),
+    Format(
+        "fp16", exponent_bits=5, mantissa_bits=10, bias=15, largest_code=0x7BFF, nan_code=0x7E00,
+        has_infinity=True,
+        spellings="float16 Float16 float16 CUDA_R_16F FLOAT16 F16",
+    ),
+    Format(
+        "fp32", exponent_bits=8, mantissa_bits=23, bias=127, largest_code=0x7F7FFFFF,
+        nan_code=0x7FC00000, has_infinity=True,
+        spellings="float32 Float32 float32 CUDA_R_32F FLOAT F32",
+    ),
+)  # fmt: skip
 FORMATS = ELEMENT_FORMATS | VALUE_FORMATS
-E2M1, E4M3 = FORMATS["e2m1"], FORMATS["e4m3"]
+E2M1, E4M3, BF16, FP32 = (FORMATS[name] for name in ("e2m1", "e4m3", "bf16", "fp32"))
 
 NAN_SCALE = 0xFF
 E8M0_VALUES = np.append(np.ldexp(1.0, np.arange(255) - 127), np.nan).astype(np.float32)
 FLT_MAX = np.finfo(np.float32).max
 
 
-def formats_of_width(bits: int) -> tuple[str, ...]:
-    return tuple(name for name, fmt in ELEMENT_FORMATS.items() if fmt.bits == bits)
+def formats_of_width(bits: int) -> tuple[Format, ...]:
+    return tuple(fmt for fmt in ELEMENT_FORMATS.values() if fmt.bits == bits)
 
 
 def decode(bits: Array, dtype: str) -> Array:

@@ -1,162 +1,178 @@
-"""MX quantisation and dequantisation."""
+"""MX quantisation."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mxkit._golden.blocks import Blocking
-from mxkit._golden.cast import Casting, cast_plain, cast_table, encode, table_index
-from mxkit._golden.formats import E8M0_VALUES, FORMATS, NAN_SCALE, Array, Format, decode
-from mxkit._golden.tensor import Tensor
+from mxkit._errors import MxkitError
+from mxkit._golden import common_options as common
+from mxkit._golden.blocks import Blocking, block_maxima
+from mxkit._golden.cast import Casting, cast_plain, cast_table, table_index
+from mxkit._golden.choices import Choice, Round, Scaling
+from mxkit._golden.conventions import (
+    Conventions,
+    adjust_maxima,
+    adjust_scaled,
+    adjust_scales,
+    casting_of,
+    nibble_order_of,
+    options_for,
+)
+from mxkit._golden.formats import NAN_SCALE, Array, Format, decode, formats_of_width
+from mxkit._golden.layouts import Layout
+from mxkit._golden.options import choice
+from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors
+from mxkit._golden.records import Record, departures, setting
+from mxkit._golden.rules import AMAX_FLOOR, DST_TYPE_MAX, RULES, Rule
+from mxkit._golden.tensor import Specs, Tensor, Tensors
+from mxkit._wording import listed, spell
 
-RULES = ("ocp", "rceil", "ceil", "even", "cublas", "dynamic-range")
-RULE_FORMATS = {"cublas": ("e4m3", "e5m2"), "dynamic-range": ("e2m1",)}
-"""The rules that take only some formats."""
-
-_INFINITY = 0x7F800000
 _MULTIPLIERS = np.ldexp(1.0, 127 - np.arange(256)).astype(np.float32)
 
 
+class NanFill(Choice):
+    NAN = "nan", "the format's NaN code"
+    ZERO = "zero", "code 0"
+
+
+ROUND = common.round_option(Round.RINT, Round.AWAY, Round.FLOOR, Round.TIES_ZERO, Round.TRUNC)
+NAN_FILL = choice("nan-fill", NanFill, "what the elements of a block with an Inf or a NaN become")
+
+
 @dataclass(frozen=True)
-class MxRecipe:
-    algo: str = "ocp"
-    dtype: str = "e4m3"
-    axis: int = -1
-    block_size: int = 32
-    round: str = "rint"
-    scale_layout: str = "compact"
-    nan_fill: str = "nan"
-    amax_floor: float = 0.0
-    dst_type_max: float = 6.0
-    tiny: str = "keep"
-    zero_sign: str = "keep"
-    nibble_order: str = "low-first"
-    overflow: str = "saturate"
-    subnormals: str = "keep"
-    nonfinite: str = "propagate"
-    amax_round: str = "none"
-    pad_byte: int = 0
+class MxRecipe(Record):
+    algo: Rule = setting(choice("algo", RULES.values(), "the rule for a block's scale"))
+    dtype: Format = setting(common.DTYPE)
+    in_dtype: Format = setting(common.IN_DTYPE)
+    axis: int = setting(common.AXIS)
+    block_size: int = setting(common.BLOCK_SIZE)
+    round: Round = setting(ROUND)
+    scale_layout: Layout = setting(common.layout_option(Scaling.MX))
+    nan_fill: NanFill = setting(NAN_FILL)
+    amax_floor: float = setting(AMAX_FLOOR)
+    dst_type_max: float = setting(DST_TYPE_MAX)
+    conventions: Conventions = departures(options_for(Scaling.MX))
+    pad_byte: int = setting(common.PAD_BYTE)
+
+    def check(self) -> None:
+        if self.algo.formats and not self.algo.takes(self.dtype):
+            others = listed(rule for rule in RULES.values() if rule.takes(self.dtype))
+            raise MxkitError(
+                f"{spell('algo', self.algo)} takes {spell('dtype')} {listed(self.algo.formats)}; "
+                f"{self.dtype} goes with {spell('algo')} {others}"
+            )
+        for rule in RULES.values():
+            if rule.parameter and rule.parameter != self.algo.parameter:
+                option = rule.parameter.option
+                if self.value_of(option) != option.default:
+                    raise MxkitError(f"{spell(option.name)} goes with {spell('algo', rule)} only")
+        packed = listed(formats_of_width(4))
+        if self.dtype.bits != 4 and self.round is Round.FLOOR:
+            raise MxkitError(
+                f"{spell('round', self.round)} goes with {packed}; {self.dtype} takes rint, or "
+                "away, ties-zero or trunc in golden alone"
+            )
+        for each in self.conventions:
+            if self.dtype.bits != 4 and each.nibbles:
+                raise MxkitError(f"{spell(each.option)} goes with {packed} only")
 
     @property
-    def format(self) -> Format:
-        return FORMATS[self.dtype]
+    def parameter(self) -> float:
+        """The number that tunes its rule, or 0."""
+        return self.value_of(self.algo.parameter.option) if self.algo.parameter else 0.0
+
+    @property
+    def skips_nan(self) -> bool:
+        return any(each.skips_nan for each in self.conventions)
 
     @property
     def casting(self) -> Casting:
-        return Casting(self.round, self.overflow, self.subnormals, self.zero_sign)
+        return casting_of(self.round, self.conventions)
 
     @property
-    def divisor(self) -> float | None:
-        """What the rule divides amax by, if it divides."""
-        if self.algo == "dynamic-range":
-            return self.dst_type_max
-        return self.format.largest if self.algo in ("rceil", "cublas") else None
-
-    def blocking(self, shape: tuple[int, ...]) -> Blocking:
-        return Blocking.of(shape, self.axis, self.block_size)
+    def scheme(self) -> Scheme:
+        nibbles = nibble_order_of(self.conventions)
+        return Scheme(
+            Scaling.MX, self.dtype, self.scale_layout, self.axis, self.block_size, nibbles
+        )
 
 
-def block_amax(blocks: Array, dtype: str, skip_nan: bool) -> Array:
-    """The fp32 bits of the largest magnitude along axis 2."""
-    source = FORMATS[dtype]
-    magnitudes = blocks & (source.sign_bit - 1)
-    if skip_nan:
-        magnitudes[magnitudes > source.largest_code + 1] = 0
-    return decode(magnitudes.max(axis=2), dtype).view(np.uint32)
+def all_maxima(tensor: Tensor, blocking: Blocking, skip_nan: bool) -> Array:
+    """Each block's largest magnitude, in `blocking.dense_shape`."""
+    maxima = np.empty(blocking.dense_shape, np.float32)
+    for piece in blocking.pieces():
+        blocks = piece.take(tensor.bits.reshape(blocking.shape))
+        maxima[piece.scales] = block_maxima(blocks, tensor.dtype, skip_nan)
+    return maxima
 
 
-def scale_bytes(amax: Array, recipe: MxRecipe) -> Array:
-    """The scale rule, on the fp32 bits of block maxima."""
-    special = amax >= _INFINITY
-    amax = np.where(special, np.uint32(0), amax)
-    if recipe.amax_round == "bf16":
-        amax = decode(encode(amax.view(np.float32), "bf16"), "bf16").view(np.uint32)
-    if recipe.divisor is not None:
-        values = amax.view(np.float32)
-        values = np.where(values == 0, values, np.maximum(values, np.float32(recipe.amax_floor)))
-        ratio = (values * (np.float32(1) / np.float32(recipe.divisor))).view(np.int32)
-        field, mantissa = ratio >> 23, ratio & 0x7FFFFF
-        scales = field + (mantissa > np.where(field == 0, 0x400000, 0))
-    else:
-        bits = amax.view(np.int32)
-        if recipe.algo == "even":
-            bits = bits + (1 << (22 - recipe.format.mantissa_bits))
-        scales = (bits >> 23) - recipe.format.emax
-        if recipe.algo == "ceil":
-            scales = scales + ((bits & 0x7FFFFF) != 0)
-    for_special = 0xFE if recipe.nonfinite == "skip-nan" else NAN_SCALE
-    return np.where(special, for_special, np.clip(scales, 0, 254)).astype(np.uint8)
+def scale_bytes(maxima: Array, recipe: MxRecipe) -> Array:
+    finite = np.isfinite(maxima)
+    seen = adjust_maxima(np.where(finite, maxima, np.float32(0)), recipe.conventions)
+    by_rule = np.clip(recipe.algo.scales(seen, recipe.dtype, recipe.parameter), 0, NAN_SCALE - 1)
+    scales = np.where(finite, by_rule, NAN_SCALE)
+    return adjust_scales(scales, maxima, recipe.dtype, recipe.conventions)
 
 
-def scaled_indices(blocks: Array, dtype: str, scales: Array, sticky: bool) -> Array:
+def scaled_indices(values: Array, scales: Array, from_bf16: bool, sticky: bool) -> Array:
     """`table_index` of each value over its scale. `sticky` keeps an underflow from reading as 0."""
-    values = decode(blocks, dtype)
     with np.errstate(all="ignore"):
-        scaled = values * _MULTIPLIERS[scales][:, :, None]
+        scaled = values * _MULTIPLIERS[scales]
     # A bf16 times a power of two has nothing in its lower half, unless it underflows.
-    indices = scaled.view(np.uint32) >> 16 if dtype == "bf16" else table_index(scaled)
+    indices = scaled.view(np.uint32) >> 16 if from_bf16 else table_index(scaled)
     if sticky:
         indices |= (values != 0) & (indices & 0x7FFF == 0)
     return np.asarray(indices)
 
 
-def override_codes(codes: Array, negative: Array, scales: Array, recipe: MxRecipe) -> Array:
-    """Replaces the codes of the blocks whose scale decides them."""
-    fmt = recipe.format
-    if recipe.tiny == "flush":
-        zeros = cast_plain(np.array([0.0, -0.0]), fmt, recipe.casting)
-        codes = np.where(scales == 0, np.where(negative, zeros[1], zeros[0]), codes)
-    return np.where(scales == NAN_SCALE, 0 if recipe.nan_fill == "zero" else fmt.nan_code, codes)
+def adjust_indices(indices: Array, scales: Array, conventions: Conventions) -> Array:
+    if not any(each.scaled for each in conventions):
+        return indices
+    return table_index(adjust_scaled(decode(indices, "bf16"), scales, conventions))
+
+
+def fill_nonfinite(codes: Array, scales: Array, recipe: MxRecipe) -> Array:
+    if scales.max(initial=0) != NAN_SCALE:
+        return codes
+    fill = {NanFill.NAN: recipe.dtype.nan_code, NanFill.ZERO: 0}[recipe.nan_fill]
+    return np.where(scales == NAN_SCALE, np.uint8(fill), codes)
+
+
+def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: bool = False) -> Array:
+    """The codes of fp32 values under their scale bytes."""
+    sticky = recipe.round is Round.FLOOR or bool(recipe.conventions)
+    indices = scaled_indices(values, scales, from_bf16, sticky)
+    indices = adjust_indices(indices, scales, recipe.conventions)
+    codes = cast_table(recipe.dtype, recipe.casting).take(indices, mode="wrap")
+    return fill_nonfinite(codes, scales, recipe)
 
 
 def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array:
-    """The definition of an element's code, given its scale byte. It tests the tables."""
+    """The definition of `element_codes`, in exact arithmetic. It tests the tables."""
     with np.errstate(invalid="ignore"):
         exact = np.ldexp(values.astype(np.float64), 127 - scales.astype(np.int64))
-    codes = cast_plain(exact, recipe.format, recipe.casting)
-    return override_codes(codes, np.signbit(values), scales, recipe)
+    exact = adjust_scaled(exact, scales, recipe.conventions)
+    return fill_nonfinite(cast_plain(exact, recipe.dtype, recipe.casting), scales, recipe)
 
 
-def quantize(tensor: Tensor, recipe: MxRecipe) -> tuple[Tensor, Tensor]:
-    """The codes and the scales."""
-    blocking = recipe.blocking(tensor.shape)
+def quantize(tensor: Tensor, recipe: MxRecipe) -> Quantized:
+    blocking = recipe.scheme.blocking(tensor.shape)
     source = tensor.bits.reshape(blocking.shape)
     codes = np.empty(blocking.shape, np.uint8)
     dense = np.empty(blocking.dense_shape, np.uint8)
-    table = cast_table(recipe.format, recipe.casting)
     for piece in blocking.pieces():
         blocks = piece.take(source)
-        scales = scale_bytes(
-            block_amax(blocks, tensor.dtype, recipe.nonfinite == "skip-nan"), recipe
-        )
-        indices = scaled_indices(blocks, tensor.dtype, scales, sticky=recipe.round == "floor")
-        found = table.take(indices, mode="wrap")
-        if recipe.tiny == "flush" or scales.max() == NAN_SCALE:
-            negative = blocks >= FORMATS[tensor.dtype].sign_bit
-            found = override_codes(found, negative, scales[:, :, None], recipe)
-        piece.put(codes, found)
+        scales = scale_bytes(block_maxima(blocks, tensor.dtype, recipe.skips_nan), recipe)
+        values = decode(blocks, tensor.dtype)
+        piece.put(codes, element_codes(values, scales[:, :, None], recipe, tensor.dtype == "bf16"))
         dense[piece.scales] = scales
-    return (
-        Tensor.from_codes(
-            codes.reshape(tensor.shape), recipe.dtype, recipe.nibble_order, recipe.block_size
-        ),
-        Tensor.of(blocking.lay_out(dense, recipe.scale_layout, recipe.pad_byte), "e8m0"),
-    )
+    return from_blocks(recipe.scheme, codes.reshape(tensor.shape), dense, recipe.pad_byte)
 
 
-def scale_codes(codes: Tensor, factors: Array, blocking: Blocking, out_dtype: str) -> Tensor:
-    """Each code times its block's fp32 factor, rounded to `out_dtype`."""
-    source = codes.codes().reshape(blocking.shape)
-    result = np.empty(blocking.shape, FORMATS[out_dtype].storage)
-    for piece in blocking.pieces():
-        with np.errstate(all="ignore"):
-            values = decode(piece.take(source), codes.dtype) * factors[piece.scales][:, :, None]
-        piece.put(result, encode(values, out_dtype))
-    return Tensor.of(result, out_dtype, codes.shape)
+def output_specs(recipe: MxRecipe, inputs: Specs) -> Specs:
+    scheme, shape = recipe.scheme, inputs["data"].shape
+    return {"data": scheme.code_spec(shape), "scale": scheme.scale_spec(shape)}
 
 
-def dequantize(codes: Tensor, scales: Tensor, recipe: MxRecipe, out_dtype: str) -> Tensor:
-    """The fp32 product is exact unless it overflows, so the result is rounded once."""
-    blocking = recipe.blocking(codes.shape)
-    factors = E8M0_VALUES[blocking.gather(scales.bits, recipe.scale_layout)]
-    return scale_codes(codes, factors, blocking, out_dtype)
+def outputs(recipe: MxRecipe, inputs: Tensors) -> Tensors:
+    return named_tensors(quantize(inputs["data"], recipe), "data", "scale")

@@ -1,38 +1,25 @@
-"""One table of what other libraries call each type."""
+"""Types by the names that other libraries give them."""
 
 import difflib
 import re
 
 from mxkit._errors import MxkitError
+from mxkit._golden.formats import FORMATS
+from mxkit._wording import spell
 
 LIBRARIES = ("torch", "cutlass", "ml_dtypes", "jax", "cuda", "onnx", "safetensors")
 
 _COLUMNS = ("torch", "cutlass", "ml_dtypes", "cuda", "onnx", "safetensors")
-_TABLE = """
-fp32     float32          Float32       float32         CUDA_R_32F      FLOAT          F32
-fp16     float16          Float16       float16         CUDA_R_16F      FLOAT16        F16
-bf16     bfloat16         BFloat16      bfloat16        CUDA_R_16BF     BFLOAT16       BF16
-e4m3     float8_e4m3fn    Float8E4M3FN  float8_e4m3fn   CUDA_R_8F_E4M3  FLOAT8E4M3FN   F8_E4M3
-e5m2     float8_e5m2      Float8E5M2    float8_e5m2     CUDA_R_8F_E5M2  FLOAT8E5M2     F8_E5M2
-e4m3fnuz float8_e4m3fnuz  -             float8_e4m3fnuz -               FLOAT8E4M3FNUZ F8_E4M3FNUZ
-e5m2fnuz float8_e5m2fnuz  -             float8_e5m2fnuz -               FLOAT8E5M2FNUZ F8_E5M2FNUZ
-e3m2     -                Float6E3M2FN  float6_e3m2fn   CUDA_R_6F_E3M2  -              F6_E3M2
-e2m3     -                Float6E2M3FN  float6_e2m3fn   CUDA_R_6F_E2M3  -              F6_E2M3
-e2m1     float4_e2m1fn_x2 Float4E2M1FN  float4_e2m1fn   CUDA_R_4F_E2M1  FLOAT4E2M1     F4
-e1m2     -                -             -               -               -              -
-e8m0     float8_e8m0fnu   Float8E8M0FNU float8_e8m0fnu  CUDA_R_8F_UE8M0 FLOAT8E8M0     F8_E8M0
-"""
+_E8M0 = "float8_e8m0fnu Float8E8M0FNU float8_e8m0fnu CUDA_R_8F_UE8M0 FLOAT8E8M0 F8_E8M0"
+_ROWS = {name: fmt.spellings for name, fmt in FORMATS.items()} | {"e8m0": _E8M0}
 _SPELLINGS = {
-    ours: {library: name for library, name in zip(_COLUMNS, theirs, strict=True) if name != "-"}
-    for ours, *theirs in map(str.split, _TABLE.strip().splitlines())
+    ours: {
+        library: name for library, name in zip(_COLUMNS, row.split(), strict=True) if name != "-"
+    }
+    for ours, row in _ROWS.items()
 }
 _SHORT_NAMES = {"fp8": "e4m3", "fp4": "e2m1", "half": "fp16"}
-_SCHEMES = {
-    "nvfp4": "--op nvfp4",
-    "mxfp4": "e2m1",
-    "mxfp6": "e3m2 or e2m3",
-    "mxfp8": "e4m3 or e5m2",
-}
+_MX_SCHEMES = {"mxfp4": "e2m1", "mxfp6": "e3m2 or e2m3", "mxfp8": "e4m3 or e5m2"}
 _LOOK_ALIKES = {
     "float8e4m3": "has Inf and a largest value of 240; e4m3 here is float8_e4m3fn",
     "float8e4m3b11fnuz": "has bias 11; e4m3fnuz here has bias 8",
@@ -70,8 +57,8 @@ def type_name(dtype: object, library: str = "mxkit") -> str:
     name = _written_name(dtype)
     if _key(name) in _LOOK_ALIKES:
         raise MxkitError(f"{name} is a format that mxkit lacks: it {_LOOK_ALIKES[_key(name)]}")
-    if _key(name) in _SCHEMES:
-        raise MxkitError(f"{name} names a whole scheme, not a type; use {_SCHEMES[_key(name)]}")
+    if instead := (_MX_SCHEMES | {"nvfp4": spell("op", "nvfp4")}).get(_key(name)):
+        raise MxkitError(f"{name} names a whole scheme, not a type; use {instead}")
     ours = find_type(name)
     if ours is None:
         spelled = {_key(known): known for known in reversed(_KNOWN)}

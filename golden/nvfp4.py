@@ -1,182 +1,232 @@
-"""NVFP4 quantisation and dequantisation."""
+"""NVFP4 quantisation, of a tensor and of its transpose."""
 
+import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from mxkit._golden.blocks import Blocking
-from mxkit._golden.cast import Casting, cast, code_position
-from mxkit._golden.formats import E2M1, E4M3, FLT_MAX, Array, decode
-from mxkit._golden.mx import block_amax, scale_codes
+from mxkit._golden import common_options as common
+from mxkit._golden.blocks import Blocking, block_maxima
+from mxkit._golden.cast import NEAREST, Casting, cast, code_position, finish_codes
+from mxkit._golden.choices import Choice, Round, Scaling
+from mxkit._golden.chunks import chunks
+from mxkit._golden.conventions import (
+    Conventions,
+    adjust_maxima,
+    adjust_scaled,
+    adjust_scales,
+    arithmetic_of,
+    casting_of,
+    nibble_order_of,
+    options_for,
+)
+from mxkit._golden.formats import E2M1, E4M3, Array, Format, decode
+from mxkit._golden.layouts import Layout
+from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_factor
+from mxkit._golden.options import Option, choice, fp32, normalized
 from mxkit._golden.philox import random_bytes
-from mxkit._golden.tensor import Tensor, chunks
+from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors
+from mxkit._golden.records import Record, departures, setting
+from mxkit._golden.tensor import SCALAR, Shape, Specs, Tensor, Tensors
+from mxkit._wording import listed
 
-BLOCK = 16
-_RANGE = np.float32(2688)
-_ONE = np.float32(1)
 
-OUTPUT_NAMES = {"rowwise": ("data", "scale"), "columnwise": ("columnwise", "columnwise_scale")}
+class BlockShape(Choice):
+    ROW = "1d", "16 elements of a row"
+    TILE = "2d", "a tile of 16 x 16"
+
+
+class Outputs(Choice):
+    BOTH = "both", "the next two"
+    ROWWISE = "rowwise", "the tensor as it is"
+    COLUMNWISE = "columnwise", "its transpose"
+
+
+class AmaxFrom(Choice):
+    AUTO = "auto", "measure it, and write it as an output"
+    NONE = "none", "leave the tensor unscaled"
+
+
+Amax: TypeAlias = AmaxFrom | float
 
 
 @dataclass(frozen=True)
-class Nvfp4Recipe:
-    scaling: str = "1d"
-    outputs: str = "both"
-    amax: str | float = "auto"
-    round: str = "rint"
-    seed: int = 0
-    scale_layout: str = "padded"
-    arithmetic: str = "transformer-engine"
-    tensor_scale: str = "normal"
-    zero_sign: str = "keep"
-    nibble_order: str = "low-first"
-    pad_byte: int = 0
+class Direction:
+    """One of the two outputs, and the names of its tensors."""
+
+    codes: str
+    scales: str
+    transposed: bool
+
+    def shape(self, shape: Shape) -> Shape:
+        return (shape[-1], math.prod(shape[:-1])) if self.transposed else shape
+
+    def matrix(self, tensor: Tensor) -> Array:
+        """The input's bits as the matrix whose rows this output quantises."""
+        rows = tensor.bits.reshape(-1, tensor.shape[-1])
+        return rows.T if self.transposed else rows
+
+
+ROWWISE = Direction("data", "scale", transposed=False)
+COLUMNWISE = Direction("columnwise", "columnwise_scale", transposed=True)
+_DIRECTIONS = {
+    Outputs.BOTH: (ROWWISE, COLUMNWISE),
+    Outputs.ROWWISE: (ROWWISE,),
+    Outputs.COLUMNWISE: (COLUMNWISE,),
+}
+
+
+def amax_option(*words: AmaxFrom) -> Option[Amax]:
+    """One of `words`, the first by default, or a number, which may be Inf."""
+    named: dict[str, Amax] = {str(word): word for word in words}
+
+    def convert(value: object) -> Amax:
+        if (known := (named | {"inf": math.inf}).get(normalized(value))) is not None:
+            return known
+        try:
+            return fp32(0)(value)
+        except ValueError:
+            raise ValueError(listed([*words, "a number that is not negative"])) from None
+
+    meanings = "; ".join(f"{word}: {word.help}" for word in words)
+    text = f"the NVFP4 tensor's largest magnitude, or a word. {meanings}"
+    return Option("amax", words[0], text, convert=convert)
+
+
+BLOCK_SHAPE = choice("scaling", BlockShape, "what shares a scale")
+ROUND = common.round_option(Round.RINT, Round.STOCHASTIC, Round.AWAY, Round.TIES_ZERO, Round.TRUNC)
+
+
+@dataclass(frozen=True)
+class Nvfp4Recipe(Record):
+    in_dtype: Format = setting(common.IN_DTYPE)
+    block_shape: BlockShape = setting(BLOCK_SHAPE)
+    outputs: Outputs = setting(choice("outputs", Outputs, "what is quantised"))
+    amax: Amax = setting(amax_option(AmaxFrom.AUTO, AmaxFrom.NONE))
+    round: Round = setting(ROUND)
+    seed: int = setting(common.SEED)
+    scale_layout: Layout = setting(common.layout_option(Scaling.NVFP4))
+    conventions: Conventions = departures(options_for(Scaling.NVFP4))
+    pad_byte: int = setting(common.PAD_BYTE)
 
     @property
-    def directions(self) -> tuple[str, ...]:
-        return tuple(OUTPUT_NAMES) if self.outputs == "both" else (self.outputs,)
+    def directions(self) -> tuple[Direction, ...]:
+        return _DIRECTIONS[self.outputs]
+
+    @property
+    def scheme(self) -> Scheme:
+        nibbles = nibble_order_of(self.conventions)
+        return Scheme(Scaling.NVFP4, E2M1, self.scale_layout, nibbles=nibbles)
 
 
-def blocking_of(shape: tuple[int, ...]) -> Blocking:
-    return Blocking.of(shape, -1, BLOCK)
-
-
-def oriented(tensor: Tensor, direction: str) -> Array:
-    """The input's bits as the matrix whose rows that output quantises."""
-    rows = tensor.bits.reshape(-1, tensor.shape[-1])
-    return rows.T if direction == "columnwise" else rows
-
-
-def tensor_amax(tensor: Tensor, amax: str | float) -> float:
-    """The amax that the recipe stands for. None counts as 0: both leave the tensor unscaled."""
-    if amax != "auto":
-        return 0.0 if amax == "none" else float(amax)
+def tensor_amax(tensor: Tensor, amax: Amax) -> float:
+    """The amax that a recipe stands for. None counts as 0: both leave the tensor unscaled."""
+    if amax is not AmaxFrom.AUTO:
+        return given_amax(amax)
     flat = tensor.bits.reshape(1, 1, -1)
-    found = max(
-        block_amax(flat[:, :, part], tensor.dtype, True).max() for part in chunks(flat.size)
-    )
-    return float(found.view(np.float32))
+    parts = (block_maxima(flat[:, :, part], tensor.dtype, True) for part in chunks(flat.size))
+    return max(float(each.max()) for each in parts)
 
 
-def has_tensor_scale(amax: float) -> bool:
-    return 0 < amax < np.inf
+def given_amax(amax: Amax) -> float:
+    return 0.0 if isinstance(amax, AmaxFrom) else amax
 
 
-@np.errstate(all="ignore")
-def encode_scale(amax: float) -> np.float32:
-    return min(_RANGE / np.float32(amax), FLT_MAX) if has_tensor_scale(amax) else _ONE
-
-
-def operand_scale(amax: float) -> float:
-    """What `matmul` takes as the operand's scale."""
-    return float(np.float32(amax) * (_ONE / _RANGE)) if has_tensor_scale(amax) else 1.0
-
-
-@np.errstate(all="ignore")
 def _tensor_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
-    """G, or torchao's P."""
-    factor = encode_scale(amax)
-    if recipe.arithmetic == "torchao" and has_tensor_scale(amax):
-        factor = np.float32(amax) / _RANGE
-    return _ONE / factor if recipe.tensor_scale == "inverted" else factor
+    factor = tensor_factor(amax, arithmetic_of(recipe.conventions))
+    for each in recipe.conventions:
+        factor = each.tensor_factor(factor) if each.tensor_factor else factor
+    return factor
 
 
 @np.errstate(all="ignore")
 def scale_bytes(maxima: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
-    factor = _tensor_factor(amax, recipe)
-    if recipe.arithmetic == "torchao":
-        return cast(np.clip(maxima / np.float32(6) / factor, 2.0**-6, 448), E4M3)
-    return cast(maxima * (factor * (_ONE / np.float32(6))), E4M3)
+    conventions = recipe.conventions
+    unrounded = arithmetic_of(conventions).block_scales(
+        adjust_maxima(maxima, conventions), _tensor_factor(amax, recipe)
+    )
+    return adjust_scales(cast(unrounded, E4M3), maxima, E2M1, conventions)
 
 
 @np.errstate(all="ignore")
 def multipliers(amax: float, recipe: Nvfp4Recipe) -> Array:
     """What elements are multiplied by, for each scale byte."""
-    factor = _tensor_factor(amax, recipe)
-    if recipe.arithmetic == "torchao":
-        return np.asarray((_ONE / factor) / E4M3.values)
-    return np.asarray(np.minimum(_ONE / (E4M3.values * (_ONE / factor)), FLT_MAX))
+    return arithmetic_of(recipe.conventions).multipliers(E4M3.values, _tensor_factor(amax, recipe))
 
 
-@np.errstate(all="ignore")
-def decode_factors(amax: float) -> Array:
-    """What codes are multiplied by to dequantise them, for each scale byte."""
-    reach = np.float32(amax) if has_tensor_scale(amax) else _RANGE
-    if np.isinf(_RANGE / reach) or np.isinf(np.float32(448) * reach):
-        return np.asarray(E4M3.values * (_ONE / encode_scale(amax)))
-    return np.asarray((E4M3.values * reach) * (_ONE / _RANGE))
-
-
-def cast_stochastically(scaled: Array, random: Array, zero_sign: str = "keep") -> Array:
+def cast_stochastically(scaled: Array, random: Array, casting: Casting = NEAREST) -> Array:
     position = code_position(np.fmin(np.abs(scaled), E2M1.largest).astype(np.float64), E2M1)
-    codes = (np.floor(256 * position).astype(np.uint16) + random) >> 8
-    negative = np.signbit(scaled) & ((codes != 0) | (zero_sign == "keep"))
-    return np.where(np.isnan(scaled), E2M1.nan_code, codes | negative * E2M1.sign_bit).astype(
-        np.uint8
-    )
+    rounded = (np.floor(256 * position).astype(np.uint16) + random) >> 8
+    return finish_codes(rounded, scaled, E2M1, casting)
 
 
 @np.errstate(all="ignore")
-def element_codes(scaled: Array, elements: Array, recipe: Nvfp4Recipe, direction: str) -> Array:
+def element_codes(
+    scaled: Array, scales: Array, elements: Array, recipe: Nvfp4Recipe, direction: Direction
+) -> Array:
     """`elements` numbers them within their output, for stochastic rounding."""
-    if recipe.round != "stochastic":
-        return cast(scaled, E2M1, Casting(recipe.round, zero_sign=recipe.zero_sign))
-    random = random_bytes(elements, recipe.seed, int(direction == "columnwise"))
-    return cast_stochastically(scaled, random, recipe.zero_sign)
+    scaled = adjust_scaled(scaled, scales, recipe.conventions)
+    casting = casting_of(recipe.round, recipe.conventions)
+    if recipe.round is not Round.STOCHASTIC:
+        return cast(scaled, E2M1, casting)
+    random = random_bytes(elements, recipe.seed, int(direction.transposed))
+    return cast_stochastically(scaled, random, casting)
 
 
-def block_maxima(matrix: Array, dtype: str, scaling: str) -> Array:
-    blocking = blocking_of(matrix.shape)
-    maxima = np.empty(blocking.dense_shape, np.uint32)
+def all_maxima(matrix: Array, dtype: str, block_shape: BlockShape) -> Array:
+    """The largest magnitude under each block's scale."""
+    blocking = Blocking.of(matrix.shape, -1, BLOCK)
+    maxima = np.empty(blocking.dense_shape, np.float32)
     for piece in blocking.pieces(together=BLOCK):
-        found = block_amax(piece.take(matrix[:, :, None]), dtype, skip_nan=True)
-        if scaling == "2d":
+        found = block_maxima(piece.take(matrix[:, :, None]), dtype, skip_nan=True)
+        if block_shape is BlockShape.TILE:
             tiles = np.maximum.reduceat(found, np.arange(0, len(found), BLOCK))
             found = tiles.repeat(BLOCK, axis=0)[: len(found)]
         maxima[piece.scales] = found
-    return maxima.view(np.float32)
+    return maxima
 
 
 @np.errstate(all="ignore")
-def quantize_elements(
-    matrix: Array, dtype: str, factors: Array, recipe: Nvfp4Recipe, direction: str
+def all_codes(
+    matrix: Array, dtype: str, scales: Array, amax: float, recipe: Nvfp4Recipe, direction: Direction
 ) -> Array:
-    """The unpacked codes of a matrix, given each block's multiplier."""
-    blocking = blocking_of(matrix.shape)
+    """The unpacked codes of a matrix, given its dense scale bytes."""
+    blocking, factors = Blocking.of(matrix.shape, -1, BLOCK), multipliers(amax, recipe)
     codes = np.empty(blocking.shape, np.uint8)
     for piece in blocking.pieces(together=BLOCK):
-        scaled = decode(piece.take(matrix[:, :, None]), dtype) * factors[piece.scales][:, :, None]
+        of_blocks = scales[piece.scales][:, :, None]
+        scaled = decode(piece.take(matrix[:, :, None]), dtype) * factors[of_blocks]
         rows, columns, _ = piece.elements
         starts = np.arange(rows.start, rows.stop) * blocking.length + columns.start
         elements = (starts[:, None] + np.arange(scaled[0].size)).reshape(scaled.shape)
-        piece.put(codes, element_codes(scaled, elements, recipe, direction))
+        piece.put(codes, element_codes(scaled, of_blocks, elements, recipe, direction))
     return codes[:, :, 0]
 
 
-def quantize(tensor: Tensor, recipe: Nvfp4Recipe) -> dict[str, Tensor]:
-    amax = tensor_amax(tensor, recipe.amax)
-    outputs = {}
+def quantize(tensor: Tensor, amax: float, recipe: Nvfp4Recipe, direction: Direction) -> Quantized:
+    matrix = direction.matrix(tensor)
+    scales = scale_bytes(all_maxima(matrix, tensor.dtype, recipe.block_shape), amax, recipe)
+    codes = all_codes(matrix, tensor.dtype, scales, amax, recipe, direction)
+    shaped = codes.reshape(direction.shape(tensor.shape))
+    return from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax)
+
+
+def output_specs(recipe: Nvfp4Recipe, inputs: Specs) -> Specs:
+    specs = {}
     for direction in recipe.directions:
-        matrix = oriented(tensor, direction)
-        scales = scale_bytes(block_maxima(matrix, tensor.dtype, recipe.scaling), amax, recipe)
-        codes = quantize_elements(
-            matrix, tensor.dtype, multipliers(amax, recipe)[scales], recipe, direction
-        )
-        shape = tensor.shape if direction == "rowwise" else matrix.shape
-        stored = blocking_of(shape).lay_out(scales, recipe.scale_layout, recipe.pad_byte)
-        data_name, scale_name = OUTPUT_NAMES[direction]
-        outputs[data_name] = Tensor.from_codes(
-            codes.reshape(shape), "e2m1", recipe.nibble_order, BLOCK
-        )
-        outputs[scale_name] = Tensor.of(stored, "e4m3")
-        del codes
-    if recipe.amax == "auto":
-        outputs["amax"] = Tensor.of(np.array([amax], np.float32), "fp32")
-    return outputs
+        shape = direction.shape(inputs["data"].shape)
+        specs[direction.codes] = recipe.scheme.code_spec(shape)
+        specs[direction.scales] = recipe.scheme.scale_spec(shape)
+    return specs | ({"amax": SCALAR} if recipe.amax is AmaxFrom.AUTO else {})
 
 
-def dequantize(codes: Tensor, scales: Tensor, layout: str, amax: float, out_dtype: str) -> Tensor:
-    blocking = blocking_of(codes.shape)
-    return scale_codes(
-        codes, decode_factors(amax)[blocking.gather(scales.bits, layout)], blocking, out_dtype
-    )
+def outputs(recipe: Nvfp4Recipe, inputs: Tensors) -> Tensors:
+    amax = tensor_amax(inputs["data"], recipe.amax)
+    made: Tensors = {}
+    for direction in recipe.directions:
+        quantized = quantize(inputs["data"], amax, recipe, direction)
+        made |= named_tensors(quantized, direction.codes, direction.scales)
+    if recipe.amax is AmaxFrom.AUTO:
+        made["amax"] = Tensor.of(np.array([amax], np.float32), "fp32")
+    return made

@@ -9,11 +9,10 @@ from numpy.random import RandomState  # Unlike Generator, its streams never chan
 
 from mxkit._golden.blocks import Blocking
 from mxkit._golden.cast import encode
-from mxkit._golden.formats import FORMATS, Array, Format
+from mxkit._golden.choices import Entry, by_name
+from mxkit._golden.formats import Array, Format
+from mxkit._golden.rules import RULES
 from mxkit._golden.tensor import Tensor
-
-DST_TYPE_MAXES = tuple(float(half) / 2 for half in range(12, 25))
-"""The `--dst-type-max` values that `identify` tries and `discriminate` separates."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +155,10 @@ def _distribution(draw: Callable[[RandomState, tuple[int, int]], Array]) -> Fami
     )
 
 
+def _half_zero(random: RandomState, shape: tuple[int, int]) -> Array:
+    return np.maximum(random.standard_normal(shape), 0)
+
+
 def _heavy_tailed(random: RandomState, shape: tuple[int, int]) -> Array:
     return np.asarray(random.standard_normal(shape) * np.exp2(random.uniform(-16, 4, shape)))
 
@@ -183,8 +186,9 @@ def _discriminating_blocks(target: Target) -> Array:
     )
     # One bf16 step on, a maximum is past the turn even if it is rounded to bf16 first.
     points = np.append(points, points[:2] + 2.0**-7)
-    if element.name == "e2m1":
-        points = np.append(points, DST_TYPE_MAXES)
+    for rule in RULES.values():
+        if rule.parameter and rule.takes(element):
+            points = np.append(points, rule.parameter.tried)
     for point in np.unique(points):
         blocks += [
             led_by(int(target.finish(point, nudge)), target.finish(point * falling[1:]) | sign)
@@ -204,42 +208,54 @@ def _discriminating_blocks(target: Target) -> Array:
     return np.stack(blocks)
 
 
-def discriminating_shape(target: Target, tail: bool) -> tuple[int, ...]:
+def _discriminating_shape(target: Target, tail: bool) -> tuple[int, ...]:
     """Room for `discriminate`, with an odd number of blocks to a line so that padding shows."""
     lines = max(5, -(-len(_discriminating_blocks(target)) // 5)) | 1
     return (lines, 5 * target.block) if tail else (5 * target.block, lines)
 
 
+def _discriminating(_: RandomState, count: int, target: Target) -> Array:
+    return np.resize(_discriminating_blocks(target), (count, target.block))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern(Entry):
+    sections: tuple[tuple[Family, ...], ...]
+    """Equal parts of the tensor, and the families that share each."""
+    own_shape: Callable[[Target, bool], tuple[int, ...]] | None = None
+    """The shape that it needs, for a tail kernel or another, if none is given."""
+
+
+def _only(name: str, text: str, family: Family) -> Pattern:
+    return Pattern(name, text, sections=((family,),))
+
+
 _ORDINARY = (_ties, _thresholds, _subnormals, _zeros)
 _RARE = (_tiny, _huge, _random_bits, _nonfinite, _ties)
 
-PATTERNS: dict[str, tuple[tuple[Family, ...], ...]] = {
+PATTERNS = by_name(
     # Kernels have a slow path for rare blocks. Keeping those in a section of their own lets the
     # other corners reach the fast one.
-    "corners": (_ORDINARY, _ORDINARY, _RARE),
-    "finite": (_ORDINARY,),
-    "ties": ((_ties,),),
-    "thresholds": ((_thresholds,),),
-    "subnormals": ((_subnormals,),),
-    "zeros": ((_zeros,),),
-    "tiny": ((_tiny,),),
-    "huge": ((_huge,),),
-    "nonfinite": ((_nonfinite,),),
-    "random-bits": ((_random_bits,),),
-    "normal": ((_distribution(lambda random, shape: random.standard_normal(shape)),),),
-    "half-zero": (
-        (_distribution(lambda random, shape: np.maximum(random.standard_normal(shape), 0)),),
+    Pattern("corners", "every kind of corner below", sections=(_ORDINARY, _ORDINARY, _RARE)),
+    Pattern("finite", "ties, thresholds, subnormals and zeros", sections=(_ORDINARY,)),
+    _only("ties", "codes and midpoints between them, and one ulp either side", _ties),
+    _only("thresholds", "block maxima at which some rule turns", _thresholds),
+    _only("subnormals", "values that become subnormal codes", _subnormals),
+    _only("zeros", "blocks that are mostly or wholly zeros of either sign", _zeros),
+    _only("tiny", "blocks at the bottom of the input's range", _tiny),
+    _only("huge", "blocks at the top of it", _huge),
+    _only("nonfinite", "Inf and NaN at every position of a block", _nonfinite),
+    _only("random-bits", "any finite bits", _random_bits),
+    _only("normal", "a normal distribution", _distribution(RandomState.standard_normal)),
+    _only("half-zero", "the same after a ReLU", _distribution(_half_zero)),
+    _only("heavy-tailed", "magnitudes spread over 20 binades", _distribution(_heavy_tailed)),
+    Pattern(
+        "discriminate",
+        "a small input that separates the MX conventions; needs no shape",
+        sections=((_discriminating,),),
+        own_shape=_discriminating_shape,
     ),
-    "heavy-tailed": ((_distribution(_heavy_tailed),),),
-    "discriminate": (
-        (
-            lambda _, count, target: np.resize(
-                _discriminating_blocks(target), (count, target.block)
-            ),
-        ),
-    ),
-}
-"""Each pattern's equal sections of the tensor, and the families that share a section."""
+)
 
 
 def seeded(seed: int, stream: int = 0) -> RandomState:
@@ -247,10 +263,10 @@ def seeded(seed: int, stream: int = 0) -> RandomState:
 
 
 def generate(
-    pattern: str, shape: tuple[int, ...], axis: int, target: Target, random: RandomState
+    pattern: Pattern, shape: tuple[int, ...], axis: int, target: Target, random: RandomState
 ) -> Tensor:
     blocking = Blocking.of(shape, axis, target.block)
-    sections = PATTERNS[pattern]
+    sections = pattern.sections
     total = math.prod(blocking.dense_shape)
     bits = np.empty(blocking.shape, target.source.storage)
     done = 0
@@ -268,9 +284,3 @@ def generate(
         piece.put(bits, made.reshape(pre, blocks, post, target.block).swapaxes(2, 3))
         done += len(numbers)
     return Tensor.of(bits, target.source.name, shape)
-
-
-def target_for(
-    in_dtype: str, dtype: str, block: int, thresholds: tuple[float, ...] = (), binades: int = 40
-) -> Target:
-    return Target(FORMATS[in_dtype], FORMATS[dtype], block, thresholds, binades)

@@ -1,26 +1,20 @@
-"""A tensor as it is stored, and how 4-bit codes share bytes."""
+"""A tensor as it is stored."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mxkit._golden.cast import encode
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import FORMATS, Array, decode
+from mxkit._golden.nibbles import STANDARD, Packing
 
-CHUNK = 1 << 16
-"""Elements worked on at once: few enough that the temporaries stay in cache."""
-
-NIBBLE_ORDERS = ("low-first", "high-first", "split")
+Shape: TypeAlias = tuple[int, ...]
 
 
-def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
-    return (slice(first, min(first + size, count)) for first in range(0, count, size))
-
-
-def shape_text(shape: tuple[int, ...]) -> str:
+def shape_text(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
 
@@ -29,7 +23,7 @@ class Spec:
     """A type and a shape in elements. The type is a format, `e8m0`, or NumPy's name for it."""
 
     dtype: str
-    shape: tuple[int, ...]
+    shape: Shape
 
     @property
     def packed(self) -> bool:
@@ -42,7 +36,7 @@ class Spec:
         return np.dtype(np.uint8 if self.dtype == "e8m0" else self.dtype)
 
     @property
-    def stored_shape(self) -> tuple[int, ...]:
+    def stored_shape(self) -> Shape:
         return (*self.shape[:-1], (self.shape[-1] + 1) // 2) if self.packed else self.shape
 
     @property
@@ -64,7 +58,7 @@ class Tensor:
     """C-ordered, of `spec.stored_shape` and `spec.storage`."""
 
     @staticmethod
-    def of(bits: Array, dtype: str, shape: tuple[int, ...] | None = None) -> "Tensor":
+    def of(bits: Array, dtype: str, shape: Shape | None = None) -> "Tensor":
         spec = Spec(dtype, bits.shape if shape is None else shape)
         flat = np.ascontiguousarray(bits).reshape(-1)
         return Tensor(spec, flat.view(spec.storage).reshape(spec.stored_shape))
@@ -74,24 +68,24 @@ class Tensor:
         return Tensor.from_codes(encode(values, dtype), dtype)
 
     @staticmethod
-    def from_codes(codes: Array, dtype: str, order: str = "low-first", block: int = 32) -> "Tensor":
+    def from_codes(codes: Array, dtype: str, packing: Packing = STANDARD) -> "Tensor":
         packed = Spec(dtype, codes.shape).packed
-        return Tensor.of(pack(codes, order, block) if packed else codes, dtype, codes.shape)
+        return Tensor.of(packing.pack(codes) if packed else codes, dtype, codes.shape)
 
     @property
     def dtype(self) -> str:
         return self.spec.dtype
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.spec.shape
 
     @property
     def bytes(self) -> Array:
         return self.bits.reshape(-1).view(np.uint8)
 
-    def codes(self, order: str = "low-first", block: int = 32) -> Array:
-        return unpack(self.bits, self.shape[-1], order, block) if self.spec.packed else self.bits
+    def codes(self, packing: Packing = STANDARD) -> Array:
+        return packing.unpack(self.bits, self.shape[-1]) if self.spec.packed else self.bits
 
     def values(self) -> Array:
         return decode(self.codes(), self.dtype)
@@ -108,46 +102,24 @@ class Tensor:
         return Tensor.of(result, dtype, self.shape)
 
 
-def nibble_places(columns: Array, length: int, order: str, block: int) -> Array:
-    """Where columns of a row of `length` land: twice the byte, plus one for the high nibble."""
-    if order != "split":
-        return columns ^ 1 if order == "high-first" else columns
-    start = columns // block * block
-    half = (np.minimum(block, length - start) + 1) // 2
-    return np.asarray(start + 2 * ((columns - start) % half) + (columns - start) // half)
+@dataclass(frozen=True)
+class Dump:
+    """Bytes that are meant to be a tensor's. There may be too many or too few."""
+
+    data: Array
+    unknown: Array | None = None
+    """For each byte, the bits that a simulator left unknown."""
+
+    def fits(self, spec: Spec) -> bool:
+        return len(self.data) == spec.nbytes
 
 
-def _tiles(rows: int, length: int, block: int) -> Iterator[tuple[slice, slice, slice]]:
-    """Rows, columns and those columns' bytes, a chunk of whole blocks at a time."""
-    for columns in chunks(length, CHUNK // block * block):
-        for some in chunks(rows, max(1, CHUNK // length)):
-            yield some, columns, slice(columns.start // 2, (columns.stop + 1) // 2)
+Tensors: TypeAlias = dict[str, Tensor]
+"""By name. The main input and the main output are both called `data`."""
+Specs: TypeAlias = dict[str, Spec]
+Dumps: TypeAlias = dict[str, Dump]
+SCALAR = Spec("fp32", (1,))
 
 
-def pack(codes: Array, order: str = "low-first", block: int = 32) -> Array:
-    length = codes.shape[-1]
-    rows = codes.reshape(-1, length)
-    packed = np.empty((len(rows), (length + 1) // 2), np.uint8)
-    for some, columns, places in _tiles(len(rows), length, block):
-        nibbles = tile = np.ascontiguousarray(rows[some, columns])
-        width = tile.shape[1]
-        if order != "low-first" or width % 2:
-            nibbles = np.zeros((len(tile), width + width % 2), np.uint8)
-            nibbles[:, nibble_places(np.arange(width), width, order, block)] = tile
-        pairs = nibbles.view(np.uint16)
-        packed[some, places] = pairs | (pairs >> 4)
-    return packed.reshape(*codes.shape[:-1], -1)
-
-
-def unpack(packed: Array, length: int, order: str = "low-first", block: int = 32) -> Array:
-    rows = packed.reshape(-1, packed.shape[-1])
-    codes = np.empty((len(rows), length), np.uint8)
-    for some, columns, places in _tiles(len(rows), length, block):
-        pairs = rows[some, places].astype(np.uint16)
-        nibbles = ((pairs | (pairs << 4)) & 0x0F0F).view(np.uint8)
-        width = columns.stop - columns.start
-        in_order = order == "low-first"
-        codes[some, columns] = nibbles[
-            :, slice(width) if in_order else nibble_places(np.arange(width), width, order, block)
-        ]
-    return codes.reshape(*packed.shape[:-1], length)
+def specs_of(tensors: Tensors) -> Specs:
+    return {name: tensor.spec for name, tensor in tensors.items()}

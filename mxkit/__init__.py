@@ -1,30 +1,46 @@
 """Golden data and checks for block-scaled low-precision kernels. See docs/python.md."""
 
-from mxkit._api import (
-    Golden,
-    assert_matches,
-    dequantize,
-    golden,
-    identify,
-    matmul,
-    quantize,
-    run_kernel,
-)
+from mxkit._api.checking import assert_matches, compare, explain, identify
+from mxkit._api.generating import dequantize, golden, matmul, quantize, read_quantized
+from mxkit._api.golden_case import Golden
+from mxkit._api.listing import list_options
+from mxkit._api.plugins import load_plugin, operator
+from mxkit._api.running import bench, execute, probe, run, run_kernel, shrink, sources
 from mxkit._errors import MxkitError
 from mxkit._golden.names import type_name
-from mxkit._run.probe import probe
+from mxkit._golden.options import Option
+from mxkit._golden.quantized import Quantized
+from mxkit._operators.fused import Input
+from mxkit._report import Report
+from mxkit._wording import command_line
 
 __version__ = "0.1.0"
 __all__ = [
     "Golden",
+    "Input",
     "MxkitError",
+    "Option",
+    "Quantized",
+    "Report",
     "assert_matches",
+    "bench",
+    "command_line",
+    "compare",
     "dequantize",
+    "execute",
+    "explain",
     "golden",
     "identify",
+    "list_options",
+    "load_plugin",
     "matmul",
+    "operator",
     "probe",
     "quantize",
+    "read_quantized",
+    "run",
     "run_kernel",
+    "shrink",
+    "sources",
     "type_name",
 ]

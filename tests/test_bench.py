@@ -8,7 +8,7 @@ import mxkit
 from mxkit._bench import llvm
 from mxkit._bench.measure import trace_case
 from mxkit._run.build import Builder
-from mxkit._run.execute import Machine
+from mxkit._run.machine import Machine
 
 SMALL = f"bench --type {SMALL_TYPE} --in-dtype bf16 -j 1"
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, run, run_ok, script
 
-from mxkit._operators import OPERATORS
-from mxkit._run.sources import kernel_types
+from mxkit._operators.built_in import BUILT_IN
+from mxkit._run.kernel_types import kernel_types
 
 
 @pytest.fixture
@@ -28,7 +28,8 @@ def tree(tmp_path):
 def test_one_table_feeds_make_and_the_runner():
     assert run_ok(["make", "types"], cwd=ROOT).split() == sorted(kernel_types())
     drivers = {path.stem.replace("_", "-") for path in (ROOT / "drivers/ops").glob("*.cpp")}
-    assert drivers == set(OPERATORS) == {kind.operator for kind in kernel_types().values()}
+    assert drivers == {operator.name for operator in BUILT_IN}
+    assert drivers == {kind.operator_name for kind in kernel_types().values()}
 
 
 def test_res_check_runs_the_named_shape_on_four_pes():

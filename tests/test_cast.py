@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 
 import mxkit
-from mxkit._golden.cast import Casting, cast, cast_plain, encode
+from mxkit._golden.cast import OVERFLOWING, Casting, cast, cast_plain, encode
+from mxkit._golden.choices import Round
 from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, decode
 
 EVERY_16_BITS = np.arange(1 << 16, dtype=np.uint16)
 SOURCES = {"bf16": ml_dtypes.bfloat16, "fp16": np.float16}
 KNOWN_OUTSIDE = [name for name in ELEMENT_FORMATS if name != "e1m2"]
 GFLOAT_MODES = {
-    "rint": gfloat.RoundMode.TiesToEven,
-    "away": gfloat.RoundMode.TiesToAway,
-    "floor": gfloat.RoundMode.TowardNegative,
-    "trunc": gfloat.RoundMode.TowardZero,
+    Round.RINT: gfloat.RoundMode.TiesToEven,
+    Round.AWAY: gfloat.RoundMode.TiesToAway,
+    Round.FLOOR: gfloat.RoundMode.TowardNegative,
+    Round.TRUNC: gfloat.RoundMode.TowardZero,
 }
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -48,7 +49,7 @@ def test_every_value_casts_as_in_ml_dtypes(name, source):
     )
     assert (ours[~real] == fmt.nan_code).all()
     bare = values.astype(outside_type(name)).view(np.uint8)
-    assert np.array_equal(cast(values, fmt, Casting(overflow="nan"))[real], bare[real])
+    assert np.array_equal(cast(values, fmt, OVERFLOWING)[real], bare[real])
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -76,7 +77,7 @@ def test_four_bit_roundings_agree_with_gfloat(name, precision, rounding, source)
     assert np.array_equal(np.signbit(found), np.signbit(values))
 
 
-@pytest.mark.parametrize("rounding", [*GFLOAT_MODES, "ties-zero"])
+@pytest.mark.parametrize("rounding", [*GFLOAT_MODES, Round.TIES_ZERO])
 @pytest.mark.parametrize("name", ELEMENT_FORMATS)
 def test_the_table_equals_the_plain_cast_on_fp32(name, rounding):
     upper = EVERY_16_BITS.astype(np.uint32) << 16

@@ -7,7 +7,6 @@ import pytest
 from support import copies, write_outputs
 
 import mxkit
-from mxkit._operators.matmul import product_of
 
 
 def report(case, outputs):
@@ -156,18 +155,18 @@ def test_the_bound_accepts_other_orders_and_rejects_real_faults(cli, scaling):
         f"{scaling} -o case",
         expect=0,
     )
-    case = mxkit.Golden.load("case")._case
-    p = product_of(case.recipe, case.inputs)
-    a, b = p.a, p.b
-    if p.block_scales:
-        a, b = (
-            each * scales.repeat(p.block_size, 1)[:, :200]
-            for each, scales in zip((a, b), p.block_scales, strict=True)
-        )
+    p = mxkit.Golden.load("case")._case.reference.product()
+    a, b = (
+        each.values
+        * (1 if scaling == "tensor" else each.block_scales.repeat(p.block_size, 1)[:, :200])
+        for each in (p.a, p.b)
+    )
     terms = a[:, None] * b
 
     def verdict(sums, *options):
-        result = sums * (np.float32(p.alpha) * np.float32(p.scale_a) * np.float32(p.scale_b))
+        result = sums * (
+            np.float32(p.epilogue.alpha) * np.float32(p.a.scale) * np.float32(p.b.scale)
+        )
         write_outputs("case", {"data": result, "amax": np.abs(result).max(keepdims=True)})
         return cli("compare case", *options)
 

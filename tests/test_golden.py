@@ -8,12 +8,15 @@ import pytest
 from support import pick
 
 import mxkit
-from mxkit._golden import mx, nvfp4, patterns, tensor
-from mxkit._golden.blocks import MX_LAYOUTS, Blocking
+from mxkit._golden import mx, nvfp4, patterns
+from mxkit._golden.blocks import Blocking
 from mxkit._golden.cast import code_position
 from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, decode
+from mxkit._golden.layouts import LAYOUTS
+from mxkit._golden.nibbles import Packing
 from mxkit._golden.philox import philox, random_bytes
-from mxkit._operators.matmul import product_of
+
+MX_LAYOUTS = ["compact", "interleaved", "dense", "swizzled"]
 
 
 def literal_offset(layout, blocking, p, j, c):
@@ -48,8 +51,8 @@ def test_the_chunked_quantiser_equals_the_plain_one(seed, monkeypatch):
     case = mxkit.golden(
         shape=shape, seed=seed, in_dtype=pick(random, list(VALUE_FORMATS)), **options
     )._case
-    recipe = mx.MxRecipe(**options)
-    blocking = recipe.blocking(shape)
+    recipe = case.recipe
+    blocking = recipe.scheme.blocking(shape)
     values = case.inputs["data"].values().reshape(blocking.shape)
     codes, scales = (
         np.empty(blocking.shape, np.uint8),
@@ -57,24 +60,23 @@ def test_the_chunked_quantiser_equals_the_plain_one(seed, monkeypatch):
     )
     for p, j, c in np.ndindex(blocking.dense_shape):
         where = p, slice(j * blocking.block, (j + 1) * blocking.block), c
-        scale = mx.scale_bytes(
-            (values[where].view(np.uint32) & 0x7FFFFFFF).max(keepdims=True), recipe
-        )
+        amax = (values[where].view(np.uint32) & 0x7FFFFFFF).max(keepdims=True)
+        scale = mx.scale_bytes(amax.view(np.float32), recipe)
         scales[literal_offset(layout, blocking, p, j, c)] = scale[0]
         codes[where] = mx.element_codes_plain(values[where], scale, recipe)
     assert np.array_equal(case.golden["data"].codes().reshape(blocking.shape), codes)
     assert np.array_equal(case.golden["scale"].bytes, scales)
 
 
-@pytest.mark.parametrize("layout", [*MX_LAYOUTS, "padded"])
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=str)
 def test_gathering_undoes_laying_out(layout):
     blocking = Blocking(3, 150, 50, 32)
     dense = np.arange(750).reshape(blocking.dense_shape)
-    assert np.array_equal(blocking.gather(blocking.lay_out(dense, layout), layout), dense)
-    stored = blocking.lay_out(dense, layout, -1).reshape(-1)
-    assert np.array_equal(blocking.blocks_at(np.arange(len(stored)), layout), stored)
-    assert np.array_equal(blocking.padding(layout), stored < 0)
-    assert stored[blocking.offset_of(333, layout)] == 333
+    assert np.array_equal(layout.gather(layout.store(dense, blocking), blocking), dense)
+    stored = layout.store(dense, blocking, -1).reshape(-1)
+    assert np.array_equal(layout.blocks_at(np.arange(len(stored)), blocking), stored)
+    assert np.array_equal(layout.padding(blocking), stored < 0)
+    assert stored[layout.offset_of(333, blocking)] == 333
 
 
 @pytest.mark.parametrize(
@@ -83,8 +85,12 @@ def test_gathering_undoes_laying_out(layout):
 )
 def test_nibble_orders(order, packed):
     codes = np.arange(1, 8, dtype=np.uint8)[None]
-    assert tensor.pack(codes, order, block=4).tobytes().hex() == packed
-    assert np.array_equal(tensor.unpack(tensor.pack(codes, order, 4), 7, order, 4), codes)
+    packing = Packing(mx.MxRecipe.parse({"dtype": "fp4", "nibble-order": order}).scheme.nibbles, 4)
+    assert packing.pack(codes).tobytes().hex() == packed
+    assert np.array_equal(packing.unpack(packing.pack(codes), 7), codes)
+    columns = packing.columns(np.arange(8), 7)
+    assert np.array_equal(columns[packing.places(np.arange(7), 7)], np.arange(7))
+    assert np.count_nonzero(columns < 0) == 1
 
 
 @pytest.mark.parametrize(
@@ -171,26 +177,25 @@ def test_the_product_equals_exact_arithmetic_rounded_step_by_step(options):
     case = mxkit.golden(
         "matmul", shape=(3, 4, 70), pattern="heavy-tailed", out_dtype="fp32", **factors | options
     )
-    p = product_of(case._case.recipe, case._case.inputs)
+    p = case._case.reference.product()
+    a, b, end, scaled = p.a, p.b, p.epilogue, p.a.block_scales is not None
 
     def q(value):
         return Fraction(float(value))
 
     for i, j in np.ndindex(3, 4):
-        total, size = 0, p.block_size if p.block_scales else 70
+        total, size = 0, p.block_size if scaled else 70
         for block, first in enumerate(range(0, 70, size)):
             part = Fraction(0)
             for k in range(first, min(first + size, 70)):
-                part = to_fp32(part + q(p.a[i, k]) * q(p.b[j, k]))
+                part = to_fp32(part + q(a.values[i, k]) * q(b.values[j, k]))
             scale = (
-                to_fp32(q(p.block_scales[0][i, block]) * q(p.block_scales[1][j, block]))
-                if p.block_scales
-                else 1
+                to_fp32(q(a.block_scales[i, block]) * q(b.block_scales[j, block])) if scaled else 1
             )
             total = to_fp32(total + to_fp32(part * scale))
-        result = to_fp32(to_fp32(to_fp32(q(p.alpha) * q(p.scale_a)) * q(p.scale_b)) * total)
-        result = to_fp32(result + to_fp32(to_fp32(q(p.beta) * q(p.scale_c)) * q(p.c[i, j])))
-        assert q(case.outputs["data"][i, j]) == to_fp32(result + q(p.bias[j]))
+        result = to_fp32(to_fp32(to_fp32(q(end.alpha) * q(a.scale)) * q(b.scale)) * total)
+        result = to_fp32(result + to_fp32(to_fp32(q(end.beta) * q(end.scale_c)) * q(end.c[i, j])))
+        assert q(case.outputs["data"][i, j]) == to_fp32(result + q(end.bias[j]))
     assert case.outputs["amax"][0] == np.abs(case.outputs["data"]).max()
 
 
@@ -227,7 +232,7 @@ def test_delayed_scaling_keeps_its_scale_through_an_unusable_history():
 @pytest.mark.parametrize("pattern", patterns.PATTERNS)
 def test_a_seed_fixes_a_pattern(pattern):
     inputs = [
-        mxkit.golden(shape=(9, 70), pattern=pattern, seed=seed)._case.inputs["data"].bits.tobytes()
+        mxkit.golden(shape=(9, 70), pattern=pattern, seed=seed).inputs["data"].tobytes()
         for seed in (1, 1, 2)
     ]
     assert inputs[0] == inputs[1]

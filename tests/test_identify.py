@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -5,32 +6,31 @@ import pytest
 from support import copies, pick, write_outputs
 
 import mxkit
-from mxkit._compare.search import combinations
+from mxkit._golden.choices import Scaling
+from mxkit._golden.conventions import CONVENTIONS
 from mxkit._golden.formats import FORMATS
+from mxkit._golden.layouts import layouts_of
+from mxkit._golden.rules import RULES
 
-MX = {
-    "algo": ["rceil", "ceil", "even"],
+
+def departures(scaling, nibbles=False):
+    """The tables' entries, as the values of each keyword other than its default."""
+    found = {} if nibbles else {"scale_layout": [each.name for each in layouts_of(scaling)[1:]]}
+    for each in CONVENTIONS:
+        if scaling in each.scalings and bool(each.nibbles) == nibbles:
+            found.setdefault(each.option.replace("-", "_"), []).append(each.name)
+    return found
+
+
+MX = departures(Scaling.MX) | {
+    "algo": [name for name, rule in RULES.items() if rule.formats is None][1:],
     "round": ["away", "ties-zero", "trunc"],
-    "scale_layout": ["interleaved", "dense", "swizzled"],
     "nan_fill": ["zero"],
-    "tiny": ["flush"],
-    "zero_sign": ["drop"],
-    "overflow": ["nan"],
-    "subnormals": ["flush"],
-    "nonfinite": ["skip-nan"],
-    "amax_round": ["bf16"],
     "pad_byte": [0x7F, 1],
 }
-FOUR_BITS = {"nibble_order": ["high-first", "split"]}
-NVFP4 = FOUR_BITS | {
-    "scaling": ["2d"],
-    "arithmetic": ["torchao"],
-    "tensor_scale": ["inverted"],
-    "round": ["stochastic", "trunc"],
-    "scale_layout": ["dense", "swizzled"],
-    "amax": ["none"],
-    "zero_sign": ["drop"],
-}
+FOUR_BITS = departures(Scaling.MX, nibbles=True)
+NVFP4 = departures(Scaling.NVFP4) | departures(Scaling.NVFP4, nibbles=True)
+NVFP4 |= {"scaling": ["2d"], "round": ["stochastic", "trunc"], "amax": ["none"]}
 
 
 def same_bytes(a, b):
@@ -41,16 +41,33 @@ def same_bytes(a, b):
     )
 
 
+@pytest.mark.parametrize(
+    ("op", "name", "value"),
+    [
+        (op, name, value)
+        for op, pool in (("mx-quant", MX | FOUR_BITS), ("nvfp4", NVFP4))
+        for name, values in pool.items()
+        for value in values
+    ],
+)
+def test_each_entry_of_the_tables_changes_bytes_and_is_found(op, name, value):
+    base = {"op": op, "shape": (75, 70), "in_dtype": "fp32", "pattern": "corners"}
+    if op == "mx-quant":
+        base |= {"axis": 0, "dtype": "e2m1" if name in FOUR_BITS else "e4m3"}
+    else:
+        base |= {"pattern": "finite"}
+    case, dump = mxkit.golden(**base), mxkit.golden(**base | {name: value})
+    assert not same_bytes(case, dump)
+    assert {name: value} in mxkit.identify(case, dump.outputs)
+
+
 @pytest.mark.parametrize("seed", range(48))
 def test_random_conventions_are_found(seed):
     random = np.random.default_rng(seed)
-    values = (
-        mxkit.golden(
-            shape=(70, 75), seed=seed, in_dtype="fp32", pattern=pick(random, ["corners", "normal"])
-        )
-        ._case.inputs["data"]
-        .values()
-    )
+    pattern = pick(random, ["corners", "normal"])
+    values = mxkit.golden(shape=(70, 75), seed=seed, in_dtype="fp32", pattern=pattern).inputs[
+        "data"
+    ]
     if seed % 4 == 0:
         base, pool = {"op": "nvfp4"}, NVFP4
     else:
@@ -153,7 +170,8 @@ def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):
         if name not in ("scale_layout", "pad_byte")
     }
     seen = {}
-    for options in combinations(choices):
+    for values in itertools.product(*choices.values()):
+        options = dict(zip(choices, values, strict=True))
         on_small, on_large = (
             tuple(
                 array.tobytes() for array in mxkit.quantize(each, **base | options).outputs.values()

@@ -5,10 +5,13 @@ import pytest
 from support import ROOT, check_kernel, pick, qemu, run_ok
 
 import mxkit
-from mxkit._golden.blocks import MX_LAYOUTS, NVFP4_LAYOUTS
-from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, formats_of_width
-from mxkit._golden.mx import RULE_FORMATS, RULES
+from mxkit._golden.choices import Scaling, built_in
+from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, formats_of_width
+from mxkit._golden.layouts import layouts_of
+from mxkit._golden.rules import RULES
 
+MX_LAYOUTS, NVFP4_LAYOUTS = (built_in(layouts_of(each)) for each in (Scaling.MX, Scaling.NVFP4))
+ELEMENTS = built_in(ELEMENT_FORMATS.values())
 VLENS = (128, 256, 512, 1024)
 SIZES = (1, 2, 7, 15, 16, 17, 31, 32, 33, 63, 64, 65, 96, 127, 129, 255, 257, 513)
 PATTERNS = ("corners", "finite", "normal", "tiny", "random-bits")
@@ -33,8 +36,8 @@ def tensor_options(random, seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_mx_and_back(seed):
     random = np.random.default_rng(seed)
-    options, algo = tensor_options(random, seed), pick(random, RULES)
-    dtype = pick(random, RULE_FORMATS.get(algo, list(ELEMENT_FORMATS)))
+    options, algo = tensor_options(random, seed), pick(random, built_in(RULES.values()))
+    dtype = pick(random, [fmt for fmt in ELEMENTS if algo.takes(fmt)])
     options |= {
         "algo": algo,
         "dtype": dtype,
@@ -45,8 +48,8 @@ def test_mx_and_back(seed):
     options |= {
         "cublas": {"amax_floor": 10 ** random.uniform(-40, 3)},
         "dynamic-range": {"dst_type_max": random.uniform(6, 12)},
-    }.get(algo, {})
-    if FORMATS[dtype].bits == 4:
+    }.get(algo.name, {})
+    if dtype.bits == 4:
         options["round"] = pick(random, ("rint", "away", "floor"))
     case = mxkit.golden(**options)
     check_kernel(case, **machine(random))
@@ -80,9 +83,7 @@ def test_nvfp4_and_back(seed):
 def test_matmul(seed):
     random = np.random.default_rng(seed)
     scaling = ("tensor", "mx", "nvfp4")[seed % 3]
-    formats = {"tensor": formats_of_width(8), "mx": list(ELEMENT_FORMATS), "nvfp4": ["e2m1"]}[
-        scaling
-    ]
+    formats = {"tensor": built_in(formats_of_width(8)), "mx": ELEMENTS, "nvfp4": ["e2m1"]}[scaling]
     options = {
         "shape": (random.integers(1, 20), pick(random, SIZES[:15]), pick(random, SIZES[:15])),
         "seed": seed,
@@ -95,7 +96,7 @@ def test_matmul(seed):
         "generate_bias": bool(seed % 2),
     }
     options |= {
-        "out_dtype": pick(random, [*VALUE_FORMATS, *formats_of_width(8)]),
+        "out_dtype": pick(random, [*VALUE_FORMATS, *built_in(formats_of_width(8))]),
         "pattern": pick(random, ("normal", "normal", "finite", "corners")),
     }
     for side in "ab":
@@ -121,7 +122,7 @@ def test_fp8_dot_carries_saved_state_from_step_to_step(genre, tmp_path):
         assert case.recipe["genre"] == genre
 
 
-@pytest.mark.parametrize("dtype", ELEMENT_FORMATS)
+@pytest.mark.parametrize("dtype", ELEMENTS, ids=str)
 def test_every_code_decodes_under_every_scale(dtype):
     for out_dtype in VALUE_FORMATS:
         case = mxkit.golden("dequantize", shape=(256, 256), dtype=dtype, out_dtype=out_dtype)
@@ -130,7 +131,7 @@ def test_every_code_decodes_under_every_scale(dtype):
     pairs = inputs["data"].codes().reshape(-1, 32) + 256 * inputs["scale"].bytes[:, None].astype(
         int
     )
-    assert len(np.unique(pairs)) == 256 << FORMATS[dtype].bits
+    assert len(np.unique(pairs)) == 256 << dtype.bits
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from support import script
 
 import mxkit
-from mxkit._run.sources import kernel_types
+from mxkit._run.kernel_types import kernel_types
 
 
 @pytest.fixture(autouse=True)

@@ -13,9 +13,10 @@ import pytest
 from support import ROOT, SMALL_TYPE, qemu, run, run_ok, script
 
 import mxkit
-from mxkit._cli.main import VERBS
+from mxkit._cli.verbs import VERBS
 from mxkit._run.build import Builder
-from mxkit._run.execute import Machine, elf_arguments
+from mxkit._run.machine import Machine
+from mxkit._run.protocol import elf_arguments
 
 ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
 

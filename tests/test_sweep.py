@@ -5,15 +5,13 @@ import pytest
 
 import mxkit
 from mxkit._golden.formats import FORMATS
-from mxkit._operators import OPERATORS
-from mxkit._run.execute import Machine, execute
-from mxkit._run.sources import kernel_types
+from mxkit._run.kernel_types import kernel_types
 
 KERNELS = [
     kernel
     for kind in kernel_types().values()
     if kind.row.get("kernel") == "tail"
-    for kernel in OPERATORS[kind.operator].plan(kind.row).kernels
+    for kernel in kind.plan.kernels
     if kernel["in-dtype"] != "fp32"
 ]
 
@@ -43,9 +41,7 @@ def test_every_element_under_every_exponent(kernel, tmp_path):
     for bits, axis in ((blocks, 1), (blocks.T, 0)):
         case = mxkit.quantize(bits, axis=axis, **kernel)
         case.save(tmp_path)
-        assert execute(case._case, tmp_path, Machine(vlen=1024, no_checks=True), print) == []
-        mxkit.assert_matches(
-            case, {"data": tmp_path / "output.bin", "scale": tmp_path / "scale_output.bin"}
-        )
+        assert mxkit.execute(tmp_path, vlen=1024, no_checks=True)
+        mxkit.assert_matches(tmp_path)
     for path in tmp_path.glob("*.bin"):
         path.unlink()

@@ -24,6 +24,12 @@ unsigned digit_value(char digit) {
   return digit >= 'a' && digit <= 'f' ? static_cast<unsigned>(digit - 'a') + 10 : 16;
 }
 
+template <class... Parts>
+[[noreturn]] void refuse_case(const char* key, const Parts&... served) {
+  detail::fail("this ELF has no kernel for ", key, "=", text(key), served...,
+               "; if your kernel serves one value of an option, give that option too");
+}
+
 }  // namespace
 
 void detail::set_arguments(int count, const char* const* words) {
@@ -46,13 +52,10 @@ bool is(const char* key, const char* value) {
   return rest != nullptr && *rest == '\0';
 }
 
-void refuse(const char* key) { detail::fail("this ELF has no kernel for ", key, "=", text(key)); }
+void refuse(const char* key) { refuse_case(key); }
 
 void require(const char* key, const char* value) {
-  if (!is(key, value)) {
-    detail::fail("this ELF has no kernel for ", key, "=", text(key), "; it serves ", key, "=",
-                 value);
-  }
+  if (!is(key, value)) refuse_case(key, "; it serves ", key, "=", value);
 }
 
 std::uint64_t number(const char* key) {

@@ -126,7 +126,7 @@ void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, u
                           : Text(": a read or write before the start of ", buffer.file,
                                  ", at offset -", before + 1);
   }
-  fail(cause, " on PE (hart) ", pe, " at pc ", Hex{pc}, where);
+  fail_on_trap(cause, " on PE (hart) ", pe, " at pc ", Hex{pc}, where);
 }
 
 }  // namespace mxkit::platform

@@ -51,6 +51,13 @@ template <class... Parts>
   platform::exit(status_cannot_run);
 }
 
+/// The harness knows a trap by this tag, as it knows a fault by the next.
+template <class... Parts>
+[[noreturn]] void fail_on_trap(const Parts&... parts) {
+  platform::print(Text("trap: ", parts..., "\n").chars());
+  platform::exit(status_cannot_run);
+}
+
 template <class... Parts>
 void report_fault(const Parts&... parts) {
   platform::print(Text("fault: ", parts..., "\n").chars());

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from mxkit._errors import MxkitError
+from mxkit._wording import spell
 
 TOLERANCE = 0.03
 
@@ -15,7 +16,7 @@ def read_baseline(path: Path) -> dict[str, int]:
             for name, count in json.loads(path.read_bytes())["instructions"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-        raise MxkitError(f"{path} is not a baseline; `bench --write-baseline` makes one") from None
+        raise MxkitError(f"{path} is not a baseline; {spell('write-baseline')} makes one") from None
     return counts
 
 

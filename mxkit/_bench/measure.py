@@ -5,12 +5,16 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from mxkit._bench import llvm
 from mxkit._bench.trace import trace
-from mxkit._cases.directory import save_case
 from mxkit._operators.case import Case
-from mxkit._run.execute import Machine, elf_arguments, work_of
+from mxkit._operators.storage import save_case
+from mxkit._run.execute import work_of
+from mxkit._run.machine import Machine
+from mxkit._run.protocol import elf_arguments
+from mxkit._wording import silently
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,10 @@ class Cost:
     cycles: float
 
 
-def trace_case(case: Case, elf: Path, machine: Machine, core: str) -> list[list[int]]:
+def trace_case(case: Case[Any], elf: Path, machine: Machine, core: str) -> list[list[int]]:
     machine = replace(machine, vlen=llvm.CORES[core], no_checks=True, undisturbed=True)
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        save_case(case, Path(scratch), lambda _: None)
+        save_case(case, Path(scratch), silently)
         return trace(elf, elf_arguments(case, machine), Path(scratch), machine)
 
 
@@ -34,7 +38,7 @@ def cost_of(elf: Path, traces: list[list[int]], core: str, work: int) -> Cost:
     )
 
 
-def measure(case: Case, elf: Path, machine: Machine, core: str) -> Cost:
+def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> Cost:
     return cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case))
 
 
@@ -54,7 +58,7 @@ def yardstick(elf: Path, machine: Machine, core: str, in_dtype: str | None) -> C
 
 
 def profile(
-    case: Case, elf: Path, machine: Machine, core: str, by_function: bool
+    case: Case[Any], elf: Path, machine: Machine, core: str, by_function: bool
 ) -> dict[str, Cost]:
     """The busiest PE's cost for each source line or function, dearest first."""
     addresses = max(trace_case(case, elf, machine, core), key=len)

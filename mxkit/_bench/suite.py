@@ -1,58 +1,22 @@
-"""What `mxkit bench` measures for each TYPE."""
+"""Measuring one case of one TYPE in every way that `bench` reports."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mxkit._bench.llvm import CORES
-from mxkit._bench.measure import measure, trace_case, yardstick
-from mxkit._cases.generate import generate
-from mxkit._operators import OPERATORS
-from mxkit._operators.case import Recipe
-from mxkit._run.execute import Machine
-from mxkit._run.selection import Job
-from mxkit._run.sources import KernelType
+from mxkit._bench.measure import measure, profile, trace_case, yardstick
+from mxkit._errors import MxkitError
+from mxkit._operators.generate import generate
+from mxkit._operators.parts import BenchSuite, Options, Unit
+from mxkit._run.build import Builder
+from mxkit._run.kernel_types import KernelType
+from mxkit._run.machine import Backend, Machine
+from mxkit._run.selection import Job, Selector
+from mxkit._wording import progress
 
-SUITES = ("standard", "cliffs", "scaling")
 PE_COUNTS = (1, 2, 4, 8)
-_OPERATOR_OPTIONS: dict[str, Recipe] = {"nvfp4": {"outputs": "rowwise", "amax": 4.5}}
-_CLIFFS: list[Recipe] = [
-    {"pattern": "half-zero"},
-    {"pattern": "heavy-tailed"},
-    {"shape": (2048, 32)},
-    {"shape": (704, 96)},
-    {"shape": (1000, 1000)},
-]
-
-
-def is_product(kind: KernelType) -> bool:
-    return "b" in OPERATORS[kind.operator].sources
-
-
-def benchmarks(kind: KernelType, suite: str) -> Iterator[Recipe]:
-    """The TYPE's first format, in each input or output type."""
-    kernels = OPERATORS[kind.operator].plan(kind.row).kernels
-    base = kernels[0] | {"pattern": "normal"} | _OPERATOR_OPTIONS.get(kind.operator, {})
-    if kind.row.get("kernel") == "nontail":
-        base["axis"] = 0
-    if is_product(kind):
-        yield from (
-            base | {"shape": (m, 128, 256)}
-            for m in {"standard": (128, 1), "scaling": (128,)}.get(suite, ())
-        )
-    elif suite == "standard":
-        key = "in-dtype" if "in-dtype" in base else "out-dtype"
-        yield from (
-            base | {"shape": (64, 1024), key: dtype}
-            for dtype in dict.fromkeys(kernel[key] for kernel in kernels)
-        )
-    elif suite == "cliffs":
-        yield from (base | {"shape": (64, 1024)} | cliff for cliff in _CLIFFS)
-    else:
-        shapes = [(512, 256), (4096, 32), (32, 4096), *([] if "axis" in base else [(1, 131072)])]
-        blocks = [{"block-size": 32}, {"block-size": 128}] if kind.operator == "mx-quant" else [{}]
-        yield from (base | {"shape": shape} | block for shape in shapes for block in blocks)
 
 
 @dataclass(frozen=True)
@@ -60,9 +24,9 @@ class Benchmark:
     job: Job
     machine: Machine
     elf: Path
-    yardstick_elf: Path | None = None
-    scalar_elf: Path | None = None
-    scaling: bool = False
+    yardstick_elf: Path
+    scalar_elf: Path | None
+    scaling: bool
 
     @property
     def name(self) -> str:
@@ -79,21 +43,65 @@ class Benchmark:
         return " ".join([self.job.kind.name, *(str(word) for word in words if word)])
 
 
-def _small_twin(job: Job) -> Recipe:
-    """The scalar twin takes dozens of instructions an element at any size, so it gets less data."""
-    kept = {
-        name: value
-        for name, value in job.options.items()
-        if name not in ("input", "tensor", "a", "b")
+def _built(builder: Builder, kinds: Sequence[KernelType]) -> dict[str, Path]:
+    built = {}
+    for name, result in builder.build_types(kinds).items():
+        if isinstance(result, MxkitError):
+            raise result
+        built[name] = result
+    return built
+
+
+def plan_benchmarks(
+    selector: Selector, suite: BenchSuite, machine: Machine, kernel_only: bool
+) -> list[Benchmark]:
+    """It builds what they need."""
+    jobs = selector.jobs(
+        (kind, options)
+        for kind in selector.kinds
+        for options in kind.operator.plans.benchmarks(kind.plan, suite)
+    )
+    kinds, builder = list({job.kind.name: job.kind for job in jobs}.values()), Builder.of(machine)
+    progress(f"building {len(kinds)} TYPE(s)")
+    yardstick_elf, built = builder.build("yardstick"), {} if machine.elf else _built(builder, kinds)
+    whole = suite is BenchSuite.STANDARD and not kernel_only
+    with_twins = [kind for kind in kinds if whole and kind.operator.plans.twin_shape]
+    twins = _built(replace(builder, backend=Backend.SCALAR), with_twins)
+    # Products take long to model, so only the scaling suite runs them on several PEs.
+    firsts = {
+        job.kind.name: job
+        for job in reversed(jobs)
+        if job.kind.operator.driver.unit is Unit.ELEMENT
     }
-    if not is_product(job.kind):
-        return kept | {"shape": (32, 64)}
-    return kept | {"shape": (1 if kept.get("shape") == (1, 128, 256) else 16, 16, 64)}
+    return [
+        Benchmark(
+            job,
+            machine,
+            Path(machine.elf or built[job.kind.name]),
+            yardstick_elf,
+            twins.get(job.kind.name),
+            scaling=suite is BenchSuite.SCALING or (whole and firsts.get(job.kind.name) is job),
+        )
+        for job in jobs
+    ]
+
+
+def _small_twin(job: Job) -> Options:
+    """The scalar twin takes dozens of instructions an element at any size, so it gets less data."""
+    operator = job.kind.operator
+    assert operator.plans.twin_shape is not None
+    files = ["tensor", *(each.name for each in operator.inputs.sources if each.replaces_pattern)]
+    kept = {name: value for name, value in job.options.items() if name not in files}
+    return kept | {"shape": operator.plans.twin_shape(kept)}
 
 
 def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     job, machine, elf = benchmark.job, benchmark.machine, benchmark.elf
-    case, product = generate(job.options), is_product(job.kind)
+    case, unit = generate(job.options), job.kind.operator.driver.unit
+    recipe = case.recipe.as_options()
+    floor_type = (
+        str(recipe.get("in-dtype") or recipe["out-dtype"]) if unit is Unit.ELEMENT else None
+    )
     cores: dict[str, Any] = {}
     for core in CORES:
         cores[core] = entry = {"kernel": asdict(measure(case, elf, machine, core))}
@@ -101,16 +109,12 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
             entry["scalar"] = asdict(
                 measure(generate(_small_twin(job)), benchmark.scalar_elf, machine, core)
             )
-        if benchmark.yardstick_elf:
-            dtype = None if product else case.recipe.get("in-dtype") or case.recipe["out-dtype"]
-            entry["floor"] = asdict(
-                yardstick(benchmark.yardstick_elf, replace(machine, pe=1), core, dtype)
-            )
+        entry["floor"] = asdict(yardstick(benchmark.yardstick_elf, machine, core, floor_type))
     result = {
         "name": benchmark.name,
         "type": job.kind.name,
         "options": job.options,
-        "unit": "multiply-add" if product else "element",
+        "unit": unit.value,
         "cores": cores,
     }
     if benchmark.scaling:
@@ -122,11 +126,17 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     return result
 
 
-def count_instructions(benchmark: Benchmark) -> dict[str, int]:
+def profile_benchmark(benchmark: Benchmark, by_function: bool) -> list[dict[str, Any]]:
+    case, results = generate(benchmark.job.options), []
+    for core in CORES:
+        costs = profile(case, benchmark.elf, benchmark.machine, core, by_function)
+        places = {place: asdict(cost) for place, cost in costs.items()}
+        results.append({"name": benchmark.name, "core": core, "profile": places})
+    return results
+
+
+def count_instructions(benchmark: Benchmark) -> dict[str, Any]:
     """What the baseline records: exact counts at the first core's VLEN, with no cycle model."""
     case = generate(benchmark.job.options)
-    return {
-        benchmark.name: max(
-            map(len, trace_case(case, benchmark.elf, benchmark.machine, next(iter(CORES))))
-        )
-    }
+    traces = trace_case(case, benchmark.elf, benchmark.machine, next(iter(CORES)))
+    return {"name": benchmark.name, "instructions": max(map(len, traces))}

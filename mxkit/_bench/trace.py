@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mxkit._bench.llvm import markers
 from mxkit._errors import MxkitError
-from mxkit._run.execute import Machine, command_for
+from mxkit._run.execute import command_for
+from mxkit._run.machine import Machine
 from mxkit._run.processes import run_program
 
 # QEMU lists each block of instructions when it translates it, and names it whenever it runs it.

@@ -1,1 +1,1 @@
-"""Making cases, and keeping them in directories."""
+"""Cases as directories of files, whatever their operator."""

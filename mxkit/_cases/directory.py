@@ -4,24 +4,38 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mxkit._cases.outputs import clear_outputs
 from mxkit._errors import MxkitError
+from mxkit._files.formats import as_tensor, map_bytes
 from mxkit._files.limits import checked_shape
-from mxkit._files.reader import map_raw
 from mxkit._files.readmemh import hex_lines
-from mxkit._files.writing import Notify, Staged, digest, has_digest, move_aside
+from mxkit._files.writing import Staged, digest, has_digest, move_aside
 from mxkit._golden.formats import FORMATS, Array
-from mxkit._golden.tensor import Spec
-from mxkit._operators import OP, OPERATORS
-from mxkit._operators.case import Case, Recipe, Specs
+from mxkit._golden.options import Plain
+from mxkit._golden.tensor import Spec, Specs, Tensors
+from mxkit._wording import Notify, silently
 
 FORMAT_VERSION = 1
 MANIFEST = "case.json"
-_FILE_NAME = re.compile(r"([a-z_]+_)?(input|golden)\.(bin|hex)")
+_FILE_NAME = re.compile(r"([a-z0-9_]+_)?(input|golden)\.(bin|hex)")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a directory holds. This layer knows no operator, so the recipe is as JSON has it."""
+
+    operator: str
+    recipe: dict[str, Plain]
+    inputs: Tensors
+    golden: Tensors
+    seed: int
+    origin: dict[str, str]
 
 
 def file_name(name: str, role: str, suffix: str = "bin") -> str:
@@ -63,58 +77,52 @@ def _specs(entries: dict[str, Any]) -> Specs:
     return specs
 
 
-def _recipe_digest(recipe: Recipe) -> str:
+def _recipe_digest(recipe: dict[str, Plain]) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
 
 
-def load_case(directory: Path, check_golden: bool = True) -> Case:
-    """Checks the manifest against itself, and the files against their hashes."""
-    manifest = _read_manifest(directory)
-    try:
-        operator = OPERATORS[OP.parse(manifest["operator"])]
-        recipe = operator.parse(manifest["recipe"])
-        if unknown := manifest["recipe"].keys() - recipe.keys():
+class Manifest:
+    """A directory's `case.json`."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory, entries = directory, _read_manifest(directory)
+        self._hashes = entries["sha256"]
+        with self.checking():
+            self.operator, self._recipe_digest = str(entries["operator"]), entries["recipe_sha256"]
+            self.recipe = dict(entries["recipe"].items())
+            self.inputs, self.outputs = _specs(entries["inputs"]), _specs(entries["outputs"])
+            self.seed, self.origin = int(entries["seed"]), dict(entries["origin"])
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """An error inside is blamed on the manifest."""
+        try:
+            yield
+        except (MxkitError, KeyError, TypeError, AttributeError, ValueError) as error:
+            problem = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise MxkitError(f"{self.directory / MANIFEST} is damaged: {problem}") from None
+
+    def check_recipe(self, parsed: dict[str, Plain]) -> None:
+        """Only the stored options count, so that a later release may add some."""
+        if unknown := self.recipe.keys() - parsed.keys():
             raise MxkitError(f"unknown option {min(unknown)}")
-        # Only the stored options count, so that a later release may add some.
-        if (
-            _recipe_digest({name: recipe[name] for name in manifest["recipe"]})
-            != manifest["recipe_sha256"]
-        ):
+        if _recipe_digest({name: parsed[name] for name in self.recipe}) != self._recipe_digest:
             raise MxkitError("its recipe was changed, so golden no longer belongs to it")
-        inputs = _specs(manifest["inputs"])
-        outputs = operator.outputs(recipe, inputs)
-        if outputs != _specs(manifest["outputs"]):
-            raise MxkitError("its outputs do not follow from its recipe")
-        hashes = {name: manifest["sha256"][file_name(name, "input")] for name in inputs}
-        seed, origin = int(manifest["seed"]), dict(manifest["origin"])
-    except (MxkitError, KeyError, TypeError, AttributeError, ValueError) as error:
-        problem = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise MxkitError(f"{directory / MANIFEST} is damaged: {problem}") from None
-    tensors = {}
-    for role, specs in (("input", inputs), ("golden", outputs)):
-        paths = {name: directory / file_name(name, role) for name in specs}
-        for path in paths.values():
-            if not path.is_file():
+
+    def tensors(self, specs: Specs, role: str) -> Tensors:
+        tensors = {}
+        for name, spec in specs.items():
+            if not (path := self.directory / file_name(name, role)).is_file():
                 raise MxkitError(f"{path} is missing; generate the case again")
-        tensors[role] = {name: map_raw(path, specs[name]) for name, path in paths.items()}
-    for name, expected in hashes.items():
-        if digest(path := directory / file_name(name, "input")) != expected:
-            raise MxkitError(
-                f"{path} was changed after the case was made, so golden no longer belongs to it"
-            )
-    case = Case(operator.name, recipe, tensors["input"], tensors["golden"], seed, origin)
-    if check_golden and (changed := changed_golden_files(directory, case)):
-        raise MxkitError(f"{directory / changed[0]} was changed after the case was made")
-    return case
+            tensors[name] = as_tensor(map_bytes(path), spec, path)
+        return tensors
+
+    def changed_files(self, specs: Specs, role: str) -> list[Path]:
+        paths = (self.directory / file_name(name, role) for name in specs)
+        return [path for path in paths if digest(path) != self._hashes.get(path.name)]
 
 
-def changed_golden_files(directory: Path, case: Case) -> list[str]:
-    hashes = _read_manifest(directory)["sha256"]
-    names = (file_name(name, "golden") for name in case.golden)
-    return [name for name in names if digest(directory / name) != hashes.get(name)]
-
-
-def _manifest_text(case: Case, hashes: dict[str, str]) -> bytes:
+def _manifest_text(case: Contents, hashes: dict[str, str]) -> bytes:
     manifest: dict[str, Any] = {
         "mxkit": "case",
         "format_version": FORMAT_VERSION,
@@ -140,12 +148,16 @@ def _release(directory: Path, hashes: dict[str, Any], notify: Notify) -> None:
             path.unlink()
         elif os.path.lexists(path):
             notify(f"{path} had been changed; it is now {move_aside(path).name}")
-    outputs = [name.replace("golden", "output") for name in hashes if name.endswith("golden.bin")]
+    outputs = [
+        name.removesuffix("golden.bin") + "output.bin"
+        for name in hashes
+        if name.endswith("golden.bin")
+    ]
     clear_outputs(directory, outputs, notify)
 
 
 def remove_case(directory: Path) -> None:
-    _release(directory, _read_manifest(directory)["sha256"], lambda _: None)
+    _release(directory, _read_manifest(directory)["sha256"], silently)
     (directory / MANIFEST).unlink()
 
 
@@ -168,8 +180,12 @@ def earlier_files(directory: Path, names: Iterable[str]) -> dict[str, Any]:
     return dict(earlier)
 
 
-def save_case(
-    case: Case, directory: Path, notify: Notify, as_hex: bool = False, word_bits: int | None = None
+def write_case(
+    case: Contents,
+    directory: Path,
+    notify: Notify,
+    as_hex: bool = False,
+    word_bits: int | None = None,
 ) -> None:
     contents: dict[str, Iterable[bytes | Array]] = {}
     for role, tensors in (("input", case.inputs), ("golden", case.golden)):

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mxkit._files.writing import Notify, Staged, digest, has_digest, move_aside
+from mxkit._files.writing import Staged, digest, has_digest, move_aside
+from mxkit._wording import Notify
 
 _LEDGER = ".mxkit-exec.json"
-_OUTPUT_NAME = re.compile(r"([a-z_]+_)?output\.bin")
+_OUTPUT_NAME = re.compile(r"([a-z0-9_]+_)?output\.bin")
 
 
 def _read_ledger(directory: Path, key: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""NumPy, ml_dtypes and torch arrays as tensors, without importing the last two."""
+"""Lists and NumPy, ml_dtypes and torch arrays as tensors, without importing the last two."""
 
 import sys
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.limits import checked_shape
+from mxkit._golden.cast import encode
+from mxkit._golden.formats import FORMATS, decode
 from mxkit._golden.names import find_type, type_name
-from mxkit._golden.tensor import Tensor
+from mxkit._golden.tensor import Spec, Tensor
 
 
 def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
@@ -31,10 +33,35 @@ def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
     )
 
 
+def _as_array(value: object, what: str) -> np.ndarray[Any, Any]:
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise MxkitError(f"{what} is not an array: {error}") from None
+
+
+def from_numbers(numbers: object, spec: Spec, what: str) -> Tensor:
+    """An output given as Python numbers: integers are its bits, and floats its exact values."""
+    array = _as_array(numbers, what).reshape(-1)
+    if array.dtype == np.int64:
+        width = 8 * spec.storage.itemsize
+        if not -(1 << (width - 1)) <= array.min() <= array.max() < 1 << width:
+            raise MxkitError(f"{what} holds integers that do not fit in {width} bits")
+        array = array.astype(spec.storage)
+    elif array.dtype == np.float64 and len(array) and spec.dtype in FORMATS:
+        array, values = encode(array, spec.dtype), array
+        if (inexact := (decode(array, spec.dtype) != values) & ~np.isnan(values)).any():
+            raise MxkitError(
+                f"{what} holds {values[inexact][0]}, which is no {spec.dtype} value; rounding it "
+                "could hide an error, so give an array of the output's own type"
+            )
+    return from_numpy(array, what)
+
+
 def from_object(value: Any, what: str) -> Tensor:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(value, torch.Tensor):
-        return from_numpy(np.asarray(value), what)
+        return from_numpy(_as_array(value, what), what)
     if value.device.type != "cpu":
         raise MxkitError(f"{what} is on {value.device}; move it to the CPU first")
     value = value.detach().contiguous()

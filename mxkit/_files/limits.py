@@ -4,6 +4,7 @@ import math
 
 from mxkit._errors import MxkitError
 from mxkit._golden.tensor import shape_text
+from mxkit._wording import spell
 
 MOST_DIMENSIONS = 16
 MOST_ELEMENTS = 1 << 36
@@ -41,6 +42,6 @@ def choose_tensor(names: list[str], wanted: str | None, fallback: str | None, wh
         raise MxkitError(f"{what} holds no tensor")
     problem = f"has no tensor '{wanted}'" if wanted else f"holds {len(names)} tensors"
     raise MxkitError(
-        f"{what} {problem}; choose with --tensor NAME or FILE:NAME from:\n  "
+        f"{what} {problem}; choose with {spell('tensor')} or FILE:NAME from:\n  "
         + "\n  ".join(sorted(names))
     )

@@ -16,7 +16,8 @@ from numpy.lib import format as npy_format
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numpy
 from mxkit._files.limits import LONGEST_NPY_HEADER, MOST_DEFLATE_RATIO, checked_shape, choose_tensor
-from mxkit._golden.tensor import Tensor, chunks
+from mxkit._golden.chunks import chunks
+from mxkit._golden.tensor import Tensor
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"

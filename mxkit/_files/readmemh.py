@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,8 +10,11 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.limits import LONGEST_HEX_FILE, WIDEST_HEX_WORD
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import Array
-from mxkit._golden.tensor import Spec, chunks, pack
+from mxkit._golden.nibbles import STANDARD
+from mxkit._golden.tensor import Dump, Spec
+from mxkit._wording import spell
 
 _UNKNOWN, _INVALID = 16, 17
 _DIGITS = np.full(256, _INVALID, np.uint8)
@@ -20,13 +22,6 @@ _DIGITS[list(b"0123456789abcdef")] = _DIGITS[list(b"0123456789ABCDEF")] = range(
 _DIGITS[list(b"xXzZ?")] = _UNKNOWN
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _ADDRESS = re.compile(rb"(?<!\S)@(\S*)")
-
-
-@dataclass(frozen=True)
-class Memory:
-    data: Array
-    unknown: Array | None
-    """For each byte, the bits that the file leaves unknown."""
 
 
 def decode_text(raw: bytes) -> str:
@@ -83,8 +78,8 @@ class _Source:
     def _fit(self, word: bytes, digits: int) -> bytes:
         if word[:-digits].strip(b"0"):
             wide = (
-                f"is wider than a word of {4 * digits} bits in hex; --word-bits gives the file's "
-                "width"
+                f"is wider than a word of {4 * digits} bits in hex; {spell('word-bits')} gives the "
+                "file's width"
             )
             self.refuse(
                 re.escape(word),
@@ -98,12 +93,13 @@ def _word_digits(spec: Spec, word_bits: int | None) -> int:
     bits = 8 * spec.storage.itemsize if word_bits is None else word_bits
     if not (0 < bits <= WIDEST_HEX_WORD and (bits % 8 == 0 or (bits == 4 and spec.packed))):
         raise MxkitError(
-            f"--word-bits must be a multiple of 8 up to {WIDEST_HEX_WORD}, or 4 for 4-bit codes"
+            f"{spell('word-bits')} must be a multiple of 8 up to {WIDEST_HEX_WORD}, or 4 for "
+            "4-bit codes"
         )
     return bits // 4
 
 
-def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Memory:
+def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Dump:
     source = _Source(path)
     sections = list(source.sections())
     if not sections:
@@ -128,15 +124,15 @@ def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Memory:
         reach = "" if end == given else f" up to address @{end - 1:x}"
         raise MxkitError(
             f"{path} holds {given} words{reach}, but {spec} needs {needed} of {4 * digits} "
-            "bits from address 0; see --word-bits"
+            f"bits from address 0; see {spell('word-bits')}"
         )
     memory = np.full((needed, digits), _UNKNOWN, np.uint8)
     for address, words in rows:
         memory[address : address + len(words)] = words
     nibbles = memory.reshape(spec.shape) if digits == 1 else memory.reshape(-1)[: 2 * spec.nbytes]
     unknown = nibbles == _UNKNOWN
-    mask = pack(unknown * np.uint8(0xF)).reshape(-1) if unknown.any() else None
-    return Memory(pack(nibbles & 0xF).reshape(-1), mask)
+    mask = STANDARD.pack(unknown * np.uint8(0xF)).reshape(-1) if unknown.any() else None
+    return Dump(STANDARD.pack(nibbles & 0xF).reshape(-1), mask)
 
 
 def hex_lines(data: Array, spec: Spec, word_bits: int | None) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,8 +55,8 @@ def move_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-class Report:
-    """A report file. It replaces only an empty file or an earlier report, which has `mark`."""
+class ReportFile:
+    """It replaces only an empty file or an earlier report, which has `mark`."""
 
     def __init__(self, path: Path, mark: bytes) -> None:
         self.path = path
@@ -90,7 +90,3 @@ def locked(directory: Path) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
-
-
-Notify = Callable[[str], None]
-"""Tells the user something that is not a result."""

@@ -1,32 +1,38 @@
 """A case in memory: a recipe, its inputs and their golden outputs."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Generic
 
-from mxkit._golden.tensor import Spec, Tensor
-
-Recipe: TypeAlias = dict[str, Any]
-"""Option values by their command-line names."""
-Tensors: TypeAlias = dict[str, Tensor]
-"""By name. The main input and the main output are both called `data`."""
-Specs: TypeAlias = dict[str, Spec]
+from mxkit._cases.directory import Contents
+from mxkit._compare.reference import Reference
+from mxkit._golden.tensor import Tensors
+from mxkit._operators.parts import Operator, R
 
 
 @dataclass(frozen=True)
-class Case:
-    operator: str
-    recipe: Recipe
+class Case(Generic[R]):
+    operator: Operator[R]
+    recipe: R
     inputs: Tensors
     golden: Tensors
     seed: int = 0
     origin: dict[str, str] = field(default_factory=dict)
     """The pattern or the files that the inputs came from, for people to read."""
 
+    @cached_property
+    def reference(self) -> Reference:
+        return self.operator.model.reference(self.golden, self.recipe, self.inputs)
 
-def specs_of(tensors: Tensors) -> Specs:
-    return {name: tensor.spec for name, tensor in tensors.items()}
+    @property
+    def contents(self) -> Contents:
+        recipe = self.recipe.as_options()
+        return Contents(
+            self.operator.name, recipe, self.inputs, self.golden, self.seed, self.origin
+        )
 
 
-def as_fields(recipe: Recipe) -> dict[str, Any]:
-    """The recipe as keyword arguments of a golden recipe, which takes its type from the input."""
-    return {name.replace("-", "_"): value for name, value in recipe.items() if name != "in-dtype"}
+def case_of(
+    operator: Operator[R], recipe: R, inputs: Tensors, seed: int, origin: dict[str, str]
+) -> Case[R]:
+    return Case(operator, recipe, inputs, operator.model.outputs(recipe, inputs), seed, origin)

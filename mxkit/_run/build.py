@@ -4,40 +4,59 @@ import hashlib
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mxkit._errors import MxkitError
-from mxkit._files.writing import locked
+from mxkit._files.writing import Staged, locked
+from mxkit._operators.registry import is_built_in
+from mxkit._run.kernel_types import KernelType
+from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import Finished, cpu_count, run_program
 from mxkit._run.sources import build_root
+from mxkit._wording import spell
 
-PLATFORMS = ("user", "baremetal")
+_PLUGIN = "plugin"
+"""The program that stands for a plugin's driver."""
 _HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "CXXFLAGS", "LDFLAGS")
 """Make variables, taken from MXKIT_<name>: the plain names may be meant for another project."""
 
 
+def _short_hash(path: object) -> str:
+    return hashlib.sha256(os.fsencode(str(path))).hexdigest()[:8]
+
+
 @dataclass(frozen=True)
 class Builder:
-    platform: str = "user"
-    backend: str = "rvv"
+    platform: Platform = Platform.USER
+    backend: Backend = Backend.RVV
     compiler_dir: str | None = None
+    plugin_source: Path | None = None
+
+    @staticmethod
+    def of(machine: Machine) -> "Builder":
+        return Builder(machine.platform, machine.backend, machine.compiler_dir)
 
     def _variables(self) -> dict[str, str]:
-        variables = {"PLATFORM": self.platform, "BACKEND": self.backend, "BUILD_DIR": "build"}
+        variables = {
+            "PLATFORM": str(self.platform),
+            "BACKEND": str(self.backend),
+            "BUILD_DIR": "build",
+        }
         variables |= {
             name: value for name in _HANDED_ON if (value := os.environ.get(f"MXKIT_{name}"))
         }
         if chosen := self.compiler_dir or os.environ.get("COMPILER_DIR"):
             variables["COMPILER_DIR"] = os.path.abspath(chosen)
             # Runs with different compilers must not replace each other's ELFs.
-            variables["BUILD_DIR"] += (
-                "/compiler-" + hashlib.sha256(variables["COMPILER_DIR"].encode()).hexdigest()[:8]
-            )
+            variables["BUILD_DIR"] += f"/compiler-{_short_hash(variables['COMPILER_DIR'])}"
+        if self.plugin_source:
+            variables["BUILD_DIR"] += f"/plugin-{_short_hash(self.plugin_source)}"
+            variables["VPATH"] = variables["BUILD_DIR"]
         return variables
 
     def _relative(self, name: str) -> str:
-        folder = self.platform + ("-scalar" if self.backend == "scalar" else "")
+        folder = f"{self.platform}{'-scalar' * (self.backend is Backend.SCALAR)}"
         return f"{self._variables()['BUILD_DIR']}/{folder}/{name}.elf"
 
     def make(self, *goals: str) -> Finished:
@@ -59,7 +78,10 @@ class Builder:
             for name, value in os.environ.items()
             if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", *_HANDED_ON)
         }
-        with locked(build_root() / variables["BUILD_DIR"]):
+        with locked(folder := build_root() / variables["BUILD_DIR"]):
+            # Make cannot name a file whose path has a space in it, but the compiler can.
+            if self.plugin_source and not (stand_in := folder / f"{_PLUGIN}.cpp").exists():
+                Staged(stand_in, [b'#include "%s"\n' % bytes(self.plugin_source)]).publish()
             return run_program(words, 3600, build_root(), inherited)
 
     def build(self, name: str) -> Path:
@@ -71,18 +93,32 @@ class Builder:
                 if not line.lstrip().startswith(("CXX ", "LINK "))
             ]
             raise MxkitError(
-                f"cannot build {name}:\n" + "\n".join(list(dict.fromkeys(lines))[-25:])
+                f"cannot build {self.plugin_source or name}:\n"
+                + "\n".join(list(dict.fromkeys(lines))[-25:])
             )
         return build_root() / self._relative(name)
 
-    def build_all(self, names: Sequence[str]) -> dict[str, Path | MxkitError]:
-        """Each ELF, or why it could not be built."""
-        if self.make(*map(self._relative, names)).status == 0:
-            return {name: build_root() / self._relative(name) for name in names}
+    def build_type(self, kind: KernelType) -> Path:
+        if is_built_in(operator := kind.operator):
+            return self.build(kind.name)
+        if operator.driver.source is None:
+            raise MxkitError(
+                f"{operator.name} declares no driver to build; give {spell('elf')} or "
+                f"{spell('launcher')}"
+            )
+        return replace(self, plugin_source=operator.driver.source).build(_PLUGIN)
+
+    def build_types(self, kinds: Sequence[KernelType]) -> dict[str, Path | MxkitError]:
+        """Each ELF by its TYPE's name, or why it could not be built."""
+        ours = {
+            kind.name: self._relative(kind.name) for kind in kinds if is_built_in(kind.operator)
+        }
         results: dict[str, Path | MxkitError] = {}
-        for name in names:
+        if ours and self.make(*ours.values()).status == 0:
+            results |= {name: build_root() / path for name, path in ours.items()}
+        for kind in kinds:
             try:
-                results[name] = self.build(name)
+                results[kind.name] = results.get(kind.name) or self.build_type(kind)
             except MxkitError as error:
-                results[name] = error
+                results[kind.name] = error
         return results

@@ -2,90 +2,113 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
+from mxkit._cases.dumps import read_dumps
 from mxkit._cases.outputs import recorded_faults
-from mxkit._compare.comparison import compare
-from mxkit._compare.dumps import read_dumps
-from mxkit._compare.identify import SEARCHES, identify, options_text
+from mxkit._compare.comparison import compare, findings
+from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
+from mxkit._compare.identify import changes_text, exact_changes, simplest
+from mxkit._compare.quantizers import BlockReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._operators.case import Case
-from mxkit._run.execute import KernelCrash, Machine, execute
+from mxkit._operators.registry import is_built_in
+from mxkit._run.execute import Crash, KernelCrash, execute
+from mxkit._run.machine import Machine
+from mxkit._wording import spell
 
 _LARGEST_DIAGNOSED = 1 << 21
 """Larger cases are not run again or searched just to describe a failure."""
+_LIKELY_ULPS = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+    ERROR = "error"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    status: str
-    """pass, mismatch or error"""
+    status: Status
     detail: str = ""
-    crash: str | None = None
-    """For an error of the kernel's own making: hang or crash."""
+    crash: Crash | None = None
+    """For an error of the kernel's own making."""
 
 
-def check(case: Case, directory: Path, machine: Machine, elf: Path | None) -> Verdict:
-    notes: list[str] = []
-    try:
-        faults = execute(case, directory, machine, notes.append, elf)
-        comparison = compare(case, read_dumps(case, directory, {}, Reader()), faults)
-    except KernelCrash as crash:
-        return Verdict("error", str(crash), "hang" if crash.hung else "crash")
-    except (MxkitError, OSError) as error:
-        return Verdict("error", str(error))
-    if comparison.match:
-        return Verdict("pass", "\n".join(notes))
-    return Verdict("mismatch", "\n".join([*notes, *comparison.lines()]))
+@dataclass(frozen=True)
+class Trial:
+    """A saved case, and what it is held to. Without an ELF, each run finds or builds its own."""
 
+    case: Case[Any]
+    directory: Path
+    elf: Path | None = None
+    criterion: Criterion = EQUAL_BYTES
 
-def _dependencies(case: Case, directory: Path, machine: Machine, elf: Path | None) -> Iterator[str]:
-    def passes(other: Machine) -> bool:
-        return check(case, directory, other, elf).status == "pass"
-
-    if (
-        machine.launcher is None
-        and not machine.undisturbed
-        and passes(replace(machine, undisturbed=True))
-    ):
-        yield (
-            "the result depends on the tail policy: it passes unless agnostic tail and mask "
-            "lanes are set to ones"
+    def run(self, machine: Machine) -> Verdict:
+        notes: list[str] = []
+        try:
+            faults = execute(self.case, self.directory, machine, notes.append, self.elf)
+            reference = self.case.reference
+            dumps = read_dumps(reference, self.directory, {}, Reader())
+            comparison = compare(reference, dumps, faults, self.criterion)
+        except KernelCrash as error:
+            return Verdict(Status.ERROR, str(error), error.crash)
+        except (MxkitError, OSError) as error:
+            return Verdict(Status.ERROR, str(error))
+        status = Status.PASS if comparison.passed else Status.MISMATCH
+        return Verdict(
+            status, "\n".join(notes if comparison.match else notes + findings(comparison))
         )
-        return
-    other_pe = 4 if machine.pe == 1 else 1
-    if passes(replace(machine, pe=other_pe)):
-        yield (
-            f"the result depends on the PE count: it passes with {other_pe} and fails with "
-            f"{machine.pe}"
-        )
-    for vlen in (128, 256, 512, 1024) if machine.launcher is None else ():
-        if vlen != machine.vlen and passes(replace(machine, vlen=vlen)):
-            yield f"the result depends on VLEN: it passes at {vlen} and fails at {machine.vlen}"
-            return
 
+    def _arithmetic_causes(self) -> Iterator[str]:
+        reference = self.case.reference
+        dumps = read_dumps(reference, self.directory, {}, Reader())
+        if isinstance(reference, BlockReference):
+            matches = simplest(exact_changes(reference, dumps))
+            if matches and matches[0]:
+                yield "these are exactly the bytes of " + ", or of ".join(
+                    map(changes_text, matches[:3])
+                )
+                return
+        for ulps in () if is_built_in(self.case.operator) else _LIKELY_ULPS:
+            if compare(reference, dumps, criterion=Criterion(input_ulps=ulps)):
+                enough = spell(INPUT_ULPS.name, ulps)
+                yield f"rounding in the fused step could explain it: {enough} passes"
+                return
 
-def diagnose(
-    case: Case, directory: Path, machine: Machine, elf: Path | None, verdict: Verdict
-) -> Verdict:
-    """Adds the conventions that explain a failure, and the changes of machine that cure it."""
-    if case.inputs["data"].spec.size > _LARGEST_DIAGNOSED or (
-        verdict.status == "error" and verdict.crash != "crash"
-    ):
-        return verdict
-    causes = []
-    if (
-        verdict.status == "mismatch"
-        and case.operator in SEARCHES
-        and not recorded_faults(directory)
-    ):
-        matches = identify(case, read_dumps(case, directory, {}, Reader())).minimal()
-        if matches and matches[0]:
-            causes.append(
-                "these are exactly the bytes of " + ", or of ".join(map(options_text, matches[:3]))
+    def _machine_causes(self, machine: Machine) -> Iterator[str]:
+        def passes(**changes: Any) -> bool:
+            return self.run(replace(machine, **changes)).status is Status.PASS
+
+        on_qemu = machine.launcher is None
+        if on_qemu and not machine.undisturbed and passes(undisturbed=True):
+            yield (
+                "the result depends on the tail policy: it passes unless agnostic tail and mask "
+                "lanes are set to ones"
             )
-    causes += _dependencies(case, directory, machine, elf)
-    return replace(
-        verdict, detail="\n".join([verdict.detail, *(f"cause: {cause}" for cause in causes)])
-    )
+            return
+        if passes(pe=(other_pe := 4 if machine.pe == 1 else 1)):
+            yield (
+                f"the result depends on the PE count: it passes with {other_pe} and fails with "
+                f"{machine.pe}"
+            )
+        for vlen in (128, 256, 512, 1024) if on_qemu else ():
+            if vlen != machine.vlen and passes(vlen=vlen):
+                yield f"the result depends on VLEN: it passes at {vlen} and fails at {machine.vlen}"
+                return
+
+    def diagnosed(self, machine: Machine, verdict: Verdict) -> Verdict:
+        """Adds the conventions that explain a failure, and the changes of machine that cure it."""
+        kernels_own = verdict.status is Status.MISMATCH or verdict.crash not in (None, Crash.HANG)
+        if self.case.inputs["data"].spec.size > _LARGEST_DIAGNOSED or not kernels_own:
+            return verdict
+        causes: list[str] = []
+        if verdict.status is Status.MISMATCH and not recorded_faults(self.directory):
+            causes += self._arithmetic_causes()
+        causes += self._machine_causes(machine)
+        lines = [verdict.detail, *(f"cause: {cause}" for cause in causes)]
+        return replace(verdict, detail="\n".join(lines))

@@ -2,28 +2,28 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mxkit._cases.directory import save_case
-from mxkit._cases.generate import generate
 from mxkit._errors import MxkitError
-from mxkit._operators import OPERATORS
 from mxkit._operators.case import Case
+from mxkit._operators.generate import generate
+from mxkit._operators.registry import all_operators, is_built_in
+from mxkit._operators.storage import save_case
+from mxkit._report import Report, table
 from mxkit._run.build import Builder
-from mxkit._run.check import check
-from mxkit._run.execute import Machine
+from mxkit._run.check import Status, Trial
+from mxkit._run.kernel_types import KernelType, kernel_types, types_of
+from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import run_program
 from mxkit._run.qemu import find_qemu, user_cpu, why_not_running
-from mxkit._run.sources import KernelType, kernel_types
+from mxkit._wording import silently, spell
 
 Answer = dict[str, Any]
 """`ok`, and either a `detail` or a `reason` and a `remedy`."""
 
-_COMPILER_REMEDY = (
-    "apt-get install make clang-19 lld-19 g++-riscv64-linux-gnu, or give --compiler-dir"
-)
-_QEMU_REMEDY = "apt-get install qemu-user (7.2 or later), or give --qemu"
+_IMPLEMENTATIONS = (*map(str, Backend), "golden")
 _SET_E16, _SET_E32 = 0x0C8072D7, 0x0D0072D7  # vsetvli t0, zero, e16 or e32, m1, ta, ma
 _EXTENSIONS = {
     "v": ("", (_SET_E32, 0x02001057)),  # vfadd.vv
@@ -64,17 +64,17 @@ def _compiler(builder: Builder) -> str:
 
 
 def _emulator(given: str | None) -> str:
-    qemu = find_qemu("user", given)
+    qemu = find_qemu(Platform.USER, given)
     user_cpu(qemu, 128)
     return _version(qemu)
 
 
 def _vlen(given: str | None, vlen: int) -> str:
-    return f"-cpu {user_cpu(find_qemu('user', given), vlen)}"
+    return f"-cpu {user_cpu(find_qemu(Platform.USER, given), vlen)}"
 
 
 def _extension(given: str | None, name: str) -> str:
-    qemu = find_qemu("user", given)
+    qemu = find_qemu(Platform.USER, given)
     switch, instructions = _EXTENSIONS[name]
     for options in dict.fromkeys(("", switch, switch.lower())):
         if (
@@ -84,9 +84,8 @@ def _extension(given: str | None, name: str) -> str:
     raise MxkitError(reason)
 
 
-def _sample(kind: KernelType) -> Case:
-    plan = OPERATORS[kind.operator].plan(kind.row)
-    return generate({"op": kind.operator} | plan.kernels[0] | plan.situations[0])
+def _sample(kind: KernelType) -> Case[Any]:
+    return generate({"op": kind.operator_name} | kind.plan.kernels[0] | kind.plan.scenarios[0])
 
 
 def _golden(kind: KernelType) -> str:
@@ -98,61 +97,105 @@ def _serves(kind: KernelType, machine: Machine, elf: Path | MxkitError | None = 
         raise elf
     case = _sample(kind)
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        save_case(case, Path(scratch), lambda _: None)
-        verdict = check(case, Path(scratch), machine, elf)
-    if verdict.status != "pass":
+        save_case(case, Path(scratch), silently)
+        verdict = Trial(case, Path(scratch), elf).run(machine)
+    if verdict.status is not Status.PASS:
         raise MxkitError(verdict.detail)
     return "built, ran and matched golden"
 
 
-def _implementations(machine: Machine, blocker: Answer | None) -> dict[str, Answer]:
+def _implementations(
+    kinds: list[KernelType], machine: Machine, blocker: Answer | None
+) -> dict[str, Answer]:
     if blocker is not None:
-        return dict.fromkeys(kernel_types(), blocker)
-    elves = machine.builder.build_all(list(kernel_types()))
+        return {kind.name: blocker for kind in kinds}
+    built = Builder.of(machine).build_types(kinds)
     return {
-        name: _attempt(f"mxkit run --type {name} shows more", _serves, kind, machine, elves[name])
-        for name, kind in kernel_types().items()
+        kind.name: _attempt(
+            f"mxkit run --type {kind.name} shows more", _serves, kind, machine, built[kind.name]
+        )
+        for kind in kinds
     }
 
 
-def probe(compiler_dir: str | None = None, qemu: str | None = None) -> dict[str, Any]:
-    """The tools, the VLENs and ISA extensions that run, and what can serve each TYPE.
+def _answer_text(answer: Answer) -> str:
+    if answer["ok"]:
+        return f"yes  {answer['detail']}"
+    return f"no   {answer['reason']}. Remedy: {answer['remedy']}"
 
-    Each answer is a dict with `ok`, and a `detail` or else a `reason` and a `remedy`. A missing or
-    broken tool raises nothing. The first call builds every TYPE, which takes a minute or two.
-    """
+
+class Probe(dict[str, Any], Report):
+    """The answers under `tools`, `vlens`, `extensions` and `types`. Asking cannot fail."""
+
+    _kind = "probe"
+    __str__ = dict.__repr__
+
+    @property
+    def passed(self) -> bool:
+        return True
+
+    def text(self) -> str:
+        answers = [
+            [prefix + name, _answer_text(answer)]
+            for group, prefix in {"tools": "", "vlens": "VLEN ", "extensions": "ISA "}.items()
+            for name, answer in self[group].items()
+        ]
+        rows = [["TYPE", *_IMPLEMENTATIONS, "serves"]]
+        reasons: dict[str, None] = {}
+        for name, entry in self["types"].items():
+            serves = "; ".join(
+                f"{key} {'/'.join(map(str, values))}"
+                for key, values in entry["options"].items()
+                if "dtype" in key or key == "genre"
+            )
+            able = [entry[each] for each in _IMPLEMENTATIONS]
+            rows.append([name, *("yes" if each["ok"] else "no" for each in able), serves])
+            reasons |= {_answer_text(each): None for each in able if not each["ok"]}
+        return "\n".join([table(answers, left=2), "", table(rows, left=5), *reasons])
+
+    def _body(self) -> dict[str, Any]:
+        return dict(self)
+
+
+def probe(machine: Machine) -> Probe:
+    """`machine` gives the compiler and the emulator."""
+    no_qemu = f"apt-get install qemu-user (7.2 or later), or give {spell('qemu')}"
+    packages = "make clang-19 lld-19 g++-riscv64-linux-gnu"
+    no_compiler = f"apt-get install {packages}, or give {spell('compiler-dir')}"
+    qemu, kinds = machine.qemu, list(kernel_types().values())
+    kinds += [
+        kind
+        for each in all_operators().values()
+        if not is_built_in(each)
+        for kind in types_of(each)
+    ]
     tools = {
-        "compiler": _attempt(_COMPILER_REMEDY, _compiler, Builder(compiler_dir=compiler_dir)),
-        "emulator": _attempt(_QEMU_REMEDY, _emulator, qemu),
+        "compiler": _attempt(no_compiler, _compiler, Builder.of(machine)),
+        "emulator": _attempt(no_qemu, _emulator, qemu),
     }
     blocker = next((answer for answer in tools.values() if not answer["ok"]), None)
-    board = Machine(pe=2, platform="baremetal", compiler_dir=compiler_dir)
-    first = next(iter(kernel_types().values()))
+    board = replace(machine, pe=2, platform=Platform.BAREMETAL, qemu=None)
     tools["baremetal"] = blocker or _attempt(
-        "apt-get install qemu-system-misc", _serves, first, board
+        "apt-get install qemu-system-misc", _serves, kinds[0], board
     )
     served = {
-        backend: _implementations(
-            Machine(backend=backend, compiler_dir=compiler_dir, qemu=qemu), blocker
-        )
-        for backend in ("rvv", "scalar")
+        str(backend): _implementations(kinds, replace(machine, backend=backend), blocker)
+        for backend in Backend
     }
     types = {}
-    for name, kind in kernel_types().items():
-        kernels = OPERATORS[kind.operator].plan(kind.row).kernels
-        types[name] = {
-            "operator": kind.operator,
+    for kind in kinds:
+        kernels = kind.plan.kernels
+        types[kind.name] = {
+            "operator": kind.operator_name,
             "options": {
                 key: list(dict.fromkeys(kernel[key] for kernel in kernels)) for key in kernels[0]
             },
-            "golden": _attempt("reinstall mxkit", _golden, kind),
-        } | {backend: answers[name] for backend, answers in served.items()}
+            "golden": _attempt("reinstall mxkit, or mend the plugin", _golden, kind),
+        } | {backend: answers[kind.name] for backend, answers in served.items()}
     newer = "a newer QEMU may have it; the kernels need only v"
-    return {
-        "tools": tools,
-        "vlens": {
-            str(vlen): _attempt(_QEMU_REMEDY, _vlen, qemu, vlen) for vlen in (128, 256, 512, 1024)
-        },
-        "extensions": {name: _attempt(newer, _extension, qemu, name) for name in _EXTENSIONS},
-        "types": types,
-    }
+    return Probe(
+        tools=tools,
+        vlens={str(vlen): _attempt(no_qemu, _vlen, qemu, vlen) for vlen in (128, 256, 512, 1024)},
+        extensions={name: _attempt(newer, _extension, qemu, name) for name in _EXTENSIONS},
+        types=types,
+    )

@@ -9,11 +9,13 @@ from functools import cache
 from pathlib import Path
 
 from mxkit._errors import MxkitError
+from mxkit._run.machine import Platform
 from mxkit._run.processes import run_program
+from mxkit._wording import spell
 
 _PROGRAMS = {
-    "user": ("qemu-riscv64", "qemu-user"),
-    "baremetal": ("qemu-system-riscv64", "qemu-system-misc"),
+    Platform.USER: ("qemu-riscv64", "qemu-user"),
+    Platform.BAREMETAL: ("qemu-system-riscv64", "qemu-system-misc"),
 }
 _CPU_SPELLINGS = ("rv64,v=true,vext_spec=v1.0", "rv64,v=true", "max")
 FILL_WITH_ONES = ",rvv_ta_all_1s=true,rvv_ma_all_1s=true"
@@ -27,12 +29,14 @@ _EXIT_WITH_VLEN_OVER_128 = (
 )
 
 
-def find_qemu(platform: str, given: str | None) -> str:
+def find_qemu(platform: Platform, given: str | None) -> str:
     name, package = _PROGRAMS[platform]
     chosen = given or os.environ.get("QEMU")
     found = shutil.which(chosen) if chosen else shutil.which(name) or shutil.which(f"{name}-static")
     if found is None:
-        raise MxkitError(f"cannot find {chosen or name}: apt-get install {package}, or give --qemu")
+        raise MxkitError(
+            f"cannot find {chosen or name}: apt-get install {package}, or give {spell('qemu')}"
+        )
     return os.path.abspath(found)
 
 
@@ -41,26 +45,8 @@ def _tiny_elf(instructions: Sequence[int]) -> bytes:
     base, headers = 0x10000, 64 + 56
     code = struct.pack(f"<{len(instructions)}I", *instructions)
     size = headers + len(code)
-    header = struct.pack(
-        "<4sBBB9xHHIQQQIHHHHHH",
-        b"\x7fELF",
-        2,
-        1,
-        1,
-        2,
-        243,
-        1,
-        base + headers,
-        64,
-        0,
-        4,
-        64,
-        56,
-        1,
-        0,
-        0,
-        0,
-    )
+    header = struct.pack("<4sBBB9x", b"\x7fELF", 2, 1, 1)
+    header += struct.pack("<HHIQQQIHHH6x", 2, 243, 1, base + headers, 64, 0, 4, 64, 56, 1)
     return header + struct.pack("<IIQQQQQQ", 1, 5, 0, base, base, size, size, 4096) + code
 
 
@@ -94,6 +80,6 @@ def user_cpu(qemu: str, vlen: int) -> str:
     )
 
 
-def cpu_option(qemu: str, platform: str, vlen: int, ones: bool) -> str:
-    cpu = user_cpu(qemu, vlen) if platform == "user" else f"{_CPU_SPELLINGS[0]},vlen={vlen}"
+def cpu_option(qemu: str, platform: Platform, vlen: int, ones: bool) -> str:
+    cpu = user_cpu(qemu, vlen) if platform is Platform.USER else f"{_CPU_SPELLINGS[0]},vlen={vlen}"
     return cpu + (FILL_WITH_ONES if ones else "")

@@ -1,52 +1,24 @@
 """The runner's results as a table, as JUnit XML and as JSON."""
 
-import json
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
+from mxkit._compare.comparison import tolerance_verdict
+from mxkit._compare.input_ulps import ulp_terms
+from mxkit._report import Report, table
+from mxkit._run.check import Status
 from mxkit._run.runner import Outcome
 
 JUNIT_MARK = b'<testsuites name="mxkit"'
-REPORT_VERSION = 1
-
-
-def json_mark(kind: str) -> bytes:
-    return f'"mxkit": "{kind}"'.encode()
-
-
-def json_report(kind: str, body: Mapping[str, Any]) -> str:
-    return (
-        json.dumps(
-            {"mxkit": kind, "format_version": REPORT_VERSION, **body}, indent=1, allow_nan=False
-        )
-        + "\n"
-    )
-
-
-def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """The first `left` columns are aligned left, the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if at < left else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    )
-
-
-def exit_status(outcomes: Sequence[Outcome]) -> int:
-    statuses = {outcome.status for outcome in outcomes}
-    return 0 if statuses == {"pass"} else 1 if statuses and "error" not in statuses else 2
 
 
 def _cell(outcomes: Sequence[Outcome]) -> str:
-    passed = sum(outcome.status == "pass" for outcome in outcomes)
+    passed = sum(outcome.status is Status.PASS for outcome in outcomes)
     return (
         f"{'pass' if passed == len(outcomes) else 'FAIL'} {passed}/{len(outcomes)}"
         if outcomes
@@ -65,7 +37,7 @@ def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     """Each failing case: the machines it failed on, and its first failure's report and command."""
     cases: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in outcomes:
-        if outcome.status != "pass":
+        if outcome.status is not Status.PASS:
             cases.setdefault((outcome.type, outcome.case), []).append(outcome)
     lines, previous = [], None
     for first, *others in cases.values():
@@ -79,47 +51,79 @@ def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     return lines
 
 
-def summary(outcomes: Sequence[Outcome], with_sqnr: bool) -> str:
+def _table(outcomes: Sequence[Outcome], with_sqnr: bool) -> str:
     counts = sorted({outcome.pe for outcome in outcomes})
     rows = [["TYPE", *(f"{count} PE" for count in counts), *(["SQNR dB"] if with_sqnr else [])]]
     for name in dict.fromkeys(outcome.type for outcome in outcomes):
         own = [outcome for outcome in outcomes if outcome.type == name]
         cells = [_cell([outcome for outcome in own if outcome.pe == count]) for count in counts]
         rows.append([name, *cells, *([_sqnr_cell(own)] if with_sqnr else [])])
-    passed = sum(outcome.status == "pass" for outcome in outcomes)
-    return "\n".join(
-        [*_failures(outcomes), table(rows), "", f"{passed} passed, {len(outcomes) - passed} failed"]
-    )
+    return table(rows)
 
 
-def as_json(outcomes: Sequence[Outcome]) -> str:
-    return json_report(
-        "run",
-        {"match": exit_status(outcomes) == 0, "runs": [asdict(outcome) for outcome in outcomes]},
-    )
+@dataclass(frozen=True)
+class RunReport(Report):
+    """Every run's outcome. It passed only if something ran and all of it passed."""
+
+    _kind = "run"
+
+    runs: list[Outcome] = field(repr=False)
+    input_ulps: int | None
+    """The tolerance, if one was asked for."""
+    _with_sqnr: bool = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.status == 0
+
+    @property
+    def status(self) -> int:
+        statuses = {run.status for run in self.runs}
+        if not statuses or Status.ERROR in statuses:
+            return 2
+        return 1 if Status.MISMATCH in statuses else 0
+
+    def text(self) -> str:
+        passed = sum(run.status is Status.PASS for run in self.runs)
+        lines = [*_failures(self.runs), _table(self.runs, self._with_sqnr), ""]
+        if self.input_ulps is not None and self.status != 2:
+            lines.append(tolerance_verdict(ulp_terms(self.input_ulps), self.passed))
+        return "\n".join([*lines, f"{passed} passed, {len(self.runs) - passed} failed"])
+
+    def _body(self) -> dict[str, Any]:
+        verdict: dict[str, Any] = {"match": self.passed}
+        if self.input_ulps is not None:
+            verdict = {
+                "match": False,
+                "input_ulps": self.input_ulps,
+                "within_tolerance": self.passed,
+            }
+        return verdict | {"runs": [asdict(run) for run in self.runs]}
 
 
-def as_junit(outcomes: Sequence[Outcome]) -> bytes:
+def as_junit(report: RunReport) -> bytes:
+    outcomes = report.runs
+    tolerance = "" if report.input_ulps is None else f" --input-ulps {report.input_ulps}"
     statuses = Counter(outcome.status for outcome in outcomes)
     totals = {
         "name": "mxkit",
         "tests": str(len(outcomes)),
-        "failures": str(statuses["mismatch"]),
-        "errors": str(statuses["error"]),
+        "failures": str(statuses[Status.MISMATCH]),
+        "errors": str(statuses[Status.ERROR]),
     }
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals)
     for outcome in outcomes:
-        name = f"{outcome.case} --pe {outcome.pe} --vlen {outcome.vlen}"
+        name = f"{outcome.case} --pe {outcome.pe} --vlen {outcome.vlen}{tolerance}"
         element = ElementTree.SubElement(
             suite, "testcase", classname=outcome.type, name=name, time=f"{outcome.seconds:.3f}"
         )
-        if outcome.status != "pass":
+        if outcome.status is not Status.PASS:
             # A launcher may print control characters, which XML cannot hold.
             detail = re.sub(r"[\x00-\x08\x0b-\x1f]", "?", outcome.detail)
             problem = ElementTree.SubElement(
                 element,
-                "failure" if outcome.status == "mismatch" else "error",
+                "failure" if outcome.status is Status.MISMATCH else "error",
                 message=detail.partition("\n")[0],
             )
             problem.text = f"{detail}\nreproduce: {outcome.reproduce}"

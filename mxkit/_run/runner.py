@@ -2,40 +2,40 @@
 
 import os
 import shlex
-import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from mxkit._cases.directory import load_case, remove_case, save_case
-from mxkit._cases.generate import generate
-from mxkit._compare.error import sqnr_db
+from mxkit._cases.directory import remove_case
+from mxkit._compare.criterion import EQUAL_BYTES, Criterion
+from mxkit._compare.sqnr import sqnr_db
 from mxkit._errors import MxkitError
-from mxkit._files.writing import Notify, locked
+from mxkit._files.writing import locked
 from mxkit._operators.case import Case
-from mxkit._operators.options import as_flags
-from mxkit._run.check import Verdict, check, diagnose
-from mxkit._run.execute import Machine
+from mxkit._operators.generate import generate
+from mxkit._operators.registry import plugin_file
+from mxkit._operators.storage import load_case, save_case
+from mxkit._run.check import Status, Trial, Verdict
+from mxkit._run.machine import Machine
 from mxkit._run.selection import Job
+from mxkit._run.workers import in_parallel
+from mxkit._wording import as_words, progress, silently
 
 _LARGEST_KEPT = 32 << 20
 """A passing case with more input bytes than this is removed, unless the user chose its place."""
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
 class Outcome:
+    """One case on one machine."""
+
     type: str
     case: str
     pe: int
     vlen: int
-    status: str
+    status: Status
     detail: str
     reproduce: str
     sqnr_db: float | None
@@ -48,27 +48,28 @@ class Task:
     directory: Path
     machines: Sequence[Machine]
     elf: Path | MxkitError | None
+    criterion: Criterion
     skip_gen: bool
     keep: bool
 
 
 def _reproduce(task: Task, machine: Machine) -> str:
     program, directory = os.environ.get("MXKIT_PROGRAM", "mxkit"), str(task.directory)
+    file = plugin_file(task.job.kind.operator)
+    plugin = as_words({"plugin": file} if file else {})
     steps = [
-        ["gen", *as_flags(task.job.options), "-o", directory],
+        ["gen", *as_words(task.job.options), "-o", directory],
         ["exec", directory, *machine.flags()],
-        ["compare", directory],
+        ["compare", directory, *as_words(task.criterion.changes_from(EQUAL_BYTES))],
     ]
-    return " && ".join(shlex.join([program, *step]) for step in steps[task.skip_gen :])
+    return " && ".join(shlex.join([program, *step, *plugin]) for step in steps[task.skip_gen :])
 
 
-def _obtain_case(task: Task) -> Case:
-    if isinstance(task.elf, MxkitError):
-        raise task.elf
+def _obtain_case(task: Task) -> Case[Any]:
     if task.skip_gen:
         return load_case(task.directory)
     case = generate(task.job.options)
-    save_case(case, task.directory, lambda _: None)
+    save_case(case, task.directory, silently)
     return case
 
 
@@ -84,62 +85,36 @@ def _run_task(task: Task) -> list[Outcome]:
             Outcome(*what, verdict.status, verdict.detail, _reproduce(task, machine), sqnr, seconds)
         )
 
+    def all_passed() -> bool:
+        return all(outcome.status is Status.PASS for outcome in outcomes)
+
     try:
+        if isinstance(task.elf, MxkitError):
+            raise task.elf
         with locked(task.directory):
             case = _obtain_case(task)
-            elf = task.elf if isinstance(task.elf, Path) else None
+            trial = Trial(case, task.directory, task.elf, task.criterion)
             if "input" in case.origin:
-                sqnr = sqnr_db(case)
+                sqnr = sqnr_db(case.reference)
             for machine in task.machines:
-                verdict = check(case, task.directory, machine, elf)
-                if verdict.status != "pass" and all(
-                    outcome.status == "pass" for outcome in outcomes
-                ):
-                    verdict = diagnose(case, task.directory, machine, elf, verdict)
+                verdict = trial.run(machine)
+                if verdict.status is not Status.PASS and all_passed():
+                    verdict = trial.diagnosed(machine, verdict)
                 record(machine, verdict)
-            passed = all(outcome.status == "pass" for outcome in outcomes)
-            if passed and not task.keep and case.inputs["data"].spec.nbytes > _LARGEST_KEPT:
+            if all_passed() and not task.keep and case.inputs["data"].spec.nbytes > _LARGEST_KEPT:
                 remove_case(task.directory)
     except (MxkitError, OSError) as error:
         for machine in task.machines[len(outcomes) :]:
-            record(machine, Verdict("error", str(error)))
+            record(machine, Verdict(Status.ERROR, str(error)))
     return outcomes
 
 
-def _end_quietly() -> None:
-    """An interrupted worker unwinds, which ends the emulator that it started, with no traceback."""
-
-    def stop(*_: object) -> None:
-        raise SystemExit(2)
-
-    signal.signal(signal.SIGINT, stop)
-
-
-def in_parallel(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[Result]:
-    """The results in order."""
-    if workers == 1 or len(items) == 1:
-        yield from map(function, items)
-        return
-    pool = ProcessPoolExecutor(min(workers, len(items)), initializer=_end_quietly)
-    try:
-        yield from pool.map(function, items)
-    except BrokenProcessPool:
-        raise MxkitError("a worker was killed, perhaps for lack of memory; try -j 1") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def run_tasks(tasks: Sequence[Task], workers: int, progress: Notify) -> list[Outcome]:
+def run_tasks(tasks: Sequence[Task], jobs: int | None) -> list[Outcome]:
     outcomes = []
-    for number, (task, results) in enumerate(
-        zip(tasks, in_parallel(_run_task, tasks, workers), strict=True), 1
-    ):
-        worst = next((result.status for result in results if result.status != "pass"), "pass")
-        progress(
-            f"[{number}/{len(tasks)}] {worst if worst == 'pass' else worst.upper():<8} "
-            f"{task.job.kind.name} {task.job.label}"
-        )
+    finished = zip(tasks, in_parallel(_run_task, tasks, jobs), strict=True)
+    for number, (task, results) in enumerate(finished, 1):
+        failures = (each.status.upper() for each in results if each.status is not Status.PASS)
+        worst = next(failures, Status.PASS)
+        progress(f"[{number}/{len(tasks)}] {worst:<8} {task.job.kind.name} {task.job.label}")
         outcomes += results
     return outcomes

@@ -3,31 +3,31 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from mxkit._cases.generate import expand
 from mxkit._errors import MxkitError
-from mxkit._operators import OP, OPERATORS
-from mxkit._operators.case import Recipe
-from mxkit._operators.options import IN_DTYPE, as_flags
-from mxkit._operators.request import Request, check_axis
-from mxkit._run.sources import KernelType, kernel_types
-
-_OWN_DATA = ("input", "a", "b", "from", "a-from", "b-from")
+from mxkit._golden import names
+from mxkit._golden.common_options import IN_DTYPE
+from mxkit._golden.options import Given, scalar
+from mxkit._operators.generate import OtherOperatorsOption, expand
+from mxkit._operators.parts import Options, Source
+from mxkit._operators.registry import find_operator, is_built_in
+from mxkit._operators.request import Request
+from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
+from mxkit._wording import as_words, spell
 
 
 @dataclass(frozen=True)
 class Job:
     kind: KernelType
-    options: Recipe
-    """`gen`'s."""
+    options: Options
 
     @property
     def label(self) -> str:
         shown = {name: value for name, value in self.options.items() if name not in ("op", "algo")}
-        return " ".join(as_flags(shown))
+        return " ".join(as_words(shown))
 
     @property
     def folder(self) -> str:
@@ -35,99 +35,112 @@ class Job:
         return f"{self.kind.name}-{digest.hexdigest()[:10]}"
 
 
+def _as_written(given: Given, sources: Sequence[Source]) -> Options:
+    """As a command would have them, with absolute paths, so that one can reproduce each case."""
+    written: Options = {}
+    for name, value in given.items():
+        if any(source.name == name for source in sources):
+            if not isinstance(value, str | os.PathLike):
+                raise MxkitError(f"{spell(name)} must be a path here, so that runs can be repeated")
+            written[name] = os.path.abspath(value)
+        elif isinstance(value, tuple | list):
+            written[name] = tuple(map(scalar, value))
+        elif isinstance(single := scalar(value), str | int | float):
+            written[name] = single
+        else:
+            written[name] = names.find_type(value) or str(value)
+    return written
+
+
+def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], Options]:
+    """Without a TYPE, someone's own kernel is taken to serve `gen`'s defaults and no more."""
+    operator, expanded = expand(given)
+    recipe = operator.recipe.parse(expanded).as_options()
+    kinds = [kind for kind in types_of(operator) if "axis" in given or not kind.plan.direction]
+    pinned: Options = {name: recipe[name] for name in kinds[0].plan.kernels[0]}
+    if own_data:
+        pinned.pop(IN_DTYPE.name, None)
+    return kinds, pinned | given
+
+
 class Selector:
-    """Lays the user's options over a TYPE's cases, and keeps those that still belong to it."""
+    """Lays the user's options over each TYPE's cases, and keeps those that still belong to it."""
 
-    def __init__(self, given: Mapping[str, Any], built_in: bool) -> None:
-        self.given, self.built_in = dict(given), built_in
-        request = Request(given)
+    def __init__(self, types: Sequence[str], given: Given, built_in: bool) -> None:
+        """`built_in` is false when the kernel is the user's own."""
+        self.types = types
+        self.operator = find_operator(given["op"]) if "op" in given else None
+        self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
+        if not types and self.operator and not is_built_in(self.operator):
+            self.kinds = types_of(self.operator)
+        self.kinds = self.kinds or list(kernel_types().values())
+        sources = [source for kind in self.kinds for source in kind.operator.inputs.sources]
+        self.given, self.built_in = _as_written(given, sources), built_in
+        self.own_data = any(each.replaces_pattern and each.name in given for each in sources)
+        if not (types or built_in):
+            self.kinds, self.given = _for_own_kernel(self.given, self.own_data)
+        request = Request(self.given)
         self.shape = request.shape
-        self.own_data = any(name in given for name in _OWN_DATA)
-        if "input" in given and "scales" not in given:
+        if "input" in request and "scales" not in request:
+            source = request.given["input"]
             self.shape = request.reader.values(
-                given["input"], request.shape, request.in_dtype, "the input"
+                source, self.shape, request.in_dtype, "the input"
             ).shape
-        self.refusals: list[str] = []
+        self._refusals: list[MxkitError] = []
 
-    def _fitted(self, kind: KernelType, options: Recipe) -> Recipe:
+    def _fitted(self, kind: KernelType, options: Options) -> Options:
         """The TYPE's case without what the user's own shape or data replaces."""
-        dropped = ("shape", "pattern", IN_DTYPE.name) if self.own_data else ()
+        dropped = ["shape", "pattern", IN_DTYPE.name] if self.own_data else []
+        if "preset" in self.given:
+            dropped += expand({"op": kind.operator_name, "preset": self.given["preset"]})[1]
         fitted = {name: value for name, value in options.items() if name not in dropped}
         if self.shape is not None and "axis" in fitted:
             fitted["axis"] = max(len(self.shape) - 2, 0)
-        if "preset" in self.given:
-            preset = expand({"op": kind.operator, "preset": self.given["preset"]})[1]
-            fitted = {name: value for name, value in fitted.items() if name not in preset}
-        return {"op": kind.operator} | fitted | self.given
+        return {"op": kind.operator_name} | fitted | self.given
 
-    def job(self, kind: KernelType, options: Recipe) -> tuple[Job, str] | None:
-        """The job and what makes it distinct, or None if the user's options rule it out."""
-        if OP.parse(self.given.get("op", kind.operator)) != kind.operator:
+    def _job(self, kind: KernelType, options: Options) -> tuple[str, Job] | None:
+        """What makes the job distinct, and the job; or None if the user's options rule it out."""
+        if self.operator and self.operator is not kind.operator:
             return None
         try:
             options = self._fitted(kind, options)
             operator, expanded = expand(options)
-            recipe = operator.parse(expanded)
+            recipe = operator.recipe.parse(expanded)
             shape = self.shape or options.get("shape", (1, 1))
-            check_axis(recipe.get("axis", -1), shape)
-            if not kind.serves(operator.name, operator.type_keys(recipe, len(shape))):
+            if self.built_in:
+                refuse_lacking(operator, recipe)
+            if not kind.serves(recipe, shape):
                 return None
-            if self.built_in and (lacking := operator.lacking(recipe)):
-                raise MxkitError(
-                    f"the built-in kernels lack {' '.join(as_flags(lacking))}; give --elf"
-                )
         except MxkitError as error:
-            self.refusals.append(str(error))
+            self._refusals.append(error)
             return None
-        inputs = [
-            options.get(name)
-            for name in ("pattern", "seed", *(each.name for each in operator.stimuli))
-        ]
-        return Job(kind, options), f"{kind.name}{recipe}{shape}{inputs}"
+        rest = {name: value for name, value in options.items() if name not in recipe.as_options()}
+        distinct = kind.name, recipe.as_options(), sorted(rest.items())
+        return repr(distinct), Job(kind, options)
 
-    def jobs(self, candidates: Iterable[tuple[KernelType, Recipe]]) -> list[Job]:
-        distinct = {
-            found[1]: found[0] for kind, options in candidates if (found := self.job(kind, options))
-        }
+    def jobs(self, candidates: Iterable[tuple[KernelType, Options]]) -> list[Job]:
+        distinct = dict(found for each in candidates if (found := self._job(*each)))
         if not distinct:
-            reasons = [
-                reason for reason in self.refusals if "does not apply to --op" not in reason
-            ] or self.refusals
-            raise MxkitError(
-                f"nothing selected: {reasons[0] if reasons else 'no TYPE has these options'}"
+            # That an option is another operator's says least about what is wrong.
+            reason = min(
+                self._refusals,
+                key=lambda error: isinstance(error, OtherOperatorsOption),
+                default="no TYPE has these options",
             )
+            raise MxkitError(f"nothing selected: {reason}")
         return list(distinct.values())
 
-    def pairings(self, kind: KernelType, full: bool) -> Iterator[Recipe]:
-        plan = OPERATORS[kind.operator].plan(kind.row)
+    def pairings(self, kind: KernelType, full: bool) -> Iterator[Options]:
+        plan = kind.plan
         if self.own_data:
-            axis = {name: value for name, value in plan.situations[0].items() if name == "axis"}
-            yield from (kernel | axis for kernel in (plan.kernels if full else plan.kernels[:1]))
+            yield from (kernel | plan.direction for kernel in plan.kernels[: None if full else 1])
         elif full:
-            yield from (
-                kernel | situation
-                for kernel, situation in itertools.product(plan.kernels, plan.situations)
-            )
+            yield from (a | b for a, b in itertools.product(plan.kernels, plan.scenarios))
         else:
-            # Every kernel meets the first situation, the richest; the others are dealt out in turn.
-            yield from (kernel | plan.situations[0] for kernel in plan.kernels)
-            yield from (
-                plan.kernels[(5 * turn) % len(plan.kernels)] | situation
-                for turn, situation in enumerate(plan.situations[1:])
-            )
-
-
-def for_own_kernel(given: Mapping[str, Any]) -> tuple[list[KernelType], Recipe]:
-    """Without a TYPE, someone's own kernel is taken to serve `gen`'s defaults and no more."""
-    operator, expanded = expand(given)
-    recipe = operator.parse(expanded)
-    kinds = [kind for kind in kernel_types().values() if kind.operator == operator.name]
-    if "axis" not in given:
-        kinds = [kind for kind in kinds if kind.row.get("kernel") != "nontail"]
-    pinned = {name: recipe[name] for name in operator.plan(kinds[0].row).kernels[0]}
-    if any(name in given for name in _OWN_DATA):
-        pinned.pop(IN_DTYPE.name, None)
-    return kinds, pinned | dict(given)
+            # Every kernel meets the first scenario; the others are dealt out in turn.
+            yield from (kernel | plan.scenarios[0] for kernel in plan.kernels)
+            for turn, scenario in enumerate(plan.scenarios[1:]):
+                yield plan.kernels[(5 * turn) % len(plan.kernels)] | scenario
 
 
 def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:

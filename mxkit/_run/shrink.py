@@ -2,66 +2,65 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mxkit._cases.directory import save_case
-from mxkit._cases.generate import case_of
+from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
-from mxkit._files.writing import Notify
-from mxkit._golden.formats import FORMATS, VALUE_FORMATS, Array
-from mxkit._golden.tensor import Tensor, shape_text
-from mxkit._operators import OPERATORS
-from mxkit._operators.case import Case
-from mxkit._run.check import Verdict, check
-from mxkit._run.execute import Machine, find_elf
+from mxkit._golden.formats import FORMATS, Array
+from mxkit._golden.tensor import Tensor, Tensors, shape_text
+from mxkit._operators.case import Case, case_of
+from mxkit._operators.parts import Cutting
+from mxkit._operators.storage import save_case
+from mxkit._run.check import Status, Trial, Verdict
+from mxkit._run.execute import find_elf
+from mxkit._run.machine import Machine
+from mxkit._wording import progress, silently, spell
 
 
 class _Shrinker:
-    def __init__(self, case: Case, machine: Machine, scratch: Path, budget: int) -> None:
-        self.case, self.machine, self.scratch, self.runs_left = case, machine, scratch, budget
-        self.elf = find_elf(case, machine)
-        self.verdict = self._run(case)
-        self.source = FORMATS[case.inputs["data"].dtype]
+    def __init__(self, trial: Trial, cutting: Cutting[Any], machine: Machine, budget: int) -> None:
+        self.trial, self.cutting, self.machine, self.runs_left = trial, cutting, machine, budget
+        self.case, self.verdict = trial.case, self._run(trial.case)
+        self.source = FORMATS[self.case.inputs["data"].dtype]
 
     @property
     def bits(self) -> Array:
         return self.case.inputs["data"].bits
 
-    def _run(self, case: Case) -> Verdict:
+    def _run(self, case: Case[Any]) -> Verdict:
         self.runs_left -= 1
-        save_case(case, self.scratch, lambda _: None)
-        return check(case, self.scratch, self.machine, self.elf)
+        save_case(case, self.trial.directory, silently)
+        return replace(self.trial, case=case).run(self.machine)
 
-    def keep_if_failing(self, bits: Array) -> bool:
+    def _keep_inputs(self, inputs: Tensors) -> bool:
         """It must fail in the same way: a kernel that refuses a smaller shape has not failed."""
-        if self.runs_left <= 0 or np.array_equal(bits, self.bits):
+        if self.runs_left <= 0 or np.array_equal(inputs["data"].bits, self.bits):
             return False
-        inputs = self.case.inputs | {"data": Tensor.of(bits, self.source.name)}
-        candidate = case_of(
-            OPERATORS[self.case.operator],
-            self.case.recipe,
-            inputs,
-            self.case.seed,
-            {"pattern": "shrunk"},
-        )
+        case = self.case
+        try:
+            candidate = case_of(
+                case.operator, case.recipe, inputs, case.seed, {"pattern": "shrunk"}
+            )
+        except MxkitError:
+            # A plugin's reference may refuse a shape too.
+            return False
         verdict = self._run(candidate)
-        if _kind(verdict) != _kind(self.verdict):
+        if (verdict.status, verdict.crash) != (self.verdict.status, self.verdict.crash):
             return False
         self.case, self.verdict = candidate, verdict
         return True
 
+    def keep_if_failing(self, bits: Array) -> bool:
+        return self._keep_inputs(self.case.inputs | {"data": Tensor.of(bits, self.source.name)})
+
     def _windows(self, axis: int) -> Iterator[slice]:
         """Parts of an axis, larger cuts first. Blocks stay aligned, and whole if they were."""
-        views = OPERATORS[self.case.operator].views(self.case)
-        blocked = (
-            "axis" not in self.case.recipe or axis == self.case.recipe["axis"] % self.bits.ndim
-        )
-        unit = views[0].blocking.block if views and blocked else 1
+        unit = self.cutting.grain(self.case.recipe, self.bits.shape, axis)
         units = -(-self.bits.shape[axis] // unit)
-        if units == 1 and "axis" not in self.case.recipe and axis < self.bits.ndim - 1:
-            unit, units = 1, self.bits.shape[axis]
         cut = units // 2
         while cut:
             yield slice((units - cut) * unit)
@@ -70,7 +69,7 @@ class _Shrinker:
 
     def shrink_shape(self) -> None:
         while any(
-            self.keep_if_failing(self.bits[(slice(None),) * axis + (window,)])
+            self._keep_inputs(self.cutting.cut(self.case.inputs, axis, window))
             for axis in range(self.bits.ndim)
             for window in self._windows(axis)
         ):
@@ -113,32 +112,32 @@ class _Shrinker:
                     break
 
 
-def _kind(verdict: Verdict) -> tuple[str, str | None, bool]:
-    return verdict.status, verdict.crash, " on PE " in verdict.detail and verdict.crash is not None
-
-
-def shrink(case: Case, machine: Machine, budget: int, notify: Notify) -> Case:
-    if case.inputs["data"].dtype not in VALUE_FORMATS or "b" in case.inputs:
+def shrink(
+    case: Case[Any], machine: Machine, criterion: Criterion, budget: int
+) -> tuple[Case[Any], Verdict]:
+    if (cutting := case.operator.inputs.cutting) is None:
         raise MxkitError(
-            f"shrink cuts down operators with one tensor of values, which {case.operator} is not"
+            f"shrink cuts down operators with one tensor of values, which {case.operator.name} "
+            "is not"
         )
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        shrinker = _Shrinker(case, machine, Path(scratch), budget)
-        if shrinker.verdict.status == "pass":
+        trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
+        shrinker = _Shrinker(trial, cutting, machine, budget)
+        if shrinker.verdict.status is Status.PASS:
             raise MxkitError(
-                "the case passes, so there is nothing to shrink; give the --elf, --pe and "
-                "--vlen that fail"
+                f"the case passes, so there is nothing to shrink; give the {spell('elf')}, "
+                f"{spell('pe')} and {spell('vlen')} that fail"
             )
-        if shrinker.verdict.status == "error" and shrinker.verdict.crash is None:
+        if shrinker.verdict.status is Status.ERROR and shrinker.verdict.crash is None:
             raise MxkitError(shrinker.verdict.detail)
         shrinker.shrink_shape()
         shrinker.zero_values()
         shrinker.shrink_shape()
         shrinker.simplify_values()
     shapes = (shape_text(each.inputs["data"].shape) for each in (case, shrinker.case))
-    stopped = "; --max-runs stopped it early" if shrinker.runs_left <= 0 else ""
-    notify(
+    stopped = f"; {spell('max-runs')} stopped it early" if shrinker.runs_left <= 0 else ""
+    progress(
         f"{' -> '.join(shapes)} with {np.count_nonzero(shrinker.bits)} non-zero value(s), in "
         f"{budget - shrinker.runs_left} runs{stopped}"
     )
-    return shrinker.case
+    return shrinker.case, shrinker.verdict

@@ -1,17 +1,12 @@
-"""Where the C++ sources are, where they are built, and the table of TYPEs among them."""
+"""Where the C++ sources are, and where they are built."""
 
 import hashlib
 import os
-import re
 import shutil
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from mxkit._errors import MxkitError
 from mxkit._files.writing import locked
-from mxkit._operators.case import Recipe
-from mxkit._operators.options import normalized
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = (_PACKAGE / "_sources").is_dir()
@@ -37,40 +32,3 @@ def build_root() -> Path:
             shutil.copytree(SOURCES, root, dirs_exist_ok=True)
             (root / "complete").touch()
     return root
-
-
-@dataclass(frozen=True)
-class KernelType:
-    name: str
-    operator: str
-    row: dict[str, str]
-
-    def serves(self, operator: str, keys: Recipe) -> bool:
-        return operator == self.operator and all(
-            normalized(keys[key]) == value for key, value in self.row.items()
-        )
-
-
-@cache
-def kernel_types() -> dict[str, KernelType]:
-    rows = re.findall(
-        r"^(\w+)\.row *:= *(\S+)(.*)$", (SOURCES / "drivers/types.mk").read_text(), re.MULTILINE
-    )
-    return {
-        name: KernelType(
-            name,
-            operator,
-            {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)},
-        )
-        for name, operator, rest in rows
-    }
-
-
-def find_type(name: str) -> tuple[KernelType, int | None]:
-    """The TYPE, and the PE count that a suffix such as `_4PE` asks for."""
-    spelled = name.upper().replace("-", "_")
-    suffix = re.search(r"_([1-9][0-9]?)PE$", spelled)
-    base = spelled.removesuffix(suffix[0]) if suffix else spelled
-    if base not in kernel_types():
-        raise MxkitError(f"unknown TYPE '{name}'; the TYPEs are {', '.join(kernel_types())}")
-    return kernel_types()[base], int(suffix[1]) if suffix else None

@@ -1,0 +1,35 @@
+"""What a tolerance hands to the comparator."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mxkit._golden.formats import Array, Format
+from mxkit._golden.tensor import Tensors
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a report names a tolerance."""
+
+    noun: str
+    """As in `WITHIN BOUND`."""
+    description: str
+    figures: dict[str, object]
+    """For JSON."""
+    lines: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A tolerance gives no verdict. It says which bytes the dump must equal in place of golden."""
+
+    nearest: Tensors
+    """Each output that it covers: the dump's value where that is allowed, else one that is."""
+    terms: Terms
+
+
+def ordinals(bits: Array, fmt: Format) -> Array:
+    """Codes as integers in the order of their values. -0 is -1, just below +0."""
+    magnitudes = (bits & (fmt.sign_bit - 1)).astype(np.int64)
+    return np.where(bits & fmt.sign_bit, ~magnitudes, magnitudes)

@@ -1,0 +1,56 @@
+"""What a dump is compared with: golden outputs, and whatever is known of how they came about."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from mxkit._compare.views import BlockView
+from mxkit._golden.formats import Array
+from mxkit._golden.product import Product
+from mxkit._golden.quantized import Quantized
+from mxkit._golden.tensor import Spec, Tensor, Tensors
+
+Steps: TypeAlias = list[tuple[str, str]]
+"""How one result came about, as labelled lines."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """This one knows only the bytes. Each subclass knows more about one kind of operator."""
+
+    tensors: Tensors
+    _: KW_ONLY
+    unrounded: Mapping[str, Array] = field(default_factory=dict)
+    """The fp32 values behind those outputs that are only a rounding of some."""
+
+    @cached_property
+    def views(self) -> list[BlockView]:
+        """The block-quantised outputs."""
+        return []
+
+    def view_of(self, output: str) -> BlockView | None:
+        return next((v for v in self.views if output in (v.data_name, v.scale_name)), None)
+
+    def quantized(self) -> Quantized | None:
+        """The main output, if the operator is a quantiser."""
+        return None
+
+    def restored(self) -> tuple[Tensor, Array] | None:
+        """What was quantised, and the fp32 values that the outputs give back for it."""
+        return None
+
+    def product(self) -> Product | None:
+        """The product whose result and its maximum are the outputs `data` and `amax`."""
+        return None
+
+    def other_layouts(self, output: str) -> dict[str, Spec]:
+        """For a scale output, its spec under each layout that gives it another size."""
+        return {}
+
+    def steps(self, output: str, index: int) -> Steps:
+        """For an element of an output that no view has."""
+        if output not in self.unrounded:
+            return []
+        value, dtype = self.unrounded[output].flat[index], self.tensors[output].dtype
+        return [("value", f"{value:.9g} in fp32, rounded to nearest even in {dtype}")]

@@ -1,0 +1,65 @@
+"""The values that an option chooses among. `str` of one is the word that users write."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
+from typing import TypeVar
+
+
+class Choice(Enum):
+    """A closed set of alternatives, each a word and its meaning."""
+
+    def __init__(self, word: str, meaning: str) -> None:
+        self.word, self.help = word, meaning
+
+    def __str__(self) -> str:
+        return self.word
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a table that is meant to grow. A subclass adds what the row does."""
+
+    name: str
+    help: str = ""
+    _: KW_ONLY
+    foreign: bool = False
+    """Golden has it, and the built-in kernels do not."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+SomeEntry = TypeVar("SomeEntry", bound=Entry)
+
+
+def by_name(*entries: SomeEntry) -> dict[str, SomeEntry]:
+    return {entry.name: entry for entry in entries}
+
+
+def built_in(entries: Iterable[SomeEntry]) -> tuple[SomeEntry, ...]:
+    return tuple(entry for entry in entries if not entry.foreign)
+
+
+class Scaling(Choice):
+    TENSOR = "tensor", "one fp32 scale for the whole tensor"
+    MX = "mx", "a power-of-two scale for each block"
+    NVFP4 = "nvfp4", "an e4m3 scale for each 16 elements, under one for the tensor"
+
+
+class Round(Choice):
+    RINT = "rint", "to nearest, ties to even"
+    AWAY = "away", "to nearest, ties away from zero"
+    FLOOR = "floor", "down"
+    TIES_ZERO = "ties-zero", "to nearest, ties toward zero"
+    TRUNC = "trunc", "toward zero"
+    STOCHASTIC = "stochastic", "up or down at random, from the seed"
+
+
+class Kernel(Choice):
+    TAIL = "tail", "blocks run along the last axis"
+    NONTAIL = "nontail", "blocks run along another axis; an operand is stored with K first"
+
+    @staticmethod
+    def along(axis: int, rank: int) -> "Kernel":
+        return Kernel.TAIL if axis % rank == rank - 1 else Kernel.NONTAIL

@@ -1,0 +1,243 @@
+"""The table of conventions: ways in which other people's quantisers depart from ours.
+
+An entry changes one or more steps of quantisation. Its option, its help, its place in presets
+and `identify`'s search all follow from it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TypeAlias
+
+import numpy as np
+
+from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, encode, overflow_past_largest
+from mxkit._golden.choices import Entry, Round, Scaling
+from mxkit._golden.formats import E2M1, E4M3, NAN_SCALE, Array, Format, decode
+from mxkit._golden.nibbles import NibbleOrder, low_first
+from mxkit._golden.nvfp4_arithmetic import ONE, RANGE, TRANSFORMER_ENGINE, Arithmetic
+from mxkit._golden.options import Option, choice
+
+
+class Stage(IntEnum):
+    """What quantisation settles, in the order in which `identify` looks at it."""
+
+    SCALES = 0
+    PACKING = 1
+    ELEMENTS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convention(Entry):
+    """`--OPTION NAME`, in place of `--OPTION USUAL`. A step that is None stays as it is."""
+
+    option: str
+    usual: str
+    scalings: tuple[Scaling, ...] = (Scaling.MX, Scaling.NVFP4)
+    presets: tuple[str, ...] = ()
+    """The presets that have it."""
+    foreign: bool = True
+
+    skips_nan: bool = False
+    """A block's maximum passes over NaN, as NVFP4's always does."""
+    maxima: Callable[[Array], Array] | None = None
+    """From fp32 block maxima to those that the scale is made from."""
+    arithmetic: Arithmetic | None = None
+    tensor_factor: Callable[[np.float32], np.float32] | None = None
+    """These two are NVFP4's."""
+    scales: Callable[[Array, Array, Format], Array] | None = None
+    """From scale bytes, the maxima as measured and the element format, to other scale bytes."""
+    scaled: Callable[[Array, Array], Array] | None = None
+    """From scaled elements and their scale bytes, to the values that are rounded.
+
+    In MX the elements come as bf16 rounded to odd, which decides every code and no more.
+    """
+    magnitudes: MagnitudeStep | None = None
+    codes: CodeStep | None = None
+    nibbles: NibbleOrder | None = None
+
+    @property
+    def stages(self) -> set[Stage]:
+        steps = {
+            Stage.SCALES: (
+                self.skips_nan,
+                self.maxima,
+                self.arithmetic,
+                self.tensor_factor,
+                self.scales,
+            ),
+            Stage.PACKING: (self.nibbles,),
+            Stage.ELEMENTS: (self.scaled, self.magnitudes, self.codes),
+        }
+        return {stage for stage, changed in steps.items() if any(changed)}
+
+
+def _high_first(width: int) -> Array:
+    return np.arange(width) ^ 1
+
+
+def _split(width: int) -> Array:
+    second_half, byte = divmod(np.arange(width), (width + 1) // 2)
+    return np.asarray(2 * byte + second_half)
+
+
+CONVENTIONS = (
+    Convention(
+        "torchao",
+        "torchao's order of operations, which also keeps scales from 2^-6 on",
+        option="arithmetic",
+        usual="transformer-engine",
+        scalings=(Scaling.NVFP4,),
+        presets=("torchao",),
+        arithmetic=Arithmetic(
+            "torchao",
+            tensor_factor=lambda amax: amax / RANGE,
+            block_scales=lambda maxima, factor: np.clip(
+                maxima / np.float32(E2M1.largest) / factor, 2.0**E4M3.emin, E4M3.largest
+            ),
+            multipliers=lambda scales, factor: (ONE / factor) / scales,
+        ),
+    ),
+    Convention(
+        "inverted",
+        "the tensor's factor is replaced by its reciprocal",
+        option="tensor-scale",
+        usual="normal",
+        scalings=(Scaling.NVFP4,),
+        tensor_factor=lambda factor: ONE / factor,
+    ),
+    Convention(
+        "flush",
+        "a block whose scale byte is 0 becomes signed zeros",
+        option="tiny",
+        usual="keep",
+        scalings=(Scaling.MX,),
+        presets=("ascend-device",),
+        scaled=lambda values, scales: np.where(scales == 0, np.copysign(0, values), values),
+    ),
+    Convention(
+        "drop",
+        "-0 is written as +0",
+        option="zero-sign",
+        usual="keep",
+        codes=lambda codes, fmt: np.where(
+            fmt.has_negative_zero & (codes == fmt.sign_bit), 0, codes
+        ),
+    ),
+    Convention(
+        "high-first",
+        "element 2k is the high nibble",
+        option="nibble-order",
+        usual="low-first",
+        nibbles=_high_first,
+    ),
+    Convention(
+        "split",
+        "a block's first half is in the low nibbles, its second in the high ones",
+        option="nibble-order",
+        usual="low-first",
+        nibbles=_split,
+    ),
+    Convention(
+        "nan",
+        "an element out of range becomes NaN, or Inf in e5m2",
+        option="overflow",
+        usual="saturate",
+        scalings=(Scaling.MX,),
+        magnitudes=overflow_past_largest,
+    ),
+    Convention(
+        "flush",
+        "subnormal codes become signed zeros, after rounding",
+        option="subnormals",
+        usual="keep",
+        scalings=(Scaling.MX,),
+        magnitudes=lambda codes, _, fmt: np.where(codes < 1 << fmt.mantissa_bits, 0, codes),
+    ),
+    Convention(
+        "skip-nan",
+        "a block's maximum passes over NaN, and Inf gives the largest scale",
+        option="nonfinite",
+        usual="propagate",
+        scalings=(Scaling.MX,),
+        presets=("transformer-engine",),
+        skips_nan=True,
+        scales=lambda scales, maxima, _: np.where(np.isinf(maxima), NAN_SCALE - 1, scales),
+    ),
+    Convention(
+        "bf16",
+        "a block's maximum is rounded to bf16 before the rule",
+        option="amax-round",
+        usual="none",
+        scalings=(Scaling.MX,),
+        maxima=lambda maxima: decode(encode(maxima, "bf16"), "bf16"),
+    ),
+)
+
+Conventions: TypeAlias = tuple[Convention, ...]
+"""Those that a recipe has, in the table's order."""
+
+
+def options_for(scaling: Scaling, stage: Stage | None = None) -> list[Option[Convention]]:
+    """All of them, or those whose conventions first show at `stage`."""
+    return [
+        option
+        for option in _OPTIONS[scaling]
+        if stage in (None, min(each for entry in option.choices for each in entry.stages))
+    ]
+
+
+def _options(scaling: Scaling) -> list[Option[Convention]]:
+    groups: dict[str, list[Convention]] = {}
+    for entry in CONVENTIONS:
+        if scaling in entry.scalings:
+            usual = Convention(
+                entry.usual,
+                "as the built-in kernels do",
+                option=entry.option,
+                usual=entry.usual,
+                foreign=False,
+            )
+            groups.setdefault(entry.option, [usual]).append(entry)
+    return [
+        choice(name, entries, "a convention that only golden has")
+        for name, entries in groups.items()
+    ]
+
+
+_OPTIONS = {scaling: _options(scaling) for scaling in Scaling}
+
+
+def casting_of(rounding: Round, conventions: Conventions) -> Casting:
+    return Casting(
+        rounding,
+        tuple(each.magnitudes for each in conventions if each.magnitudes),
+        tuple(each.codes for each in conventions if each.codes),
+    )
+
+
+def nibble_order_of(conventions: Conventions) -> NibbleOrder:
+    return next((each.nibbles for each in conventions if each.nibbles), low_first)
+
+
+def arithmetic_of(conventions: Conventions) -> Arithmetic:
+    return next((each.arithmetic for each in conventions if each.arithmetic), TRANSFORMER_ENGINE)
+
+
+def adjust_maxima(maxima: Array, conventions: Conventions) -> Array:
+    for each in conventions:
+        maxima = each.maxima(maxima) if each.maxima else maxima
+    return maxima
+
+
+def adjust_scales(scales: Array, maxima: Array, fmt: Format, conventions: Conventions) -> Array:
+    for each in conventions:
+        scales = each.scales(scales, maxima, fmt) if each.scales else scales
+    return np.asarray(scales, np.uint8)
+
+
+@np.errstate(all="ignore")
+def adjust_scaled(values: Array, scales: Array, conventions: Conventions) -> Array:
+    for each in conventions:
+        values = np.asarray(each.scaled(values, scales), values.dtype) if each.scaled else values
+    return values

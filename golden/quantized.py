@@ -1,0 +1,156 @@
+"""A quantised tensor. Quantisers and file readers give it; dequantisers and products take it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._golden import nvfp4_arithmetic
+from mxkit._golden.blocks import Blocking
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import E2M1, Array, Format, formats_of_width
+from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
+from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
+from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._wording import listed, spell
+
+_SCALE_TYPES = {Scaling.MX: "e8m0", Scaling.NVFP4: "e4m3"}
+
+
+@dataclass(frozen=True, repr=False)
+class Scheme:
+    """How codes and scales fit together. `str` of a field is the word that its option takes."""
+
+    scaling: Scaling
+    dtype: Format
+    scale_layout: Layout = LAYOUTS["dense"]
+    axis: int = -1
+    block_size: int = 32
+    """NVFP4's is always 16."""
+    nibbles: NibbleOrder = low_first
+
+    def __post_init__(self) -> None:
+        scaling = spell("scaling", self.scaling)
+        if not self.has_blocks:
+            if self.dtype.bits != 8:
+                raise MxkitError(
+                    f"{scaling} takes {listed(formats_of_width(8))}; {self.dtype} needs "
+                    f"{spell('scaling', Scaling.MX)}"
+                )
+        elif self.scaling not in self.scale_layout.scalings:
+            legal = listed(layouts_of(self.scaling))
+            raise MxkitError(f"{scaling} takes the scale layout {legal}, not {self.scale_layout}")
+        if self.scaling is Scaling.NVFP4:
+            if self.dtype != E2M1:
+                raise MxkitError(f"{scaling} takes e2m1 elements, not {self.dtype}")
+            object.__setattr__(self, "block_size", nvfp4_arithmetic.BLOCK)
+
+    def __repr__(self) -> str:
+        blocks = f", blocks of {self.block_size} on axis {self.axis}, {self.scale_layout} scales"
+        return f"{self.scaling} {self.dtype}{blocks * self.has_blocks}"
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.scaling in _SCALE_TYPES
+
+    @property
+    def packing(self) -> Packing:
+        return Packing(self.nibbles, self.block_size)
+
+    def blocking(self, shape: Shape) -> Blocking:
+        return Blocking.of(shape, self.axis, self.block_size)
+
+    def code_spec(self, shape: Shape) -> Spec:
+        return Spec(self.dtype.name, shape)
+
+    def scale_spec(self, shape: Shape) -> Spec:
+        return Spec(_SCALE_TYPES[self.scaling], self.scale_layout.shape(self.blocking(shape)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantized:
+    """Codes, block scales, a tensor scale, and the scheme that joins them.
+
+    An element is its code's value times its block's scale times `tensor_scale`. `codes` and
+    `scales` are uint8 arrays as stored; `scales` is None under per-tensor scaling.
+    """
+
+    scheme: Scheme
+    shape: Shape
+    codes: Array
+    scales: Array | None = None
+    tensor_scale: float = 1.0
+    amax: float = 0.0
+    """What NVFP4's tensor scale was made from. Dequantising works from this, to round as one."""
+
+    def __repr__(self) -> str:
+        return f"<Quantized {shape_text(self.shape)} {self.scheme}>"
+
+
+def from_stored(scheme: Scheme, codes: Tensor, scales: Tensor, amax: float = 0.0) -> Quantized:
+    if scales.spec != scheme.scale_spec(codes.shape):
+        raise MxkitError("the scales do not fit the codes")
+    tensor_scale = nvfp4_arithmetic.tensor_scale(amax)
+    return Quantized(scheme, codes.shape, codes.bits, scales.bits, tensor_scale, amax)
+
+
+def from_blocks(
+    scheme: Scheme, codes: Array, dense: Array, pad: int = 0, amax: float = 0.0
+) -> Quantized:
+    """Packs codes of the tensor's shape, and lays out their dense scales."""
+    spec = scheme.scale_spec(codes.shape)
+    scales = scheme.scale_layout.store(dense, scheme.blocking(codes.shape), pad)
+    packed = Tensor.from_codes(codes, scheme.dtype.name, scheme.packing)
+    return from_stored(scheme, packed, Tensor(spec, scales), amax)
+
+
+def per_tensor(codes: Tensor, scheme: Scheme, scale: float) -> Quantized:
+    return Quantized(scheme, codes.shape, codes.bits, tensor_scale=scale)
+
+
+def code_tensor(quantized: Quantized) -> Tensor:
+    return Tensor(quantized.scheme.code_spec(quantized.shape), quantized.codes)
+
+
+def scale_tensor(quantized: Quantized) -> Tensor:
+    assert quantized.scales is not None
+    return Tensor(quantized.scheme.scale_spec(quantized.shape), quantized.scales)
+
+
+def named_tensors(quantized: Quantized, codes: str, scales: str) -> dict[str, Tensor]:
+    """What a case stores of it, under these names."""
+    stored = {codes: code_tensor(quantized)}
+    return stored | ({scales: scale_tensor(quantized)} if quantized.scheme.has_blocks else {})
+
+
+def unpacked_codes(quantized: Quantized) -> Array:
+    return code_tensor(quantized).codes(quantized.scheme.packing)
+
+
+def dense_scales(quantized: Quantized) -> Array:
+    """The scale bytes as [pre, blocks, post]."""
+    scheme = quantized.scheme
+    return scheme.scale_layout.gather(
+        scale_tensor(quantized).bits, scheme.blocking(quantized.shape)
+    )
+
+
+def in_standard_order(quantized: Quantized) -> Quantized:
+    """With its nibbles as the kernels take them."""
+    scheme = quantized.scheme
+    if scheme.nibbles is low_first:
+        return quantized
+    codes = Tensor.from_codes(unpacked_codes(quantized), scheme.dtype.name)
+    return replace(quantized, scheme=replace(scheme, nibbles=low_first), codes=codes.bits)
+
+
+def every_pair(shape: Shape, scheme: Scheme, first_scale: int) -> Quantized:
+    """Codes in turn, and the next scale byte whenever they have all been through."""
+    blocking, count = scheme.blocking(shape), 1 << scheme.dtype.bits
+    numbers = np.arange(np.prod(blocking.dense_shape)).reshape(blocking.dense_shape)
+    codes = np.empty(blocking.shape, np.uint8)
+    for piece in blocking.pieces():
+        starts = numbers[piece.scales][:, :, None] * blocking.block
+        piece.put(codes, (starts + np.arange(blocking.block)[:, None]) % count)
+    scales = (numbers // -(-count // blocking.block) + first_scale).astype(np.uint8)
+    return from_blocks(scheme, codes.reshape(shape), scales)

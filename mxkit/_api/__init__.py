@@ -1,0 +1,1 @@
+"""The public functions. `mxkit` exports them, and docs/python.md describes them."""

@@ -1,0 +1,156 @@
+"""Holding outputs to golden. None of this needs a compiler or an emulator."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, SupportsIndex, TypeAlias, Unpack
+
+from mxkit._api.calls import file_errors, only
+from mxkit._api.golden_case import Golden, directory_of, inside
+from mxkit._api.keywords import CompareOptions, Data, PathLike, ReaderOptions
+from mxkit._cases.dumps import read_dumps
+from mxkit._cases.outputs import has_own_outputs, recorded_faults
+from mxkit._compare import comparison
+from mxkit._compare import explain as explanation
+from mxkit._compare import identify as identification
+from mxkit._compare import plot as plotting
+from mxkit._compare.comparison import Comparison
+from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
+from mxkit._compare.identify import Identification
+from mxkit._compare.quantizers import BlockReference
+from mxkit._errors import MxkitError
+from mxkit._files.reader import Reader
+from mxkit._files.writing import ReportFile
+from mxkit._golden.tensor import Dumps
+from mxkit._operators.case import Case
+from mxkit._operators.registry import is_built_in
+from mxkit._operators.storage import load_case, open_case
+from mxkit._wording import spell, warn
+
+Actual: TypeAlias = Mapping[str, Data]
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """Where a case's actual outputs are to be found."""
+
+    case: Case[Any]
+    directory: Path | None
+    actual: Actual | None
+    reader: Reader
+
+    def read(self, required: Collection[str] | None = None, any_layout: bool = False) -> Dumps:
+        actual = {} if self.actual is None else self.actual
+        if not isinstance(actual, Mapping):
+            raise MxkitError(f"give the actual outputs by name: {', '.join(self.case.golden)}")
+        # A dump is never completed with what `exec` left, which is another kernel's work.
+        apart = actual and self.directory and has_own_outputs(self.directory)
+        directory = None if apart else self.directory
+        return read_dumps(self.case.reference, directory, actual, self.reader, required, any_layout)
+
+    def faults(self) -> list[str]:
+        return recorded_faults(self.directory) if self.directory and not self.actual else []
+
+
+def _outputs(case: object, actual: Actual | None, options: Mapping[str, object]) -> _Outputs:
+    reader, directory = Reader.parse(only(options, Reader.options())), directory_of(case)
+    return _Outputs(load_case(directory) if directory else inside(case), directory, actual, reader)
+
+
+def _advice(case: Case[Any], criterion: Criterion) -> str:
+    hints = []
+    if isinstance(case.reference, BlockReference):
+        hints.append(
+            "`identify` looks for a convention that gives these bytes; `explain` follows one "
+            "element."
+        )
+    if criterion == EQUAL_BYTES and not is_built_in(case.operator):
+        hints.append(f"{spell(INPUT_ULPS.name)} allows for rounding in a fused step.")
+    return " ".join(hints)
+
+
+def _compare(
+    case: object,
+    actual: Actual | None,
+    options: Mapping[str, object],
+    plot: PathLike | None = None,
+    any_layout: bool = False,
+) -> Comparison:
+    given, directory = only(options, (*Criterion.options(), *Reader.options())), directory_of(case)
+    criterion = Criterion.parse(given)
+    opened, edited = open_case(directory) if directory else (inside(case), [])
+    picture = plot and ReportFile(Path(plot), plotting.MARK)
+    outputs = _Outputs(opened, directory, actual, Reader.parse(given))
+    dumps = outputs.read(any_layout=any_layout)
+    report = comparison.compare(opened.reference, dumps, outputs.faults(), criterion)
+    for path in edited:
+        problem = f"{path.name} was changed after the case was made"
+        if report.passed:
+            raise MxkitError(f"{problem}, so a match proves nothing")
+        warn(problem)
+    if picture:
+        picture.write(plotting.draw(opened.reference, dumps))
+    return (
+        report
+        if report.passed or report.faults
+        else replace(report, advice=_advice(opened, criterion))
+    )
+
+
+def compare(
+    case: Golden | PathLike,
+    actual: Actual | None = None,
+    *,
+    plot: PathLike | None = None,
+    **options: Unpack[CompareOptions],
+) -> Comparison:
+    """The verdict on a case's outputs, which is true only if they pass.
+
+    `actual` holds each output by name. Without it, they are those in the case's directory.
+    """
+    with file_errors():
+        return _compare(case, actual, options, plot)
+
+
+def assert_matches(
+    case: Golden | PathLike, actual: Actual | None = None, **options: Unpack[CompareOptions]
+) -> None:
+    """Raises AssertionError, with the comparator's report, unless `compare` would pass."""
+    __tracebackhide__ = True
+    with file_errors():
+        report = _compare(case, actual, options, any_layout=True)
+    if not report.passed:
+        raise AssertionError(report.text())
+
+
+def identify(
+    case: Golden | PathLike, actual: Actual | None = None, **options: Unpack[ReaderOptions]
+) -> Identification:
+    """A list of the changes of options that reproduce the outputs exactly, simplest first."""
+    with file_errors():
+        outputs = _outputs(case, actual, options)
+        if not isinstance(reference := outputs.case.reference, BlockReference):
+            raise MxkitError(
+                "identify knows the conventions of the block quantisers, not of "
+                f"{outputs.case.operator.name}; try `compare`"
+            )
+        dumps = outputs.read(identification.needed_outputs(reference), any_layout=True)
+    return identification.identify(reference, dumps)
+
+
+def explain(
+    case: Golden | PathLike,
+    index: SupportsIndex | Sequence[SupportsIndex] | str,
+    actual: Actual | None = None,
+    *,
+    output: str | None = None,
+    **options: Unpack[ReaderOptions],
+) -> str:
+    """How one element came about, beside its actual value if there is one.
+
+    `index` is coordinates or a flat index into `output`, which is the first by default.
+    """
+    with file_errors():
+        outputs = _outputs(case, actual, options)
+        dumps, opened = outputs.read(required=()), outputs.case
+    return explanation.explain(opened.reference, opened.operator.name, dumps, index, output)

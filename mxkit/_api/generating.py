@@ -1,0 +1,90 @@
+"""Making golden data."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack, overload
+
+from numpy.typing import NDArray
+
+from mxkit._api.calls import by_option_name, file_errors
+from mxkit._api.golden_case import Golden, as_array, directory_of, inside
+from mxkit._api.keywords import (
+    Data,
+    GoldenOptions,
+    MatmulOptions,
+    PathLike,
+    QuantizeOptions,
+    SchemeOptions,
+    TypeName,
+)
+from mxkit._api.plugins import Plugin
+from mxkit._golden import dequantize as decoding
+from mxkit._golden.common_options import OUT_DTYPE
+from mxkit._golden.quantized import Quantized
+from mxkit._operators.built_in import DEQUANTIZE, MATMUL, MX_QUANT
+from mxkit._operators.generate import expand, generate
+from mxkit._operators.inputs.dequantize import read_operand
+from mxkit._operators.inputs.quantized import quantized_result
+from mxkit._operators.request import Request
+from mxkit._operators.storage import load_case
+from mxkit._wording import arguments_named
+
+
+def _generate(op: object, keywords: Mapping[str, object]) -> Golden:
+    given = {
+        name: inside(value) if isinstance(value, Golden) else value
+        for name, value in by_option_name(keywords).items()
+    }
+    with file_errors():
+        return Golden._of(generate(given | {"op": op}))
+
+
+@overload
+def golden(op: str = ..., **options: Unpack[GoldenOptions]) -> Golden: ...
+@overload
+def golden(op: Plugin, **options: object) -> Golden: ...
+def golden(op: str | Plugin = MX_QUANT.name, **options: object) -> Golden:
+    """What `mxkit gen` makes. An array may stand for a file, and a `Golden` for a directory."""
+    return _generate(op, options)
+
+
+@overload
+def quantize(values: Data, *, op: str = ..., **options: Unpack[QuantizeOptions]) -> Golden: ...
+@overload
+def quantize(values: Data, *, op: Plugin, **options: object) -> Golden: ...
+def quantize(values: Data, *, op: str | Plugin = MX_QUANT.name, **options: object) -> Golden:
+    """Quantises an array or a file. `op` may also be `nvfp4`, `fp8-cast` or one of your own."""
+    with arguments_named({"input": "values"}):
+        return _generate(op, options | {"input": values})
+
+
+def read_quantized(codes: Data, scales: Data, **options: Unpack[SchemeOptions]) -> Quantized:
+    """Someone else's MX or NVFP4 tensor, from arrays or files. An `amax` implies NVFP4."""
+    given = by_option_name(options) | {"op": DEQUANTIZE.name, "input": codes, "scales": scales}
+    with arguments_named({"input": "codes"}), file_errors():
+        return read_operand(Request(expand(given)[1]))
+
+
+def dequantize(
+    quantized: Golden | Quantized | PathLike, *, out_dtype: TypeName = "fp32"
+) -> NDArray[Any]:
+    """The values that a quantised tensor, or a quantiser's case, stands for."""
+    source: object = quantized
+    if isinstance(quantized, Golden):
+        source = inside(quantized)
+    elif directory := directory_of(quantized):
+        with file_errors():
+            source = load_case(directory)
+    tensor = quantized_result(source, "`quantized`")
+    return as_array(decoding.dequantize(tensor, OUT_DTYPE.parse(out_dtype)))
+
+
+def matmul(
+    a: Data | Golden | Quantized, b: Data | Golden | Quantized, **options: Unpack[MatmulOptions]
+) -> Golden:
+    """A [..., K] times B [N, K] transposed. Each is an array, or a quantiser's result."""
+    operands = {
+        f"{side}_from" if isinstance(each, Golden | Quantized) else side: each
+        for side, each in (("a", a), ("b", b))
+    }
+    with arguments_named({"a-from": "a", "b-from": "b"}):
+        return _generate(MATMUL.name, {**options, **operands})

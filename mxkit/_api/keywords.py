@@ -1,0 +1,178 @@
+"""The types of keyword arguments. Each is a command-line option, with `_` for `-`.
+
+They are for type checkers and editors. What is accepted follows from the tables in golden.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+
+from mxkit._api.golden_case import Golden
+from mxkit._api.plugins import Plugin
+from mxkit._golden.quantized import Quantized
+
+
+class _HasName(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+class _TorchType(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = ArrayLike | bytes | PathLike
+"""A NumPy, ml_dtypes or CPU torch array, a list, raw bytes, or a file."""
+TypeName: TypeAlias = str | type[Any] | _HasName | _TorchType
+"""A type in any library's spelling, or as its object."""
+Number: TypeAlias = SupportsFloat
+"""A number, or an array that has one element."""
+
+
+class ReaderOptions(TypedDict, total=False):
+    tensor: str
+    word_bits: int
+    file_format: str
+
+
+class _CommonOptions(ReaderOptions, total=False):
+    shape: Sequence[SupportsIndex] | str
+    pattern: str
+    seed: SupportsIndex
+    in_dtype: TypeName
+    block_size: SupportsIndex
+    scaling: str
+
+
+class _SchemeOptions(TypedDict, total=False):
+    dtype: TypeName
+    axis: SupportsIndex
+    scale_layout: str
+    amax: Number | str
+
+
+class _ConventionOptions(TypedDict, total=False):
+    arithmetic: str
+    tensor_scale: str
+    tiny: str
+    zero_sign: str
+    nibble_order: str
+    overflow: str
+    subnormals: str
+    nonfinite: str
+    amax_round: str
+
+
+class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
+    preset: str
+    algo: str
+    round: str
+    nan_fill: str
+    amax_floor: Number
+    dst_type_max: Number
+    pad_byte: SupportsIndex | str
+    outputs: str
+    genre: str
+    gradient: bool
+    history_length: SupportsIndex
+    generate_state: bool
+    state: Golden | PathLike
+
+
+class _ProductOptions(TypedDict, total=False):
+    a_scales: Data
+    b_scales: Data
+    c: Data
+    bias: Data
+    generate_bias: bool
+    a_dtype: TypeName
+    b_dtype: TypeName
+    a_scale_layout: str
+    b_scale_layout: str
+    a_kernel: str
+    b_kernel: str
+    out_dtype: TypeName
+    alpha: Number
+    beta: Number
+    scale_a: Number
+    scale_b: Number
+    scale_c: Number
+    scale_d: Number
+
+
+class _ToolOptions(TypedDict, total=False):
+    qemu: PathLike | None
+    compiler_dir: PathLike | None
+
+
+class _SharedMachineOptions(_ToolOptions, total=False):
+    platform: str
+    backend: str
+    elf: PathLike | None
+    launcher: str | None
+    timeout: float | None
+    memory: int
+    no_checks: bool
+    undisturbed: bool
+
+
+class MachineOptions(_SharedMachineOptions, total=False):
+    pe: int
+    vlen: int
+
+
+class CompareOptions(ReaderOptions, total=False):
+    accumulation: str
+    input_ulps: int
+
+
+class SchemeOptions(_CommonOptions, _SchemeOptions):
+    pass
+
+
+class QuantizeOptions(_CommonOptions, _QuantizerOptions):
+    pass
+
+
+class MatmulOptions(_CommonOptions, _ProductOptions):
+    pass
+
+
+class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=False):
+    input: Data
+    scales: Data
+    a: Data
+    b: Data
+    from_: Golden | Quantized | PathLike
+    a_from: Golden | Quantized | PathLike
+    b_from: Golden | Quantized | PathLike
+
+
+class _SelectionOptions(GoldenOptions, total=False):
+    op: str | Plugin
+    type: str | Sequence[str]
+    suite: str
+    jobs: int
+    json: PathLike
+
+
+class RunOptions(_SelectionOptions, _SharedMachineOptions, total=False):
+    pe: int | Sequence[int]
+    vlen: int | Sequence[int]
+    shard: tuple[int, int] | str
+    skip_gen: bool
+    work_dir: PathLike
+    junit: PathLike
+    input_ulps: int
+
+
+class BenchOptions(_SelectionOptions, _ToolOptions, total=False):
+    elf: PathLike
+    kernel_only: bool
+    profile: str
+    baseline: PathLike
+    write_baseline: PathLike

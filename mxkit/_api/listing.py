@@ -1,0 +1,48 @@
+"""Which options each verb has, for building a command line or a form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mxkit._api.running import BENCH_MACHINE, JUNIT, MAX_RUNS, TOOLS
+from mxkit._bench.bench import BenchSettings
+from mxkit._compare.criterion import INPUT_ULPS, Criterion
+from mxkit._errors import MxkitError
+from mxkit._files.reader import Reader
+from mxkit._golden.options import Option, choice
+from mxkit._operators.generate import own_options
+from mxkit._operators.registry import all_operators
+from mxkit._operators.request import COMMON_OPTIONS
+from mxkit._run.machine import PE, VLEN, Machine
+from mxkit._run.suite import RunSettings
+from mxkit._wording import listed, spell
+
+Groups = dict[str, Sequence[Option[Any]]]
+
+_READING: Groups = {"reading files": Reader.options()}
+_MACHINE: Groups = {"machine": Machine.options()}
+VERB_OPTIONS: dict[str, Groups] = {
+    "exec": _MACHINE,
+    "compare": {"tolerances": Criterion.options()} | _READING,
+    "run": {
+        "runs": (*RunSettings.options(), INPUT_ULPS, JUNIT),
+        "machine": [option for option in Machine.options() if option not in (PE, VLEN)],
+    },
+    "identify": _READING,
+    "explain": _READING,
+    "shrink": {"shrinking": (MAX_RUNS, INPUT_ULPS)} | _MACHINE,
+    "bench": {"measurements": BenchSettings.options(), "machine": BENCH_MACHINE},
+    "probe": {"tools": TOOLS},
+}
+
+
+def list_options(verb: str) -> Groups:
+    """A verb's options under headings. `run` and `bench` also take those of `gen`."""
+    if verb in VERB_OPTIONS:
+        return dict(VERB_OPTIONS[verb])
+    if verb != "gen":
+        raise MxkitError(f"there is no verb '{verb}'; choose {listed(['gen', *VERB_OPTIONS])}")
+    operators = all_operators()
+    groups: Groups = {"every operator": (choice("op", operators, "the operator"), *COMMON_OPTIONS)}
+    for name, operator in operators.items():
+        groups[f"{spell('op', name)} ({operator.help})"] = own_options(operator)
+    return groups

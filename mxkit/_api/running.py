@@ -1,0 +1,203 @@
+"""Running kernels."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mxkit._api.calls import by_option_name, file_errors, only, take
+from mxkit._api.golden_case import Golden, directory_of, inside
+from mxkit._api.keywords import BenchOptions, MachineOptions, PathLike, RunOptions
+from mxkit._bench import bench as benching
+from mxkit._bench.bench import BenchSettings
+from mxkit._bench.reports import BenchReport
+from mxkit._cases.directory import earlier_files, file_name
+from mxkit._compare.criterion import INPUT_ULPS, Criterion
+from mxkit._errors import MxkitError
+from mxkit._files.writing import ReportFile
+from mxkit._golden.options import number, path_option, whole
+from mxkit._operators.storage import load_case, save_case
+from mxkit._report import Report, json_mark
+from mxkit._run import execute as executing
+from mxkit._run import probe as probing
+from mxkit._run import shrink as shrinking
+from mxkit._run.check import Trial
+from mxkit._run.machine import Machine
+from mxkit._run.probe import Probe
+from mxkit._run.reports import JUNIT_MARK, RunReport, as_junit
+from mxkit._run.runner import run_tasks
+from mxkit._run.selection import Selector
+from mxkit._run.sources import SOURCES
+from mxkit._run.suite import RunSettings, plan_tasks
+from mxkit._wording import progress, silently, spell, warn
+
+JUNIT = path_option("junit", "write JUnit XML")
+RUN_JSON = path_option("json", "write JSON")
+MAX_RUNS = number("max-runs", 400, whole(1, 10**6), "how often the kernel may run")
+TOOLS = [option for option in Machine.options() if option.name in ("compiler-dir", "qemu")]
+BENCH_MACHINE = [*(option for option in Machine.options() if option.name == "elf"), *TOOLS]
+
+
+@dataclass(frozen=True)
+class Execution(Report):
+    """One run in a case's directory. It passed if the runtime saw no fault; see `compare`."""
+
+    _kind = "exec"
+
+    files: list[Path]
+    faults: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+    def text(self) -> str:
+        return f"{self.files[0].parent}: wrote {', '.join(path.name for path in self.files)}"
+
+    def _body(self) -> dict[str, Any]:
+        return {"files": list(map(str, self.files)), "faults": self.faults}
+
+
+def execute(directory: PathLike, **options: Unpack[MachineOptions]) -> Execution:
+    """Runs a kernel on a saved case, and leaves its outputs there."""
+    machine, folder = Machine.parse(only(options, Machine.options())), Path(directory)
+    with file_errors():
+        case = load_case(folder)
+        faults = executing.execute(case, folder, machine, warn)
+    return Execution([folder / file_name(name, "output") for name in case.golden], faults)
+
+
+def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDArray[Any]]:
+    """The outputs of the built-in kernel, or of `elf`, under QEMU or `launcher`.
+
+    Raises `MxkitError` if it cannot run, or if the runtime sees the kernel break its contract.
+    """
+    machine, outputs = Machine.parse(only(options, Machine.options())), {}
+    with file_errors(), tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
+        save_case(inside(case), Path(scratch), silently)
+        if faults := executing.execute(inside(case), Path(scratch), machine, silently):
+            raise MxkitError("\n".join(faults))
+        for name, expected in case.outputs.items():
+            found = np.fromfile(Path(scratch, file_name(name, "output")), np.uint8)
+            whole_output = found.nbytes == expected.nbytes
+            outputs[name] = (
+                found.view(expected.dtype).reshape(expected.shape) if whole_output else found
+            )
+    return outputs
+
+
+def _selector(given: dict[str, object], machine: Machine) -> Selector:
+    """`given` has only `type` and `gen`'s options left."""
+    machine.check_elf()
+    types = given.pop("type", None) or ()
+    names = list(map(str, types)) if isinstance(types, tuple | list) else [str(types)]
+    return Selector(names, given, machine.needs_build)
+
+
+def _cleared_reports(given: Mapping[str, object]) -> tuple[ReportFile | None, ReportFile | None]:
+    """Done first, so that no mistake in the other options leaves an earlier result standing."""
+    junit_path, json_path = JUNIT.said(given), RUN_JSON.said(given)
+    junit = ReportFile(junit_path, JUNIT_MARK) if junit_path else None
+    if junit:
+        junit.clear()
+    json = ReportFile(json_path, json_mark("run")) if json_path else None
+    if json:
+        json.clear()
+    if junit_path and json_path and junit_path.resolve() == json_path.resolve():
+        raise MxkitError(f"{spell(JUNIT.name)} and {spell(RUN_JSON.name)} name the same file")
+    return junit, json
+
+
+def run(**options: Unpack[RunOptions]) -> RunReport:
+    """Generates, runs and compares many cases. The report is true only if all of them pass.
+
+    Any option of `golden` narrows or overrides the cases. Files must be given as paths.
+    """
+    given = by_option_name(options)
+    with file_errors():
+        junit, json = _cleared_reports(take(given, (JUNIT, RUN_JSON)))
+        settings = RunSettings.parse(take(given, RunSettings.options()))
+        criterion = Criterion.parse(take(given, (INPUT_ULPS,)))
+        machine = Machine.parse(take(given, Machine.options())).anchored()
+        selector = _selector(given, machine)
+        outcomes = run_tasks(plan_tasks(selector, settings, machine, criterion), settings.jobs)
+        report = RunReport(outcomes, criterion.input_ulps, selector.own_data)
+        if junit:
+            junit.write(as_junit(report))
+        if json:
+            json.write(report.json().encode())
+    return report
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """The smallest case that still fails, and the report of that failure."""
+
+    case: Golden
+    failure: str
+    directory: Path | None
+
+    def text(self) -> str:
+        place = f"{self.directory}: " if self.directory else ""
+        return f"{self.failure}\n{place}{inside(self.case).inputs['data'].spec} still fails"
+
+
+def shrink(
+    case: Golden | PathLike,
+    output: PathLike | None = None,
+    *,
+    max_runs: int = MAX_RUNS.default,
+    input_ulps: int | None = None,
+    **options: Unpack[MachineOptions],
+) -> Shrunk:
+    """Cuts a failing case down. In `output`, if given, it is saved with the kernel's outputs.
+
+    A directory's machine is that of its last run, under any options given here.
+    """
+    source, target = directory_of(case), directory_of(output)
+    recorded = executing.last_machine(source) if source else {}
+    machine = Machine.parse(recorded | only(options, Machine.options()))
+    criterion = Criterion.parse(only({"input_ulps": input_ulps}, (INPUT_ULPS,)))
+    with file_errors():
+        opened = load_case(source) if source else inside(case)
+        if source and target and source.resolve() == target.resolve():
+            raise MxkitError(
+                f"{spell('output')} names the source case, which would lose it; choose another "
+                "directory"
+            )
+        if target:
+            earlier_files(target, [file_name("data", "input"), file_name("data", "golden")])
+        progress(f"shrinking under: exec {' '.join(machine.flags())}".strip())
+        small, verdict = shrinking.shrink(opened, machine, criterion, MAX_RUNS.parse(max_runs))
+        if target:
+            save_case(small, target, warn)
+            verdict = Trial(small, target, criterion=criterion).run(machine)
+    return Shrunk(Golden._of(small), verdict.detail, target)
+
+
+def bench(**options: Unpack[BenchOptions]) -> BenchReport:
+    """Counts instructions and models cycles. Against a `baseline`, a rise makes it false."""
+    given = by_option_name(options)
+    settings = BenchSettings.parse(take(given, BenchSettings.options()))
+    machine = Machine.parse(take(given, BENCH_MACHINE)).anchored()
+    with file_errors():
+        return benching.bench(_selector(given, machine), settings, machine)
+
+
+def probe(compiler_dir: PathLike | None = None, qemu: PathLike | None = None) -> Probe:
+    """A dict of the tools, the VLENs and ISA extensions that run, and what can serve each TYPE.
+
+    Each answer is a dict with `ok`, and a `detail` or else a `reason` and a `remedy`. A missing or
+    broken tool raises nothing. The first call builds every TYPE, which takes a minute or two.
+    """
+    progress("trying each tool and TYPE; the first time, that builds them all")
+    return probing.probe(Machine.parse({"compiler-dir": compiler_dir, "qemu": qemu}))
+
+
+def sources() -> Path:
+    """The directory of `Makefile.common` and `kernels/`."""
+    return SOURCES

@@ -1,0 +1,96 @@
+"""From what `bench` was asked for to its report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxkit._bench import baseline
+from mxkit._bench.reports import BaselineReport, BenchReport, ProfileReport
+from mxkit._bench.suite import (
+    Benchmark,
+    count_instructions,
+    plan_benchmarks,
+    profile_benchmark,
+    run_benchmark,
+)
+from mxkit._files.writing import ReportFile
+from mxkit._golden.choices import Choice
+from mxkit._golden.options import Option, choice, path_option
+from mxkit._golden.records import Record, setting
+from mxkit._operators.parts import BenchSuite
+from mxkit._report import json_mark
+from mxkit._run.machine import Machine
+from mxkit._run.selection import Selector
+from mxkit._run.workers import JOBS, in_parallel
+from mxkit._wording import progress
+
+
+class Profile(Choice):
+    LINE = "line", ""
+    FUNCTION = "function", ""
+
+
+_PROFILE: Option[Profile | None] = Option(
+    "profile", None, "show where the cycles go, by line unless you say", tuple(Profile)
+)
+
+
+@dataclass(frozen=True)
+class BenchSettings(Record):
+    suite: BenchSuite = setting(choice("suite", BenchSuite, "which cases"))
+    kernel_only: bool = setting(
+        Option("kernel-only", False, "leave out the scalar twin and the scaling")
+    )
+    profile: Profile | None = setting(_PROFILE)
+    baseline: Path | None = setting(
+        path_option(
+            "baseline", "only count instructions; fail if any count is over 3% above this file's"
+        )
+    )
+    write_baseline: Path | None = setting(
+        path_option("write-baseline", "only count instructions, and record them")
+    )
+    json: Path | None = setting(path_option("json", "also write the figures as JSON"))
+    jobs: int | None = setting(JOBS)
+
+    @property
+    def only_counts(self) -> bool:
+        return bool(self.baseline or self.write_baseline)
+
+
+def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
+    if settings.profile:
+        by_function = settings.profile is Profile.FUNCTION
+        return ProfileReport(
+            [one for each in chosen for one in profile_benchmark(each, by_function)]
+        )
+    results = []
+    for result in in_parallel(run_benchmark, chosen, settings.jobs):
+        results.append(result)
+        progress(f"[{len(results)}/{len(chosen)}] {result['name']}")
+    return BenchReport(results)
+
+
+def _counted(
+    chosen: list[Benchmark], known: dict[str, int] | None, jobs: int | None
+) -> BenchReport:
+    results = list(in_parallel(count_instructions, chosen, jobs))
+    counts = {each["name"]: each["instructions"] for each in results}
+    return BaselineReport(results, [] if known is None else baseline.regressions(counts, known))
+
+
+def bench(selector: Selector, settings: BenchSettings, machine: Machine) -> BenchReport:
+    known = baseline.read_baseline(settings.baseline) if settings.baseline else None
+    path, kind = (
+        (settings.write_baseline, "baseline") if settings.only_counts else (settings.json, "bench")
+    )
+    file = path and ReportFile(path, json_mark(kind))
+    kernel_only = bool(settings.kernel_only or settings.profile or settings.only_counts)
+    chosen = plan_benchmarks(selector, settings.suite, machine, kernel_only)
+    report = (
+        _counted(chosen, known, settings.jobs)
+        if settings.only_counts
+        else _measured(chosen, settings)
+    )
+    if file:
+        file.write(report.json().encode())
+    return report

@@ -1,0 +1,76 @@
+"""Finding a case's actual outputs: in its directory, or wherever the caller says."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from mxkit._cases.directory import file_name
+from mxkit._compare.reference import Reference
+from mxkit._errors import MxkitError
+from mxkit._files.formats import map_bytes
+from mxkit._files.reader import Reader
+from mxkit._golden.tensor import Dump, Dumps
+from mxkit._wording import either, spell
+
+
+def _read_given(
+    reference: Reference, name: str, source: object, reader: Reader, any_layout: bool
+) -> Dump:
+    """A file of the wrong size is refused, unless it holds scales and `any_layout` is true."""
+    spec, others = reference.tensors[name].spec, reference.other_layouts(name)
+    try:
+        dump = reader.dump(source, spec, name)
+    except MxkitError as error:
+        for other in others.values() if any_layout else ():
+            try:
+                return reader.dump(source, other, name)
+            except MxkitError:
+                continue
+        raise error from None
+    view, size = reference.view_of(name), len(dump.data)
+    any_size = any_layout and view and name == view.scale_name and size
+    if dump.fits(spec) or any_size or not isinstance(source, str | os.PathLike):
+        return dump
+    problem = f"{source} holds {size} bytes, but {name} ({spec}) needs {spec.nbytes}"
+    for layout, other in others.items():
+        if dump.fits(other):
+            problem += f"; that is the size of {spell('scale-layout', layout)}, "
+            raise MxkitError(f"{problem}which `identify` can confirm")
+    raise MxkitError(problem)
+
+
+def _missing(name: str, path: Path | None) -> MxkitError:
+    remedy = either(shell=f"give --actual {name}=FILE", python="give it in `actual`")
+    if path is None:
+        return MxkitError(f"the actual '{name}' is missing; {remedy}")
+    return MxkitError(
+        f"{path} is missing: run `{either(shell='exec', python='execute')}`, or {remedy}"
+    )
+
+
+def read_dumps(
+    reference: Reference,
+    directory: Path | None,
+    given: Mapping[str, object],
+    reader: Reader,
+    required: Collection[str] | None = None,
+    any_layout: bool = False,
+) -> Dumps:
+    """Every output that is there. Those in `required`, by default all, must be."""
+    names = list(reference.tensors)
+    if "data" not in names:
+        given = {(names[0] if name == "data" else name): source for name, source in given.items()}
+    for name in given.keys() - names:
+        raise MxkitError(f"this case has no output '{name}'; it has {', '.join(names)}")
+    if len(given) == 1 and reader.holds_several(archive := next(iter(given.values()))):
+        given = dict.fromkeys(required or names, archive) | dict(given)
+    dumps = {}
+    for name in names:
+        path = directory and directory / file_name(name, "output")
+        if name in given:
+            dumps[name] = _read_given(reference, name, given[name], reader, any_layout)
+        elif path and path.is_file():
+            dumps[name] = map_bytes(path)
+        elif required is None or name in required:
+            raise _missing(name, path)
+    return dumps

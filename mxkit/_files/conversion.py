@@ -1,0 +1,72 @@
+"""Taking a tensor as it was found for the values, or the codes, that are wanted."""
+
+from mxkit._errors import MxkitError
+from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, Format
+from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._wording import listed, spell
+
+
+def holds_integers(tensor: Tensor) -> bool:
+    """Integers are the bits of some other type."""
+    return tensor.dtype in ("uint8", "uint16", "uint32")
+
+
+def holds_codes(tensor: Tensor) -> bool:
+    return tensor.dtype == "uint8" or tensor.dtype in ELEMENT_FORMATS
+
+
+def as_values(tensor: Tensor, shape: Shape | None, fmt: Format | None, what: str) -> Tensor:
+    """As bf16, fp16 or fp32. Bits take `fmt` as their type, and floats are rounded to it."""
+    if shape is not None and Spec(tensor.dtype, shape).size != tensor.spec.size:
+        raise MxkitError(
+            f"{what} is {shape_text(tensor.shape)}, which cannot be read as {shape_text(shape)}"
+        )
+    # bf16 holds every element format exactly.
+    dtype = fmt.name if fmt else tensor.dtype if tensor.dtype in VALUE_FORMATS else "bf16"
+    if holds_integers(tensor):
+        if tensor.spec.storage != FORMATS[dtype].storage:
+            raise MxkitError(
+                f"{what} holds {8 * tensor.bits.itemsize}-bit integers, which are not {dtype} "
+                f"bits; see {spell('in-dtype')}"
+            )
+        tensor = Tensor.of(tensor.bits, dtype)
+    elif tensor.dtype == "float64" and fmt is None:
+        raise MxkitError(
+            f"{what} holds float64; say what to round it to with {spell('in-dtype')}: "
+            f"{listed(VALUE_FORMATS)}"
+        )
+    return Tensor.of(tensor.converted(dtype).bits, dtype, shape or tensor.shape)
+
+
+def as_bits(tensor: Tensor, spec: Spec, what: str, any_size: bool = False) -> Tensor:
+    """The tensor's bytes as `spec`. Nothing is converted."""
+    other_genre = tensor.dtype in ELEMENT_FORMATS and tensor.spec.storage == spec.storage
+    if not (tensor.dtype == spec.dtype or holds_integers(tensor) or (any_size and other_genre)):
+        raise MxkitError(
+            f"{what} holds {tensor.dtype}, but {spec.dtype} or its bits as integers were expected"
+        )
+    if (
+        spec.packed
+        and tensor.dtype == "uint8"
+        and tensor.spec.size == spec.size != spec.nbytes
+        and tensor.bits.max() < 16
+    ):
+        return Tensor.from_codes(tensor.bits.reshape(spec.shape), spec.dtype)
+    if tensor.spec.nbytes == spec.nbytes:
+        return Tensor.of(tensor.bits, spec.dtype, spec.shape)
+    if not any_size:
+        raise MxkitError(f"{what} holds {tensor.spec.nbytes} bytes, but {spec} needs {spec.nbytes}")
+    return tensor
+
+
+def as_codes(tensor: Tensor, fmt: Format, shape: Shape | None, what: str) -> Tensor:
+    """Without a shape, each byte of untyped 4-bit codes counts as two."""
+    if shape is None:
+        doubled = tensor.dtype == "uint8" and fmt.bits == 4
+        shape = (*tensor.shape[:-1], tensor.shape[-1] * (2 if doubled else 1))
+    codes, largest = as_bits(tensor, Spec(fmt.name, shape), what), 2 * fmt.sign_bit - 1
+    if not codes.spec.packed and fmt.bits < 8 and codes.bits.max() > largest:
+        raise MxkitError(
+            f"{what} ({shape_text(shape)}) has bytes above {largest:#x}, which are not {fmt} codes"
+        )
+    return codes

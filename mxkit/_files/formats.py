@@ -1,0 +1,97 @@
+"""The table of file formats that hold tensors and dumps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, npz_names, read_npy, read_npz
+from mxkit._files.readmemh import read_hex
+from mxkit._files.safetensors import read_safetensors, safetensors_names
+from mxkit._golden.choices import Entry, by_name
+from mxkit._golden.tensor import Dump, Spec, Tensor
+from mxkit._wording import spell
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is to be read from a file."""
+
+    path: Path
+    name: str | None
+    """The tensor that was picked."""
+    fallback: str | None
+    """The one to take from several if none was."""
+    expected: Spec | None
+    word_bits: int | None
+
+    @property
+    def spec(self) -> Spec:
+        """For a format that stores neither type nor shape."""
+        return needed_spec(self.expected, self.path)
+
+
+def needed_spec(spec: Spec | None, what: object) -> Spec:
+    if spec is None:
+        needs = f"{spell('shape')} and {spell('in-dtype')}"
+        raise MxkitError(f"{what} has neither type nor shape of its own, so it needs {needs}")
+    return spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileFormat(Entry):
+    suffixes: tuple[str, ...]
+    read: Callable[[Wanted], Tensor | Dump]
+    recognises: Callable[[bytes], bool] = lambda start: False
+    """From a file's first bytes, whatever its suffix."""
+    names: Callable[[Path], list[str]] | None = None
+    """For a format that holds several tensors."""
+
+
+def map_bytes(path: Path) -> Dump:
+    """A file's bytes, read as they are needed."""
+    empty = path.stat().st_size == 0
+    return Dump(np.empty(0, np.uint8) if empty else np.asarray(np.memmap(path, np.uint8, "r")))
+
+
+def as_tensor(dump: Dump, spec: Spec, what: object) -> Tensor:
+    if not dump.fits(spec):
+        raise MxkitError(f"{what} holds {len(dump.data)} bytes, but {spec} needs {spec.nbytes}")
+    if dump.unknown is not None:
+        item = int(np.flatnonzero(dump.unknown)[0]) // spec.storage.itemsize
+        place = [int(index) for index in np.unravel_index(item, spec.stored_shape)]
+        raise MxkitError(f"{what}: the value at {place} is unknown (x, z or never given)")
+    return Tensor.of(dump.data, spec.dtype, spec.shape)
+
+
+FILE_FORMATS = by_name(
+    FileFormat(
+        "npy",
+        suffixes=(".npy",),
+        read=lambda wanted: read_npy(wanted.path),
+        recognises=lambda start: start.startswith(NPY_MAGIC),
+    ),
+    FileFormat(
+        "npz",
+        suffixes=(".npz",),
+        read=lambda wanted: read_npz(wanted.path, wanted.name, wanted.fallback),
+        recognises=lambda start: start.startswith(ZIP_MAGIC),
+        names=npz_names,
+    ),
+    FileFormat(
+        "safetensors",
+        suffixes=(".safetensors",),
+        read=lambda wanted: read_safetensors(wanted.path, wanted.name, wanted.fallback),
+        recognises=lambda start: start[4:10] == b'\0\0\0\0{"',
+        names=safetensors_names,
+    ),
+    FileFormat("raw", suffixes=(".raw", ".bin"), read=lambda wanted: map_bytes(wanted.path)),
+    FileFormat(
+        "hex",
+        suffixes=(".hex", ".mem", ".memh", ".vmem", ".txt"),
+        read=lambda wanted: read_hex(wanted.path, wanted.spec, wanted.word_bits),
+    ),
+)
+RAW, HEX = FILE_FORMATS["raw"], FILE_FORMATS["hex"]

@@ -1,0 +1,93 @@
+"""What each built-in operator's ELF is told, and what its kernels have."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mxkit._golden.blocks import check_axis
+from mxkit._golden.choices import Kernel, Round
+from mxkit._golden.delayed import CastRecipe, DotRecipe
+from mxkit._golden.dequantize import DequantizeRecipe
+from mxkit._golden.matmul import MatmulRecipe
+from mxkit._golden.mx import MxRecipe
+from mxkit._golden.nvfp4 import Nvfp4Recipe
+from mxkit._golden.records import Record, Settings
+from mxkit._golden.tensor import Shape, Specs
+from mxkit._operators.parts import Driver, Unit
+
+NVFP4_ROUNDINGS = (Round.RINT, Round.STOCHASTIC)
+
+
+def mx_roundings(bits: int) -> tuple[Round, ...]:
+    return (Round.RINT, Round.AWAY, Round.FLOOR) if bits == 4 else (Round.RINT,)
+
+
+def elements(_: object, inputs: Specs) -> int:
+    return inputs["data"].size
+
+
+def matrix_sizes(_: object, inputs: Specs) -> Settings:
+    shape = inputs["data"].shape
+    return {"rows": math.prod(shape[:-1]), "columns": shape[-1]}
+
+
+def _mx_sizes(recipe: MxRecipe | DequantizeRecipe, inputs: Specs) -> Settings:
+    shape = inputs["data"].shape
+    axis = recipe.axis % len(shape)
+    around = {
+        "outer": math.prod(shape[:axis]),
+        "length": shape[axis],
+        "inner": math.prod(shape[axis + 1 : -1]),
+    }
+    return {"kernel": Kernel.along(axis, len(shape))} | matrix_sizes(recipe, inputs) | around
+
+
+def _product_sizes(recipe: MatmulRecipe | DotRecipe, inputs: Specs) -> Settings:
+    sizes = recipe.sizes(inputs)
+    return {"m": sizes.m, "n": sizes.n, "k": sizes.k}
+
+
+def _multiply_adds(recipe: MatmulRecipe | DotRecipe, inputs: Specs) -> int:
+    return int(math.prod(_product_sizes(recipe, inputs).values()))
+
+
+def _settings(recipe: Record, _: Shape) -> Settings:
+    return recipe.settings()
+
+
+def _axis_keys(recipe: MxRecipe | DequantizeRecipe, shape: Shape) -> Settings:
+    check_axis(recipe.axis, shape)
+    kernel = Kernel.along(recipe.axis, len(shape))
+    return recipe.settings() | {"kernel": kernel, "bits": recipe.dtype.bits}
+
+
+def _lacking_with(roundings: Callable[[Any], tuple[Round, ...]]) -> Callable[[Any], Settings]:
+    def lacking(recipe: MxRecipe | Nvfp4Recipe) -> Settings:
+        rounding = {} if recipe.round in roundings(recipe) else {"round": recipe.round}
+        return recipe.foreign() | rounding
+
+    return lacking
+
+
+MX = Driver[MxRecipe](
+    sizes=_mx_sizes,
+    work=elements,
+    unit=Unit.ELEMENT,
+    lacking=_lacking_with(lambda recipe: mx_roundings(recipe.dtype.bits)),
+    type_keys=_axis_keys,
+)
+NVFP4 = Driver[Nvfp4Recipe](
+    matrix_sizes, elements, Unit.ELEMENT, _lacking_with(lambda _: NVFP4_ROUNDINGS), _settings
+)
+DEQUANTIZE = Driver[DequantizeRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _axis_keys)
+MATMUL = Driver[MatmulRecipe](
+    sizes=lambda recipe, inputs: _product_sizes(recipe, inputs) | {"bias": "bias" in inputs},
+    work=_multiply_adds,
+    unit=Unit.MULTIPLY_ADD,
+    lacking=Record.foreign,
+    type_keys=_settings,
+)
+CAST = Driver[CastRecipe](matrix_sizes, elements, Unit.ELEMENT, Record.foreign, _settings)
+DOT = Driver[DotRecipe](
+    _product_sizes, _multiply_adds, Unit.MULTIPLY_ADD, Record.foreign, _settings
+)

@@ -1,0 +1,70 @@
+"""From options to a case."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mxkit._errors import MxkitError
+from mxkit._golden.options import Given, Option
+from mxkit._golden.presets import Preset
+from mxkit._operators.case import Case, case_of
+from mxkit._operators.parts import Operator, Options
+from mxkit._operators.registry import all_operators, find_operator
+from mxkit._operators.request import COMMON_OPTIONS, Request
+from mxkit._operators.storage import load_case
+from mxkit._wording import listed, spell
+
+
+class OtherOperatorsOption(MxkitError):
+    """An option that this operator does not have."""
+
+
+def _preset_option(operator: Operator[Any]) -> Option[Preset | None]:
+    text = "someone's conventions; any option given beside it wins"
+    return Option("preset", None, text, operator.presets)
+
+
+def own_options(operator: Operator[Any]) -> list[Option[Any]]:
+    """All that it takes beyond the common ones."""
+    sources = [
+        Option(source.name, None, source.help, metavar="DIR" if source.is_case else "FILE")
+        for source in operator.inputs.sources
+    ]
+    preset = [_preset_option(operator)] if operator.presets else []
+    return [*sources, *operator.inputs.options, *preset, *operator.recipe.options()]
+
+
+def _accepted_names(operator: Operator[Any]) -> set[str]:
+    return {"op", *(option.name for option in (*COMMON_OPTIONS, *own_options(operator)))}
+
+
+def expand(given: Given) -> tuple[Operator[Any], Options]:
+    """The operator, and the options with a preset's filled in under them."""
+    operator = find_operator(given["op"]) if "op" in given else find_operator()
+    for name in sorted(given.keys() - _accepted_names(operator)):
+        others = [each.name for each in all_operators().values() if name in _accepted_names(each)]
+        hint = (
+            f"it goes with {spell('op')} {listed(others)}" if others else "there is no such option"
+        )
+        raise OtherOperatorsOption(
+            f"{spell(name)} does not apply to {spell('op', operator.name)}; {hint}"
+        )
+    preset = _preset_option(operator).said(given)
+    return operator, {**(preset.options if preset else {}), **given}
+
+
+def generate(given: Given) -> Case[Any]:
+    """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
+    operator, options = expand(given)
+    sources = operator.inputs.sources
+    named = (*(source.name for source in sources), "tensor", "pattern")
+    origin = {
+        name: os.fspath(options[name])
+        for name in named
+        if isinstance(options.get(name), str | os.PathLike)
+    }
+    for source in sources:
+        if source.is_case and source.name in origin:
+            options[source.name] = load_case(Path(origin[source.name]))
+    request = Request(options)
+    return case_of(operator, *operator.inputs.load(request), request.seed, origin)

@@ -1,0 +1,89 @@
+"""The inputs of `fp8-cast` and `fp8-dot`: values, and the state that earlier steps left."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._files.conversion import holds_codes
+from mxkit._golden import patterns
+from mxkit._golden.delayed import GENRE, GRADIENT, HISTORY_LENGTH, CastRecipe, DotRecipe
+from mxkit._golden.formats import FORMATS, Array
+from mxkit._golden.matmul import SIDES
+from mxkit._golden.options import Option
+from mxkit._golden.patterns import Target
+from mxkit._golden.tensor import Tensor, Tensors
+from mxkit._operators.case import Case
+from mxkit._operators.inputs.operands import operand_values, stored_operand
+from mxkit._operators.inputs.quantizers import INPUT, cut_main_input
+from mxkit._operators.parts import Cutting, Inputs, Source
+from mxkit._operators.request import Request
+from mxkit._wording import spell
+
+Recipe = TypeVar("Recipe", bound=CastRecipe)
+
+_GENERATE_STATE = Option("generate-state", False, "start from a generated state, not a fresh one")
+_STATE = Source("state", "the previous step's case, whose state this one starts from", True)
+_OPERANDS = (
+    Source("a", "the values of A, [M, K] or a batch [..., K]", replaces_pattern=True),
+    Source("b", "the values of B, [N, K]", replaces_pattern=True),
+)
+
+
+def _carried_state(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
+    what, previous = spell("state"), request.given["state"]
+    request.forbid((_GENERATE_STATE.name,), f"{what} gives the state")
+    if not isinstance(previous, Case) or type(previous.recipe) is not kind:
+        raise MxkitError(f"{what} needs a case of the same operator")
+    length = {HISTORY_LENGTH.name: previous.recipe.history_length}
+    carried = {GENRE.name: previous.recipe.genre, GRADIENT.name: previous.recipe.gradient}
+    recipe = kind.parse(carried | request.settled((HISTORY_LENGTH,), length, what).given)
+    names = (name for each in recipe.casts for name in (each.scale, each.history))
+    return recipe, {name: previous.golden[name] for name in names}
+
+
+def _start(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
+    """The recipe, and the state before this step."""
+    if "state" in request:
+        return _carried_state(kind, request)
+    recipe, random, state = kind.parse(request.given), patterns.seeded(request.seed, 2), {}
+    for each in recipe.casts:
+        scale: Array = np.ones(1)
+        history: Array = np.zeros(recipe.history_length)
+        if _GENERATE_STATE.within(request.given):
+            scale, history = random.uniform(0.1, 2, 1), random.uniform(0, 3, len(history))
+        state[each.scale] = Tensor.from_values(scale, "fp32")
+        state[each.history] = Tensor.from_values(history, "fp32")
+    return recipe, state
+
+
+def _load_cast(request: Request) -> tuple[CastRecipe, Tensors]:
+    recipe, state = _start(CastRecipe, request)
+    element = recipe.scheme(recipe.casts[0]).dtype
+    tensor = request.main_input(-1, lambda source: Target(source, element, 32, binades=8), "finite")
+    return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor} | state
+
+
+def _load_dot(request: Request) -> tuple[DotRecipe, Tensors]:
+    recipe, state = _start(DotRecipe, request)
+    operands = {}
+    for side, which in zip(SIDES, recipe.casts, strict=True):
+        stored = stored_operand(request, side, recipe.scheme(which))
+        if holds_codes(stored) and not request.in_dtype:
+            raise MxkitError(
+                f"{spell(side.name)} must hold values: give {spell('in-dtype')}, or take codes to "
+                f"{spell('op', 'matmul')}"
+            )
+        operands[which.values] = operand_values(request, side, recipe.scheme(which), stored)
+    # The kernel takes one input type, and fp32 holds them all exactly.
+    dtype, *others = {tensor.dtype for tensor in operands.values()}
+    dtype = "fp32" if others else dtype
+    inputs = {name: tensor.converted(dtype) for name, tensor in operands.items()}
+    return replace(recipe, in_dtype=FORMATS[dtype]), inputs | state
+
+
+CAST = Inputs(
+    _load_cast, (INPUT, _STATE), (_GENERATE_STATE,), Cutting(lambda *_: 1, cut_main_input)
+)
+DOT = Inputs(_load_dot, (*_OPERANDS, _STATE), (_GENERATE_STATE,))

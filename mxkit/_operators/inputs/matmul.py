@@ -1,0 +1,121 @@
+"""The inputs of `matmul`: two quantised operands, C and a bias."""
+
+from mxkit._errors import MxkitError
+from mxkit._files.conversion import as_codes, holds_codes, holds_integers
+from mxkit._golden import patterns
+from mxkit._golden.choices import Kernel, Scaling
+from mxkit._golden.common_options import IN_DTYPE
+from mxkit._golden.formats import FORMATS
+from mxkit._golden.matmul import SIDES, MatmulRecipe, Side
+from mxkit._golden.options import Option
+from mxkit._golden.quantized import Quantized, named_tensors, per_tensor
+from mxkit._golden.records import Settings
+from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text, specs_of
+from mxkit._operators.inputs.operands import operand_shape, operand_values, stored_operand
+from mxkit._operators.inputs.quantized import from_source, from_values, with_scales
+from mxkit._operators.parts import Inputs, Source
+from mxkit._operators.request import Request
+from mxkit._wording import spell
+
+_GENERATE_BIAS = Option("generate-bias", False, "add a generated bias")
+_SOURCES = (
+    Source("a", "A, [M, K] or a batch [..., K]: floats, or codes as uint8", replaces_pattern=True),
+    Source("b", "B, [N, K], likewise", replaces_pattern=True),
+    Source("a-scales", "the block scales of A's codes"),
+    Source("b-scales", "the block scales of B's codes"),
+    Source("a-from", "a quantiser's case, whose result is A", True, replaces_pattern=True),
+    Source("b-from", "likewise for B; it may be a non-tail [K, N]", True, replaces_pattern=True),
+    Source("c", "C, [M, N], which is added to the product"),
+    Source("bias", "[N], added to each row of the result"),
+)
+
+
+def _implied_by(operand: Quantized, side: Side) -> Settings:
+    scheme = operand.scheme
+    implied: Settings = {
+        "scaling": scheme.scaling,
+        side.dtype.name: scheme.dtype,
+        side.kernel.name: Kernel.along(scheme.axis, len(operand.shape)),
+    }
+    if scheme.has_blocks:
+        implied[side.layout.name] = scheme.scale_layout
+    else:
+        implied[side.scale.name] = operand.tensor_scale
+    return implied | ({"block-size": scheme.block_size} if scheme.scaling is Scaling.MX else {})
+
+
+def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Settings:
+    if operand.scheme.scaling is not Scaling.NVFP4:
+        return {}
+    request.forbid((side.scale.name,), "it comes from the NVFP4 operand's amax")
+    return {side.scale.name: operand.tensor_scale}
+
+
+def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Quantized, Settings]:
+    """With the options that its file or its values settle."""
+    scheme, scales, scale = recipe.scheme(side), f"{side.name}-scales", recipe.value_of(side.scale)
+    if not scheme.has_blocks:
+        request.forbid((scales,), f"{spell('scaling')} is tensor")
+    stored = stored_operand(request, side, scheme)
+    if not holds_codes(stored):
+        request.forbid((scales,), f"{spell(side.name)} holds floats, which are quantised first")
+        operand = from_values(operand_values(request, side, scheme, stored), scheme, scale=scale)
+        return operand, _own_tensor_scale(request, side, operand)
+    typed = stored.dtype != "uint8" and side.dtype.name not in request
+    settled: Settings = {side.dtype.name: FORMATS[stored.dtype]} if typed else {}
+    scheme = recipe.changed(settled).scheme(side)
+    codes = as_codes(stored, scheme.dtype, operand_shape(request, side, scheme), spell(side.name))
+    if scheme.has_blocks:
+        return with_scales(request, codes, scales, scheme), settled
+    return per_tensor(codes, scheme, scale), settled
+
+
+def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor:
+    if name not in request:
+        random = patterns.seeded(request.seed, 2 + len(as_matrix))
+        return Tensor.from_values(random.standard_normal(spec.shape), spec.dtype)
+    what = spell(name)
+    stored = request.reader.stored(request.given[name], spec, what)
+    found, *needed = (
+        [size for size in shape if size != 1] for shape in (stored.shape, spec.shape, as_matrix)
+    )
+    if found not in needed:
+        raise MxkitError(
+            f"{what} is {shape_text(stored.shape)}, but the product needs {shape_text(spec.shape)}"
+        )
+    if holds_integers(stored) and (stored.dtype, spec.dtype) != ("uint16", "bf16"):
+        raise MxkitError(f"{what} holds integers; save it as floats")
+    return request.reader.values(stored, spec.shape, FORMATS[spec.dtype], what)
+
+
+def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
+    taken = {}
+    for side in SIDES:
+        if (source := f"{side.name}-from") in request:
+            request.forbid(
+                (side.name, f"{side.name}-scales"), f"{spell(source)} gives that operand"
+            )
+            taken[side] = from_source(request, source)
+            implied = _implied_by(taken[side], side)
+            request = request.settled(MatmulRecipe.options(), implied, spell(source))
+    recipe = MatmulRecipe.parse(request.given)
+    inputs: Tensors = {}
+    for side in SIDES:
+        if side in taken:
+            operand, settled = taken[side], _own_tensor_scale(request, side, taken[side])
+        else:
+            operand, settled = _read_operand(request, recipe, side)
+        recipe = recipe.changed(settled)
+        inputs |= named_tensors(operand, side.codes, side.scales)
+    sizes = recipe.sizes(specs_of(inputs))
+    if recipe.beta != 0:
+        if "c" not in request and any(source.name in request for source in _SOURCES):
+            raise MxkitError(f"{spell('beta')} is not 0, so {spell('c')} is needed")
+        spec = Spec(recipe.c_dtype.name, sizes.result)
+        inputs["c"] = _addend(request, "c", spec, (sizes.m, sizes.n))
+    if "bias" in request or _GENERATE_BIAS.within(request.given):
+        inputs["bias"] = _addend(request, "bias", Spec("fp32", (sizes.n,)), (sizes.n,))
+    return recipe, inputs
+
+
+MATMUL = Inputs(_load, _SOURCES, (IN_DTYPE, _GENERATE_BIAS))

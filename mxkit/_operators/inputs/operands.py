@@ -1,0 +1,41 @@
+"""The two operands of a product, as files or as generated values."""
+
+from mxkit._errors import MxkitError
+from mxkit._files.conversion import as_values
+from mxkit._golden.formats import BF16, FP32
+from mxkit._golden.matmul import SIDES, A, Side
+from mxkit._golden.patterns import Target
+from mxkit._golden.quantized import Scheme
+from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._operators.request import Request
+from mxkit._wording import spell
+
+
+def operand_shape(request: Request, side: Side, scheme: Scheme) -> Shape | None:
+    """From a shape of MxNxK. Two sizes mean that both operands have that shape."""
+    if (shape := request.shape) is None:
+        return None
+    if len(shape) not in (2, 3):
+        raise MxkitError(f"{spell('shape')} of a product is MxNxK, not {shape_text(shape)}")
+    lines = shape[0] if side is A else shape[-2]
+    return (shape[-1], lines) if scheme.axis == 0 else (lines, shape[-1])
+
+
+def stored_operand(request: Request, side: Side, scheme: Scheme) -> Tensor:
+    """The operand's file, or generated values. Without an input type, a raw file holds codes."""
+    shape = operand_shape(request, side, scheme)
+    if side.name in request:
+        raw = Spec((request.in_dtype or scheme.dtype).name, shape) if shape else None
+        return request.reader.stored(request.given[side.name], raw, spell(side.name))
+    if shape is None:
+        raise MxkitError(
+            f"give {spell(side.name)}, or {spell('shape')} as MxNxK for generated operands"
+        )
+    target = Target(request.in_dtype or BF16, scheme.dtype, 32, binades=4)
+    return request.generated(shape, scheme.axis, target, "normal", stream=SIDES.index(side))
+
+
+def operand_values(request: Request, side: Side, scheme: Scheme, stored: Tensor) -> Tensor:
+    """All arithmetic is in fp32, so float64 is rounded to that first."""
+    fmt = request.in_dtype or (FP32 if stored.dtype == "float64" else None)
+    return as_values(stored, operand_shape(request, side, scheme), fmt, spell(side.name))

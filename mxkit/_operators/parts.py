@@ -1,0 +1,145 @@
+"""An operator and its parts. Each part is written in a module of its own kind."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+from mxkit._compare.reference import Reference
+from mxkit._golden.choices import Choice
+from mxkit._golden.options import Given, Option, Plain
+from mxkit._golden.presets import Preset
+from mxkit._golden.records import Settings
+from mxkit._golden.tensor import Shape, Specs, Tensors
+from mxkit._operators.request import Request
+
+
+class Recipe(Protocol):
+    """What code that serves every operator needs of a recipe."""
+
+    def settings(self) -> Settings: ...
+
+    def as_options(self) -> dict[str, Plain]: ...
+
+
+R = TypeVar("R", bound=Recipe)
+R_co = TypeVar("R_co", bound=Recipe, covariant=True)
+Options: TypeAlias = dict[str, Any]
+"""`gen`'s options by name, as someone would write them."""
+Row: TypeAlias = Mapping[str, str]
+"""The keys of one TYPE in drivers/types.mk."""
+
+
+class RecipeType(Protocol[R_co]):
+    def options(self) -> tuple[Option[Any], ...]: ...
+
+    def parse(self, given: Given) -> R_co: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    """An option that names a file, or a case."""
+
+    name: str
+    help: str
+    is_case: bool = False
+    replaces_pattern: bool = False
+    """With it, the data is the user's own."""
+
+
+@dataclass(frozen=True)
+class Cutting(Generic[R]):
+    """How `shrink` cuts the inputs down."""
+
+    grain: Callable[[R, Shape, int], int]
+    """The main input is cut along this axis only at multiples of the result."""
+    cut: Callable[[Tensors, int, slice], Tensors]
+    """The inputs, with only this part of that axis."""
+
+
+@dataclass(frozen=True)
+class Inputs(Generic[R]):
+    """How the inputs are read or generated."""
+
+    load: Callable[[Request], tuple[R, Tensors]]
+    """The inputs that a request stands for, and the recipe with what they settle."""
+    sources: tuple[Source, ...]
+    options: tuple[Option[Any], ...] = ()
+    """Those that shape the inputs and are no part of the recipe."""
+    cutting: Cutting[R] | None = None
+
+
+@dataclass(frozen=True)
+class Model(Generic[R]):
+    """What the right outputs are."""
+
+    outputs: Callable[[R, Tensors], Tensors]
+    specs: Callable[[R, Specs], Specs] | None
+    """The outputs' types and shapes. None if only computing them tells."""
+    reference: Callable[[Tensors, R, Tensors], Reference]
+    """From the outputs, the recipe and the inputs."""
+
+
+class Unit(Enum):
+    ELEMENT = "element"
+    MULTIPLY_ADD = "multiply-add"
+
+
+@dataclass(frozen=True)
+class Driver(Generic[R]):
+    """How a case reaches a kernel."""
+
+    sizes: Callable[[R, Specs], Settings]
+    """The ELF's arguments beyond the recipe."""
+    work: Callable[[R, Specs], int]
+    unit: Unit
+    lacking: Callable[[R], Settings]
+    """The part of a recipe that the built-in kernels do not have."""
+    type_keys: Callable[[R, Shape], Settings]
+    """What a TYPE's row is matched against, given the main input's shape."""
+    source: Path | None = None
+    """The C++ file, for an operator from outside that has one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The runner's cases for one TYPE. The full suite takes every kernel in every scenario."""
+
+    kernels: list[Options]
+    """Each reaches a different instantiation."""
+    scenarios: list[Options]
+    """Shapes, patterns and run-time options, the most searching first."""
+
+    @property
+    def direction(self) -> Options:
+        """The option that makes a matrix non-tail, for a TYPE that needs it."""
+        return {name: value for name, value in self.scenarios[0].items() if name == "axis"}
+
+
+class BenchSuite(Choice):
+    STANDARD = "standard", "each input type"
+    CLIFFS = "cliffs", "awkward data and shapes"
+    SCALING = "scaling", "more shapes, on 1 to 8 PEs"
+
+
+@dataclass(frozen=True)
+class Plans:
+    """Which cases `run` and `bench` consist of."""
+
+    checks: Callable[[Row], Plan]
+    benchmarks: Callable[[Plan, BenchSuite], Iterable[Options]]
+    twin_shape: Callable[[Options], Shape] | None
+    """A smaller shape for measuring the scalar twin, if there is a twin."""
+
+
+@dataclass(frozen=True)
+class Operator(Generic[R]):
+    name: str
+    help: str
+    recipe: RecipeType[R]
+    inputs: Inputs[R]
+    model: Model[R]
+    driver: Driver[R]
+    plans: Plans
+    presets: tuple[Preset, ...] = ()

@@ -1,0 +1,1 @@
+"""The cases that `run` checks and that `bench` measures, for each operator."""

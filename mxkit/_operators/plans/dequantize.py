@@ -1,0 +1,47 @@
+"""The cases of `dequantize`."""
+
+from functools import partial
+
+from mxkit._golden.choices import Scaling, built_in
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, VALUE_FORMATS
+from mxkit._operators.parts import Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks
+
+# Without a pattern, the first shape of each list holds every code under every scale.
+_MX_SCENARIOS: list[Options] = [
+    {"shape": (256, 256)},
+    {"shape": (64, 1024), "axis": 0, "scale-layout": "interleaved"},
+    {"shape": (131, 71), "scale-layout": "swizzled", "seed": 100},
+    {"shape": (3, 4500), "block-size": 96, "scale-layout": "dense", "pattern": "corners"},
+    {
+        "shape": (2, 300, 3, 7),
+        "axis": 1,
+        "block-size": 128,
+        "scale-layout": "swizzled",
+        "pattern": "corners",
+    },
+    {"shape": (70, 45), "axis": 0, "seed": 200},
+]
+_NVFP4_SCENARIOS: list[Options] = [
+    {"shape": (64, 64), "amax": 3.7},
+    {"shape": (64, 64), "scale-layout": "dense"},
+    {"shape": (64, 64), "amax": 1e37, "scale-layout": "swizzled"},
+    {"shape": (64, 64), "amax": 1e-37},
+    {"shape": (131, 37), "scale-layout": "swizzled", "pattern": "normal"},
+    {"shape": (2, 4500), "amax": "inf"},
+]
+
+
+def _checks(row: Row) -> Plan:
+    is_mx = row["scaling"] == str(Scaling.MX)
+    kernels = [
+        {"scaling": row["scaling"], "dtype": fmt.name, "out-dtype": out}
+        for fmt in (built_in(ELEMENT_FORMATS.values()) if is_mx else [E2M1])
+        for out in VALUE_FORMATS
+    ]
+    return Plan(kernels, _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS)
+
+
+DEQUANTIZE = Plans(
+    _checks, partial(benchmarks.of_elements, value_type="out-dtype"), benchmarks.small_tensor
+)

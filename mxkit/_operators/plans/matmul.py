@@ -1,0 +1,60 @@
+"""The cases of `matmul`."""
+
+from mxkit._golden.choices import Scaling, built_in
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, formats_of_width
+from mxkit._golden.matmul import RESULT_FORMATS, SCALING
+from mxkit._operators.parts import Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks
+
+_SCENARIOS: list[Options] = [
+    {"shape": (15, 37, 70)},
+    {
+        "shape": (1, 70, 96),
+        "alpha": 0.3,
+        "beta": -1.5,
+        "scale-c": 0.7,
+        "scale-d": 0.11,
+        "generate-bias": True,
+    },
+    {"shape": (14, 1, 33), "beta": 1.0, "pattern": "heavy-tailed"},
+    {"shape": (7, 133, 5), "generate-bias": True, "pattern": "finite"},
+    {"shape": (6, 16, 64), "pattern": "corners", "beta": 2.0},
+    {"shape": (1, 1, 1)},
+]
+_SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
+    Scaling.TENSOR: [{"scale-a": 0.013, "scale-b": 3.0}, {"b-kernel": "nontail"}],
+    Scaling.MX: [
+        {"a-scale-layout": "swizzled", "b-scale-layout": "interleaved", "b-kernel": "nontail"},
+        {
+            "a-scale-layout": "dense",
+            "b-scale-layout": "swizzled",
+            "a-kernel": "nontail",
+            "block-size": 64,
+        },
+    ],
+    Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
+}
+_FORMATS = {
+    Scaling.TENSOR: formats_of_width(8),
+    Scaling.MX: tuple(ELEMENT_FORMATS.values()),
+    Scaling.NVFP4: (E2M1,),
+}
+
+
+def _checks(row: Row) -> Plan:
+    scaling = SCALING.parse(row["scaling"])
+    formats, results = built_in(_FORMATS[scaling]), built_in(RESULT_FORMATS)
+    kernels = [
+        {
+            "scaling": str(scaling),
+            "a-dtype": formats[index % len(formats)].name,
+            "b-dtype": formats[(index + index // 2) % len(formats)].name,
+            "out-dtype": results[index % len(results)].name,
+        }
+        for index in range(max(len(formats), len(results)))
+    ]
+    extras = [_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS[scaling]]
+    return Plan(kernels, _SCENARIOS + extras)
+
+
+MATMUL = Plans(_checks, benchmarks.of_products, benchmarks.small_product)

@@ -1,0 +1,76 @@
+"""The cases of `mx-quant`."""
+
+from functools import partial
+
+from mxkit._golden.choices import Kernel, built_in
+from mxkit._golden.formats import VALUE_FORMATS, formats_of_width
+from mxkit._golden.rules import RULES
+from mxkit._operators.drivers import mx_roundings
+from mxkit._operators.parts import Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks
+
+_TAIL_SCENARIOS: list[Options] = [
+    {"shape": (48, 288), "pattern": "corners"},
+    {"shape": (9, 1001), "pattern": "finite", "scale-layout": "dense"},
+    {"shape": (131, 71), "pattern": "corners", "scale-layout": "swizzled", "nan-fill": "zero"},
+    {"shape": (3, 4500), "pattern": "corners", "block-size": 128, "scale-layout": "interleaved"},
+    {"shape": (2, 5, 290), "pattern": "finite", "block-size": 96},
+    {"shape": (16, 256), "pattern": "normal"},
+    {"shape": (5, 2100), "pattern": "corners", "block-size": 1024, "scale-layout": "dense"},
+    {"shape": (70, 32), "pattern": "nonfinite"},
+    {"shape": (1, 33), "pattern": "ties"},
+]
+_NONTAIL_SCENARIOS: list[Options] = [
+    {"shape": (160, 96), "axis": 0, "pattern": "corners"},
+    {"shape": (70, 141), "axis": 0, "pattern": "finite", "scale-layout": "dense"},
+    {
+        "shape": (3, 70, 45),
+        "axis": 1,
+        "pattern": "corners",
+        "scale-layout": "swizzled",
+        "nan-fill": "zero",
+    },
+    {
+        "shape": (300, 47),
+        "axis": 0,
+        "pattern": "corners",
+        "block-size": 128,
+        "scale-layout": "interleaved",
+    },
+    {"shape": (2, 100, 3, 7), "axis": 1, "pattern": "finite", "block-size": 96},
+    {"shape": (32, 192), "axis": 0, "pattern": "normal"},
+    {
+        "shape": (2100, 6),
+        "axis": 0,
+        "pattern": "corners",
+        "block-size": 1024,
+        "scale-layout": "dense",
+    },
+    {"shape": (32, 70), "axis": 0, "pattern": "nonfinite"},
+    {"shape": (3, 601), "axis": 0, "pattern": "ties"},
+]
+_RULE_SCENARIOS: dict[str, list[Options]] = {
+    "cublas": [{"amax-floor": 0.3}],
+    "dynamic-range": [{"dst-type-max": limit} for limit in (7.3, 8.0, 12.0)],
+}
+
+
+def _checks(row: Row) -> Plan:
+    rule, bits = RULES[row["algo"]], int(row["bits"])
+    kernels = [
+        {"algo": rule.name, "dtype": fmt.name, "in-dtype": in_dtype, "round": str(rounding)}
+        for rounding in mx_roundings(bits)
+        for fmt in built_in(formats_of_width(bits))
+        if rule.takes(fmt)
+        for in_dtype in VALUE_FORMATS
+    ]
+    scenarios = _TAIL_SCENARIOS if row["kernel"] == str(Kernel.TAIL) else _NONTAIL_SCENARIOS
+    tuned = [scenarios[0] | extra for extra in _RULE_SCENARIOS.get(rule.name, [])]
+    return Plan(kernels, scenarios + tuned)
+
+
+MX = Plans(
+    _checks,
+    partial(benchmarks.of_elements, scaling=({"block-size": 32}, {"block-size": 128})),
+    benchmarks.small_tensor,
+)

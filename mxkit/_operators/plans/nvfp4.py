@@ -1,0 +1,49 @@
+"""The cases of `nvfp4`."""
+
+from functools import partial
+
+from mxkit._golden.formats import VALUE_FORMATS
+from mxkit._operators.drivers import NVFP4_ROUNDINGS
+from mxkit._operators.parts import Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks
+
+_SCENARIOS: list[Options] = [
+    {"shape": (48, 96), "pattern": "normal"},
+    {
+        "shape": (35, 77),
+        "pattern": "finite",
+        "scaling": "2d",
+        "scale-layout": "swizzled",
+        "seed": 2**40 + 5,
+    },
+    {
+        "shape": (3, 1500),
+        "pattern": "ties",
+        "amax": 21.0,
+        "outputs": "rowwise",
+        "scale-layout": "dense",
+    },
+    {"shape": (300, 19), "pattern": "corners", "amax": "none", "outputs": "columnwise"},
+    {"shape": (2, 67, 50), "pattern": "heavy-tailed", "scaling": "2d"},
+    {"shape": (20, 64), "pattern": "nonfinite", "scale-layout": "dense"},
+    {"shape": (17, 48), "pattern": "tiny", "scale-layout": "swizzled"},
+    {"shape": (17, 48), "pattern": "huge", "scaling": "2d"},
+    {"shape": (33, 33), "pattern": "corners", "amax": 0.37},
+    {"shape": (1, 1), "pattern": "normal"},
+]
+
+
+def _checks(_: Row) -> Plan:
+    kernels = [
+        {"in-dtype": name, "round": str(rounding)}
+        for rounding in NVFP4_ROUNDINGS
+        for name in VALUE_FORMATS
+    ]
+    return Plan(kernels, _SCENARIOS)
+
+
+NVFP4 = Plans(
+    _checks,
+    partial(benchmarks.of_elements, fixed={"outputs": "rowwise", "amax": 4.5}),
+    benchmarks.small_tensor,
+)

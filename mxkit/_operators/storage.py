@@ -1,0 +1,63 @@
+"""Cases to and from directories."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mxkit._cases.directory import MANIFEST, Contents, Manifest, write_case
+from mxkit._errors import MxkitError
+from mxkit._golden.tensor import specs_of
+from mxkit._operators.case import Case
+from mxkit._operators.registry import find_operator
+from mxkit._wording import Notify
+
+
+def save_case(case: Case[Any], directory: Path, notify: Notify) -> None:
+    write_case(case.contents, directory, notify)
+
+
+def from_contents(contents: Contents) -> Case[Any]:
+    operator = find_operator(contents.operator)
+    recipe = operator.recipe.parse(contents.recipe)
+    return Case(operator, recipe, contents.inputs, contents.golden, contents.seed, contents.origin)
+
+
+def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:
+    """The case, checked against its manifest, and those of its golden files that were edited."""
+    manifest = Manifest(directory)
+    try:
+        operator = find_operator(manifest.operator)
+    except MxkitError as error:
+        raise MxkitError(f"{directory / MANIFEST}: {error}") from None
+    model = operator.model
+    with manifest.checking():
+        recipe = operator.recipe.parse(manifest.recipe)
+        manifest.check_recipe(recipe.as_options())
+        specs = model.specs(recipe, manifest.inputs) if model.specs else manifest.outputs
+        if specs != manifest.outputs:
+            raise MxkitError("its outputs do not follow from its recipe")
+    inputs, golden = manifest.tensors(manifest.inputs, "input"), manifest.tensors(specs, "golden")
+    for path in manifest.changed_files(manifest.inputs, "input"):
+        raise MxkitError(
+            f"{path} was changed after the case was made, so golden no longer belongs to it"
+        )
+    edited = manifest.changed_files(specs, "golden")
+    if model.specs is None:
+        now = model.outputs(recipe, inputs)
+        if specs_of(now) != specs or not (
+            edited or all(np.array_equal(now[name].bits, golden[name].bits) for name in now)
+        ):
+            raise MxkitError(
+                f"{operator.name} no longer gives the golden outputs in {directory}; generate the "
+                "case again"
+            )
+        golden = {name: golden[name] for name in now}
+    return Case(operator, recipe, inputs, golden, manifest.seed, manifest.origin), edited
+
+
+def load_case(directory: Path) -> Case[Any]:
+    case, edited = open_case(directory)
+    for path in edited:
+        raise MxkitError(f"{path} was changed after the case was made")
+    return case

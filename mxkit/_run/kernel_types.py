@@ -1,0 +1,79 @@
+"""The TYPEs: the rows of drivers/types.mk, and one for each operator from outside."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from mxkit._errors import MxkitError
+from mxkit._golden.options import normalized
+from mxkit._golden.tensor import Shape
+from mxkit._operators.parts import Operator, Plan, Recipe, Row
+from mxkit._operators.registry import all_operators, find_operator, is_built_in
+from mxkit._run.sources import SOURCES
+from mxkit._wording import spell, spell_all
+
+
+@dataclass(frozen=True)
+class KernelType:
+    name: str
+    operator_name: str
+    row: Row
+
+    @property
+    def operator(self) -> Operator[Any]:
+        return find_operator(self.operator_name)
+
+    @property
+    def plan(self) -> Plan:
+        return self.operator.plans.checks(self.row)
+
+    def serves(self, recipe: Recipe, shape: Shape) -> bool:
+        keys = self.operator.driver.type_keys(recipe, shape)
+        return all(normalized(keys[key]) == value for key, value in self.row.items())
+
+
+@cache
+def kernel_types() -> dict[str, KernelType]:
+    """The built-in ones."""
+    table = (SOURCES / "drivers/types.mk").read_text()
+    return {
+        name: KernelType(
+            name,
+            operator,
+            {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)},
+        )
+        for name, operator, rest in re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", table)
+    }
+
+
+def types_of(operator: Operator[Any]) -> list[KernelType]:
+    if is_built_in(operator):
+        return [kind for kind in kernel_types().values() if kind.operator is operator]
+    return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
+
+
+def refuse_lacking(operator: Operator[Any], recipe: Recipe) -> None:
+    if lacking := operator.driver.lacking(recipe):
+        raise MxkitError(
+            f"the built-in kernels lack {spell_all(lacking)}; only golden has it. Run your own "
+            f"with {spell('elf')}, or give `compare` a dump"
+        )
+
+
+def type_for(operator: Operator[Any], recipe: Recipe, shape: Shape) -> KernelType:
+    refuse_lacking(operator, recipe)
+    for kind in types_of(operator):
+        if kind.serves(recipe, shape):
+            return kind
+    raise MxkitError(f"no TYPE of {operator.name} has a kernel for this recipe")
+
+
+def find_type(name: str) -> tuple[KernelType, int | None]:
+    """The TYPE, and the PE count that a suffix such as `_4PE` asks for."""
+    spelled = name.upper().replace("-", "_")
+    suffix = re.search(r"_([1-9][0-9]?)PE$", spelled)
+    known = {kind.name: kind for each in all_operators().values() for kind in types_of(each)}
+    if (kind := known.get(spelled.removesuffix(suffix[0]) if suffix else spelled)) is None:
+        raise MxkitError(f"unknown TYPE '{name}'; the TYPEs are {', '.join(known)}")
+    return kind, int(suffix[1]) if suffix else None
