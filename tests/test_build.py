@@ -117,6 +117,7 @@ def test_setup_without_the_right_to_install_prints_one_command(tmp_path):
             "float",
             "4-bit formats also take away and floor",
         ),
+        ("Format::e4m3, Rule{6}", "float", "there is no such Format or Rule"),
         ("Format::e4m3", "double", "the input must be"),
     ],
 )

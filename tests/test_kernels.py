@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import ROOT, check_kernel, pick, qemu, run_ok
+from support import check_kernel, pick
 
 import mxkit
 from mxkit._golden.choices import Scaling, built_in
@@ -132,15 +132,6 @@ def test_every_code_decodes_under_every_scale(dtype):
         int
     )
     assert len(np.unique(pairs)) == 256 << dtype.bits
-
-
-@pytest.mark.parametrize(
-    "launcher", [[], *(qemu(vlen) for vlen in VLENS)], ids=["host", *map(str, VLENS)]
-)
-def test_googletest(launcher):
-    assert "[  PASSED  ]" in run_ok(
-        [*launcher, ROOT / "build/googletest" / ("riscv" if launcher else "host") / "tests"]
-    )
 
 
 @pytest.mark.parametrize(

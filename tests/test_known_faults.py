@@ -99,6 +99,14 @@ def test_the_nvfp4_tensor_scale(amax, scale):
     check_kernel(case)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_largest_floor_turns_fp16_into_zeros(axis):
+    values = np.float16([[1, -65504], [-1, 65504]])
+    case = mxkit.quantize(values, algo="cublas", amax_floor=3.4e38, axis=axis, scale_layout="dense")
+    assert (hex_of(case.outputs["scale"]), hex_of(case.outputs["data"])) == ("F7F7", "00808000")
+    check_kernel(case)
+
+
 @pytest.mark.parametrize("columns", [96, 192])
 def test_non_tail_shapes_that_tiles_got_wrong(columns):
     check_kernel(mxkit.golden(shape=(96, columns), axis=0), pe=4)

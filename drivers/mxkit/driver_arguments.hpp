@@ -1,21 +1,20 @@
 /// A case's arguments as the kernels' own types.
 #pragma once
 
+#include "mxkit/detail/rules.hpp"
 #include "mxkit/driver.hpp"
 #include "mxkit/mx_layout.hpp"
 
 namespace mxkit::driver {
 namespace detail {
 
-/// Spellings in the order of each enumeration.
+/// Spellings, or table rows that have one, in the order of each enumeration.
 template <class Enum>
 inline constexpr const char* names[] = {""};
 template <>
-inline constexpr const char* names<Format>[] = {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz",
-                                                "e3m2", "e2m3", "e2m1",     "e1m2"};
+inline constexpr auto& names<Format> = mxkit::detail::format_specs;
 template <>
-inline constexpr const char* names<Rule>[] = {"ocp",   "cublas", "dynamic-range",
-                                              "rceil", "ceil",   "even"};
+inline constexpr auto& names<Rule> = mxkit::detail::rule_specs;
 template <>
 inline constexpr const char* names<Round>[] = {"rint", "away", "floor", "stochastic"};
 template <>
@@ -25,7 +24,16 @@ template <>
 inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
 
 template <class Enum>
-inline constexpr std::size_t name_count = sizeof(names<Enum>) / sizeof(const char*);
+inline constexpr std::size_t name_count = sizeof(names<Enum>) / sizeof(names<Enum>[0]);
+
+template <class Enum>
+constexpr const char* name_at(std::size_t index) {
+  if constexpr (requires { names<Enum>[0].name; }) {
+    return names<Enum>[index].name;
+  } else {
+    return names<Enum>[index];
+  }
+}
 
 }  // namespace detail
 
@@ -33,7 +41,7 @@ inline constexpr std::size_t name_count = sizeof(names<Enum>) / sizeof(const cha
 template <class Enum>
 Enum choice(const char* key) {
   for (std::size_t index = 0; index < detail::name_count<Enum>; ++index) {
-    if (is(key, detail::names<Enum>[index])) return static_cast<Enum>(index);
+    if (is(key, detail::name_at<Enum>(index))) return static_cast<Enum>(index);
   }
   refuse(key);
 }
@@ -44,7 +52,7 @@ template <class Enum, std::size_t Index = 0, class Body>
 void with_choice(const char* key, const Body& body) {
   if constexpr (Index == detail::name_count<Enum>) {
     refuse(key);
-  } else if (is(key, detail::names<Enum>[Index])) {
+  } else if (is(key, detail::name_at<Enum>(Index))) {
     body.template operator()<static_cast<Enum>(Index)>();
   } else {
     with_choice<Enum, Index + 1>(key, body);

@@ -1,23 +1,26 @@
-/// Compile-time questions about what the kernels can do.
+/// Compile-time questions about what the kernels can do. An enumerator out of range is never
+/// supported.
 #pragma once
 
 #include "mxkit/detail/backend.hpp"
-#include "mxkit/detail/formats.hpp"
+#include "mxkit/detail/rules.hpp"
 
 namespace mxkit {
 
 /// Whether this translation unit gets the RVV kernels. If not, it gets their scalar twins.
 constexpr bool uses_rvv = MXKIT_DETAIL_RVV != 0;
 
+/// Bits in a code: 8, 6 or 4.
 constexpr int format_bits(Format format) { return detail::spec_of(format).bits; }
 
+/// Whether the MX quantisers have this format under this rule and rounding.
 constexpr bool supports_mx(Format format, Rule rule, Round round = Round::rint) {
-  if (round == Round::stochastic) return false;
-  if (round != Round::rint && format_bits(format) != 4) return false;
-  if (rule == Rule::cublas) return format == Format::e4m3 || format == Format::e5m2;
-  return rule != Rule::dynamic_range || format == Format::e2m1;
+  const bool directed = round == Round::away || round == Round::floor;
+  return detail::spec_of(rule).takes(format) &&
+         (round == Round::rint || (directed && format_bits(format) == 4));
 }
 
+/// Whether the NVFP4 quantiser has this rounding.
 constexpr bool supports_nvfp4(Round round) {
   return round == Round::rint || round == Round::stochastic;
 }

@@ -5,7 +5,8 @@
 
 namespace mxkit {
 
-/// Bytes to allocate for the codes of a `MatrixShape` or a `NonTailShape`.
+/// Bytes to allocate for the codes of a `MatrixShape` or a `NonTailShape`. With a
+/// `code_stride`, that is up to the end of the last row. It is 0 for an empty tensor.
 template <class Shape>
 constexpr std::size_t code_bytes(Format format, const Shape& shape) {
   const std::size_t rows = detail::row_count(shape);

@@ -2,80 +2,49 @@
 /// steps.
 #pragma once
 
-#include "mxkit/detail/scalar/fp8_cast.hpp"
+#include "mxkit/detail/walks/fp8_cast.hpp"
 #include "mxkit/matmul.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/fp8_cast.hpp"
-#endif
 
 namespace mxkit {
 
+/// A pair of FP8 formats: OCP's, or the NANOO ones of AMD and Graphcore.
 enum class Genre : std::uint8_t { ocp, nanoo };
 
+/// The genre's format for gradients, or for everything else.
 constexpr Format genre_format(Genre genre, bool gradient) {
   if (genre == Genre::ocp) return gradient ? Format::e5m2 : Format::e4m3;
   return gradient ? Format::e5m2fnuz : Format::e4m3fnuz;
 }
 
-/// One tensor's state before and after a step. A fresh state is scale 1 and a history of zeros.
-/// The `next_` pointers may equal the others, to update in place.
-struct Fp8State {
-  const float* scale = nullptr;
-  const float* history = nullptr;  ///< Magnitudes.
-  float* next_scale = nullptr;     ///< The scale that this step's codes use.
-  float* next_history = nullptr;
-  std::size_t history_length = 1024;
-};
-
-namespace detail {
-constexpr bool is_complete(const Fp8State& state) {
-  return state.scale != nullptr && state.history != nullptr && state.next_scale != nullptr &&
-         state.next_history != nullptr && state.history_length != 0;
+/// Casts `values / scale` to the 8-bit format `F`, with the scale that the state's history gives,
+/// and advances the state.
+///
+/// - `values`: `Bf16`, `Fp16` or `float`, with rows `shape.value_stride` apart.
+/// - `codes`: room for `code_bytes(F, shape)` bytes. It must not overlap `values`.
+/// - `state`: four pointers, none null, and a history of at least one entry.
+/// - `scratch`: room for one float a PE, shared by all.
+/// - `pe`, `sync`: the caller, and a barrier across all PEs. Every PE makes the same call.
+///
+/// When the call returns, on any PE, all codes and the next state are ready. An empty tensor writes
+/// nothing, not even the state. The status is `ok`, or:
+/// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
+/// - `bad_option`: a pointer is null, or the history is empty.
+/// - `bad_stride`: a stride is shorter than its row.
+template <Format F, class Backend = detail::Backend, class In, class Sync = NoSync>
+Quantized to_fp8(const In* values, std::uint8_t* codes, const MatrixShape& shape,
+                 const Fp8State& state, float* scratch, Pe pe = {}, Sync sync = {}) {
+  float scale = 1;
+  const Status status =
+      detail::cast_and_advance<F, Backend>(values, codes, shape, state, scratch, pe, sync, scale);
+  return {status, {codes, nullptr, {Scaling::tensor, F}, shape, scale}};
 }
-}  // namespace detail
 
-/// Casts `values / scale` and advances the state. When the call returns, on any PE, all codes and
-/// the next state are ready. `scratch` holds one float a PE.
+/// `to_fp8`, for callers that need no view. Its arguments, preconditions and statuses are those
+/// above.
 template <Format F, class Backend = detail::Backend, class In, class Sync = NoSync>
 [[nodiscard]] Status fp8_cast(const In* values, std::uint8_t* codes, const MatrixShape& shape,
                               const Fp8State& state, float* scratch, Pe pe = {}, Sync sync = {}) {
-  using namespace detail;
-  static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an 8-bit format");
-  static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
-  if (!can_meet<Sync>(pe)) return Status::bad_pe;
-  if (!is_complete(state) || scratch == nullptr) return Status::bad_option;
-  const Status status = check_call(shape, F, pe);
-  if (status != Status::ok || shape.rows == 0 || shape.columns == 0) return status;
-
-  float scale = 0;
-  with_nearest_even([&] {
-    const float recent =
-        float_of(span_amax(Backend{}, state.history, state.history_length, std::false_type()));
-    scale =
-        1 / (recent > 0 && recent <= f32_largest ? largest_value<F> / recent : 1 / *state.scale);
-    const MatrixShape rows = joined_rows(with_strides(shape, F), F, 1);
-    for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe,
-                   [&](size_t row, size_t first, size_t count) {
-                     cast_span(Backend{}, values + (row * rows.value_stride) + first, count, scale,
-                               reinterpret_cast<Fp8<F>*>(codes + (row * rows.code_stride) + first));
-                   });
-  });
-  const float amax =
-      combine_amax(amax_of_share<false>(Backend{}, values, shape, pe), scratch, pe, sync);
-  if (pe.index == 0) {
-    const size_t last = state.history_length - 1;
-    const float wrapped = state.history[0];
-    if (last > 1) {
-      scatter_bytes(Backend{}, reinterpret_cast<uint8_t*>(state.next_history + 1), 1,
-                    reinterpret_cast<const uint8_t*>(state.history + 2),
-                    (last - 1) * sizeof(float));
-    }
-    state.next_history[last] = wrapped;
-    state.next_history[0] = amax;
-    scalar::store_value(state.next_scale, scale);
-  }
-  sync();
-  return Status::ok;
+  return to_fp8<F, Backend>(values, codes, shape, state, scratch, pe, sync).status;
 }
 
 /// An operand of `fp8_dot`: [m, k] or [n, k] values without gaps, room for their codes, and its
@@ -88,33 +57,43 @@ struct Fp8DotOperand {
   Fp8State state = {};
 };
 
+/// Floats to allocate for the workspace of `fp8_dot` on so many PEs.
 constexpr std::size_t fp8_dot_workspace_floats(std::size_t m, std::size_t n, std::size_t k,
                                                unsigned pe_count = 1) {
   return matmul_workspace_floats({.m = m, .n = n, .k = k}, pe_count);
 }
 
-/// Casts both operands and multiplies them under their new scales. `Gradient` gives A alone the
-/// genre's gradient format. `d` and `amax_d` are as for `matmul`.
+/// Casts both operands as `to_fp8` does, and multiplies them under their new scales. `Gradient`
+/// gives A alone the genre's format for gradients.
+///
+/// - `a`, `b`: the operands, with `k` columns each.
+/// - `d`, `amax_d`: as for `matmul`; D is [a.rows, b.rows].
+/// - `workspace`: room for `fp8_dot_workspace_floats` floats, shared by all PEs.
+/// - `pe`, `sync`: the caller, and a barrier across all PEs. Every PE makes the same call.
+///
+/// When the call returns, on any PE, the codes, both next states and D are ready. An empty D writes
+/// nothing; with k = 0, D is zeros and the states stay as they are. Returns `ok`, or:
+/// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
+/// - `bad_option`: a needed pointer is null, or a history is empty.
 template <Genre G, bool Gradient = false, class Backend = detail::Backend, class In, class D,
           class Sync = NoSync>
 [[nodiscard]] Status fp8_dot(const Fp8DotOperand<In>& a, const Fp8DotOperand<In>& b, std::size_t k,
                              D* d, float* amax_d, float* workspace, Pe pe = {}, Sync sync = {}) {
-  constexpr Format a_format = genre_format(G, Gradient);
-  constexpr Format b_format = genre_format(G, false);
+  static_assert(G == Genre::ocp || G == Genre::nanoo, "mxkit: there is no such Genre");
   if (!detail::is_complete(b.state)) return Status::bad_option;
-  if (a.rows == 0 || b.rows == 0 || k == 0) return Status::ok;
-  Status status =
-      fp8_cast<a_format, Backend>(a.values, a.codes, {a.rows, k}, a.state, workspace, pe, sync);
-  if (status == Status::ok)
-    status =
-        fp8_cast<b_format, Backend>(b.values, b.codes, {b.rows, k}, b.state, workspace, pe, sync);
+  if (a.rows == 0 || b.rows == 0) return Status::ok;
+  // What the later steps need is checked before the first one writes.
+  const MatrixShape b_shape{b.rows, k};
+  const Status status = detail::check_call(b_shape, genre_format(G, false), pe, b.values, b.codes);
   if (status != Status::ok) return status;
-  const MatmulProblem problem{a.rows,
-                              b.rows,
-                              k,
-                              {a.codes, a_format, *a.state.next_scale},
-                              {b.codes, b_format, *b.state.next_scale}};
-  return matmul<Backend>(problem, nullptr, d, amax_d, workspace, pe, sync);
+  if (d == nullptr) return Status::bad_option;
+  const Quantized first = to_fp8<genre_format(G, Gradient), Backend>(a.values, a.codes, {a.rows, k},
+                                                                     a.state, workspace, pe, sync);
+  if (first.status != Status::ok) return first.status;
+  const Quantized second = to_fp8<genre_format(G, false), Backend>(b.values, b.codes, b_shape,
+                                                                   b.state, workspace, pe, sync);
+  if (second.status != Status::ok) return second.status;
+  return matmul<Backend>(first.view, second.view, {}, nullptr, d, amax_d, workspace, pe, sync);
 }
 
 }  // namespace mxkit

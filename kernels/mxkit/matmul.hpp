@@ -1,28 +1,49 @@
 /// D = alpha * A * B^T + beta * C + bias on FP8 or block-scaled operands, with cuBLASLt's
-/// arguments.
-///
-/// The PEs decode both operands into the workspace once, meet, and then each sums whole elements
-/// of D in rising k. The bytes therefore depend on neither the PE count nor VLEN.
+/// arguments. Each element of D is summed by one PE in rising k.
 #pragma once
 
-#include <optional>
-
-#include "mxkit/capabilities.hpp"
-#include "mxkit/detail/amax.hpp"
-#include "mxkit/detail/scalar/decode.hpp"
-#include "mxkit/detail/scalar/matmul.hpp"
+#include "mxkit/detail/walks/matmul.hpp"
 #include "mxkit/mx_layout.hpp"
 #include "mxkit/nvfp4_layout.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/decode.hpp"
-#include "mxkit/detail/rvv/matmul.hpp"
-#endif
 
 namespace mxkit {
 
-enum class Scaling : std::uint8_t { tensor, mx, nvfp4 };
+/// Floats to allocate for the workspace of `matmul(a, b, ...)` on so many PEs. Only the operands'
+/// shapes and schemes are read.
+constexpr std::size_t matmul_workspace_floats(const QuantizedView& a, const QuantizedView& b,
+                                              unsigned pe_count = 1) {
+  return detail::workspace_floats(a, b, pe_count);
+}
 
-/// A is [m, k] and B is [n, k], as the quantisers write them.
+/// Multiplies two quantised matrices.
+///
+/// - `a`, `b`: [m, k] and [n, k] as tail tensors, or [k, m] and [k, n] as non-tail ones. They have
+///   one scaling and one block size; their formats and layouts may differ. A quantiser's PEs must
+///   all have returned.
+/// - `c`: [m, n] of D's type, or of `Bf16` under an FP8 D. It may be `d` itself. With beta 0 it is
+///   never read and may be null.
+/// - `d`: room for [m, n] `Bf16`, `Fp16`, `float` or `Fp8<F>`.
+/// - `amax_d`: gets the largest magnitude of the result before it is rounded. It may be null.
+/// - `workspace`: room for `matmul_workspace_floats` floats, shared by all PEs.
+/// - `pe`, `sync`: the caller, and a barrier across all PEs. Every PE makes the same call.
+///
+/// When the call returns, on any PE, D and `*amax_d` are ready and the workspace is free. An empty
+/// D writes nothing; with k = 0, D is beta * C + bias. Returns `ok`, or:
+/// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
+/// - `bad_block_size`: an MX block size is not a multiple of 32 up to 1024.
+/// - `bad_layout`: the scaling does not have an operand's scale layout.
+/// - `bad_option`: the operands do not fit each other, the scaling does not have an operand's
+/// format
+///   or direction, an enumerator is out of range, or a needed pointer is null.
+/// - `bad_stride`: a stride is shorter than its row.
+template <class Backend = detail::Backend, class D, class Sync = NoSync>
+[[nodiscard]] Status matmul(const QuantizedView& a, const QuantizedView& b,
+                            const MatmulOptions& options, const detail::AddendOf<D>* c, D* d,
+                            float* amax_d, float* workspace, Pe pe = {}, Sync sync = {}) {
+  return detail::multiply<Backend>(a, b, options, c, d, amax_d, workspace, pe, sync);
+}
+
+/// An operand of a `MatmulProblem`, which has its sizes and its scaling.
 struct MatmulOperand {
   const std::uint8_t* codes = nullptr;
   Format format = Format::e4m3;
@@ -33,6 +54,7 @@ struct MatmulOperand {
   std::size_t code_stride = 0;
 };
 
+/// Both operands and the options in one struct, as cuBLASLt has them.
 struct MatmulProblem {
   std::size_t m = 0;
   std::size_t n = 0;
@@ -49,145 +71,23 @@ struct MatmulProblem {
   std::size_t result_stride = 0;  ///< Elements from one row of C or D to the next; 0 means n.
 };
 
-namespace detail {
-
-constexpr size_t block_size_of(const MatmulProblem& problem) {
-  if (problem.scaling == Scaling::tensor) return 0;
-  return problem.scaling == Scaling::mx ? problem.block_size : nvfp4_block;
-}
-
-constexpr size_t blocks_of(const MatmulProblem& problem) {
-  return block_size_of(problem) == 0 ? 0 : ceil_div(problem.k, block_size_of(problem));
-}
-
-constexpr ScaleLayout layout_of(const MatmulProblem& problem, const MatmulOperand& operand) {
-  return operand.scale_layout.value_or(
-      problem.scaling == Scaling::nvfp4 ? Nvfp4Options{}.scale_layout : MxOptions{}.scale_layout);
-}
-
-constexpr MatrixShape stored_shape(const MatmulOperand& operand, size_t lines, size_t k) {
-  return {operand.nontail ? k : lines, operand.nontail ? lines : k, 0, operand.code_stride};
-}
-
-constexpr Status check_operand(const MatmulProblem& problem, const MatmulOperand& operand,
-                               size_t lines, Pe pe) {
-  const MatrixShape shape = stored_shape(operand, lines, problem.k);
-  if (problem.scaling == Scaling::tensor) {
-    return supports_per_tensor(operand.format) ? check_call(shape, operand.format, pe)
-                                               : Status::bad_option;
-  }
-  if (operand.block_scales == nullptr && lines != 0 && problem.k != 0) return Status::bad_option;
-  if (problem.scaling == Scaling::mx) {
-    return check_mx(shape, operand.format, {problem.block_size, layout_of(problem, operand)}, pe);
-  }
-  if (operand.format != Format::e2m1 || operand.nontail) return Status::bad_option;
-  return check_nvfp4(shape, layout_of(problem, operand), nullptr, pe);
-}
-
-/// Floats with a stride for each of the two axes: the operand's lines, and k.
-struct Plane {
-  float* data;
-  size_t line_stride;
-  size_t k_stride;
-};
-
-template <class Backend>
-void decode_share(Backend backend, const MatmulProblem& problem, const MatmulOperand& operand,
-                  size_t lines, Plane values, float* scales, Pe pe) {
-  const MatrixShape shape = with_strides(stored_shape(operand, lines, problem.k), operand.format);
-  const size_t row_stride = operand.nontail ? values.k_stride : values.line_stride;
-  const size_t stride = operand.nontail ? values.line_stride : values.k_stride;
-  for_each_piece(shape.rows, shape.columns, 32, round_up(shape.columns, 32), pe,
-                 [&](size_t row, size_t first, size_t count) {
-                   const uint8_t* codes = operand.codes + (row * shape.code_stride) +
-                                          spec_of(operand.format).bytes(first);
-                   decode_span(backend, table_of(operand.format), codes, 1, count,
-                               values.data + (row * row_stride) + (first * stride), stride);
-                 });
-
-  const Range mine = share(lines, pe);
-  for (size_t k = problem.k; k % k_unit != 0; ++k) {
-    for (size_t line = mine.begin; line < mine.end; ++line) {
-      values.data[(line * values.line_stride) + (k * values.k_stride)] = 0;
-    }
-  }
-
-  const size_t blocks = blocks_of(problem);
-  const ScaleMap map(layout_of(problem, operand), operand.nontail ? 1 : lines, blocks,
-                     operand.nontail ? lines : 1);
-  const CodeTable& table = problem.scaling == Scaling::mx ? e8m0_table : code_table<Format::e4m3>;
-  for_each_piece(blocks, lines, 1, lines, pe, [&](size_t block, size_t first, size_t count) {
-    runs_across_lines(map, first, block, count, [&](const ScaleRun& run, size_t done) {
-      float* to = scales + (block * (problem.m + problem.n)) + first + done;
-      decode_span(backend, table, operand.block_scales + run.offset, run.stride, run.length, to, 1);
-    });
-  });
-}
-
-}  // namespace detail
-
-/// The `tensor_scale` of an NVFP4 operand, from the amax that its quantiser was given, or null.
-inline float nvfp4_operand_scale(const float* amax) {
-  float scale = 1;
-  if (detail::has_tensor_scale(amax)) {
-    detail::with_nearest_even([&] { scale = *amax * (1 / detail::nvfp4_range); });
-  }
-  return scale;
-}
-
-/// Floats to allocate for the workspace, which all PEs share.
+/// Floats to allocate for the workspace of `matmul(problem, ...)` on so many PEs. No pointer in the
+/// problem is read.
 constexpr std::size_t matmul_workspace_floats(const MatmulProblem& problem, unsigned pe_count = 1) {
-  return pe_count + ((problem.m + problem.n) *
-                     (detail::round_up(problem.k, detail::k_unit) + detail::blocks_of(problem)));
+  return matmul_workspace_floats(detail::view_of(problem, problem.a, problem.m),
+                                 detail::view_of(problem, problem.b, problem.n), pe_count);
 }
 
-/// `D` is `Bf16`, `Fp16`, `float` or `Fp8<F>`. C has D's type, or `Bf16` under an FP8 D, and may be
-/// D itself. With beta 0 it may be null and is never read. `amax_d` may be null. When the call
-/// returns, on any PE, all of D and `*amax_d` are ready and the workspace is free.
+/// `matmul` of the problem's two operands. The other arguments, the preconditions and the statuses
+/// are those above.
 template <class Backend = detail::Backend, class D, class Sync = NoSync>
 [[nodiscard]] Status matmul(const MatmulProblem& problem, const detail::AddendOf<D>* c, D* d,
                             float* amax_d, float* workspace, Pe pe = {}, Sync sync = {}) {
-  using namespace detail;
-  static_assert(is_value_type<D> || is_fp8<D>,
-                "mxkit: D must be Bf16, Fp16, float or Fp8 of an 8-bit format");
-  if (!can_meet<Sync>(pe)) return Status::bad_pe;
-  Status status = check_operand(problem, problem.a, problem.m, pe);
-  if (status == Status::ok) status = check_operand(problem, problem.b, problem.n, pe);
-  if (status != Status::ok || problem.m == 0 || problem.n == 0 || problem.k == 0) return status;
-  if (problem.result_stride != 0 && problem.result_stride < problem.n) return Status::bad_stride;
-  if (workspace == nullptr || (problem.beta != 0 && c == nullptr)) return Status::bad_option;
-
-  float* const a = workspace + pe.count;
-  const size_t k = round_up(problem.k, k_unit);
-  float* const b = a + (problem.m * k);
-  float* const scales = b + (problem.n * k);
-  decode_share(Backend{}, problem, problem.a, problem.m, {a, k, 1}, scales, pe);
-  decode_share(Backend{}, problem, problem.b, problem.n, {b, 1, problem.n}, scales + problem.m, pe);
-  sync();
-
-  uint32_t amax = 0;
-  with_nearest_even([&] {
-    const Decoded decoded{
-        a, b, scales, problem.m, problem.n, k, block_size_of(problem), blocks_of(problem)};
-    const Epilogue<D> epilogue{(problem.alpha * problem.a.tensor_scale) * problem.b.tensor_scale,
-                               problem.beta != 0 ? c : nullptr,
-                               problem.beta * problem.scale_c,
-                               problem.bias,
-                               problem.scale_d,
-                               d,
-                               greater(problem.result_stride, problem.n)};
-    for_each_piece(ceil_div(problem.n, panel_width), problem.m, 1, problem.m, pe,
-                   [&](size_t panel, size_t first, size_t count) {
-                     const Range columns{panel * panel_width,
-                                         lesser((panel + 1) * panel_width, problem.n)};
-                     amax = greater(amax, multiply_panel(Backend{}, decoded, epilogue,
-                                                         Range{first, first + count}, columns));
-                   });
-  });
-  const float largest = combine_amax(amax, workspace, pe, sync);
-  if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
-  sync();
-  return Status::ok;
+  const MatmulOptions options{problem.alpha,   problem.beta, problem.scale_c,
+                              problem.scale_d, problem.bias, problem.result_stride};
+  return matmul<Backend>(detail::view_of(problem, problem.a, problem.m),
+                         detail::view_of(problem, problem.b, problem.n), options, c, d, amax_d,
+                         workspace, pe, sync);
 }
 
 }  // namespace mxkit

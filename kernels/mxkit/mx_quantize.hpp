@@ -1,104 +1,71 @@
 /// Dynamic MX quantisation: values in, element codes and one E8M0 scale a block out.
-///
-/// Buffers must not overlap, and need only their element's alignment. `codes` holds
-/// `code_bytes(F, shape)` bytes and `scales` holds `mx_scale_bytes(shape, options)`. The bytes
-/// depend on neither the PE count nor VLEN. An empty tensor writes nothing.
 #pragma once
 
-#include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/mx_recipe.hpp"
-#include "mxkit/detail/scalar/mx_quantize.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/mx_nontail.hpp"
-#include "mxkit/detail/rvv/mx_tail.hpp"
-#endif
+#include "mxkit/detail/walks/mx_quantize.hpp"
+#include "mxkit/mx_layout.hpp"
 
 namespace mxkit {
-namespace detail {
 
-template <class Backend, class Recipe>
-void quantize_share(Backend backend, Recipe recipe, const typename Recipe::Input* values,
-                    uint8_t* codes, uint8_t* scales, MatrixShape shape, const ScaleMap& map,
-                    Pe pe) {
-  // A row shorter than a block is one block at any size that holds it.
-  recipe.block_size = lesser(recipe.block_size, round_up(greater(shape.columns, 1), 32));
-  const size_t block = recipe.block_size;
-  shape = joined_rows(shape, Recipe::format, block);
-  const auto piece = [&](size_t row, size_t first, size_t count) {
-    uint8_t found[longest_span<typename Recipe::Input> / 32];
-    quantize_span(backend, recipe, values + (row * shape.value_stride) + first,
-                  codes + (row * shape.code_stride) + Recipe::spec.bytes(first), count, found);
-    write_scales_along(backend, map, scales, row, first / block, found, ceil_div(count, block));
-  };
-  for_each_piece(shape.rows, shape.columns, block,
-                 longest_span<typename Recipe::Input> / block * block, pe, piece);
+/// Quantises `values` to the format `F`, under the scale rule `R` and the rounding `M`. A pairing
+/// that `supports_mx` denies does not compile. `Convert` replaces the conversion of elements.
+///
+/// - `values`: `Bf16`, `Fp16` or `float`, with rows `shape.value_stride` apart.
+/// - `codes`: room for `code_bytes(F, shape)` bytes.
+/// - `scales`: room for `mx_scale_bytes(shape, options)` bytes. Padding is written as 0.
+/// - `shape`: a `MatrixShape` for blocks along the rows, or a `NonTailShape`.
+/// - `pe`: the caller. Every PE makes the same call, writes its own share, and does not wait; the
+///   view is whole once all have returned.
+///
+/// The buffers must not overlap. An empty tensor writes nothing. The status is `ok`, or:
+/// - `bad_block_size`: `options.block_size` is not a multiple of 32 up to 1024.
+/// - `bad_layout`: `options.scale_layout` is `padded`, or out of range.
+/// - `bad_option`: another option is out of range, or a buffer is null.
+/// - `bad_pe`: `pe.index` is not below `pe.count`.
+/// - `bad_stride`: a stride is shorter than its row.
+template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
+          class Backend = detail::Backend, class In, class Shape = MatrixShape>
+Quantized to_mx(const In* values, std::uint8_t* codes, std::uint8_t* scales, const Shape& shape,
+                const MxOptions& options = {}, Pe pe = {}) {
+  using Recipe = detail::MxRecipe<In, F, R, M, Convert>;
+  return {detail::mx_quantize<Backend, Recipe>(values, codes, scales, shape, options, pe),
+          {codes, scales, {Scaling::mx, F, options.block_size, options.scale_layout}, shape}};
 }
 
-template <class Backend, class Recipe>
-void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe::Input* values,
-                    uint8_t* codes, uint8_t* scales, const NonTailShape& shape, const ScaleMap& map,
-                    Pe pe) {
-  for_each_strip(shape, recipe.block_size, pe, [&](const Strip& strip) {
-    uint8_t found[widest_strip];
-    const Rows<const typename Recipe::Input, uint8_t> rows{
-        values + (strip.first_row * shape.value_stride) + strip.first_column,
-        shape.inner * shape.value_stride,
-        codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),
-        shape.inner * shape.code_stride, strip.rows};
-    quantize_strip(backend, recipe, rows, strip.columns, found);
-    runs_across_lines(
-        map, strip.line, strip.block, strip.columns, [&](const ScaleRun& run, size_t done) {
-          scatter_bytes(backend, scales + run.offset, run.stride, found + done, run.length);
-        });
-  });
-}
-
-template <class Backend, class Recipe, class Shape>
-Status mx_quantize(const typename Recipe::Input* values, uint8_t* codes, uint8_t* scales,
-                   const Shape& shape, const MxOptions& options, Pe pe) {
-  const Status status = check_mx(shape, Recipe::format, options, pe);
-  if (status != Status::ok) return status;
-  with_nearest_even([&] {
-    const ScaleMap map = scale_map(shape, options);
-    quantize_share(Backend{}, Recipe(options), values, codes, scales,
-                   with_strides(shape, Recipe::format), map, pe);
-    write_padding(Backend{}, map, scales, pe);
-  });
-  return Status::ok;
-}
-
-}  // namespace detail
-
-/// Blocks run along the rows.
+/// `to_mx` with blocks along the rows, for callers that need no view. Its arguments, preconditions
+/// and statuses are those above.
 template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
           class Backend = detail::Backend, class In>
 [[nodiscard]] Status mx_quantize_tail(const In* values, std::uint8_t* codes, std::uint8_t* scales,
                                       const MatrixShape& shape, const MxOptions& options = {},
                                       Pe pe = {}) {
-  using Recipe = detail::MxRecipe<In, F, R, M, Convert>;
-  return detail::mx_quantize<Backend, Recipe>(values, codes, scales, shape, options, pe);
+  return to_mx<F, R, M, Convert, Backend>(values, codes, scales, shape, options, pe).status;
 }
 
-/// Blocks run along `shape.length`.
+/// `to_mx` with blocks along `shape.length`, for callers that need no view. Its arguments,
+/// preconditions and statuses are those above.
 template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
           class Backend = detail::Backend, class In>
 [[nodiscard]] Status mx_quantize_nontail(const In* values, std::uint8_t* codes,
                                          std::uint8_t* scales, const NonTailShape& shape,
                                          const MxOptions& options = {}, Pe pe = {}) {
-  using Recipe = detail::MxRecipe<In, F, R, M, Convert>;
-  return detail::mx_quantize<Backend, Recipe>(values, codes, scales, shape, options, pe);
+  return to_mx<F, R, M, Convert, Backend>(values, codes, scales, shape, options, pe).status;
 }
 
-/// Quantises one staged tile of a larger tensor on the calling PE alone; the shape's type picks
-/// tail or non-tail. The tile starts on a block and, for 4 bits, on an even column. Its scales come
-/// out dense whatever the layout in `options`: `mx_scale_offset` says where each belongs.
+/// Quantises one staged tile of a larger tensor, on the calling PE alone.
+///
+/// - `values`, `codes`: as for `to_mx`, for the tile only.
+/// - `scales`: room for one byte a block. They come out dense whatever the layout in `options`;
+///   `mx_scale_offset` says where each belongs in the whole tensor.
+/// - `tile`: a `MatrixShape` or a `NonTailShape`. It starts on a block and, for 4-bit codes, on an
+///   even column.
+///
+/// Returns `ok`, or `bad_block_size`, `bad_option` or `bad_stride` as `to_mx` does.
 template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
           class Backend = detail::Backend, class In, class Shape>
 [[nodiscard]] Status mx_quantize_tile(const In* values, std::uint8_t* codes, std::uint8_t* scales,
                                       const Shape& tile, MxOptions options = {}) {
-  using Recipe = detail::MxRecipe<In, F, R, M, Convert>;
   options.scale_layout = ScaleLayout::dense;
-  return detail::mx_quantize<Backend, Recipe>(values, codes, scales, tile, options, Pe{});
+  return to_mx<F, R, M, Convert, Backend>(values, codes, scales, tile, options).status;
 }
 
 }  // namespace mxkit

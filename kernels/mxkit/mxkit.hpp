@@ -7,3 +7,4 @@
 #include "mxkit/matmul.hpp"
 #include "mxkit/mx_quantize.hpp"
 #include "mxkit/nvfp4_quantize.hpp"
+#include "mxkit/quantized_view.hpp"

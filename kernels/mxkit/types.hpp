@@ -22,6 +22,7 @@ enum class ScaleLayout : std::uint8_t { compact, interleaved, dense, swizzled, p
 /// A kernel that returns anything but `ok` has written nothing, and every PE gets the same answer.
 enum class Status : std::uint8_t { ok, bad_pe, bad_block_size, bad_stride, bad_layout, bad_option };
 
+/// A sentence about the status, for any value of it.
 constexpr const char* describe(Status status) {
   switch (status) {
     case Status::ok: return "ok";
@@ -30,7 +31,8 @@ constexpr const char* describe(Status status) {
     case Status::bad_block_size: return "the block size must be a multiple of 32 up to 1024";
     case Status::bad_stride: return "a stride is shorter than its row";
     case Status::bad_layout: return "this operator does not have that scale layout";
-    case Status::bad_option: return "an option is out of range, or a needed pointer is null";
+    case Status::bad_option:
+      return "an option is out of range, operands do not fit, or a needed pointer is null";
   }
   return "unknown status";
 }

@@ -1,31 +1,33 @@
-# The GoogleTest programs, for the host and for RISC-V. Run from the repository's root;
-# tests/test_googletest.py runs them.
+# The GoogleTest programs: on the host under ASan and UBSan, on the host under TSan, and for RISC-V.
+# Run from the repository's root; tests/test_googletest.py runs them.
 .DEFAULT_GOAL := all
 include Makefile.common
 
 out := build/googletest
 gtest := /usr/src/googletest/googletest
 tests := $(notdir $(wildcard tests/kernels/*_test.cpp))
-flags := -std=c++20 -Ikernels -isystem $(gtest)/include -pthread
-compiler.host := g++ -fsanitize=undefined -fno-sanitize-recover=all
+flags := -std=c++20 -Ikernels -Idrivers -isystem $(gtest)/include -pthread
+compiler.host := g++
 compiler.riscv := $(MXKIT_CXX) --target=riscv64-linux-gnu -march=rv64gcv
-optimise.host := -O0
-optimise.riscv := -O1
 link.riscv := -static -fuse-ld=lld
 
 .PHONY: all
-all: $(out)/host/tests $(out)/riscv/tests
+all: $(out)/address/tests $(out)/thread/tests $(out)/riscv/tests
 
+# $(call rules,NAME,COMPILER,FLAGS)
 define rules
 $(out)/$(1)/%.o: tests/kernels/%.cpp tests/kernels/Makefile
 	@mkdir -p $$(@D)
-	$(compiler.$(1)) $(flags) $(optimise.$(1)) -Wall -Wextra -Werror -MMD -MP -c $$< -o $$@
-$(out)/$(1)/gtest%.o: $(gtest)/src/gtest%.cc
-	@mkdir -p $$(@D)
-	$(filter-out -f%,$(compiler.$(1))) $(flags) -I$(gtest) -c $$< -o $$@
-$(out)/$(1)/tests: $(addprefix $(out)/$(1)/,$(tests:.cpp=.o) gtest-all.o gtest_main.o)
-	$(compiler.$(1)) $(link.$(1)) -pthread $$^ -o $$@ 2>$$@.log || { cat $$@.log >&2; false; }
+	$(compiler.$(2)) $(3) $(flags) -Wall -Wextra -Werror -MMD -MP -c $$< -o $$@
+$(out)/$(1)/tests: $(tests:%.cpp=$(out)/$(1)/%.o) $(addprefix $(out)/gtest/$(2)/,gtest-all.o gtest_main.o)
+	$(compiler.$(2)) $(3) $(link.$(2)) -pthread $$^ -o $$@ 2>$$@.log || { cat $$@.log >&2; false; }
 endef
-$(foreach target,host riscv,$(eval $(call rules,$(target))))
+$(eval $(call rules,address,host,-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
+$(eval $(call rules,thread,host,-fsanitize=thread))
+$(eval $(call rules,riscv,riscv,-O1))
+
+$(out)/gtest/%.o: $(gtest)/src/$$(*F).cc
+	@mkdir -p $(@D)
+	$(compiler.$(*D)) $(flags) -I$(gtest) -c $< -o $@
 
 -include $(wildcard $(out)/*/*.d)

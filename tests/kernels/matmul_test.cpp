@@ -56,7 +56,7 @@ TEST(Matmul, NeitherPeCountNorRoundingModeChangesTheScalarTwinsBytes) {
   }
 }
 
-TEST(Matmul, ReadsNvfp4AsTheDefaultsWriteItAndIgnoresAnEmptyK) {
+TEST(Matmul, ReadsNvfp4AsTheDefaultsWriteIt) {
   const std::vector<float> values{3, 1.5F, -0.5F};
   Bytes codes(2);
   Bytes scales(nvfp4_scale_bytes({1, 3}));
@@ -64,16 +64,36 @@ TEST(Matmul, ReadsNvfp4AsTheDefaultsWriteItAndIgnoresAnEmptyK) {
             Status::ok);
   const MatmulOperand operand{codes.data(), Format::e2m1, nvfp4_operand_scale(nullptr),
                               scales.data()};
-  MatmulProblem problem{1, 1, 3, operand, operand, Scaling::nvfp4};
+  const MatmulProblem problem{1, 1, 3, operand, operand, Scaling::nvfp4};
   std::vector<float> workspace(matmul_workspace_floats(problem));
   float d = 0;
-  for (const std::size_t k : {3, 0}) {
-    problem.k = k;
-    EXPECT_EQ(matmul(problem, nullptr, &d, nullptr, workspace.data()), Status::ok);
-    EXPECT_EQ(d, 11.5F);
-  }
+  EXPECT_EQ(matmul(problem, nullptr, &d, nullptr, workspace.data()), Status::ok);
+  EXPECT_EQ(d, 11.5F);
   EXPECT_EQ(fp8_cast<Format::e4m3>(values.data(), codes.data(), {1, 2}, {}, &d),
             Status::bad_option);
+}
+
+TEST(Matmul, AnEmptyKLeavesBetaTimesCPlusBias) {
+  const float c = 4;
+  const float bias = 2;
+  for (const Scaling scaling : {Scaling::tensor, Scaling::mx, Scaling::nvfp4}) {
+    const MatmulOperand none{.format = scaling == Scaling::tensor ? Format::e4m3 : Format::e2m1};
+    const MatmulProblem problem{
+        .m = 1, .n = 1, .a = none, .b = none, .scaling = scaling, .beta = 2.5F, .bias = &bias};
+    std::vector<float> workspace(matmul_workspace_floats(problem));
+    float d = 0;
+    float amax = 0;
+    EXPECT_EQ(matmul(problem, &c, &d, &amax, workspace.data()), Status::ok);
+    EXPECT_EQ(d, 12);
+    EXPECT_EQ(amax, 12);
+  }
+  float state = 7;
+  float d = 1;
+  float workspace = 0;
+  const Fp8DotOperand<float> operand{.rows = 1, .state = {&state, &state, &state, &state, 1}};
+  EXPECT_EQ(fp8_dot<Genre::ocp>(operand, operand, 0, &d, nullptr, &workspace), Status::ok);
+  EXPECT_EQ(d, 0);
+  EXPECT_EQ(state, 7);
 }
 
 TEST(Fp8Cast, CarriesItsStateInPlaceFromStepToStep) {

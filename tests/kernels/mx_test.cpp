@@ -9,6 +9,8 @@ static_assert(supports_mx(Format::e5m2, Rule::cublas) && !supports_mx(Format::e2
 static_assert(!supports_mx(Format::e4m3, Rule::dynamic_range));
 static_assert(supports_mx(Format::e1m2, Rule::even, Round::floor) &&
               !supports_mx(Format::e4m3, Rule::ocp, Round::floor));
+static_assert(!supports_mx(Format::e4m3, Rule{6}) && !supports_mx(Format{8}, Rule::ocp) &&
+              !supports_mx(Format::e2m1, Rule::ocp, Round{4}) && !supports_per_tensor(Format{8}));
 static_assert(supports_value<Fp16> && !supports_value<double> && !supports_nvfp4(Round::floor));
 static_assert(code_bytes(Format::e2m1, MatrixShape{3, 5}) == 9);
 static_assert(code_bytes(Format::e4m3, MatrixShape{3, 5, 0, 8}) == 21);
@@ -155,7 +157,17 @@ TEST(Mx, BadArgumentsAndEmptyTensorsWriteNothing) {
   EXPECT_EQ(status(shape, {}, {4, 4}), Status::bad_pe);
   EXPECT_EQ(status(shape, {}, {0, 0}), Status::bad_pe);
   EXPECT_EQ(status(shape, {32, ScaleLayout::padded}), Status::bad_layout);
+  EXPECT_EQ(status(shape, {32, ScaleLayout{9}}), Status::bad_layout);
   EXPECT_EQ(status(shape, {.dst_type_max = 5}), Status::bad_option);
+  EXPECT_EQ(status(shape, {.nan_fill = NanFill{2}}), Status::bad_option);
+  const float* const no_values = nullptr;
+  EXPECT_EQ(mx_quantize_tail<Format::e4m3>(no_values, out.data(), out.data(), shape),
+            Status::bad_option);
+  EXPECT_EQ(mx_quantize_tail<Format::e4m3>(values.data(), nullptr, out.data(), shape),
+            Status::bad_option);
+  EXPECT_EQ(mx_quantize_tail<Format::e4m3>(values.data(), out.data(), nullptr, shape),
+            Status::bad_option);
+  EXPECT_EQ(mx_quantize_tail<Format::e4m3>(no_values, nullptr, nullptr, {0, 32}), Status::ok);
   EXPECT_EQ(status(MatrixShape{2, 32, 31}, {}), Status::bad_stride);
   for (const ScaleLayout layout : {ScaleLayout::compact, ScaleLayout::swizzled}) {
     EXPECT_EQ(status(MatrixShape{0, 32}, {32, layout}), Status::ok);

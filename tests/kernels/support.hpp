@@ -3,14 +3,16 @@
 
 #include <gtest/gtest.h>
 
-#include <barrier>
+#include <array>
 #include <bit>
+#include <cfenv>
 #include <functional>
 #include <random>
 #include <thread>
 #include <vector>
 
 #include "mxkit/mxkit.hpp"
+#include "platform/baremetal/meeting.hpp"
 
 namespace mxkit::test {
 
@@ -48,31 +50,54 @@ Bytes bytes_of(const std::vector<T>& values) {
 
 using Sync = std::function<void()>;
 
-/// Runs the kernel on a thread for each PE.
+/// Runs the kernel on a thread for each PE. They meet at the bare-metal barrier.
 inline void run_together(unsigned count, const std::function<Status(Pe, Sync)>& kernel) {
-  std::barrier meeting(count);
+  platform::baremetal::Meeting meeting;
+  const auto sleep = [](const std::atomic<unsigned>& counter, unsigned value) {
+    while (counter.load(std::memory_order_acquire) == value) std::this_thread::yield();
+  };
+  const Sync sync = [&] { meeting.attend(count, [] {}, sleep); };
   std::vector<std::jthread> threads;
   threads.reserve(count);
   for (unsigned index = 0; index < count; ++index) {
-    threads.emplace_back([&, index] {
-      EXPECT_EQ(kernel({index, count}, [&] { meeting.arrive_and_wait(); }), Status::ok);
-    });
+    threads.emplace_back([&, index] { EXPECT_EQ(kernel({index, count}, sync), Status::ok); });
   }
 }
 
-/// Runs `body` with the caller's rounding modes set to something else, and checks that `frm`
-/// comes back as it was. Only RISC-V kernels promise this.
-inline void under_rounding_mode([[maybe_unused]] unsigned long mode,
-                                const std::function<void()>& body) {
+/// Whether fp32 sums round to nearest even just now: each other mode moves one of these two ties.
+inline bool rounds_to_nearest_even() {
+  const volatile float tie = 0x1p-24F;
+  const volatile float even = 1 + tie;
+  const volatile float odd = (1 + 0x1p-23F) + tie;
+  return even == 1 && odd == 1 + 0x1p-22F;
+}
+
+/// Runs `body` with the caller's rounding modes set to something else, and checks that they took
+/// hold and came back as they were. `mode` counts from 1 to 4, as `frm` does.
+inline void under_rounding_mode(unsigned long mode, const std::function<void()>& body) {
 #ifdef __riscv_vector
   asm volatile("fsrm %0\ncsrw vxrm, %1" : : "r"(mode), "r"(mode % 4) : "memory");
-  body();
-  unsigned long after = 0;
-  asm volatile("fsrmi %0, 0" : "=r"(after) : : "memory");
-  EXPECT_EQ(after, mode);
+  const auto restore = [] {
+    unsigned long before = 0;
+    asm volatile("fsrmi %0, 0" : "=r"(before) : : "memory");
+    return before;
+  };
+#elif defined(__x86_64__)
+  mode = std::array{FE_UPWARD, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD}.at(mode - 1);
+  std::fesetround(static_cast<int>(mode));
+  const auto restore = [] {
+    const auto before = static_cast<unsigned long>(std::fegetround());
+    std::fesetround(FE_TONEAREST);
+    return before;
+  };
 #else
-  body();
+  const auto restore = [mode] { return mode; };
+  GTEST_SKIP() << "only RISC-V and x86-64 kernels set their own rounding mode";
 #endif
+  EXPECT_FALSE(rounds_to_nearest_even());
+  body();
+  EXPECT_FALSE(rounds_to_nearest_even());
+  EXPECT_EQ(restore(), mode);
 }
 
 }  // namespace mxkit::test

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "board.hpp"
+#include "meeting.hpp"
 
 using Constructor = void (*)();
 extern "C" std::uint8_t mxkit_bss_start[], mxkit_bss_end[], mxkit_heap_start[];
@@ -16,8 +17,7 @@ constexpr std::uintptr_t clint_software_interrupts = 0x200'0000;
 unsigned hart_count = 0;
 unsigned running_pes = 0;
 void (*pe_entry)(unsigned) = nullptr;
-std::atomic<unsigned> arrived = 0;
-std::atomic<unsigned> meetings = 0;
+constinit baremetal::Meeting meeting;
 
 /// In `.data`, because the other harts read it while hart 0 clears `.bss`.
 [[gnu::section(".data.launches")]] std::atomic<unsigned> launches = 0;
@@ -36,8 +36,7 @@ void set_interrupt(unsigned hart, bool pending) {
   asm volatile("fence iorw, iorw" : : : "memory");
 }
 
-void advance_and_wake(std::atomic<unsigned>& counter, unsigned harts) {
-  counter.fetch_add(1, std::memory_order_release);
+void wake(unsigned harts) {
   for (unsigned hart = 0; hart < harts; ++hart) set_interrupt(hart, true);
 }
 
@@ -89,20 +88,15 @@ unsigned available_pes() { return hart_count; }
 void run_pes(unsigned count, void (*entry)(unsigned)) {
   running_pes = count;
   pe_entry = entry;
-  advance_and_wake(launches, count);
+  launches.fetch_add(1, std::memory_order_release);
+  wake(count);
   entry(0);
   barrier();
 }
 
 void barrier() {
   const unsigned count = running_pes;
-  const unsigned meeting = meetings.load(std::memory_order_relaxed);
-  if (arrived.fetch_add(1, std::memory_order_acq_rel) + 1 == count) {
-    arrived.store(0, std::memory_order_relaxed);
-    advance_and_wake(meetings, count);
-  } else {
-    sleep_while_equal(meetings, meeting);
-  }
+  meeting.attend(count, [count] { wake(count); }, sleep_while_equal);
 }
 
 extern "C" [[noreturn]] void mxkit_hart_main(unsigned hart, const std::uint8_t* tree) {

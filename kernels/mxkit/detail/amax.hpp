@@ -8,14 +8,10 @@
 
 namespace mxkit::detail {
 
-template <class Sync>
-constexpr bool can_meet(Pe pe) {
-  return pe.index < pe.count && (pe.count == 1 || !std::is_same_v<Sync, NoSync>);
-}
-
 /// The fp32 bits of the largest magnitude in the PE's share.
 template <bool SkipNan, class Backend, class In>
 uint32_t amax_of_share(Backend backend, const In* values, const MatrixShape& shape, Pe pe) {
+  static_assert(FindsAmax<Backend, In>);
   const MatrixShape rows = joined_rows(with_strides(shape, Format::e4m3), Format::e4m3, 1);
   uint32_t amax = 0;
   for_each_piece(

@@ -1,6 +1,14 @@
-/// Picks the back end. Operators walk the tensor and call back-end functions through a tag, which
-/// is also part of each kernel's symbol: files built for different back ends can share a program.
+/// What a back end provides, and which one a translation unit gets.
+///
+/// A back end is an empty tag type, with these 13 functions in its namespace. Operators check the
+/// arguments, share out the work and walk the tensor; a back end sees only spans that are not
+/// empty. The tag is part of each kernel's symbol, so files built for different back ends can share
+/// a program.
 #pragma once
+
+#include <concepts>
+
+#include "mxkit/detail/partition.hpp"
 
 #if defined(__riscv_vector) && !defined(MXKIT_SCALAR)
 #if !defined(__riscv_v_intrinsic) || __riscv_v_intrinsic < 12000 || __riscv_v_elen_fp < 32
@@ -12,9 +20,6 @@
 #endif
 
 namespace mxkit::detail {
-
-/// Spare items at the end of a buffer of per-group values: a vector load may run into them.
-inline constexpr unsigned spread_slack = 32;
 
 namespace scalar {
 struct Scalar {};
@@ -28,5 +33,100 @@ using Backend = rvv::Rvv;
 #else
 using Backend = scalar::Scalar;
 #endif
+
+/// Spare items at the end of a buffer of per-group values: a vector load may run into them.
+inline constexpr unsigned spread_slack = 32;
+
+struct CodeTable;
+struct Decoded;
+struct Nvfp4Recipe;
+struct RandomStream;
+template <class D>
+struct Epilogue;
+template <class Value, class Code>
+struct Rows;
+template <class In>
+struct Span;
+
+template <class B>
+concept MovesBytes =
+    requires(B backend, uint8_t* to, const uint8_t* from, size_t stride, size_t count) {
+      // to[i * stride] = from[i]. Where they overlap, `to` is the lower.
+      scatter_bytes(backend, to, stride, from, count);
+      // to[i * stride] = 0.
+      zero_bytes(backend, to, stride, count);
+    };
+
+template <class B, class In>
+concept FindsAmax = requires(B backend, const In* values, size_t count, std::true_type skip_nan) {
+  // The fp32 bits of the largest magnitude. With `std::false_type`, a NaN is the largest.
+  { span_amax(backend, values, count, skip_nan) } -> std::same_as<uint32_t>;
+};
+
+template <class B, class Recipe>
+concept QuantizesMx =
+    MovesBytes<B> && requires(B backend, const Recipe& recipe, const typename Recipe::Input* values,
+                              const Rows<const typename Recipe::Input, uint8_t>& rows,
+                              uint8_t* codes, uint8_t* scales, size_t count) {
+      // Blocks along up to `longest_span` values, and a scale byte for each. The last may be short.
+      quantize_span(backend, recipe, values, codes, count, scales);
+      // One block down each of up to `widest_strip` columns, and a scale byte for each.
+      quantize_strip(backend, recipe, rows, count, scales);
+    };
+
+template <class B, class In, Round M>
+concept QuantizesNvfp4 =
+    MovesBytes<B> &&
+    requires(B backend, const Nvfp4Recipe& recipe, const Span<In>& span, const RandomStream& stream,
+             std::integral_constant<Round, M> rounding, float* table, float decode_scale,
+             size_t rows, size_t row_stride, uint8_t* scales, uint8_t* codes) {
+      // Fills `Nvfp4Recipe::reciprocals`.
+      nvfp4_reciprocals(backend, decode_scale, table);
+      // The scale of each 16 elements of the span, taken over `rows` such spans.
+      nvfp4_scales(backend, recipe, span, rows, row_stride, scales);
+      // The span's packed codes under those scales.
+      nvfp4_encode(backend, rounding, recipe, span, scales, stream, codes);
+    };
+
+template <class B, class In, Format F>
+concept CastsFp8 = MovesBytes<B> && FindsAmax<B, In> &&
+                   requires(B backend, const In* values, size_t count, float scale, Fp8<F>* codes) {
+                     // codes[i] = cast(values[i] / scale), by a true division.
+                     cast_span(backend, values, count, scale, codes);
+                   };
+
+template <class B>
+concept Decodes = requires(B backend, const CodeTable& table, const uint8_t* codes,
+                           size_t code_stride, size_t count, float* to, size_t stride) {
+  // to[i * stride] = the value of code i. `code_stride` is 1 if the codes are packed.
+  decode_span(backend, table, codes, code_stride, count, to, stride);
+};
+
+template <class B, class Out>
+concept Dequantizes =
+    Decodes<B> &&
+    requires(B backend, const CodeTable& table, const uint8_t* codes, size_t count, float* factors,
+             float factor, std::integral_constant<int, 4> group_log2, Out* values) {
+      // factors[i] *= factor.
+      multiply_span(backend, factors, count, factor);
+      // values[i] = the value of code i times factors[i >> group_log2], which is 0 or 4.
+      dequantize_span(backend, group_log2, table, codes, count, factors, values);
+    };
+
+template <class B, class D>
+concept Multiplies =
+    Decodes<B> && requires(B backend, const Decoded& operands, const Epilogue<D>& epilogue,
+                           Range rows, Range columns) {
+      // Writes those elements of D, at most `panel_width` columns, and returns the bits of their
+      // amax.
+      { multiply_panel(backend, operands, epilogue, rows, columns) } -> std::same_as<uint32_t>;
+    };
+
+/// All of the above, for the value type of one MX recipe. Each operator asks only for its own part.
+template <class B, class Recipe, class Value = typename Recipe::Input>
+concept CompleteBackend =
+    QuantizesMx<B, Recipe> && QuantizesNvfp4<B, Value, Round::rint> &&
+    QuantizesNvfp4<B, Value, Round::stochastic> && CastsFp8<B, Value, Format::e4m3> &&
+    Dequantizes<B, Value> && Multiplies<B, Value>;
 
 }  // namespace mxkit::detail

@@ -1,6 +1,8 @@
 /// The value of every byte, as constant tables. Decoding is a look-up, whatever the format.
 #pragma once
 
+#include <utility>
+
 #include "mxkit/detail/formats.hpp"
 
 namespace mxkit::detail {
@@ -25,18 +27,16 @@ inline constexpr CodeTable e8m0_table = tabulate(false, [](unsigned code) {
   return code == nan_scale ? float_of(f32_nan) : power_of_two(static_cast<int>(code) - 127);
 });
 
+template <size_t... Index>
+constexpr const CodeTable* table_among(Format format, std::index_sequence<Index...>) {
+  const CodeTable* found = nullptr;
+  ((found = format == Format{Index} ? &code_table<Format{Index}> : found), ...);
+  return found;
+}
+
+/// For a known format. It links every format's table.
 constexpr const CodeTable& table_of(Format format) {
-  switch (format) {
-    case Format::e4m3: return code_table<Format::e4m3>;
-    case Format::e5m2: return code_table<Format::e5m2>;
-    case Format::e4m3fnuz: return code_table<Format::e4m3fnuz>;
-    case Format::e5m2fnuz: return code_table<Format::e5m2fnuz>;
-    case Format::e3m2: return code_table<Format::e3m2>;
-    case Format::e2m3: return code_table<Format::e2m3>;
-    case Format::e2m1: return code_table<Format::e2m1>;
-    case Format::e1m2: break;
-  }
-  return code_table<Format::e1m2>;
+  return *table_among(format, std::make_index_sequence<format_count>());
 }
 
 }  // namespace mxkit::detail

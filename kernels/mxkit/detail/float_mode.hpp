@@ -12,9 +12,9 @@ template <class Body>
   body();
 }
 
-/// Runs `body` rounding to nearest even, then restores `frm`. The compiler does not know that
-/// arithmetic reads `frm`, so only a real call keeps the arithmetic between the two writes.
-/// Other CPUs must be in their default mode.
+/// Runs `body` rounding to nearest even, then restores the caller's mode. The compiler does not
+/// know that arithmetic reads the mode, so only a real call keeps the arithmetic between the two
+/// writes. CPUs other than RISC-V and x86-64 must be in their default mode.
 template <class Body>
 inline void with_nearest_even(Body body) {
 #ifdef __riscv_flen
@@ -22,6 +22,14 @@ inline void with_nearest_even(Body body) {
   asm volatile("fsrmi %0, 0" : "=r"(saved) : : "memory");
   call_out_of_line(body);
   asm volatile("fsrm %0" : : "r"(saved) : "memory");
+#elif defined(__x86_64__) && defined(__GNUC__)
+  constexpr unsigned rounding_control = 0x6000;
+  unsigned saved = 0;
+  asm volatile("stmxcsr %0" : "=m"(saved) : : "memory");
+  const unsigned nearest = saved & ~rounding_control;
+  asm volatile("ldmxcsr %0" : : "m"(nearest) : "memory");
+  call_out_of_line(body);
+  asm volatile("ldmxcsr %0" : : "m"(saved) : "memory");
 #else
   body();
 #endif

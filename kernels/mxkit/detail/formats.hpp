@@ -1,4 +1,4 @@
-/// Element formats and value types as data.
+/// The table of element formats, and the value types.
 #pragma once
 
 #include <bit>
@@ -18,7 +18,13 @@ inline constexpr uint32_t f32_magnitude = 0x7FFF'FFFF;
 inline constexpr uint32_t f32_infinity = 0x7F80'0000;
 inline constexpr uint32_t f32_nan = 0x7FC0'0000;
 inline constexpr uint32_t f32_mantissa = 0x007F'FFFF;
+inline constexpr int f32_mantissa_bits = 23;
+inline constexpr int f32_bias = 127;
+inline constexpr int bf16_mantissa_bits = 7;
+inline constexpr int fp16_bias = 15;
+inline constexpr uint16_t half_magnitude = 0x7FFF;  ///< Of bf16 or fp16.
 inline constexpr uint8_t nan_scale = 0xFF;
+inline constexpr uint8_t highest_scale = nan_scale - 1;
 
 constexpr uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
 constexpr float float_of(uint32_t bits) { return std::bit_cast<float>(bits); }
@@ -31,11 +37,13 @@ constexpr float power_of_two(int exponent) {
 }
 
 struct FormatSpec {
-  int bits;
-  int mantissa_bits;
-  int bias;
-  uint8_t largest_code;
-  uint8_t nan_code;  ///< What a NaN is written as, also where the format has none.
+  char name[9] = "";
+  uint8_t bits = 0;
+  uint8_t mantissa_bits = 0;
+  uint8_t bias = 0;
+  uint8_t largest_code = 0;
+  uint8_t nan_code = 0;       ///< What a NaN is written as, also where the format has none.
+  bool has_infinity = false;  ///< As the code after the largest.
 
   [[nodiscard]] constexpr uint8_t sign_bit() const { return static_cast<uint8_t>(1 << (bits - 1)); }
   [[nodiscard]] constexpr bool has_negative_zero() const { return nan_code != sign_bit(); }
@@ -46,18 +54,34 @@ struct FormatSpec {
   }
 };
 
+/// In the order of `Format`.
+// clang-format off
+inline constexpr FormatSpec format_specs[] = {
+    {.name = "e4m3", .bits = 8, .mantissa_bits = 3, .bias = 7,
+     .largest_code = 0x7E, .nan_code = 0x7F},
+    {.name = "e5m2", .bits = 8, .mantissa_bits = 2, .bias = 15,
+     .largest_code = 0x7B, .nan_code = 0x7F, .has_infinity = true},
+    {.name = "e4m3fnuz", .bits = 8, .mantissa_bits = 3, .bias = 8,
+     .largest_code = 0x7F, .nan_code = 0x80},
+    {.name = "e5m2fnuz", .bits = 8, .mantissa_bits = 2, .bias = 16,
+     .largest_code = 0x7F, .nan_code = 0x80},
+    {.name = "e3m2", .bits = 6, .mantissa_bits = 2, .bias = 3,
+     .largest_code = 0x1F, .nan_code = 0x1F},
+    {.name = "e2m3", .bits = 6, .mantissa_bits = 3, .bias = 1,
+     .largest_code = 0x1F, .nan_code = 0x1F},
+    {.name = "e2m1", .bits = 4, .mantissa_bits = 1, .bias = 1,
+     .largest_code = 0x7, .nan_code = 0x7},
+    {.name = "e1m2", .bits = 4, .mantissa_bits = 2, .bias = 1,
+     .largest_code = 0x7, .nan_code = 0x7},
+};
+// clang-format on
+inline constexpr size_t format_count = std::extent_v<decltype(format_specs)>;
+
+constexpr bool is_known(Format format) { return static_cast<size_t>(format) < format_count; }
+
+/// An unknown format has no bits.
 constexpr FormatSpec spec_of(Format format) {
-  switch (format) {
-    case Format::e4m3: return {8, 3, 7, 0x7E, 0x7F};
-    case Format::e5m2: return {8, 2, 15, 0x7B, 0x7F};
-    case Format::e4m3fnuz: return {8, 3, 8, 0x7F, 0x80};
-    case Format::e5m2fnuz: return {8, 2, 16, 0x7F, 0x80};
-    case Format::e3m2: return {6, 2, 3, 0x1F, 0x1F};
-    case Format::e2m3: return {6, 3, 1, 0x1F, 0x1F};
-    case Format::e2m1: return {4, 1, 1, 0x7, 0x7};
-    case Format::e1m2: break;
-  }
-  return {4, 2, 1, 0x7, 0x7};
+  return is_known(format) ? format_specs[static_cast<size_t>(format)] : FormatSpec{};
 }
 
 /// The value of a code. Bits above the format's width are ignored.
@@ -65,7 +89,7 @@ constexpr float decode(Format format, unsigned code) {
   const FormatSpec spec = spec_of(format);
   const unsigned magnitude = code & (spec.sign_bit() - 1U);
   const bool negative = (code & spec.sign_bit()) != 0;
-  if (format == Format::e5m2 && magnitude == 0x7C) {
+  if (spec.has_infinity && magnitude == spec.largest_code + 1U) {
     return float_of(f32_infinity | (negative ? ~f32_magnitude : 0));
   }
   if (magnitude > spec.largest_code || (negative && magnitude == 0 && !spec.has_negative_zero())) {

@@ -2,18 +2,14 @@
 #pragma once
 
 #include "mxkit/capabilities.hpp"
-#include "mxkit/mx_layout.hpp"
+#include "mxkit/detail/mx_geometry.hpp"
 
-namespace mxkit {
-
-/// Selects the built-in element conversion. See docs/porting.md for writing another.
-struct DefaultConvert {};
-
-namespace detail {
+namespace mxkit::detail {
 
 template <class In, Format F, Rule R, Round M, class Converter>
 struct MxRecipe {
   static_assert(is_value_type<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
+  static_assert(is_known(F) && is_known(R), "mxkit: there is no such Format or Rule");
   static_assert(supports_mx(F, R),
                 "mxkit: Rule::cublas takes e4m3 or e5m2, and Rule::dynamic_range takes e2m1");
   static_assert(supports_mx(F, Rule::ocp, M),
@@ -25,13 +21,15 @@ struct MxRecipe {
   static constexpr FormatSpec spec = spec_of(F);
   static constexpr Rule rule = R;
   static constexpr Round round = M;
+  static constexpr Exponent exponent = spec_of(R).exponent;
 
-  /// These rules round `amax * reciprocal` up to a power of two.
-  static constexpr bool divides = R == Rule::rceil || R == Rule::cublas || R == Rule::dynamic_range;
+  /// Such a rule rounds `amax * reciprocal` up to a power of two.
+  static constexpr bool divides = exponent == Exponent::of_ratio;
   /// The others add this to the bits of amax and subtract emax from the exponent.
-  static constexpr uint32_t carry = R == Rule::ceil   ? f32_mantissa
-                                    : R == Rule::even ? uint32_t{1} << (22 - spec.mantissa_bits)
-                                                      : 0;
+  static constexpr uint32_t carry =
+      exponent == Exponent::rounded_up ? f32_mantissa
+      : exponent == Exponent::rounded  ? uint32_t{1} << (f32_mantissa_bits - 1 - spec.mantissa_bits)
+                                       : 0;
 
   explicit MxRecipe(const MxOptions& options)
       : block_size(options.block_size),
@@ -55,5 +53,4 @@ struct Rows {
   size_t count;
 };
 
-}  // namespace detail
-}  // namespace mxkit
+}  // namespace mxkit::detail

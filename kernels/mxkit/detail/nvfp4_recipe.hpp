@@ -2,12 +2,12 @@
 #pragma once
 
 #include "mxkit/detail/code_tables.hpp"
-#include "mxkit/nvfp4_layout.hpp"
+#include "mxkit/detail/nvfp4_geometry.hpp"
 
 namespace mxkit::detail {
 
 inline constexpr size_t longest_nvfp4_span = 1024;
-inline constexpr size_t nvfp4_scale_codes = 0x7F;
+inline constexpr size_t nvfp4_scale_codes = spec_of(Format::e4m3).largest_code + 1;
 
 struct Nvfp4Recipe {
   float amax_to_scale;
@@ -31,6 +31,7 @@ struct RandomStream {
 
 /// The constants of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 inline constexpr int philox_rounds = 10;
+inline constexpr size_t philox_bytes = 16;  ///< From each counter.
 inline constexpr uint32_t philox_multipliers[2] = {0xD251'1F53, 0xCD9E'8D57};
 inline constexpr uint32_t philox_key_steps[2] = {0x9E37'79B9, 0xBB67'AE85};
 

@@ -69,15 +69,6 @@ constexpr MatrixShape joined_rows(const MatrixShape& shape, Format format, size_
   return seamless ? MatrixShape{.rows = 1, .columns = shape.rows * shape.columns} : shape;
 }
 
-template <class Shape>
-constexpr Status check_call(const Shape& shape, Format format, Pe pe) {
-  if (pe.index >= pe.count) return Status::bad_pe;
-  const Shape full = with_strides(shape, format);
-  const bool fits =
-      full.value_stride >= full.columns && full.code_stride >= spec_of(format).bytes(full.columns);
-  return fits ? Status::ok : Status::bad_stride;
-}
-
 constexpr size_t row_count(const MatrixShape& shape) { return shape.rows; }
 constexpr size_t row_count(const NonTailShape& shape) {
   return shape.outer * shape.length * shape.inner;

@@ -15,8 +15,14 @@ MXKIT_DETAIL_INLINE auto max_of_pairs(Halves halves, size_t pairs) {
   return max(narrow(words, 0, pairs), narrow(words, 16, pairs), pairs);
 }
 
-/// Likewise for sign-and-magnitude lanes. The result is twice the magnitude, with a lowest bit
-/// that means nothing: shifting the signs out costs half of what masking them would.
+/// The largest of each four neighbouring 16-bit lanes, `fours` of them.
+template <class Halves>
+MXKIT_DETAIL_INLINE auto max_of_fours(Halves halves, size_t fours) {
+  return max_of_pairs(max_of_pairs(halves, 2 * fours), fours);
+}
+
+/// As `max_of_pairs`, for sign-and-magnitude lanes. The result is twice the magnitude, with a
+/// lowest bit that means nothing: shifting the signs out costs half of what masking them would.
 template <class Halves>
 MXKIT_DETAIL_INLINE auto doubled_max_of_pairs(Halves halves, size_t pairs) {
   const auto words = view<uint32_t>(halves);

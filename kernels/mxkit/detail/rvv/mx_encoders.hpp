@@ -1,7 +1,8 @@
 /// RVV back end: ways to turn an MX block's values into codes.
 ///
 /// An encoder derives one byte, its key, from each block's scale; `encode` then takes one key a
-/// lane. The fast encoders serve the scales from `lowest_scale` to 254, and blocks of zeros.
+/// lane. The fast encoders serve the scales from `lowest_scale` to `highest_scale`, and blocks of
+/// zeros.
 #pragma once
 
 #include "mxkit/detail/mx_recipe.hpp"
@@ -11,18 +12,16 @@ namespace mxkit::detail::rvv {
 
 /// False where the rule already keeps every element within the format's range.
 template <class Recipe>
-inline constexpr bool can_overflow =
-    Recipe::spec.emax() == 0 ||
-    !(Recipe::rule == Rule::cublas || Recipe::rule == Rule::rceil || Recipe::rule == Rule::ceil);
+inline constexpr bool can_overflow = Recipe::spec.emax() == 0 || spec_of(Recipe::rule).may_saturate;
 
-/// `exponents << 23`, as floats.
+/// The floats that have these exponent fields and no mantissa.
 template <class Bytes>
-MXKIT_DETAIL_INLINE auto powers_of_two(Bytes exponents, size_t vl) {
-  const auto halves = mul_widening(exponents, 128, vl);
-  return view<float>(mul_widening(add(halves, halves, vl), 0x8000, vl));
+MXKIT_DETAIL_INLINE auto powers_of_two(Bytes fields, size_t vl) {
+  return widen_magnitudes<Bf16>(mul_widening(fields, 1 << bf16_mantissa_bits, vl), vl);
 }
 
-/// bf16 and fp32: the scale is a subtraction from the exponent field.
+/// bf16 and fp32: the scale is a subtraction from the exponent field. The format's smallest normal
+/// number, 2^(1 - bias), stands for an input whose field is scale + 1 - bias, and that is the key.
 template <class Recipe>
 struct ExponentEncoder {
   static constexpr int width = sizeof(typename Recipe::Input) == 2 ? m8 : m4;
@@ -45,14 +44,26 @@ struct ExponentEncoder {
 /// fp16, whose subnormals are common in real tensors. One multiplication lines the format's
 /// subnormal range up with fp32's, so that the code is the upper bits of the product. The product
 /// is inexact only far below the smallest code.
+///
+/// The key is the exponent field of that multiplier, which does three things at once:
+///
+///   2^(f32_bias - fp16_bias)   undoes `fp16_fields`
+///   2^(f32_bias - scale)       divides by the block's scale
+///   2^(bias - f32_bias)        leaves the format's exponent field where fp32 has its own
 template <class Recipe>
 struct Fp16Encoder {
   static constexpr int width = m4;
-  static constexpr uint8_t lowest_scale = 64;
+  static constexpr int key_of_scale_zero = f32_bias + (f32_bias - fp16_bias) + Recipe::spec.bias;
+  /// Under a lower scale the multiplier would be infinite.
+  static constexpr uint8_t lowest_scale = greater(key_of_scale_zero - (2 * f32_bias), 0);
 
+  /// A floor under amax can give a scale beyond `key_of_scale_zero`. Every code is then a zero, as
+  /// it is under key 0.
   template <class Bytes>
   MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t vl) {
-    return sub_from(max(scales, lowest_scale, vl), 127 + 112 + Recipe::spec.bias, vl);
+    if constexpr (lowest_scale != 0) scales = max(scales, lowest_scale, vl);
+    if constexpr (Recipe::rule == Rule::cublas) scales = min(scales, key_of_scale_zero, vl);
+    return sub_from(scales, key_of_scale_zero, vl);
   }
 
   template <int W, class Bytes>
@@ -61,9 +72,9 @@ struct Fp16Encoder {
     constexpr unsigned mode = Recipe::round == Round::rint ? ties_even : ties_up;
     const auto halves = load_halves<W>(values, vl);
     const auto aligned =
-        fmul(fp16_fields(bit_and(halves, 0x7FFF, vl), vl), powers_of_two(keys, vl), vl);
-    const auto codes =
-        narrow_rounding<mode>(view<uint32_t>(aligned), 23 - Recipe::spec.mantissa_bits, vl);
+        fmul(fp16_fields(bit_and(halves, half_magnitude, vl), vl), powers_of_two(keys, vl), vl);
+    const auto codes = narrow_rounding<mode>(view<uint32_t>(aligned),
+                                             f32_mantissa_bits - Recipe::spec.mantissa_bits, vl);
     return finish_codes<Recipe::format, can_overflow<Recipe>>(narrow(codes, 0, vl), halves, vl);
   }
 };
@@ -84,9 +95,11 @@ struct GeneralEncoder {
                                                const typename Recipe::Input* from,
                                                vuint8m1_t scales, size_t vl) {
     const auto values = load_values<W>(from, 1, vl);
-    // The factor for scale 254 is subnormal, and has no exponent field to shift into place.
-    const auto factors =
-        max(view<uint32_t>(powers_of_two(sub_from(scales, 254, vl), vl)), bits_of(0x1p-127F), vl);
+    // The factor 2^(f32_bias - scale) has the field 2 * f32_bias - scale. For the highest scale it
+    // is subnormal, and has no field to shift into place.
+    const auto fields = sub_from(scales, 2 * f32_bias, vl);
+    constexpr uint32_t smallest = bits_of(power_of_two(f32_bias - highest_scale));
+    const auto factors = max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl);
     auto scaled = fmul(values, view<float>(factors), vl);
     if constexpr (Recipe::round == Round::floor) {
       // Rounding down must still see a value whose product underflowed.

@@ -5,7 +5,7 @@
 
 namespace mxkit::detail::rvv {
 
-/// The rule applied to the bits of finite maxima, before the clamp to 254.
+/// The rule applied to the bits of finite maxima, before the clamp to `highest_scale`.
 template <class Amax, class Recipe, class Bits>
 MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) {
   if constexpr (Recipe::divides) {
@@ -35,14 +35,14 @@ inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count
   auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto bits = load_bits<W>(maxima + first, 1, vl);
-    const auto finite = min(apply_rule<Amax>(recipe, bits, vl), 254, vl);
+    const auto finite = min(apply_rule<Amax>(recipe, bits, vl), highest_scale, vl);
     const auto chosen = merge(finite, nan_scale, above(bits, largest_finite, vl), vl);
     store(scales + first, chosen, vl);
     // Scales below `lowest` wrap round to join FF at the top, unless the block is all zeros.
     highest =
         __riscv_vmaxu_tumu(not_equal(bits, 0U, vl), highest, highest, sub(chosen, lowest, vl), vl);
   });
-  return !any(above(highest, 254 - lowest, step_of<W>()), step_of<W>());
+  return !any(above(highest, highest_scale - lowest, step_of<W>()), step_of<W>());
 }
 
 }  // namespace mxkit::detail::rvv

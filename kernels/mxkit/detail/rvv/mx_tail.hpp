@@ -14,6 +14,18 @@ inline constexpr size_t group_size = size_t{1} << group_log2;
 
 /// Leaves the 16-bit maximum of each block at the start of `maxima`, which holds one item for
 /// every 8 elements of the longest span.
+///
+/// A fold views neighbouring 16-bit lanes as one 32-bit lane, narrows it twice to part them, and
+/// keeps the larger. That halves the lanes and the LMUL. Five folds serve all groups at once:
+///
+///   elements   x0 x1 x2 x3 x4 x5 x6 x7  x8 ... x15  x16 ... x23  x24 ... x31 | the next group ...
+///   fold 1      m01   m23   m45   m67     (doubled, which shifts out the sign)
+///   fold 2         m03         m47
+///   fold 3              m0-7              m8-15        m16-23       m24-31   | stored to `maxima`
+///   fold 4                       m0-15                       m16-31          | on full vectors
+///   fold 5                                    m0-31                          | halved again
+///
+/// A block of several groups then takes the largest of theirs, by strided loads.
 template <class In>
 void measure_span(const In* values, size_t count, size_t block_size, uint16_t* maxima) {
   constexpr int W = sizeof(In) == 2 ? m8 : m4;
@@ -22,7 +34,7 @@ void measure_span(const In* values, size_t count, size_t block_size, uint16_t* m
     auto halves = load_halves<W>(values + first, vl);
     if (vl != step) halves = zero_from<uint16_t>(halves, vl, step);
     const auto of_two = doubled_max_of_pairs(halves, step / 2);
-    store(maxima + (first / 8), max_of_pairs(max_of_pairs(of_two, step / 4), step / 8), step / 8);
+    store(maxima + (first / 8), max_of_fours(of_two, step / 8), step / 8);
   });
 
   // Finishing in a second loop keeps the last, narrow folds on full vectors.
@@ -31,8 +43,7 @@ void measure_span(const In* values, size_t count, size_t block_size, uint16_t* m
   const size_t measured = ceil_div(count, 8);
   zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(maxima + measured), 1, 2 * (eighths - measured));
   for_each_step(eighths, step_of<m8>(), [&](size_t first, size_t vl) {
-    const auto doubled =
-        max_of_pairs(max_of_pairs(U16<m8>::load(maxima + first, vl), vl / 2), vl / 4);
+    const auto doubled = max_of_fours(U16<m8>::load(maxima + first, vl), vl / 4);
     store(maxima + (first / 4), shift_right(doubled, 1, vl / 4), vl / 4);
   });
 

@@ -66,6 +66,12 @@ MXKIT_DETAIL_INLINE auto magnitude_bits(Floats values, size_t vl) {
   return bit_and(view<uint32_t>(values), f32_magnitude, vl);
 }
 
+/// The upper 16 bits of each value, which have its sign.
+template <class Floats>
+MXKIT_DETAIL_INLINE auto upper_halves(Floats values, size_t vl) {
+  return narrow(view<uint32_t>(values), 16, vl);
+}
+
 template <class Floats>
 MXKIT_DETAIL_INLINE auto is_nan(Floats values, size_t vl) {
   return __riscv_vmfne(values, values, vl);
@@ -90,7 +96,7 @@ MXKIT_DETAIL_INLINE void store_values(Fp16* to, Floats values, size_t vl) {
   const auto subnormal = narrow(view<uint32_t>(fadd(view<float>(words), 0.5F, vl)), 0, vl);
   const auto magnitudes =
       merge(min(normal, 0x7C00, vl), subnormal, below(words, bits_of(0x1p-14F), vl), vl);
-  const auto signs = bit_and(narrow(view<uint32_t>(values), 16, vl), 0x8000, vl);
+  const auto signs = bit_and(upper_halves(values, vl), 0x8000, vl);
   store(&to->bits, merge(bit_or(magnitudes, signs, vl), 0x7E00, is_nan(values, vl), vl), vl);
 }
 

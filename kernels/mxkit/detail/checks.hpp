@@ -1,0 +1,77 @@
+/// Checking a call's arguments. Every PE gets the same answer, before anything is written.
+#pragma once
+
+#include "mxkit/capabilities.hpp"
+#include "mxkit/detail/mx_geometry.hpp"
+#include "mxkit/detail/view_geometry.hpp"
+
+namespace mxkit::detail {
+
+template <class Shape>
+constexpr bool is_empty(const Shape& shape) {
+  return row_count(shape) == 0 || shape.columns == 0;
+}
+
+/// `buffers` may be null only if the tensor is empty.
+template <class Shape, class... Pointers>
+constexpr Status check_call(const Shape& shape, Format format, Pe pe, Pointers... buffers) {
+  if (pe.index >= pe.count) return Status::bad_pe;
+  const Shape full = with_strides(shape, format);
+  if (full.value_stride < full.columns || full.code_stride < spec_of(format).bytes(full.columns)) {
+    return Status::bad_stride;
+  }
+  const bool present = is_empty(shape) || ((buffers != nullptr) && ...);
+  return present ? Status::ok : Status::bad_option;
+}
+
+template <class Sync>
+constexpr bool can_meet(Pe pe) {
+  return pe.index < pe.count && (pe.count == 1 || !std::is_same_v<Sync, NoSync>);
+}
+
+constexpr Status check_options(const MxOptions& options) {
+  using enum ScaleLayout;
+  if (!valid_block_size(options.block_size)) return Status::bad_block_size;
+  const ScaleLayout layout = options.scale_layout;
+  if (layout != compact && layout != interleaved && layout != dense && layout != swizzled) {
+    return Status::bad_layout;
+  }
+  const bool in_range = options.amax_floor >= 0 && options.amax_floor <= f32_largest &&
+                        options.dst_type_max >= 6 && options.dst_type_max <= 12 &&
+                        options.nan_fill <= NanFill::zero;
+  return in_range ? Status::ok : Status::bad_option;
+}
+
+constexpr Status check_options(const Nvfp4Options& options, float amax) {
+  using enum ScaleLayout;
+  const ScaleLayout layout = options.scale_layout;
+  if (layout != dense && layout != swizzled && layout != padded) return Status::bad_layout;
+  return amax >= 0 && options.scaling <= Nvfp4Scaling::two_d ? Status::ok : Status::bad_option;
+}
+
+constexpr Status check_scheme(const QuantizedView& view) {
+  const Scheme& scheme = view.scheme;
+  if (!is_known(scheme.format)) return Status::bad_option;
+  switch (scheme.scaling) {
+    case Scaling::tensor:
+      return supports_per_tensor(scheme.format) ? Status::ok : Status::bad_option;
+    case Scaling::mx: return check_options(MxOptions{scheme.block_size, layout_of(scheme)});
+    case Scaling::nvfp4:
+      if (scheme.format != Format::e2m1 || view.shape.is_nontail()) break;
+      return check_options({.scale_layout = layout_of(scheme)}, view.amax);
+  }
+  return Status::bad_option;
+}
+
+/// What must not be null beside the codes.
+constexpr const uint8_t* needed_scales(const QuantizedView& view) {
+  return view.scheme.scaling == Scaling::tensor ? view.codes : view.scales;
+}
+
+constexpr Status check_view(const QuantizedView& view, Pe pe) {
+  const Status status = check_scheme(view);
+  if (status != Status::ok) return status;
+  return check_call(view.shape.matrix(), view.scheme.format, pe, view.codes, needed_scales(view));
+}
+
+}  // namespace mxkit::detail

@@ -1,0 +1,26 @@
+/// An NVFP4 tensor's blocks and its tensor scale.
+#pragma once
+
+#include "mxkit/detail/scale_map.hpp"
+#include "mxkit/options.hpp"
+
+namespace mxkit::detail {
+
+inline constexpr int nvfp4_block_log2 = 4;
+inline constexpr size_t nvfp4_block = size_t{1} << nvfp4_block_log2;
+inline constexpr float nvfp4_range = largest_value<Format::e2m1> * largest_value<Format::e4m3>;
+
+constexpr ScaleMap nvfp4_scale_map(size_t rows, size_t columns, ScaleLayout layout) {
+  return {layout, rows, ceil_div(columns, nvfp4_block), 1};
+}
+
+/// A null amax counts as 0: both leave the tensor unscaled.
+constexpr float amax_or_zero(const float* amax) { return amax == nullptr ? 0 : *amax; }
+
+constexpr bool has_tensor_scale(float amax) { return amax > 0 && amax <= f32_largest; }
+
+inline float nvfp4_encode_scale(float amax) {
+  return has_tensor_scale(amax) ? lesser(nvfp4_range / amax, f32_largest) : 1;
+}
+
+}  // namespace mxkit::detail

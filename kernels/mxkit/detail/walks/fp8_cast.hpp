@@ -1,0 +1,62 @@
+/// The per-tensor cast: a PE's share of the codes, and the next state.
+#pragma once
+
+#include "mxkit/detail/amax.hpp"
+#include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/float_mode.hpp"
+#include "mxkit/detail/scalar/fp8_cast.hpp"
+#if MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/bytes.hpp"
+#include "mxkit/detail/rvv/fp8_cast.hpp"
+#endif
+
+namespace mxkit::detail {
+
+constexpr bool is_complete(const Fp8State& state) {
+  return state.scale != nullptr && state.history != nullptr && state.next_scale != nullptr &&
+         state.next_history != nullptr && state.history_length != 0;
+}
+
+/// Leaves the scale that it used in `scale`.
+template <Format F, class Backend, class In, class Sync>
+Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& shape,
+                        const Fp8State& state, float* scratch, Pe pe, Sync& sync, float& scale) {
+  static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an 8-bit format");
+  static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
+  static_assert(CastsFp8<Backend, In, F>);
+  if (!can_meet<Sync>(pe)) return Status::bad_pe;
+  if (!is_complete(state) || scratch == nullptr) return Status::bad_option;
+  const Status status = check_call(shape, F, pe, values, codes);
+  if (status != Status::ok || is_empty(shape)) return status;
+
+  with_nearest_even([&] {
+    const float recent =
+        float_of(span_amax(Backend{}, state.history, state.history_length, std::false_type()));
+    scale =
+        1 / (recent > 0 && recent <= f32_largest ? largest_value<F> / recent : 1 / *state.scale);
+    const MatrixShape rows = joined_rows(with_strides(shape, F), F, 1);
+    for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe,
+                   [&](size_t row, size_t first, size_t count) {
+                     cast_span(Backend{}, values + (row * rows.value_stride) + first, count, scale,
+                               reinterpret_cast<Fp8<F>*>(codes + (row * rows.code_stride) + first));
+                   });
+  });
+  const float amax =
+      combine_amax(amax_of_share<false>(Backend{}, values, shape, pe), scratch, pe, sync);
+  if (pe.index == 0) {
+    const size_t last = state.history_length - 1;
+    const float wrapped = state.history[0];
+    if (last > 1) {
+      scatter_bytes(Backend{}, reinterpret_cast<uint8_t*>(state.next_history + 1), 1,
+                    reinterpret_cast<const uint8_t*>(state.history + 2),
+                    (last - 1) * sizeof(float));
+    }
+    state.next_history[last] = wrapped;
+    state.next_history[0] = amax;
+    scalar::store_value(state.next_scale, scale);
+  }
+  sync();
+  return Status::ok;
+}
+
+}  // namespace mxkit::detail

@@ -1,0 +1,60 @@
+/// A quantised tensor. Quantisers give it; `dequantize` and `matmul` take it.
+#pragma once
+
+#include <optional>
+
+#include "mxkit/types.hpp"
+
+namespace mxkit {
+
+/// What shares a scale.
+enum class Scaling : std::uint8_t { tensor, mx, nvfp4 };
+
+/// How codes and scales fit together.
+struct Scheme {
+  Scaling scaling = Scaling::mx;
+  Format format = Format::e4m3;  ///< Of 8 bits under `Scaling::tensor`; e2m1 under NVFP4.
+  std::size_t block_size = 32;   ///< For MX. NVFP4's is always 16.
+  std::optional<ScaleLayout> scale_layout = std::nullopt;  ///< By default, the quantiser's default.
+};
+
+/// A `MatrixShape`, for a tail tensor, or a `NonTailShape`. It does not keep `value_stride`.
+class CodeShape {
+ public:
+  constexpr CodeShape(const MatrixShape& shape = {})
+      : sizes_{.length = shape.rows, .columns = shape.columns, .code_stride = shape.code_stride} {}
+  constexpr CodeShape(const NonTailShape& shape) : sizes_(shape), is_nontail_(true) {
+    sizes_.value_stride = 0;
+  }
+
+  [[nodiscard]] constexpr bool is_nontail() const { return is_nontail_; }
+  [[nodiscard]] constexpr NonTailShape nontail() const { return sizes_; }
+  /// As it is stored: [all axes but the last, the last].
+  [[nodiscard]] constexpr MatrixShape matrix() const {
+    return {sizes_.outer * sizes_.length * sizes_.inner, sizes_.columns, 0, sizes_.code_stride};
+  }
+
+ private:
+  NonTailShape sizes_;
+  bool is_nontail_ = false;
+};
+
+/// An element is its code's value, times its block's scale, times `tensor_scale`. The view owns
+/// nothing, so you may also build one over stored weights. NVFP4 is never non-tail.
+struct QuantizedView {
+  const std::uint8_t* codes = nullptr;
+  const std::uint8_t* scales = nullptr;  ///< Not read under `Scaling::tensor`.
+  Scheme scheme = {};
+  CodeShape shape = {};
+  float tensor_scale = 1;
+  /// If not 0, the amax that NVFP4's `tensor_scale` was made from. `dequantize` then works from it.
+  float amax = 0;
+};
+
+/// What a quantiser returns. `view` means nothing unless `status` is `ok`.
+struct [[nodiscard]] Quantized {
+  Status status;
+  QuantizedView view;
+};
+
+}  // namespace mxkit

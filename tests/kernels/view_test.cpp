@@ -1,0 +1,141 @@
+#include "support.hpp"
+
+namespace mxkit::test {
+namespace {
+
+using Floats = std::vector<float>;
+using AnyRecipe = detail::MxRecipe<Bf16, Format::e4m3, Rule::ocp, Round::rint, DefaultConvert>;
+
+/// It moves bytes, and does nothing else.
+struct Unfinished {};
+[[maybe_unused]] void scatter_bytes(Unfinished, std::uint8_t*, std::size_t, const std::uint8_t*,
+                                    std::size_t) {}
+[[maybe_unused]] void zero_bytes(Unfinished, std::uint8_t*, std::size_t, std::size_t) {}
+
+static_assert(detail::CompleteBackend<Scalar, AnyRecipe>);
+static_assert(detail::CompleteBackend<detail::Backend, AnyRecipe>);
+static_assert(detail::MovesBytes<Unfinished> && !detail::QuantizesMx<Unfinished, AnyRecipe>);
+
+// Every scheme below holds these exactly.
+const Floats left{1, 2, -4, 0.5F, 6, 3};
+const Floats left_transposed{1, 0.5F, 2, 6, -4, 3};
+constexpr MatrixShape shape{2, 3};
+
+struct Buffers {
+  Bytes codes = Bytes(8);
+  Bytes scales = Bytes(512);
+};
+
+Floats values_of(const QuantizedView& view, unsigned count = 1) {
+  Floats values(left.size());
+  for (unsigned index = 0; index < count; ++index) {
+    EXPECT_EQ(dequantize(view, values.data(), 0, {index, count}), Status::ok);
+  }
+  return values;
+}
+
+Status multiply(const QuantizedView& a, const QuantizedView& b, Floats& d) {
+  Floats workspace(matmul_workspace_floats(a, b));
+  return matmul(a, b, {.alpha = 2}, nullptr, d.data(), nullptr, workspace.data());
+}
+
+void expect_product(const QuantizedView& a, const QuantizedView& b) {
+  Floats d(4);
+  EXPECT_EQ(multiply(a, b, d), Status::ok);
+  EXPECT_EQ(d, (Floats{42, 1, 1, 90.5F}));
+}
+
+TEST(View, MxInBothDirectionsGoesToDequantizeAndMatmul) {
+  Buffers first;
+  Buffers second;
+  const auto [status, tail] =
+      to_mx<Format::e2m1>(left.data(), first.codes.data(), first.scales.data(), {2, 3});
+  const Quantized nontail =
+      to_mx<Format::e4m3>(left_transposed.data(), second.codes.data(), second.scales.data(),
+                          NonTailShape{.length = 3, .columns = 2}, {32, ScaleLayout::swizzled});
+  ASSERT_EQ(status, Status::ok);
+  ASSERT_EQ(nontail.status, Status::ok);
+  EXPECT_EQ(values_of(tail, 2), left);
+  EXPECT_EQ(values_of(nontail.view, 2), left_transposed);
+  expect_product(tail, nontail.view);
+}
+
+TEST(View, BothNvfp4OutputsCarryTheTensorScale) {
+  Buffers rows;
+  Buffers columns;
+  const Floats values{6, 3, -6, 1.5F, 6, 3};
+  const float amax = 10.5F;
+  const Nvfp4Quantized made = to_nvfp4(
+      values.data(), &amax,
+      {rows.codes.data(), rows.scales.data(), columns.codes.data(), columns.scales.data()}, shape);
+  ASSERT_EQ(made.status, Status::ok);
+  EXPECT_EQ(made.rowwise.tensor_scale, 0x1p-8F);
+  EXPECT_EQ(values_of(made.rowwise), values);
+  EXPECT_EQ(values_of(made.columnwise), (Floats{6, 1.5F, 3, 6, -6, 3}));
+  Floats d(4);
+  EXPECT_EQ(multiply(made.rowwise, made.rowwise, d), Status::ok);
+  EXPECT_EQ(d, (Floats{162, 18, 18, 94.5F}));
+
+  QuantizedView stored = made.rowwise;
+  stored.amax = 0;
+  stored.tensor_scale *= 2;
+  EXPECT_EQ(values_of(stored), (Floats{12, 6, -12, 3, 12, 6}));
+}
+
+TEST(View, APerTensorCastCarriesItsScale) {
+  Buffers buffers;
+  float scale = 1;
+  float history = 7;
+  float scratch = 0;
+  const Quantized cast = to_fp8<Format::e4m3>(left.data(), buffers.codes.data(), shape,
+                                              {&scale, &history, &scale, &history, 1}, &scratch);
+  ASSERT_EQ(cast.status, Status::ok);
+  EXPECT_EQ(cast.view.tensor_scale, 0x1p-6F);
+  EXPECT_EQ(values_of(cast.view, 4), left);
+  expect_product(cast.view, cast.view);
+}
+
+TEST(View, TheValuesStrideIsTheCallsAndNotTheQuantisers) {
+  Buffers buffers;
+  const Floats spaced{1, 2, 99, 3, 4};
+  const Quantized made =
+      to_mx<Format::e4m3>(spaced.data(), buffers.codes.data(), buffers.scales.data(), {2, 2, 3, 4});
+  Floats values(6, 9);
+  EXPECT_EQ(dequantize(made.view, values.data()), Status::ok);
+  EXPECT_EQ(values, (Floats{1, 2, 3, 4, 9, 9}));
+  EXPECT_EQ(dequantize(made.view, values.data(), 4), Status::ok);
+  EXPECT_EQ(values, (Floats{1, 2, 3, 4, 3, 4}));
+  EXPECT_EQ(dequantize(made.view, values.data(), 1), Status::bad_stride);
+}
+
+TEST(View, OneThatMakesNoSenseIsRefusedWithNothingWritten) {
+  const Buffers buffers;
+  const QuantizedView good{buffers.codes.data(), buffers.scales.data(), {}, shape};
+  const auto with = [&](Scheme scheme) {
+    return QuantizedView{good.codes, good.scales, scheme, shape};
+  };
+  const std::pair<QuantizedView, Status> refusals[] = {
+      {with({Scaling{3}}), Status::bad_option},
+      {with({Scaling::mx, Format{8}}), Status::bad_option},
+      {with({Scaling::tensor, Format::e2m1}), Status::bad_option},
+      {with({Scaling::nvfp4, Format::e4m3}), Status::bad_option},
+      {with({Scaling::mx, Format::e4m3, 16}), Status::bad_block_size},
+      {with({Scaling::mx, Format::e4m3, 32, ScaleLayout{5}}), Status::bad_layout},
+      {with({Scaling::nvfp4, Format::e2m1, 16, ScaleLayout{5}}), Status::bad_layout},
+      {{good.codes, nullptr, {}, shape}, Status::bad_option},
+      {{nullptr, good.scales, {}, shape}, Status::bad_option},
+  };
+  Floats out(6, 9);
+  for (const auto& [view, status] : refusals) {
+    EXPECT_EQ(dequantize(view, out.data()), status);
+    EXPECT_EQ(multiply(view, view, out), status);
+  }
+  EXPECT_EQ(multiply(good, with({Scaling::tensor}), out), Status::bad_option);
+  EXPECT_EQ(multiply(good, with({Scaling::mx, Format::e4m3, 64}), out), Status::bad_option);
+  EXPECT_EQ(multiply(good, {good.codes, good.scales, {}, MatrixShape{2, 2}}, out),
+            Status::bad_option);
+  EXPECT_EQ(out, Floats(6, 9));
+}
+
+}  // namespace
+}  // namespace mxkit::test
