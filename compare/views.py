@@ -1,7 +1,7 @@
 """One block-quantised output seen element by element, the same way for MX and NVFP4."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -163,10 +163,12 @@ class MxView(BlockView):
             largest=self.element.largest,
             parameter=recipe.parameter,
         )
+        maxima = np.array([amax], np.float32)
         others = "".join(
             f"; under {spell(each.option, each)}, {each.help}"
             for each in recipe.conventions
-            if each.maxima or each.scales
+            if mx.scale_bytes(maxima, replace(recipe, conventions=(each,)))
+            != mx.scale_bytes(maxima, replace(recipe, conventions=()))
         )
         return f"{recipe.algo}: {formula}, clamped to 0..254, gives 2^{scale - 127}{others}"
 

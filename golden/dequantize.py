@@ -9,7 +9,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
 from mxkit._golden.cast import encode
 from mxkit._golden.choices import Scaling
-from mxkit._golden.formats import E2M1, E8M0_VALUES, Array, Format, decode
+from mxkit._golden.formats import E2M1, E4M3, E8M0_VALUES, Array, Format, decode
 from mxkit._golden.layouts import Layout, default_layout
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, amax_option, given_amax
 from mxkit._golden.nvfp4_arithmetic import decode_factors
@@ -61,13 +61,19 @@ class DequantizeRecipe(Record):
         return from_stored(self.scheme, inputs["data"], inputs["scale"], given_amax(self.amax))
 
 
+@np.errstate(all="ignore")
 def block_factors(quantized: Quantized) -> Array:
     """What each block's codes are multiplied by, in fp32, as [pre, blocks, post]."""
     scheme = quantized.scheme
     if not scheme.has_blocks:
         shape = scheme.blocking(quantized.shape).dense_shape
         return np.broadcast_to(np.float32(quantized.tensor_scale), shape)
-    table = decode_factors(quantized.amax) if scheme.scaling is Scaling.NVFP4 else E8M0_VALUES
+    if scheme.scaling is Scaling.MX:
+        table = E8M0_VALUES * np.float32(quantized.tensor_scale)
+    elif quantized.amax or quantized.tensor_scale == 1:
+        table = decode_factors(quantized.amax)
+    else:
+        table = E4M3.values * np.float32(quantized.tensor_scale)
     return np.asarray(table[dense_scales(quantized)])
 
 

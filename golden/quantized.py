@@ -81,7 +81,7 @@ class Quantized:
     scales: Array | None = None
     tensor_scale: float = 1.0
     amax: float = 0.0
-    """What NVFP4's tensor scale was made from. Dequantising works from this, to round as one."""
+    """If not 0, what NVFP4's tensor scale was made from. Dequantising then works from this."""
 
     def __repr__(self) -> str:
         return f"<Quantized {shape_text(self.shape)} {self.scheme}>"

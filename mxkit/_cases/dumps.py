@@ -60,7 +60,7 @@ def read_dumps(
     names = list(reference.tensors)
     if "data" not in names:
         given = {(names[0] if name == "data" else name): source for name, source in given.items()}
-    for name in given.keys() - names:
+    for name in sorted(given.keys() - names):
         raise MxkitError(f"this case has no output '{name}'; it has {', '.join(names)}")
     if len(given) == 1 and reader.holds_several(archive := next(iter(given.values()))):
         given = dict.fromkeys(required or names, archive) | dict(given)
