@@ -36,19 +36,17 @@ def checked_on_kernel(case: mxkit.Golden) -> dict[str, NDArray[Any]]:
     return outputs
 
 
+def quantized_by_kernel(values: NDArray[Any], recipe: dict[str, Any]) -> mxkit.Quantized:
+    written = checked_on_kernel(mxkit.quantize(values, **recipe))
+    if "amax" in written:
+        return mxkit.read_quantized(written["data"], written["scale"], amax=written["amax"])
+    return mxkit.read_quantized(written["data"], written["scale"], dtype=recipe["dtype"])
+
+
 def multiply(a: NDArray[Any], b: NDArray[Any], recipe: dict[str, Any]) -> NDArray[Any]:
     """The multiply kernel gets the very bytes that the quantise kernel wrote."""
-    options: dict[str, Any] = {"scaling": recipe.get("op", "mx"), "out_dtype": "fp32"}
-    for side, values in (("a", a), ("b", b)):
-        written = checked_on_kernel(mxkit.quantize(values, **recipe))
-        options |= {
-            side: written["data"],
-            f"{side}_scales": written["scale"],
-            f"{side}_dtype": recipe.get("dtype", "e2m1"),
-        }
-        if "amax" in written:
-            options[f"scale_{side}"] = written["amax"][0] * np.float32(1 / 2688)
-    return checked_on_kernel(mxkit.matmul(**options))["data"]
+    of_a, of_b = (quantized_by_kernel(values, recipe) for values in (a, b))
+    return checked_on_kernel(mxkit.matmul(of_a, of_b, out_dtype="fp32"))["data"]
 
 
 def main() -> None:

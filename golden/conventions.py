@@ -224,12 +224,14 @@ def arithmetic_of(conventions: Conventions) -> Arithmetic:
     return next((each.arithmetic for each in conventions if each.arithmetic), TRANSFORMER_ENGINE)
 
 
+@np.errstate(all="ignore")
 def adjust_maxima(maxima: Array, conventions: Conventions) -> Array:
     for each in conventions:
         maxima = each.maxima(maxima) if each.maxima else maxima
     return maxima
 
 
+@np.errstate(all="ignore")
 def adjust_scales(scales: Array, maxima: Array, fmt: Format, conventions: Conventions) -> Array:
     for each in conventions:
         scales = each.scales(scales, maxima, fmt) if each.scales else scales

@@ -1,4 +1,4 @@
-"""Both kinds of `pip install`, and `make install`, used from outside the checkout."""
+"""Each kind of `pip install`, and `make install`, used from outside the checkout."""
 
 import shutil
 import subprocess
@@ -17,25 +17,35 @@ int main() {
 """
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_pip_install_gives_a_working_command(tmp_path, kind):
+PIP = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--disable-pip-version-check"]
+
+
+def install(tmp_path, kind):
+    """The directory of the new environment's programs. Only an editable source stays."""
     source = copy_checkout(tmp_path / "source")
-    pip = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--disable-pip-version-check"]
-    if kind == "wheel":
-        run_ok([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source])
-        (requirement,) = tmp_path.glob("*.whl")
-    else:
-        for words in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test"],
-        ):
+    if kind == "git":
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for words in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
             run_ok(["git", *words], cwd=source)
-        requirement = f"git+file://{source}"
+        requirement = [f"git+file://{source}"]
+    elif kind == "editable":
+        requirement = ["--editable", source]
+    else:
+        run_ok([sys.executable, "-m", "hatchling", "build", "-t", kind, "-d", tmp_path], cwd=source)
+        requirement = list(tmp_path.glob("mxkit-*"))
     run_ok([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"])
-    run_ok([*pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", requirement])
-    shutil.rmtree(source)
-    mxkit, empty = tmp_path / "venv/bin/mxkit", tmp_path / "empty"
+    run_ok(
+        [*PIP, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", *requirement]
+    )
+    if kind != "editable":
+        shutil.rmtree(source)
+    return tmp_path / "venv/bin"
+
+
+@pytest.mark.parametrize("kind", ["wheel", "sdist", "git", "editable"])
+def test_pip_install_gives_a_working_command(tmp_path, kind):
+    programs = install(tmp_path, kind)
+    mxkit, empty = programs / "mxkit", tmp_path / "empty"
     empty.mkdir()
 
     command = [
@@ -61,6 +71,29 @@ def test_pip_install_gives_a_working_command(tmp_path, kind):
         "explain c 0",
     ):
         run_ok([mxkit, *words.split()], cwd=empty, env={"PATH": "/absent"})
+    for name in ("golden", "compare"):
+        assert (
+            "No module named"
+            in run([programs / "python", "-c", f"import {name}"], cwd=empty).stderr
+        )
+
+
+def test_the_example_operator_passes_from_a_wheel_and_fails_with_a_fault(tmp_path):
+    programs, mine = install(tmp_path, "wheel"), tmp_path / "my operator"
+    shutil.copytree(ROOT / "examples/own_operator", mine)
+    options = {"cwd": tmp_path, "env": {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
+    check = [programs / "mxkit", "run", "--input-ulps", "8"]
+    plugin = ["--plugin", mine / "rmsnorm_mxfp8.py"]
+    text = run_ok([*check, *plugin], **options)
+    assert "WITHIN TOLERANCE" in text and text.endswith("24 passed, 0 failed\n")
+
+    kernel = mine / "rmsnorm_mxfp8.cpp"
+    kernel.write_text(
+        kernel.read_text().replace("mean, epsilon, 1", "mean, 1e-6F + 0 * epsilon, 1")
+    )
+    finished = run([*check, *plugin], **options)
+    assert finished.returncode == 1 and "OUTSIDE TOLERANCE" in finished.stdout
+    assert "--epsilon 0.25" in finished.stdout and "20 passed, 4 failed" in finished.stdout
 
 
 @pytest.fixture
