@@ -123,3 +123,9 @@ SCALAR = Spec("fp32", (1,))
 
 def specs_of(tensors: Tensors) -> Specs:
     return {name: tensor.spec for name, tensor in tensors.items()}
+
+
+def same_tensors(first: Tensors, second: Tensors) -> bool:
+    return specs_of(first) == specs_of(second) and all(
+        np.array_equal(first[name].bits, second[name].bits) for name in first
+    )

@@ -5,7 +5,16 @@ from mxkit._api.generating import dequantize, golden, matmul, quantize, read_qua
 from mxkit._api.golden_case import Golden
 from mxkit._api.listing import list_options
 from mxkit._api.plugins import load_plugin, operator
-from mxkit._api.running import bench, execute, probe, run, run_kernel, shrink, sources
+from mxkit._api.running import (
+    bench,
+    discard_reports,
+    execute,
+    probe,
+    run,
+    run_kernel,
+    shrink,
+    sources,
+)
 from mxkit._errors import MxkitError
 from mxkit._golden.names import type_name
 from mxkit._golden.options import Option
@@ -27,6 +36,7 @@ __all__ = [
     "command_line",
     "compare",
     "dequantize",
+    "discard_reports",
     "execute",
     "explain",
     "golden",

@@ -130,6 +130,27 @@ def test_an_illegal_pairing_fails_to_compile_readably(arguments, value, message)
     assert message in re.search("error: .*", errors)[0]
 
 
+@pytest.mark.parametrize("march", ["rv64gc", "rv64gcv"])
+@pytest.mark.parametrize("driver", ["nvfp4", "dequantize", "matmul", "fp8_cast"])
+def test_unsafe_math_flags_reach_no_arithmetic(march, driver):
+    """In LLVM's IR, an instruction's liberties come between its name and its type."""
+    flags = ["-ffast-math", "-fno-finite-math-only", f"-march={march}", f"-I{ROOT}/drivers"]
+    code = run_ok(
+        [*RISCV_CXX, *flags, "-S", "-emit-llvm", "-o-", ROOT / f"drivers/ops/{driver}.cpp"]
+    )
+    assert set(re.findall(r"= f(?:add|sub|mul|div) (\w+)", code)) == {"float"}
+
+
+def test_gcc_refuses_unsafe_math():
+    words = [
+        "g++",
+        "-freciprocal-math",
+        "-fsyntax-only",
+        ROOT / "kernels/mxkit/detail/float_mode.hpp",
+    ]
+    assert "changes result bytes" in run(words).stderr
+
+
 @pytest.mark.parametrize("march", ["rv64imafc_zve32f", "rv64gcv"])
 def test_kernels_need_no_library_and_little_stack(march):
     """No heap, exceptions, RTTI, libm or writable globals; under 4 KiB of stack."""

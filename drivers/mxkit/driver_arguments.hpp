@@ -1,6 +1,8 @@
 /// A case's arguments as the kernels' own types.
 #pragma once
 
+#include <type_traits>
+
 #include "mxkit/detail/rules.hpp"
 #include "mxkit/driver.hpp"
 #include "mxkit/mx_layout.hpp"
@@ -24,7 +26,8 @@ template <>
 inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
 
 template <class Enum>
-inline constexpr std::size_t name_count = sizeof(names<Enum>) / sizeof(names<Enum>[0]);
+inline constexpr std::size_t name_count =
+    std::extent_v<std::remove_reference_t<decltype(names<Enum>)>>;
 
 template <class Enum>
 constexpr const char* name_at(std::size_t index) {

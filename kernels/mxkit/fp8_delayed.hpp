@@ -2,6 +2,8 @@
 /// steps.
 #pragma once
 
+#include <utility>
+
 #include "mxkit/detail/walks/fp8_cast.hpp"
 #include "mxkit/matmul.hpp"
 
@@ -44,7 +46,7 @@ Quantized to_fp8(const In* values, std::uint8_t* codes, const MatrixShape& shape
 template <Format F, class Backend = detail::Backend, class In, class Sync = NoSync>
 [[nodiscard]] Status fp8_cast(const In* values, std::uint8_t* codes, const MatrixShape& shape,
                               const Fp8State& state, float* scratch, Pe pe = {}, Sync sync = {}) {
-  return to_fp8<F, Backend>(values, codes, shape, state, scratch, pe, sync).status;
+  return to_fp8<F, Backend>(values, codes, shape, state, scratch, pe, std::move(sync)).status;
 }
 
 /// An operand of `fp8_dot`: [m, k] or [n, k] values without gaps, room for their codes, and its

@@ -2,6 +2,8 @@
 /// arguments. Each element of D is summed by one PE in rising k.
 #pragma once
 
+#include <utility>
+
 #include "mxkit/detail/walks/matmul.hpp"
 #include "mxkit/mx_layout.hpp"
 #include "mxkit/nvfp4_layout.hpp"
@@ -33,8 +35,7 @@ constexpr std::size_t matmul_workspace_floats(const QuantizedView& a, const Quan
 /// - `bad_block_size`: an MX block size is not a multiple of 32 up to 1024.
 /// - `bad_layout`: the scaling does not have an operand's scale layout.
 /// - `bad_option`: the operands do not fit each other, the scaling does not have an operand's
-/// format
-///   or direction, an enumerator is out of range, or a needed pointer is null.
+///   format or direction, an enumerator is out of range, or a needed pointer is null.
 /// - `bad_stride`: a stride is shorter than its row.
 template <class Backend = detail::Backend, class D, class Sync = NoSync>
 [[nodiscard]] Status matmul(const QuantizedView& a, const QuantizedView& b,
@@ -87,7 +88,7 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync>
                               problem.scale_d, problem.bias, problem.result_stride};
   return matmul<Backend>(detail::view_of(problem, problem.a, problem.m),
                          detail::view_of(problem, problem.b, problem.n), options, c, d, amax_d,
-                         workspace, pe, sync);
+                         workspace, pe, std::move(sync));
 }
 
 }  // namespace mxkit

@@ -5,6 +5,7 @@
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/nvfp4_geometry.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit {
 
 /// Bytes to allocate for the scales, padding included. For the columnwise output, give the
@@ -25,3 +26,4 @@ inline float nvfp4_operand_scale(const float* amax) {
 }
 
 }  // namespace mxkit
+MXKIT_DETAIL_IEEE_END

@@ -45,7 +45,7 @@ struct QuantizedView {
   const std::uint8_t* codes = nullptr;
   const std::uint8_t* scales = nullptr;  ///< Not read under `Scaling::tensor`.
   Scheme scheme = {};
-  CodeShape shape = {};
+  CodeShape shape = {};  // NOLINT(readability-redundant-member-init): callers may leave it out.
   float tensor_scale = 1;
   /// If not 0, the amax that NVFP4's `tensor_scale` was made from. `dequantize` then works from it.
   float amax = 0;

@@ -8,8 +8,10 @@ from typing import Any, SupportsIndex, TypeAlias, Unpack
 from mxkit._api.calls import file_errors, only
 from mxkit._api.golden_case import Golden, directory_of, inside
 from mxkit._api.keywords import CompareOptions, Data, PathLike, ReaderOptions
-from mxkit._cases.dumps import read_dumps
-from mxkit._cases.outputs import has_own_outputs, recorded_faults
+from mxkit._cases.access import is_lent, reading
+from mxkit._cases.directory import file_name
+from mxkit._cases.dumps import golden_itself, read_dumps
+from mxkit._cases.outputs import has_own_outputs, recorded_faults, was_cut_short
 from mxkit._compare import comparison
 from mxkit._compare import explain as explanation
 from mxkit._compare import identify as identification
@@ -46,7 +48,22 @@ class _Outputs:
         # A dump is never completed with what `exec` left, which is another kernel's work.
         apart = actual and self.directory and has_own_outputs(self.directory)
         directory = None if apart else self.directory
-        return read_dumps(self.case.reference, directory, actual, self.reader, required, any_layout)
+        dumps = read_dumps(
+            self.case.reference, directory, actual, self.reader, required, any_layout
+        )
+        if self.directory:
+            self._check_origin(self.directory, actual, dumps)
+        return dumps
+
+    def _check_origin(self, directory: Path, actual: Actual, dumps: Dumps) -> None:
+        if dumps and not actual and was_cut_short(directory) and not is_lent(directory):
+            raise MxkitError(
+                f"the last run in {directory} was killed, so its outputs prove nothing; run it "
+                "again"
+            )
+        own = [directory / file_name(name, "output") for name in dumps if name not in actual]
+        for problem in golden_itself(directory, [*actual.values(), *own]):
+            warn(f"warning: {problem}, so a match proves nothing")
 
     def faults(self) -> list[str]:
         return recorded_faults(self.directory) if self.directory and not self.actual else []
@@ -108,7 +125,7 @@ def compare(
 
     `actual` holds each output by name. Without it, they are those in the case's directory.
     """
-    with file_errors():
+    with file_errors(), reading(directory_of(case)):
         return _compare(case, actual, options, plot)
 
 
@@ -117,7 +134,7 @@ def assert_matches(
 ) -> None:
     """Raises AssertionError, with the comparator's report, unless `compare` would pass."""
     __tracebackhide__ = True
-    with file_errors():
+    with file_errors(), reading(directory_of(case)):
         report = _compare(case, actual, options, any_layout=True)
     if not report.passed:
         raise AssertionError(report.text())
@@ -127,7 +144,7 @@ def identify(
     case: Golden | PathLike, actual: Actual | None = None, **options: Unpack[ReaderOptions]
 ) -> Identification:
     """A list of the changes of options that reproduce the outputs exactly, simplest first."""
-    with file_errors():
+    with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
         if not isinstance(reference := outputs.case.reference, BlockReference):
             raise MxkitError(
@@ -150,7 +167,7 @@ def explain(
 
     `index` is coordinates or a flat index into `output`, which is the first by default.
     """
-    with file_errors():
+    with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
         dumps, opened = outputs.read(required=()), outputs.case
     return explanation.explain(opened.reference, opened.operator.name, dumps, index, output)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mxkit._api.calls import file_errors, only
+from mxkit._cases.access import writing
 from mxkit._cases.directory import Contents, write_case
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
@@ -66,7 +67,7 @@ class Golden:
     ) -> None:
         """With `hex`, each file is also written as `$readmemh` text, in words of `word_bits`."""
         width = Reader.parse(only({"word_bits": word_bits}, Reader.options())).word_bits
-        with file_errors():
+        with file_errors(), writing(Path(directory), create=True):
             write_case(self._case.contents, Path(directory), warn, hex, width)
 
     @property

@@ -15,6 +15,8 @@ from mxkit._api.keywords import BenchOptions, MachineOptions, PathLike, RunOptio
 from mxkit._bench import bench as benching
 from mxkit._bench.bench import BenchSettings
 from mxkit._bench.reports import BenchReport
+from mxkit._cases.access import writing
+from mxkit._cases.companions import Companions
 from mxkit._cases.directory import earlier_files, file_name
 from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
@@ -25,7 +27,7 @@ from mxkit._report import Report, json_mark
 from mxkit._run import execute as executing
 from mxkit._run import probe as probing
 from mxkit._run import shrink as shrinking
-from mxkit._run.check import Trial
+from mxkit._run.check import Status, Trial
 from mxkit._run.machine import Machine
 from mxkit._run.probe import Probe
 from mxkit._run.reports import JUNIT_MARK, RunReport, as_junit
@@ -65,7 +67,7 @@ class Execution(Report):
 def execute(directory: PathLike, **options: Unpack[MachineOptions]) -> Execution:
     """Runs a kernel on a saved case, and leaves its outputs there."""
     machine, folder = Machine.parse(only(options, Machine.options())), Path(directory)
-    with file_errors():
+    with file_errors(), writing(folder):
         case = load_case(folder)
         faults = executing.execute(case, folder, machine, warn)
     return Execution([folder / file_name(name, "output") for name in case.golden], faults)
@@ -110,6 +112,12 @@ def _cleared_reports(given: Mapping[str, object]) -> tuple[ReportFile | None, Re
     if junit_path and json_path and junit_path.resolve() == json_path.resolve():
         raise MxkitError(f"{spell(JUNIT.name)} and {spell(RUN_JSON.name)} name the same file")
     return junit, json
+
+
+def discard_reports(*, junit: PathLike | None = None, json: PathLike | None = None) -> None:
+    """Removes earlier reports of `run`, as it does first. For callers that may fail before it."""
+    with file_errors():
+        _cleared_reports(only({"junit": junit, "json": json}, (JUNIT, RUN_JSON)))
 
 
 def run(**options: Unpack[RunOptions]) -> RunReport:
@@ -169,13 +177,20 @@ def shrink(
                 f"{spell('output')} names the source case, which would lose it; choose another "
                 "directory"
             )
+        companions = Companions.of(source) if source else Companions()
         if target:
             earlier_files(target, [file_name("data", "input"), file_name("data", "golden")])
+            companions.check_room(target)
         progress(f"shrinking under: exec {' '.join(machine.flags())}".strip())
-        small, verdict = shrinking.shrink(opened, machine, criterion, MAX_RUNS.parse(max_runs))
+        small, verdict = shrinking.shrink(
+            opened, companions, machine, criterion, MAX_RUNS.parse(max_runs)
+        )
         if target:
-            save_case(small, target, warn)
-            verdict = Trial(small, target, criterion=criterion).run(machine)
+            with writing(target, create=True):
+                companions.save(small.contents, target, warn)
+                verdict = Trial(small, target, criterion=criterion).run(machine)
+            if verdict.status is Status.PASS:
+                raise MxkitError(f"{target} failed once and then passed; the failure is not steady")
     return Shrunk(Golden._of(small), verdict.detail, target)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mxkit._bench import baseline
 from mxkit._bench.reports import BaselineReport, BenchReport, ProfileReport
@@ -63,17 +64,17 @@ def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
         return ProfileReport(
             [one for each in chosen for one in profile_benchmark(each, by_function)]
         )
-    results = []
-    for result in in_parallel(run_benchmark, chosen, settings.jobs):
-        results.append(result)
-        progress(f"[{len(results)}/{len(chosen)}] {result['name']}")
-    return BenchReport(results)
+
+    def report(index: int, result: dict[str, Any]) -> None:
+        progress(f"[{index + 1}/{len(chosen)}] {result['name']}")
+
+    return BenchReport(in_parallel(run_benchmark, chosen, settings.jobs, report))
 
 
 def _counted(
     chosen: list[Benchmark], known: dict[str, int] | None, jobs: int | None
 ) -> BenchReport:
-    results = list(in_parallel(count_instructions, chosen, jobs))
+    results = in_parallel(count_instructions, chosen, jobs)
     counts = {each["name"]: each["instructions"] for each in results}
     return BaselineReport(results, [] if known is None else baseline.regressions(counts, known))
 

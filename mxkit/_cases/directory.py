@@ -93,6 +93,10 @@ class Manifest:
             self.inputs, self.outputs = _specs(entries["inputs"]), _specs(entries["outputs"])
             self.seed, self.origin = int(entries["seed"]), dict(entries["origin"])
 
+    @property
+    def file_names(self) -> list[str]:
+        return list(self._hashes)
+
     @contextmanager
     def checking(self) -> Iterator[None]:
         """An error inside is blamed on the manifest."""

@@ -1,7 +1,7 @@
 """Finding a case's actual outputs: in its directory, or wherever the caller says."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from mxkit._cases.directory import file_name
@@ -37,6 +37,18 @@ def _read_given(
             problem += f"; that is the size of {spell('scale-layout', layout)}, "
             raise MxkitError(f"{problem}which `identify` can confirm")
     raise MxkitError(problem)
+
+
+def golden_itself(directory: Path, sources: Iterable[object]) -> list[str]:
+    """Those that are one of the case's golden files, under whatever name."""
+    goldens = [path for path in directory.glob("*golden.*") if path.suffix in (".bin", ".hex")]
+    paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    return [
+        f"{path} is the case's own {golden.name}"
+        for path in paths
+        for golden in goldens
+        if path.is_file() and golden.is_file() and path.samefile(golden)
+    ]
 
 
 def _missing(name: str, path: Path | None) -> MxkitError:

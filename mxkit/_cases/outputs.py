@@ -47,15 +47,25 @@ def recorded_faults(directory: Path) -> list[str]:
     return list(map(str, _read_ledger(directory, "faults").values())) if current else []
 
 
+def _write_ledger(directory: Path, run: dict[str, Any], **entries: object) -> None:
+    ledger = entries | {"run": run | {"directory": _identity(directory)}}
+    Staged(directory / _LEDGER, [json.dumps(ledger).encode()]).publish()
+
+
+def record_start(directory: Path, run: dict[str, Any]) -> None:
+    """If `record_run` never follows, the process was killed."""
+    _write_ledger(directory, run, unfinished={"process": os.getpid()})
+
+
+def was_cut_short(directory: Path) -> bool:
+    return bool(_read_ledger(directory, "unfinished"))
+
+
 def record_run(
     directory: Path, names: Iterable[str], run: dict[str, Any], faults: Iterable[str] = ()
 ) -> None:
-    run = run | {"directory": _identity(directory)}
     hashes = {name: digest(directory / name) for name in names if (directory / name).is_file()}
-    Staged(
-        directory / _LEDGER,
-        [json.dumps({"sha256": hashes, "run": run, "faults": dict(enumerate(faults))}).encode()],
-    ).publish()
+    _write_ledger(directory, run, sha256=hashes, faults=dict(enumerate(faults)))
 
 
 def _remove_own_outputs(directory: Path) -> None:

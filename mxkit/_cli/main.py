@@ -2,17 +2,19 @@
 
 import argparse
 import contextlib
-import os
 import re
 import sys
 import traceback
 from collections.abc import Sequence
 
 import mxkit
+from mxkit._cli.ending import orderly_ending
 from mxkit._cli.options import add_options, options_help
 from mxkit._cli.verbs import VERBS, Parser, Verb, notify
 
 CANNOT_RUN = 2
+_VERB, _SOURCES = "the verb", "the sources"
+"""Names that no option of a plugin can have."""
 
 
 def _add_plugin(parser: Parser) -> None:
@@ -44,9 +46,12 @@ def _parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"mxkit {mxkit.__version__}")
     parser.add_argument(
-        "--sources", action="store_true", help="print the directory of Makefile.common and kernels/"
+        "--sources",
+        action="store_true",
+        dest=_SOURCES,
+        help="print the directory of Makefile.common and kernels/",
     )
-    verbs = parser.add_subparsers(dest="verb", metavar="VERB")
+    verbs = parser.add_subparsers(dest=_VERB, metavar="VERB")
     for name, verb in VERBS.items():
         subparser = verbs.add_parser(
             name,
@@ -82,19 +87,32 @@ def _load_plugins(words: list[str]) -> tuple[list[str], list[str]]:
     return [name for path in arguments.plugin or () for name in mxkit.load_plugin(path)], rest
 
 
-def _run(words: Sequence[str]) -> int:
-    operators, rest = _load_plugins(_joined(words))
+def _discard_reports(words: list[str]) -> None:
+    """Before a mistyped flag or a broken plugin can leave an earlier success standing."""
+    parser = Parser(prog="mxkit run", add_help=False, allow_abbrev=False)
+    _add_plugin(parser)
+    parser.add_argument("-h", "--help", action="store_true")
+    for name in ("--junit", "--json"):
+        parser.add_argument(name, nargs="?")
+    given, rest = parser.parse_known_args(words)
+    if rest[:1] == ["run"] and not given.help:
+        mxkit.discard_reports(junit=given.junit, json=None if given.json == "-" else given.json)
+
+
+def _run(words: list[str]) -> int:
+    _discard_reports(words)
+    operators, rest = _load_plugins(words)
     parser = _parser()
     given = {
         name: value for name, value in vars(parser.parse_args(rest)).items() if value is not None
     }
-    if given.pop("sources"):
+    if given.pop(_SOURCES):
         print(mxkit.sources())
         return 0
-    if "verb" not in given:
+    if _VERB not in given:
         parser.print_help(sys.stderr)
         return CANNOT_RUN
-    verb = VERBS[given.pop("verb")]
+    verb = VERBS[given.pop(_VERB)]
     if operators and verb.makes_cases and not given.keys() & {"op", "type"}:
         if len(operators) > 1:
             raise mxkit.MxkitError(f"choose one of {', '.join(operators)} with --op")
@@ -112,17 +130,23 @@ def _problem(error: BaseException) -> str:
     return f"this is a bug in mxkit:\n{traceback.format_exc().rstrip()}"
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def _status(words: Sequence[str]) -> int:
     """Whatever goes wrong gives status 2. Python would exit with 1, which means a mismatch here."""
     try:
+        if sys.stdout is None:
+            raise mxkit.MxkitError("the standard output is closed")
         with mxkit.command_line(notify):
-            status = _run(sys.argv[1:] if words is None else words)
+            status = _run(_joined(words))
         sys.stdout.flush()
+        return status
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except (Exception, KeyboardInterrupt) as error:
         with contextlib.suppress(OSError):
             notify(f"mxkit: {_problem(error)}")
-    else:
-        return status
     return CANNOT_RUN
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    with orderly_ending():
+        return _status(sys.argv[1:] if words is None else words)

@@ -13,7 +13,8 @@ Parser = argparse.ArgumentParser
 
 
 def notify(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if sys.stderr is not None:
+        print(message, file=sys.stderr, flush=True)
 
 
 def _show(report: mxkit.Report, as_json: bool = False) -> int:

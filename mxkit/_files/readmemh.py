@@ -22,6 +22,7 @@ _DIGITS[list(b"0123456789abcdef")] = _DIGITS[list(b"0123456789ABCDEF")] = range(
 _DIGITS[list(b"xXzZ?")] = _UNKNOWN
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _ADDRESS = re.compile(rb"(?<!\S)@(\S*)")
+_OWN_HEADER = re.compile(rb"// [^,\n]*, ([0-9]{1,4}) bits a word, first element in the lowest bits")
 
 
 def decode_text(raw: bytes) -> str:
@@ -133,6 +134,13 @@ def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Dump:
     unknown = nibbles == _UNKNOWN
     mask = STANDARD.pack(unknown * np.uint8(0xF)).reshape(-1) if unknown.any() else None
     return Dump(STANDARD.pack(nibbles & 0xF).reshape(-1), mask)
+
+
+def stated_word_bits(path: Path) -> int | None:
+    """The width that the first line of one of mxkit's own files gives."""
+    with path.open("rb") as stream:
+        found = _OWN_HEADER.match(stream.read(256))
+    return int(found[1]) if found else None
 
 
 def hex_lines(data: Array, spec: Spec, word_bits: int | None) -> Iterator[bytes]:

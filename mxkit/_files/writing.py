@@ -12,6 +12,8 @@ from pathlib import Path
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import Array
 
+_PARTIAL = ".mxkit-partial-"
+
 
 def digest(path: Path) -> str:
     with path.open("rb") as stream:
@@ -27,7 +29,7 @@ class Staged:
 
     def __init__(self, path: Path, parts: Iterable[bytes | Array]) -> None:
         self.path = path
-        self._partial = path.with_name(f".mxkit-partial-{secrets.token_hex(6)}")
+        self._partial = path.with_name(_PARTIAL + secrets.token_hex(6))
         running = hashlib.sha256()
         try:
             with self._partial.open("xb") as stream:
@@ -48,6 +50,12 @@ class Staged:
     def discard(self) -> None:
         if self._partial.exists():
             self._partial.unlink()
+
+
+def remove_partial_files(directory: Path) -> None:
+    """Only for the directory's one writer, since another's may be on their way."""
+    for path in directory.glob(_PARTIAL + 12 * "[0-9a-f]"):
+        path.unlink(missing_ok=True)
 
 
 def move_aside(path: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from mxkit._errors import MxkitError
 from mxkit._golden.options import Given, Option
 from mxkit._golden.presets import Preset
+from mxkit._golden.tensor import same_tensors
 from mxkit._operators.case import Case, case_of
 from mxkit._operators.parts import Operator, Options
 from mxkit._operators.registry import all_operators, find_operator
@@ -53,8 +54,8 @@ def expand(given: Given) -> tuple[Operator[Any], Options]:
     return operator, {**(preset.options if preset else {}), **given}
 
 
-def generate(given: Given) -> Case[Any]:
-    """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
+def _request(given: Given) -> tuple[Operator[Any], Request, dict[str, str]]:
+    """The operator, what is asked of it, and the names of the files and the pattern."""
     operator, options = expand(given)
     sources = operator.inputs.sources
     named = (*(source.name for source in sources), "tensor", "pattern")
@@ -66,5 +67,23 @@ def generate(given: Given) -> Case[Any]:
     for source in sources:
         if source.is_case and source.name in origin:
             options[source.name] = load_case(Path(origin[source.name]))
-    request = Request(options)
+    return operator, Request(options), origin
+
+
+def generate(given: Given) -> Case[Any]:
+    """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
+    operator, request, origin = _request(given)
     return case_of(operator, *operator.inputs.load(request), request.seed, origin)
+
+
+def check_sources(case: Case[Any], given: Given) -> None:
+    """Refuses a case that was made from these options, if their files have changed since."""
+    files = [str(given[each.name]) for each in case.operator.inputs.sources if each.name in given]
+    if not files:
+        return
+    operator, request, _ = _request(given)
+    recipe, inputs = operator.inputs.load(request)
+    if recipe.as_options() != case.recipe.as_options() or not same_tensors(inputs, case.inputs):
+        raise MxkitError(
+            f"{listed(files)} has changed since this case was made; run without {spell('skip-gen')}"
+        )

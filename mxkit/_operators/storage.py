@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mxkit._cases.directory import MANIFEST, Contents, Manifest, write_case
 from mxkit._errors import MxkitError
-from mxkit._golden.tensor import specs_of
+from mxkit._golden.tensor import same_tensors, specs_of
 from mxkit._operators.case import Case
 from mxkit._operators.registry import find_operator
 from mxkit._wording import Notify
@@ -45,9 +43,7 @@ def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:
     edited = manifest.changed_files(specs, "golden")
     if model.specs is None:
         now = model.outputs(recipe, inputs)
-        if specs_of(now) != specs or not (
-            edited or all(np.array_equal(now[name].bits, golden[name].bits) for name in now)
-        ):
+        if specs_of(now) != specs or not (edited or same_tensors(now, golden)):
             raise MxkitError(
                 f"{operator.name} no longer gives the golden outputs in {directory}; generate the "
                 "case again"

@@ -37,6 +37,8 @@ class Verdict:
     detail: str = ""
     crash: Crash | None = None
     """For an error of the kernel's own making."""
+    causes: tuple[str, ...] = ()
+    """The cause of the crash, or the faults that the runtime saw."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,12 @@ class Trial:
             dumps = read_dumps(reference, self.directory, {}, Reader())
             comparison = compare(reference, dumps, faults, self.criterion)
         except KernelCrash as error:
-            return Verdict(Status.ERROR, str(error), error.crash)
+            return Verdict(Status.ERROR, str(error), error.crash, (error.cause,))
         except (MxkitError, OSError) as error:
             return Verdict(Status.ERROR, str(error))
         status = Status.PASS if comparison.passed else Status.MISMATCH
-        return Verdict(
-            status, "\n".join(notes if comparison.match else notes + findings(comparison))
-        )
+        lines = notes if comparison.match else notes + findings(comparison)
+        return Verdict(status, "\n".join(lines), causes=tuple(faults))
 
     def _arithmetic_causes(self) -> Iterator[str]:
         reference = self.case.reference

@@ -6,8 +6,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from mxkit._cases.access import lending_environment
 from mxkit._cases.directory import file_name
-from mxkit._cases.outputs import clear_outputs, last_run, record_run
+from mxkit._cases.dumps import golden_itself
+from mxkit._cases.outputs import clear_outputs, last_run, record_run, record_start
 from mxkit._errors import MxkitError
 from mxkit._files.writing import move_aside
 from mxkit._golden.options import Plain
@@ -32,9 +34,10 @@ class Crash(Enum):
 class KernelCrash(MxkitError):
     """The ELF started and did not finish well."""
 
-    def __init__(self, message: str, crash: Crash = Crash.EXIT) -> None:
+    def __init__(self, message: str, crash: Crash = Crash.EXIT, cause: str = "") -> None:
+        """`cause` tells crashes of one kind apart: the trap, or the exit status."""
         super().__init__(message)
-        self.crash = crash
+        self.crash, self.cause = crash, cause
 
 
 def find_elf(case: Case[Any], machine: Machine) -> Path | None:
@@ -43,6 +46,10 @@ def find_elf(case: Case[Any], machine: Machine) -> Path | None:
         return Builder.of(machine).build_type(kind)
     machine.check_elf()
     return Path(machine.elf).absolute() if machine.elf else None
+
+
+def _is_quoted(word: str, launcher: str) -> bool:
+    return f"'{word}'" in launcher or f'"{word}"' in launcher
 
 
 def _launcher_command(
@@ -61,7 +68,7 @@ def _launcher_command(
             .replace("{elf}", str(elf))
             .replace("{dir}", str(directory.absolute()))
         )
-        words += arguments if word == "{args}" else [filled]
+        words += arguments if word == "{args}" and not _is_quoted(word, launcher) else [filled]
     # The command runs in the case's directory, but a relative program was meant from here.
     if os.sep in words[0] and os.path.isfile(words[0]):
         words[0] = os.path.abspath(words[0])
@@ -94,15 +101,17 @@ def time_limit(case: Case[Any], machine: Machine) -> float:
 
 
 def _crash(finished: Finished, program: str, limit: float) -> KernelCrash:
+    traps = Tag.TRAP.lines(finished.marked)
+    unshown = [line for line in finished.marked if line not in finished.output]
     if finished.status is None:
         message = (
             f"a hang: the run timed out after {limit:.3g} s ({spell('timeout')} changes the limit)"
         )
-        crash = Crash.HANG
+        crash, cause = Crash.HANG, ""
     else:
         message = f"{os.path.basename(program)} {finished.ending()}"
-        crash = Crash.TRAP if Tag.TRAP.lines(finished.output) else Crash.EXIT
-    return KernelCrash(f"{message}\n{finished.output}".strip(), crash)
+        crash, cause = (Crash.TRAP, traps[0]) if traps else (Crash.EXIT, finished.ending())
+    return KernelCrash("\n".join([message, *unshown, finished.output]).strip(), crash, cause)
 
 
 def _as_recorded(machine: Machine) -> dict[str, Plain]:
@@ -126,20 +135,26 @@ def execute(
         machine, elf or find_elf(case, machine), directory, elf_arguments(case, machine)
     )
     limit = time_limit(case, machine)
-    record_run(directory, [], _as_recorded(machine))
+    record_start(directory, _as_recorded(machine))
     try:
-        finished = run_program(command, limit, directory)
-        faults = Tag.FAULT.lines(finished.output)
-        if finished.status != 0 and not (finished.status == FAULTY_KERNEL and faults):
+        environment, marks = lending_environment(directory), [tag.value for tag in Tag]
+        finished = run_program(command, limit, directory, environment, marks)
+        faults = Tag.FAULT.lines(finished.marked)
+        # A launcher may lose the status, so a trap counts whatever that is.
+        ended_well = finished.status == 0 or (finished.status == FAULTY_KERNEL and faults)
+        if Tag.TRAP.lines(finished.marked) or not ended_well:
             raise _crash(finished, command[0], limit)
         if missing := [name for name in names if not (directory / name).is_file()]:
             raise KernelCrash(
                 f"the run ended without writing {', '.join(missing)}\n{finished.output}".strip()
             )
+        for problem in golden_itself(directory, [directory / name for name in names]):
+            raise MxkitError(f"{problem}, which is no kernel's output")
     except BaseException:
         # What a failed run left may look whole, and may be a launcher's only copy.
         for path in (directory / name for name in names if (directory / name).exists()):
             notify(f"the failed run's {path.name} is now {move_aside(path).name}")
+        record_run(directory, [], _as_recorded(machine))
         raise
     record_run(directory, names, _as_recorded(machine), faults)
     return faults

@@ -1,18 +1,34 @@
-"""Running other programs under a time limit."""
+"""Running other programs under a time limit, so that none outlives mxkit."""
 
 import contextlib
+import mmap
 import os
+import re
 import signal
 import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from mxkit._errors import MxkitError
 
 _KEPT_OUTPUT = 8000
+_MOST_MARKED_LINES = 100
+
+# Told a session's id, it kills that session once its input closes, which even SIGKILL brings about.
+# The loop finds what has left the first process group, as `timeout` does.
+_KEEPER = """
+read -r session || exit
+read -r _
+kill -9 "-$session"
+for file in /proc/[0-9]*/stat; do
+  read -r stat <"$file" && set -- ${stat##*) } && [ "$4" = "$session" ] && kill -9 "-$3"
+done
+"""
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,8 @@ class Finished:
     """None after a time-out, negative after a signal."""
     output: str
     """The end of stdout and stderr together."""
+    marked: list[str]
+    """The lines with one of the marks at their start, however much came after them."""
 
     def ending(self) -> str:
         if self.status is None:
@@ -32,14 +50,26 @@ class Finished:
         )
 
 
-def run_program(
+def _keeper() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _KEEPER],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _status(
     words: Sequence[str],
     timeout: float,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-) -> Finished:
-    """The program's whole process group is gone when this returns."""
-    with tempfile.TemporaryFile() as log:
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    log: IO[bytes],
+) -> int | None:
+    with _keeper() as keeper:
+        assert keeper.stdin is not None
         try:
             process = subprocess.Popen(
                 words,
@@ -52,18 +82,48 @@ def run_program(
             )
         except OSError as error:
             raise MxkitError(f"cannot run {words[0]}: {error.strerror}") from None
-        # Popen's own time-out polls, which would double the time of a short run.
-        waiter = threading.Thread(target=process.wait, daemon=True)
         try:
+            keeper.stdin.write(b"%d\n" % process.pid)
+            # Popen's own time-out polls, which would double the time of a short run.
+            waiter = threading.Thread(target=process.wait, daemon=True)
             waiter.start()
             waiter.join(timeout)
-            status = process.returncode
+            if (status := process.returncode) is not None:
+                # Its search of /proc is too slow for every run.
+                keeper.kill()
+            return status
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
-        return Finished(status, log.read().decode(errors="replace").strip())
+
+
+def _marked_lines(log: IO[bytes], marks: Sequence[str]) -> list[str]:
+    lines: list[str] = []
+    with mmap.mmap(log.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        for mark in (re.escape(mark.encode()) for mark in marks):
+            found = re.finditer(rb"%b(?<![^\r\n]%b)[^\r\n]{0,1000}" % (mark, mark), text)
+            lines += [
+                line[0].decode(errors="replace") for line in islice(found, _MOST_MARKED_LINES)
+            ]
+            del found  # It holds the mapping open.
+    return lines
+
+
+def run_program(
+    words: Sequence[str],
+    timeout: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    marks: Sequence[str] = (),
+) -> Finished:
+    """The program's whole process group is gone when this returns, or when this process ends."""
+    with tempfile.TemporaryFile() as log:
+        status = _status(words, timeout, cwd, env, log)
+        size = log.seek(0, os.SEEK_END)
+        marked = _marked_lines(log, marks) if size else []
+        log.seek(max(0, size - _KEPT_OUTPUT))
+        return Finished(status, log.read().decode(errors="replace").strip(), marked)
 
 
 def cpu_count() -> int:

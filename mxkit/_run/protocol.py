@@ -1,6 +1,7 @@
 """What an ELF and the harness tell each other. drivers/runtime has the other end."""
 
 import struct
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
@@ -18,8 +19,8 @@ class Tag(Enum):
     FAULT = "fault: "
     TRAP = "trap: "
 
-    def lines(self, output: str) -> list[str]:
-        tagged = (line for line in output.splitlines() if line.startswith(self.value))
+    def lines(self, marked: Iterable[str]) -> list[str]:
+        tagged = (line for line in marked if line.startswith(self.value))
         return [line.removeprefix(self.value) for line in tagged]
 
 

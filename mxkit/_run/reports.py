@@ -33,6 +33,10 @@ def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
     return "-" if not values else values[0] if len(values) == 1 else f"{values[0]}..{values[-1]}"
 
 
+def _machine(outcome: Outcome) -> str:
+    return f"{outcome.pe} PE, " + (f"VLEN {outcome.vlen}" if outcome.vlen else "the launcher")
+
+
 def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     """Each failing case: the machines it failed on, and its first failure's report and command."""
     cases: dict[tuple[str, str], list[Outcome]] = {}
@@ -41,7 +45,7 @@ def _failures(outcomes: Sequence[Outcome]) -> list[str]:
             cases.setdefault((outcome.type, outcome.case), []).append(outcome)
     lines, previous = [], None
     for first, *others in cases.values():
-        machines = "; ".join(f"{each.pe} PE, VLEN {each.vlen}" for each in (first, *others))
+        machines = "; ".join(map(_machine, (first, *others)))
         lines += [f"{first.status.upper()} {first.type} {first.case}", f"  on {machines}"]
         lines.append(
             "  as above" if first.detail == previous else textwrap.indent(first.detail, "  ")
@@ -101,6 +105,11 @@ class RunReport(Report):
         return verdict | {"runs": [asdict(run) for run in self.runs]}
 
 
+def _for_xml(text: str) -> str:
+    """A path or a launcher's output may hold characters that XML 1.0 cannot."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
+
+
 def as_junit(report: RunReport) -> bytes:
     outcomes = report.runs
     tolerance = "" if report.input_ulps is None else f" --input-ulps {report.input_ulps}"
@@ -114,18 +123,22 @@ def as_junit(report: RunReport) -> bytes:
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals)
     for outcome in outcomes:
-        name = f"{outcome.case} --pe {outcome.pe} --vlen {outcome.vlen}{tolerance}"
+        vlen = f" --vlen {outcome.vlen}" if outcome.vlen else ""
+        name = _for_xml(f"{outcome.case} --pe {outcome.pe}{vlen}{tolerance}")
         element = ElementTree.SubElement(
-            suite, "testcase", classname=outcome.type, name=name, time=f"{outcome.seconds:.3f}"
+            suite,
+            "testcase",
+            classname=_for_xml(outcome.type),
+            name=name,
+            time=f"{outcome.seconds:.3f}",
         )
         if outcome.status is not Status.PASS:
-            # A launcher may print control characters, which XML cannot hold.
-            detail = re.sub(r"[\x00-\x08\x0b-\x1f]", "?", outcome.detail)
+            detail = _for_xml(outcome.detail)
             problem = ElementTree.SubElement(
                 element,
                 "failure" if outcome.status is Status.MISMATCH else "error",
                 message=detail.partition("\n")[0],
             )
-            problem.text = f"{detail}\nreproduce: {outcome.reproduce}"
+            problem.text = f"{detail}\nreproduce: {_for_xml(outcome.reproduce)}"
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

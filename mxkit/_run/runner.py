@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mxkit._cases.access import writing
 from mxkit._cases.directory import remove_case
 from mxkit._compare.criterion import EQUAL_BYTES, Criterion
 from mxkit._compare.sqnr import sqnr_db
 from mxkit._errors import MxkitError
-from mxkit._files.writing import locked
 from mxkit._operators.case import Case
-from mxkit._operators.generate import generate
+from mxkit._operators.generate import check_sources, generate
 from mxkit._operators.registry import plugin_file
 from mxkit._operators.storage import load_case, save_case
 from mxkit._run.check import Status, Trial, Verdict
@@ -34,7 +34,8 @@ class Outcome:
     type: str
     case: str
     pe: int
-    vlen: int
+    vlen: int | None
+    """None under a launcher, which mxkit does not tell and cannot ask."""
     status: Status
     detail: str
     reproduce: str
@@ -67,7 +68,9 @@ def _reproduce(task: Task, machine: Machine) -> str:
 
 def _obtain_case(task: Task) -> Case[Any]:
     if task.skip_gen:
-        return load_case(task.directory)
+        case = load_case(task.directory)
+        check_sources(case, task.job.options)
+        return case
     case = generate(task.job.options)
     save_case(case, task.directory, silently)
     return case
@@ -80,7 +83,8 @@ def _run_task(task: Task) -> list[Outcome]:
     def record(machine: Machine, verdict: Verdict) -> None:
         nonlocal started
         seconds, started = time.monotonic() - started, time.monotonic()
-        what = (task.job.kind.name, task.job.label, machine.pe, machine.vlen)
+        vlen = machine.vlen if machine.launcher is None else None
+        what = (task.job.kind.name, task.job.label, machine.pe, vlen)
         outcomes.append(
             Outcome(*what, verdict.status, verdict.detail, _reproduce(task, machine), sqnr, seconds)
         )
@@ -91,7 +95,7 @@ def _run_task(task: Task) -> list[Outcome]:
     try:
         if isinstance(task.elf, MxkitError):
             raise task.elf
-        with locked(task.directory):
+        with writing(task.directory, create=True):
             case = _obtain_case(task)
             trial = Trial(case, task.directory, task.elf, task.criterion)
             if "input" in case.origin:
@@ -110,11 +114,9 @@ def _run_task(task: Task) -> list[Outcome]:
 
 
 def run_tasks(tasks: Sequence[Task], jobs: int | None) -> list[Outcome]:
-    outcomes = []
-    finished = zip(tasks, in_parallel(_run_task, tasks, jobs), strict=True)
-    for number, (task, results) in enumerate(finished, 1):
-        failures = (each.status.upper() for each in results if each.status is not Status.PASS)
-        worst = next(failures, Status.PASS)
-        progress(f"[{number}/{len(tasks)}] {worst:<8} {task.job.kind.name} {task.job.label}")
-        outcomes += results
-    return outcomes
+    def report(index: int, outcomes: list[Outcome]) -> None:
+        failures = (each.status.upper() for each in outcomes if each.status is not Status.PASS)
+        worst, job = next(failures, Status.PASS), tasks[index].job
+        progress(f"[{index + 1}/{len(tasks)}] {worst:<8} {job.kind.name} {job.label}")
+
+    return [each for outcomes in in_parallel(_run_task, tasks, jobs, report) for each in outcomes]

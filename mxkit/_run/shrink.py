@@ -8,38 +8,47 @@ from typing import Any
 
 import numpy as np
 
+from mxkit._cases.companions import Companions
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import FORMATS, Array
 from mxkit._golden.tensor import Tensor, Tensors, shape_text
 from mxkit._operators.case import Case, case_of
 from mxkit._operators.parts import Cutting
-from mxkit._operators.storage import save_case
 from mxkit._run.check import Status, Trial, Verdict
-from mxkit._run.execute import find_elf
+from mxkit._run.execute import Crash, find_elf
+from mxkit._run.failure import Signs, signs_of
 from mxkit._run.machine import Machine
 from mxkit._wording import progress, silently, spell
 
 
 class _Shrinker:
-    def __init__(self, trial: Trial, cutting: Cutting[Any], machine: Machine, budget: int) -> None:
-        self.trial, self.cutting, self.machine, self.runs_left = trial, cutting, machine, budget
-        self.case, self.verdict = trial.case, self._run(trial.case)
+    def __init__(
+        self,
+        trial: Trial,
+        cutting: Cutting[Any],
+        companions: Companions,
+        machine: Machine,
+        budget: int,
+    ) -> None:
+        self.trial, self.cutting, self.companions = trial, cutting, companions
+        self.machine, self.runs_left, self.case = machine, budget, trial.case
+        self.verdict, self.signs = self._run(trial.case)
         self.source = FORMATS[self.case.inputs["data"].dtype]
 
     @property
     def bits(self) -> Array:
         return self.case.inputs["data"].bits
 
-    def _run(self, case: Case[Any]) -> Verdict:
+    def _run(self, case: Case[Any]) -> tuple[Verdict, Signs]:
         self.runs_left -= 1
-        save_case(case, self.trial.directory, silently)
-        return replace(self.trial, case=case).run(self.machine)
+        self.companions.save(case.contents, self.trial.directory, silently)
+        trial = replace(self.trial, case=case)
+        verdict = trial.run(self.machine)
+        return verdict, signs_of(trial, verdict)
 
-    def _keep_inputs(self, inputs: Tensors) -> bool:
-        """It must fail in the same way: a kernel that refuses a smaller shape has not failed."""
-        if self.runs_left <= 0 or np.array_equal(inputs["data"].bits, self.bits):
-            return False
+    def _failing_alike(self, inputs: Tensors) -> tuple[Case[Any], Verdict] | None:
+        """Like the first run: a kernel that refuses a smaller shape has not failed."""
         case = self.case
         try:
             candidate = case_of(
@@ -47,12 +56,25 @@ class _Shrinker:
             )
         except MxkitError:
             # A plugin's reference may refuse a shape too.
+            return None
+        verdict, signs = self._run(candidate)
+        return (candidate, verdict) if signs & self.signs else None
+
+    def _keep_inputs(self, inputs: Tensors) -> bool:
+        if self.runs_left <= 0 or np.array_equal(inputs["data"].bits, self.bits):
             return False
-        verdict = self._run(candidate)
-        if (verdict.status, verdict.crash) != (self.verdict.status, self.verdict.crash):
-            return False
-        self.case, self.verdict = candidate, verdict
-        return True
+        if found := self._failing_alike(inputs):
+            self.case, self.verdict = found
+        return found is not None
+
+    def fails_on_anything(self) -> bool:
+        """Whether the least input of all, one block of zeros, fails alike."""
+        inputs = self.case.inputs
+        for axis in range(self.bits.ndim):
+            grain = self.cutting.grain(self.case.recipe, inputs["data"].shape, axis)
+            inputs = self.cutting.cut(inputs, axis, slice(grain))
+        zeros = Tensor.of(np.zeros_like(inputs["data"].bits), self.source.name)
+        return self._failing_alike(inputs | {"data": zeros}) is not None
 
     def keep_if_failing(self, bits: Array) -> bool:
         return self._keep_inputs(self.case.inputs | {"data": Tensor.of(bits, self.source.name)})
@@ -113,7 +135,7 @@ class _Shrinker:
 
 
 def shrink(
-    case: Case[Any], machine: Machine, criterion: Criterion, budget: int
+    case: Case[Any], companions: Companions, machine: Machine, criterion: Criterion, budget: int
 ) -> tuple[Case[Any], Verdict]:
     if (cutting := case.operator.inputs.cutting) is None:
         raise MxkitError(
@@ -122,7 +144,7 @@ def shrink(
         )
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
-        shrinker = _Shrinker(trial, cutting, machine, budget)
+        shrinker = _Shrinker(trial, cutting, companions, machine, budget)
         if shrinker.verdict.status is Status.PASS:
             raise MxkitError(
                 f"the case passes, so there is nothing to shrink; give the {spell('elf')}, "
@@ -130,6 +152,11 @@ def shrink(
             )
         if shrinker.verdict.status is Status.ERROR and shrinker.verdict.crash is None:
             raise MxkitError(shrinker.verdict.detail)
+        if shrinker.verdict.crash is Crash.EXIT and shrinker.fails_on_anything():
+            raise MxkitError(
+                "the run ends like this whatever its input, so nothing shows that the kernel "
+                f"ran: {shrinker.verdict.detail}"
+            )
         shrinker.shrink_shape()
         shrinker.zero_values()
         shrinker.shrink_shape()

@@ -1,8 +1,10 @@
 """Doing several cases at once."""
 
 import multiprocessing
+import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
@@ -20,28 +22,68 @@ JOBS: Option[int | None] = number(
 )
 
 
-def _end_quietly() -> None:
-    """An interrupted worker unwinds, which ends the emulator that it started, with no traceback."""
+def _stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, _leave_to_parent)
+    raise SystemExit(2)
 
-    def stop(*_: object) -> None:
-        raise SystemExit(2)
 
-    signal.signal(signal.SIGINT, stop)
+def _leave_to_parent(*_: object) -> None:
+    """Unlike SIG_IGN, a handler is not inherited by the programs that a worker runs."""
+
+
+def _follow_parent(lifeline: int, parents_end: int) -> None:
+    """The worker stops when the parent closes its end of the pipe, or dies."""
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    os.close(parents_end)
+    main_thread = threading.get_ident()
+    signal.signal(signal.SIGINT, _leave_to_parent)
+    signal.signal(signal.SIGHUP, _leave_to_parent)
+    signal.signal(signal.SIGTERM, _stop)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
+    """The pool would take a stop for this item's result, and go on to the next."""
+    try:
+        return function(item)
+    except SystemExit:
+        os._exit(2)
 
 
 def in_parallel(
-    function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
-) -> Iterator[Result]:
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    jobs: int | None,
+    on_result: Callable[[int, Result], None] = lambda index, result: None,
+) -> list[Result]:
     """The results in order. Workers are forked, so they have the caller's plugins and wording."""
+
+    def collect(found: Iterable[Result]) -> list[Result]:
+        results: list[Result] = []
+        for index, result in enumerate(found):
+            on_result(index, result)
+            results.append(result)
+        return results
+
     if (workers := min(jobs or cpu_count(), len(items))) <= 1:
-        yield from map(function, items)
-        return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _end_quietly)
+        return collect(map(function, items))
+    pipe = os.pipe()
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent, pipe)
     try:
-        yield from pool.map(function, items)
+        # `pool.map` cancels what is pending when interrupted, which a breaking pool trips over.
+        futures = [pool.submit(_unless_stopped, function, item) for item in items]
+        results = collect(future.result() for future in futures)
+        pool.shutdown()
+        return results
     except BrokenProcessPool:
         raise MxkitError(
             f"a worker was killed, perhaps for lack of memory; try {spell(JOBS.name, 1)}"
         ) from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        for end in pipe:
+            os.close(end)
+        pool.shutdown()

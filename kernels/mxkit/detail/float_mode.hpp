@@ -5,6 +5,19 @@
 #error "mxkit: -ffast-math changes result bytes; build this file with -fno-fast-math"
 #endif
 
+/// These surround all scalar floating-point arithmetic, so that -freciprocal-math and its like
+/// cannot reach it. Clang gives no sign of those flags; GCC does, and has no such pragma.
+#if defined(__clang__)
+#define MXKIT_DETAIL_IEEE_BEGIN _Pragma("float_control(precise, on, push)")
+#define MXKIT_DETAIL_IEEE_END _Pragma("float_control(pop)")
+#elif defined(__RECIPROCAL_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__NO_SIGNED_ZEROS__)
+#error "mxkit: unsafe math changes result bytes; build this file with -fno-fast-math"
+#else
+#define MXKIT_DETAIL_IEEE_BEGIN
+#define MXKIT_DETAIL_IEEE_END
+#endif
+
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 template <class Body>
@@ -42,3 +55,4 @@ inline float unfused_product(float a, float b) {
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

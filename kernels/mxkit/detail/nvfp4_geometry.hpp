@@ -1,9 +1,11 @@
 /// An NVFP4 tensor's blocks and its tensor scale.
 #pragma once
 
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scale_map.hpp"
 #include "mxkit/options.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 inline constexpr int nvfp4_block_log2 = 4;
@@ -24,3 +26,4 @@ inline float nvfp4_encode_scale(float amax) {
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "mxkit/detail/code_tables.hpp"
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/elements.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 inline void decode_span(Scalar, const CodeTable& table, const uint8_t* codes, size_t code_stride,
@@ -26,3 +28,4 @@ void dequantize_span(Scalar, std::integral_constant<int, GroupLog2>, const CodeT
 }
 
 }  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "mxkit/detail/backend.hpp"
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/partition.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 constexpr uint32_t magnitude_of(float value) { return bits_of(value) & f32_magnitude; }
@@ -83,3 +85,4 @@ inline void zero_bytes(Scalar, uint8_t* to, size_t stride, size_t count) {
 }
 
 }  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

@@ -1,8 +1,10 @@
 /// Scalar back end: the per-tensor cast.
 #pragma once
 
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/elements.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 template <class In, Format F>
@@ -11,3 +13,4 @@ void cast_span(Scalar, const In* values, size_t count, float scale, Fp8<F>* code
 }
 
 }  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

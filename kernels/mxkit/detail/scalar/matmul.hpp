@@ -5,6 +5,7 @@
 #include "mxkit/detail/matmul_plan.hpp"
 #include "mxkit/detail/scalar/elements.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 /// The products are exact, so it does not matter whether the compiler fuses them.
@@ -49,3 +50,4 @@ uint32_t multiply_panel(Scalar, const Decoded& operands, const Epilogue<D>& epil
 }
 
 }  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

@@ -1,9 +1,11 @@
 /// Scalar back end: NVFP4 quantisation.
 #pragma once
 
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/nvfp4_recipe.hpp"
 #include "mxkit/detail/scalar/amax.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 struct PhiloxBlock {
@@ -83,3 +85,4 @@ void nvfp4_encode(Scalar, std::integral_constant<Round, M>, const Nvfp4Recipe& r
 }
 
 }  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

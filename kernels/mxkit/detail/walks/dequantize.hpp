@@ -8,6 +8,7 @@
 #include "mxkit/detail/rvv/decode.hpp"
 #endif
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 /// What each decoded block scale is multiplied by.
@@ -147,3 +148,4 @@ Status dequantize_any(const QuantizedView& from, Out* values, size_t value_strid
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

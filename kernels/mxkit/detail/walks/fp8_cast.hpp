@@ -10,6 +10,7 @@
 #include "mxkit/detail/rvv/fp8_cast.hpp"
 #endif
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 constexpr bool is_complete(const Fp8State& state) {
@@ -60,3 +61,4 @@ Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& sha
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

@@ -4,6 +4,7 @@
 
 #include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/decode.hpp"
 #include "mxkit/detail/scalar/matmul.hpp"
 #if MXKIT_DETAIL_RVV
@@ -11,6 +12,7 @@
 #include "mxkit/detail/rvv/matmul.hpp"
 #endif
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 /// An operand is [lines, k] if it is a tail tensor, and [k, lines] if not.
@@ -151,3 +153,4 @@ Status multiply(const QuantizedView& a, const QuantizedView& b, const MatmulOpti
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

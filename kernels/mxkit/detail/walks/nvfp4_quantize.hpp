@@ -9,6 +9,7 @@
 #include "mxkit/detail/rvv/nvfp4.hpp"
 #endif
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
 /// One output. `shape` is the output's, and its `value_stride` leads from one output row's first
@@ -111,3 +112,4 @@ Status measure_amax(const In* values, const MatrixShape& shape, float* amax, flo
 }
 
 }  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END
