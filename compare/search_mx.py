@@ -157,7 +157,7 @@ class _Search:
     def score_elements(self, recipe: MxRecipe) -> list[tuple[int, Settings]]:
         """Recipes that give the same scales share the work, unless they also change elements."""
         scales = self._scales(recipe)
-        reaching = tuple(each for each in recipe.conventions if each.stages > {Stage.SCALES})
+        reaching = tuple(each for each in recipe.conventions if each.stages - {Stage.SCALES})
         if (key := (scales.tobytes(), reaching)) not in self._element_scores:
             self._element_scores[key] = list(self._score_elements(recipe, scales))
         return self._element_scores[key]

@@ -19,6 +19,10 @@ from mxkit._golden.tensor import Dumps, Tensor
 _SCALE_OPTIONS: Options = (nvfp4.BLOCK_SHAPE, *options_for(Scaling.NVFP4, Stage.SCALES))
 _ELEMENT_OPTIONS: Options = (nvfp4.ROUND, *options_for(Scaling.NVFP4, Stage.ELEMENTS))
 _PACKING_OPTIONS = options_for(Scaling.NVFP4, Stage.PACKING)
+_ONLY_PACKING = [
+    each for option in _PACKING_OPTIONS for each in option.choices if each.stages == {Stage.PACKING}
+]
+"""One pass over the elements scores all of these."""
 
 
 class _Search:
@@ -80,7 +84,7 @@ class _Search:
             later = tuple(
                 each
                 for each in recipe.conventions
-                if each.stages not in ({Stage.SCALES}, {Stage.PACKING})
+                if each.stages != {Stage.SCALES} and each not in _ONLY_PACKING
             )
             if (key := (scaling, recipe.round, later, whole)) not in self._errors:
                 self._errors[key] = self._count_errors(recipe, scales, whole)

@@ -22,8 +22,8 @@ from mxkit._golden.formats import NAN_SCALE, Array, Format, decode, formats_of_w
 from mxkit._golden.layouts import Layout
 from mxkit._golden.options import choice
 from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors
-from mxkit._golden.records import Record, departures, setting
-from mxkit._golden.rules import AMAX_FLOOR, DST_TYPE_MAX, RULES, Rule
+from mxkit._golden.records import Record, departures, each_of, setting
+from mxkit._golden.rules import PARAMETERS, RULES, Rule
 from mxkit._golden.tensor import Specs, Tensor, Tensors
 from mxkit._wording import listed, spell
 
@@ -49,8 +49,7 @@ class MxRecipe(Record):
     round: Round = setting(ROUND)
     scale_layout: Layout = setting(common.layout_option(Scaling.MX))
     nan_fill: NanFill = setting(NAN_FILL)
-    amax_floor: float = setting(AMAX_FLOOR)
-    dst_type_max: float = setting(DST_TYPE_MAX)
+    parameters: tuple[float, ...] = each_of([each.option for each in PARAMETERS])
     conventions: Conventions = departures(options_for(Scaling.MX))
     pad_byte: int = setting(common.PAD_BYTE)
 

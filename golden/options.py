@@ -56,7 +56,7 @@ class Option(Generic[Value]):
             return self.convert(value)
         if self.choices:
             return pick(self.choices, value)
-        return cast(Value, _BY_TYPE.get(type(self.default), str)(value))
+        return cast(Value, _BY_TYPE.get(type(self.default), _text)(value))
 
     def within(self, given: Given) -> Value:
         return self.parse(given[self.name]) if self.name in given else self.default
@@ -136,6 +136,12 @@ def fp32(low: float = -math.inf, high: float = math.inf) -> Callable[[Any], floa
         raise ValueError("a finite fp32 number" + (f" of at least {low:g}" * (low > -math.inf)))
 
     return convert
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        raise ValueError("one string")
+    return str(value)
 
 
 def _flag(value: object) -> bool:

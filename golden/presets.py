@@ -42,5 +42,15 @@ PRESETS = (
 )
 
 
+def _check_names() -> None:
+    for convention in CONVENTIONS:
+        known = {preset.name for preset in PRESETS if preset.scaling in convention.scalings}
+        for name in set(convention.presets) - known:
+            raise LookupError(f"the convention '{convention}' names an unknown preset, '{name}'")
+
+
+_check_names()
+
+
 def presets_of(scaling: Scaling) -> tuple[Preset, ...]:
     return tuple(preset for preset in PRESETS if preset.scaling is scaling)

@@ -83,6 +83,20 @@ class Quantized:
     amax: float = 0.0
     """If not 0, what NVFP4's tensor scale was made from. Dequantising then works from this."""
 
+    def __post_init__(self) -> None:
+        scheme = self.scheme
+        needed = {"codes": scheme.code_spec(self.shape)}
+        needed |= {"scales": scheme.scale_spec(self.shape)} if scheme.has_blocks else {}
+        for name, spec in needed.items():
+            array = getattr(self, name)
+            if not isinstance(array, np.ndarray) or array.shape != spec.stored_shape:
+                raise MxkitError(f"`{name}` must be an array of {shape_text(spec.stored_shape)}")
+        if self.amax and (scheme.scaling is not Scaling.NVFP4 or not self._follows_from_amax()):
+            raise MxkitError("`amax` is NVFP4's, and must be 0 unless it gives `tensor_scale`")
+
+    def _follows_from_amax(self) -> bool:
+        return self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax)
+
     def __repr__(self) -> str:
         return f"<Quantized {shape_text(self.shape)} {self.scheme}>"
 

@@ -1,8 +1,9 @@
 """Typed records whose fields are options. A recipe is one."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple, Self, cast
 
@@ -17,18 +18,48 @@ Settings = dict[str, Any]
 
 def setting(option: Option[Value]) -> Value:
     """Declares a field that holds the option's value."""
-    return field(default=option.default, metadata={"options": (option,), "several": False})
+    return field(default=option.default, metadata={"options": (option,), "holds": _Holds.ONE})
 
 
 def departures(options: Iterable[Option[Value]]) -> tuple[Value, ...]:
     """Declares a field that holds the value of each of these options that is not at its default."""
-    return field(default=(), metadata={"options": tuple(options), "several": True})
+    return field(default=(), metadata={"options": tuple(options), "holds": _Holds.DEPARTURES})
+
+
+def each_of(options: Sequence[Option[Value]]) -> tuple[Value, ...]:
+    """Declares a field that holds the values of all these options, in their order."""
+    defaults = tuple(option.default for option in options)
+    return field(default=defaults, metadata={"options": tuple(options), "holds": _Holds.ALL})
+
+
+class _Holds(Enum):
+    ONE = auto()
+    DEPARTURES = auto()
+    ALL = auto()
 
 
 class _Field(NamedTuple):
     name: str
     options: tuple[Option[Any], ...]
-    several: bool
+    holds: _Holds
+
+    def held(self, settings: Settings) -> object:
+        if self.holds is _Holds.ONE:
+            return settings[self.options[0].name]
+        return tuple(
+            settings[option.name]
+            for option in self.options
+            if self.holds is _Holds.ALL or settings[option.name] is not option.default
+        )
+
+    def values(self, held: Any) -> Sequence[Any]:
+        """One for each option."""
+        if self.holds is _Holds.DEPARTURES:
+            return [
+                next((each for each in held if each in option.choices), option.default)
+                for option in self.options
+            ]
+        return [held] if self.holds is _Holds.ONE else tuple(held)
 
 
 def _declared_fields(kind: type) -> tuple[_Field, ...]:
@@ -43,9 +74,9 @@ class Record:
     """No record holds an unknown choice, or settings that do not go together."""
 
     def __post_init__(self) -> None:
-        for name, options, several in _fields_of(type(self)):
+        for name, options, holds in _fields_of(type(self)):
             legal = [each for option in options for each in option.choices]
-            for value in getattr(self, name) if several else [getattr(self, name)]:
+            for value in [getattr(self, name)] if holds is _Holds.ONE else getattr(self, name):
                 if legal and value not in legal and value is not options[0].default:
                     raise MxkitError(
                         f"{spell(options[0].name)} must be {listed(legal)}, not {value!r}"
@@ -66,33 +97,23 @@ class Record:
 
     @classmethod
     def _of(cls, settings: Settings) -> Self:
-        values = {
-            name: tuple(
-                settings[option.name]
-                for option in options
-                if settings[option.name] is not option.default
-            )
-            if several
-            else settings[options[0].name]
-            for name, options, several in _fields_of(cls)
-        }
-        return cls(**values)
+        return cls(**{each.name: each.held(settings) for each in _fields_of(cls)})
 
     def settings(self) -> Settings:
-        found = {}
-        for name, options, several in _fields_of(type(self)):
-            held = getattr(self, name)
-            for option in options:
-                found[option.name] = (
-                    next((each for each in held if each in option.choices), option.default)
-                    if several
-                    else held
-                )
-        return found
+        return {
+            option.name: value
+            for each in _fields_of(type(self))
+            for option, value in zip(
+                each.options, each.values(getattr(self, each.name)), strict=True
+            )
+        }
 
     def value_of(self, option: Option[Value]) -> Value:
-        name = next(each.name for each in _fields_of(type(self)) if each.options[0] is option)
-        return cast(Value, getattr(self, name))
+        for each in _fields_of(type(self)):
+            for at, own in enumerate(each.options):
+                if own is option:
+                    return cast(Value, each.values(getattr(self, each.name))[at])
+        raise KeyError(option.name)
 
     def as_options(self) -> dict[str, Plain]:
         """What `parse` takes, and what `case.json` holds."""

@@ -19,7 +19,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden.names import type_name
 from mxkit._golden.options import Option
 from mxkit._golden.quantized import Quantized
-from mxkit._operators.fused import Input
+from mxkit._operators.fused.declaration import Input
 from mxkit._report import Report
 from mxkit._wording import command_line
 

@@ -2,6 +2,7 @@ import enum
 import json
 import re
 import sys
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -293,3 +294,28 @@ def test_importing_needs_numpy_alone():
     assert not {"torch", "jax", "ml_dtypes", "matplotlib", "safetensors"} & set(
         run_ok([sys.executable, "-c", code], cwd=ROOT).split()
     )
+
+
+def test_every_consumer_agrees_on_a_tensor_scale():
+    ones = np.ones((1, 32), np.float32)
+    doubled = replace(mxkit.quantize(ones).quantized, tensor_scale=2.0)
+    assert mxkit.dequantize(doubled)[0, 0] == 2
+    assert mxkit.matmul(doubled, doubled, out_dtype="fp32").outputs["data"][0, 0] == 128
+    nvfp4 = mxkit.quantize(ones, op="nvfp4").quantized
+    for refused, message in (
+        (lambda: mxkit.golden("dequantize", from_=doubled), "only as an amax"),
+        (lambda: replace(nvfp4, tensor_scale=2.0), "must be 0 unless"),
+        (lambda: replace(doubled, scales=doubled.scales[:0]), "`scales` must be an array"),
+        (lambda: mxkit.matmul(doubled, nvfp4), "`a` .* contradicts `b`"),
+        (lambda: mxkit.run_kernel(mxkit.quantize(ones), launcher=["true"]), "one string"),
+    ):
+        with pytest.raises(mxkit.MxkitError, match=message):
+            refused()
+
+
+def test_scales_may_be_given_as_their_values():
+    case = mxkit.quantize(np.ones((1, 32), np.float32))
+    assert mxkit.compare(case, case.outputs | {"scale": [2.0**-8]})
+    assert not mxkit.compare(case, case.outputs | {"scale": [2.0**-7]})
+    with pytest.raises(mxkit.MxkitError, match="no e8m0 value"):
+        mxkit.compare(case, case.outputs | {"scale": [1.5 * 2.0**-8]})

@@ -217,3 +217,53 @@ def test_a_plugins_mistake_is_named(cli, source, message):
     error = cli("gen --plugin mine.py --shape 2x32 -o case", expect=2).err
     assert message in error and not Path("case").exists()
     assert ("File " in error) <= (message in with_frames)
+
+
+def declare(function=lambda values, **_: values, **more):
+    return mxkit.operator("mine", **{"quantizer": "mx-quant"} | more)(function)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (
+            {"cases": [{"shape": (4, 64)}, {"shape": (4, 64), "bta": 2}]},
+            "case 2 .* no option 'bta'",
+        ),
+        ({"cases": [{"shape": (4, 64), "algo": "cublas", "dtype": "e2m1"}]}, "case 1 .* takes"),
+        ({"cases": {"shape": (4, 64)}}, "a list of dicts"),
+        ({"inputs": ["gate"]}, "a list of mxkit.Input"),
+        ({"inputs": [mxkit.Input("gate", "", (64,))]}, "must be a function"),
+        ({"outputs": ["y"]}, "must be a dict"),
+    ],
+)
+def test_a_mistake_in_a_declaration_is_named(mistake, message):
+    with pytest.raises(mxkit.MxkitError, match=message):
+        declare(**mistake)
+
+
+def test_a_doubtful_result_is_named():
+    for function in (lambda values: (values, values), lambda values: None):
+        with pytest.raises(mxkit.MxkitError, match="an array, or a dict"):
+            mxkit.golden(declare(function), shape=(2, 32))
+    with pytest.warns(UserWarning, match="finite inputs into NaN"):
+        mxkit.golden(declare(lambda values: np.log(values)), shape=(2, 32))
+    case = mxkit.golden(declare(quantizer=None, outputs={"y": "fp32"}), shape=(2, 32))
+    with pytest.raises(mxkit.MxkitError, match="given twice"):
+        mxkit.compare(case, {"y": bytes(256), "data": case.outputs["y"]})
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_run_takes_a_declared_case_as_written(tmp_path, axis):
+    mine = declare(options=[mxkit.Option("on", True, "")], cases=[{"shape": (4, 8), "axis": axis}])
+    report = mxkit.run(op=mine, on=False, shape=(4, 64), launcher="true", work_dir=tmp_path)
+    words = " ".join(shlex.split(report.runs[0].reproduce)).replace("=", " ")
+    assert f"--axis {axis} " in words and "--on false " in words
+
+
+def test_names_that_could_clash_on_the_command_line(cli):
+    Path("one.py").write_text((GATED % "mx-quant").replace("bias", "sources"))
+    cli("gen --plugin one.py --plugin ./one.py --shape 2x32 --sources 3 -o case", expect=0)
+    assert mxkit.Golden.load("case").recipe["sources"] == 3
+    shutil.copy("one.py", "two.py")
+    assert "both one.py and two.py" in cli("gen --plugin one.py --plugin two.py", expect=2).err

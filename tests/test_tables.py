@@ -17,6 +17,7 @@ from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import Nvfp4Recipe
 
 DUMP = "--actual theirs/golden.bin --actual scale=theirs/scale_golden.bin"
+NVFP4 = "--op nvfp4 --outputs rowwise --amax 70"
 
 
 @pytest.fixture
@@ -78,6 +79,28 @@ def test_a_convention(with_entry, tmp_path, step, op):
     assert json.loads((tmp_path / "preset/case.json").read_text())["recipe"]["quirk"] == "odd"
 
 
+@pytest.mark.parametrize(
+    ("entry", "base"),
+    [
+        ('option="nonfinite", usual="propagate", scalings=(Scaling.MX,), codes=ODD', ""),
+        ('option="tensor-scale", usual="normal", scalings=(Scaling.NVFP4,), codes=ODD', NVFP4),
+        ('option="tensor-scale", usual="normal", nibbles=lambda n: np.arange(n)[::-1]', NVFP4),
+    ],
+)
+def test_a_convention_of_another_stage_under_an_existing_option(with_entry, entry, base):
+    entry = entry.replace("ODD", "lambda codes, _: codes | 1")
+    command = with_entry("golden/conventions.py", "CONVENTIONS", f'Convention("odd", {entry})')
+    option = entry.split('"')[1]
+    found = identified(command, f"--shape 16x64 --pattern normal {base}", f"--{option} odd")
+    assert found == {option: "odd"}
+    assert "odd" not in command(f"identify ours {DUMP.replace('theirs', 'ours')} --json")
+
+
+def test_a_convention_cannot_name_an_unknown_preset(with_entry):
+    entry = 'Convention("odd", option="quirk", usual="none", presets=("cublass",), skips_nan=True)'
+    assert "'cublass'" in with_entry("golden/conventions.py", "CONVENTIONS", entry)("--help", 1)
+
+
 def test_a_case_from_before_a_convention_still_opens(with_entry, cli):
     cli("gen --shape 2x32 -o theirs", expect=0)
     entry = 'Convention("odd", option="quirk", usual="none", codes=lambda codes, _: codes | 1)'
@@ -105,6 +128,17 @@ def test_a_rule(with_entry):
     assert "ocp with a binade to spare" in command("gen --help")
     assert identified(command, "--shape 8x64", "--algo headroom") == {"algo": "headroom"}
     assert "less 8, plus 1" in command("explain theirs 0")
+
+
+def test_a_rule_with_a_parameter(with_entry):
+    entry = (
+        'Rule("spare", formula="", foreign=True, parameter=Parameter(Option("binades", 1.0, "h"), '
+        "lambda *_: (), (3.0,)), scales=lambda top, fmt, n: _exponent_after(top, 0, fmt) + int(n))"
+    )
+    command = with_entry("golden/rules.py", "RULES", entry)
+    found = identified(command, "--shape 8x64", "--algo spare --binades 3")
+    assert found == {"algo": "spare", "binades": 3}
+    assert "goes with --algo spare" in command("gen --shape 1x32 --binades 3 -o c", 2)
 
 
 def test_a_layout(with_entry, tmp_path):

@@ -5,7 +5,6 @@
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/nvfp4_geometry.hpp"
 
-MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit {
 
 /// Bytes to allocate for the scales, padding included. For the columnwise output, give the
@@ -19,11 +18,8 @@ constexpr std::size_t nvfp4_scale_bytes(const MatrixShape& shape,
 /// null pointer, 0 or Inf.
 inline float nvfp4_operand_scale(const float* amax) {
   float scale = 1;
-  if (detail::has_tensor_scale(detail::amax_or_zero(amax))) {
-    detail::with_nearest_even([&] { scale = *amax * (1 / detail::nvfp4_range); });
-  }
+  detail::with_nearest_even([&] { scale = detail::operand_scale(detail::amax_or_zero(amax)); });
   return scale;
 }
 
 }  // namespace mxkit
-MXKIT_DETAIL_IEEE_END

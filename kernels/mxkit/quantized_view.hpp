@@ -47,7 +47,7 @@ struct QuantizedView {
   Scheme scheme = {};
   CodeShape shape = {};  // NOLINT(readability-redundant-member-init): callers may leave it out.
   float tensor_scale = 1;
-  /// If not 0, the amax that NVFP4's `tensor_scale` was made from. `dequantize` then works from it.
+  /// If not 0, NVFP4's tensor scale is made from this amax, and `tensor_scale` is not read.
   float amax = 0;
 };
 

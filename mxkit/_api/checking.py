@@ -25,7 +25,6 @@ from mxkit._files.reader import Reader
 from mxkit._files.writing import ReportFile
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.case import Case
-from mxkit._operators.registry import is_built_in
 from mxkit._operators.storage import load_case, open_case
 from mxkit._wording import spell, warn
 
@@ -81,7 +80,7 @@ def _advice(case: Case[Any], criterion: Criterion) -> str:
             "`identify` looks for a convention that gives these bytes; `explain` follows one "
             "element."
         )
-    if criterion == EQUAL_BYTES and not is_built_in(case.operator):
+    if criterion == EQUAL_BYTES and case.operator.model.fused:
         hints.append(f"{spell(INPUT_ULPS.name)} allows for rounding in a fused step.")
     return " ".join(hints)
 

@@ -1,11 +1,12 @@
 """Operators from outside."""
 
+import functools
 import inspect
 import keyword
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,11 @@ from mxkit._golden.formats import FORMATS
 from mxkit._golden.options import Option, normalized
 from mxkit._operators import registry
 from mxkit._operators.built_in import MX_QUANT, NVFP4
-from mxkit._operators.fused import Declaration, Input
-from mxkit._operators.request import COMMON_OPTIONS
+from mxkit._operators.fused.assembly import operator_of
+from mxkit._operators.fused.declaration import Declaration, Input
+from mxkit._operators.generate import own_options
+from mxkit._operators.parts import Operator, Options
+from mxkit._operators.request import COMMON_OPTIONS, Request
 from mxkit._run.machine import Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed
@@ -27,19 +31,8 @@ from mxkit._wording import listed
 _QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4)}
 _OUTPUT_TYPE = type_option("outputs", FORMATS.values(), "")
 _TAKEN = {
-    *(
-        "op",
-        "input",
-        "data",
-        "preset",
-        "plugin",
-        "type",
-        "junit",
-        "output",
-        "hex",
-        "help",
-        "values",
-    ),
+    *("op", "input", "data", "preset", "values"),
+    *("plugin", "type", "junit", "output", "hex", "help"),
     *("rows", "columns", "outer", "length", "inner", "kernel", "checks"),
     *(option.name for option in COMMON_OPTIONS),
     *(
@@ -58,12 +51,12 @@ _USUAL_CASES: list[dict[str, object]] = [
 ]
 
 
-@dataclass(frozen=True)
 class Plugin:
     """An operator of your own. It serves as `op`, and calling it calls its reference function."""
 
-    name: str
-    function: Callable[..., Any]
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.name, self.function = name, function
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -96,6 +89,8 @@ def _checked_option(option: Option[Any]) -> Option[Any]:
 
 
 def _checked_input(each: Input) -> Input:
+    if not callable(each.shape):
+        raise MxkitError(f"the shape of '{each.name}' must be a function of the main input's shape")
     name = _checked_name(each.name, "an input").replace("-", "_")
     return replace(each, name=name, dtype=each.dtype and IN_DTYPE.parse(each.dtype).name)
 
@@ -112,6 +107,20 @@ def _check_names(declaration: Declaration) -> None:
     for name in declaration.defaults.keys() - inherited:
         raise MxkitError(f"`defaults` has '{name}', which is not one of {', '.join(inherited)}")
     declaration.parse({})
+
+
+def _check_case(declared: Operator[Any], case: Options) -> None:
+    """`run` would leave out a case that it cannot make, and pass without it."""
+    known = {option.name: option for option in (*COMMON_OPTIONS, *own_options(declared))}
+    for name in case.keys() - known.keys():
+        raise MxkitError(f"there is no option '{name}'")
+    preset = known["preset"].said(case) if "preset" in case else None
+    declared.recipe.parse((preset.options if preset else {}) | Request(case).given)
+
+
+def _check_list(what: str, items: object, kind: type, name: str) -> None:
+    if not isinstance(items, list | tuple) or not all(isinstance(each, kind) for each in items):
+        raise MxkitError(f"`{what}` must be a list of {name}")
 
 
 def operator(
@@ -137,6 +146,12 @@ def operator(
         raise MxkitError('`operator` needs a name first: @mxkit.operator("my-name", ...)')
     if quantizer is not None and quantizer not in _QUANTIZERS:
         raise MxkitError(f"`quantizer` must be {listed(_QUANTIZERS)}, not '{quantizer}'")
+    _check_list("inputs", inputs, Input, "mxkit.Input")
+    _check_list("options", options, Option, "mxkit.Option")
+    _check_list("cases", cases, Mapping, "dicts")
+    for what, mapping in (("outputs", outputs), ("defaults", defaults)):
+        if not isinstance(mapping, Mapping | None):
+            raise MxkitError(f"`{what}` must be a dict")
     if not (quantizer or outputs):
         raise MxkitError("give a `quantizer`, or the types of the `outputs`, or both")
 
@@ -158,7 +173,11 @@ def operator(
             (home / driver).resolve() if driver else None,
         )
         _check_names(declaration)
-        registry.register(declaration.operator())
+        declared = operator_of(declaration)
+        for number, case in enumerate(declaration.cases, 1):
+            with registry.users_code(f"case {number} of `cases`"):
+                _check_case(declared, case)
+        registry.register(declared)
         return Plugin(declaration.name, function)
 
     return declare

@@ -71,6 +71,8 @@ def read_dumps(
     """Every output that is there. Those in `required`, by default all, must be."""
     names = list(reference.tensors)
     if "data" not in names:
+        if {"data", names[0]} <= given.keys():
+            raise MxkitError(f"'{names[0]}' is given twice: `data` stands for it here")
         given = {(names[0] if name == "data" else name): source for name, source in given.items()}
     for name in sorted(given.keys() - names):
         raise MxkitError(f"this case has no output '{name}'; it has {', '.join(names)}")

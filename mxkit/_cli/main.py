@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import re
 import sys
 import traceback
@@ -84,7 +85,12 @@ def _load_plugins(words: list[str]) -> tuple[list[str], list[str]]:
     parser = Parser(prog="mxkit", add_help=False, allow_abbrev=False)
     _add_plugin(parser)
     arguments, rest = parser.parse_known_args(words)
-    return [name for path in arguments.plugin or () for name in mxkit.load_plugin(path)], rest
+    files: dict[str, str] = {}
+    for path in arguments.plugin or ():
+        for name in mxkit.load_plugin(path):
+            if not os.path.samefile(files.setdefault(name, path), path):
+                raise mxkit.MxkitError(f"both {files[name]} and {path} declare '{name}'")
+    return list(files), rest
 
 
 def _discard_reports(words: list[str]) -> None:

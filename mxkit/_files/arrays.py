@@ -8,7 +8,7 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._files.limits import checked_shape
 from mxkit._golden.cast import encode
-from mxkit._golden.formats import FORMATS, decode
+from mxkit._golden.formats import FORMATS, NAN_SCALE, Array, decode
 from mxkit._golden.names import find_type, type_name
 from mxkit._golden.tensor import Spec, Tensor
 
@@ -40,6 +40,13 @@ def _as_array(value: object, what: str) -> np.ndarray[Any, Any]:
         raise MxkitError(f"{what} is not an array: {error}") from None
 
 
+def _nearest_bits(values: Array, dtype: str) -> Array:
+    if dtype in FORMATS:
+        return encode(values, dtype)
+    exponents = np.clip(np.frexp(values)[1] + 126, 0, NAN_SCALE - 1)
+    return np.where(np.isnan(values), NAN_SCALE, exponents).astype(np.uint8)
+
+
 def from_numbers(numbers: object, spec: Spec, what: str) -> Tensor:
     """An output given as Python numbers: integers are its bits, and floats its exact values."""
     array = _as_array(numbers, what).reshape(-1)
@@ -48,8 +55,8 @@ def from_numbers(numbers: object, spec: Spec, what: str) -> Tensor:
         if not -(1 << (width - 1)) <= array.min() <= array.max() < 1 << width:
             raise MxkitError(f"{what} holds integers that do not fit in {width} bits")
         array = array.astype(spec.storage)
-    elif array.dtype == np.float64 and len(array) and spec.dtype in FORMATS:
-        array, values = encode(array, spec.dtype), array
+    elif array.dtype == np.float64 and len(array):
+        array, values = _nearest_bits(array, spec.dtype), array
         if (inexact := (decode(array, spec.dtype) != values) & ~np.isnan(values)).any():
             raise MxkitError(
                 f"{what} holds {values[inexact][0]}, which is no {spec.dtype} value; rounding it "

@@ -47,6 +47,8 @@ def expand(given: Given) -> tuple[Operator[Any], Options]:
         hint = (
             f"it goes with {spell('op')} {listed(others)}" if others else "there is no such option"
         )
+        if name == "plugin":
+            hint = "`mxkit.load_plugin` brings in an operator of your own"
         raise OtherOperatorsOption(
             f"{spell(name)} does not apply to {spell('op', operator.name)}; {hint}"
         )

@@ -79,6 +79,8 @@ class Model(Generic[R]):
     """The outputs' types and shapes. None if only computing them tells."""
     reference: Callable[[Tensors, R, Tensors], Reference]
     """From the outputs, the recipe and the inputs."""
+    fused: bool = False
+    """Golden has a step in float64, which a right kernel may round otherwise."""
 
 
 class Unit(Enum):
@@ -98,6 +100,8 @@ class Driver(Generic[R]):
     """The part of a recipe that the built-in kernels do not have."""
     type_keys: Callable[[R, Shape], Settings]
     """What a TYPE's row is matched against, given the main input's shape."""
+    in_tree: bool = True
+    """It is in drivers/ops, and drivers/types.mk has its TYPEs."""
     source: Path | None = None
     """The C++ file, for an operator from outside that has one."""
 
@@ -110,6 +114,8 @@ class Plan:
     """Each reaches a different instantiation."""
     scenarios: list[Options]
     """Shapes, patterns and run-time options, the most searching first."""
+    axis_follows_shape: bool = True
+    """A scenario's axis only says "non-tail", so under another shape it is the last but one."""
 
     @property
     def direction(self) -> Options:

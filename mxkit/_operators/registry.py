@@ -31,10 +31,6 @@ def register(operator: Operator[Any]) -> None:
     _files.pop(operator.name, None)
 
 
-def is_built_in(operator: Operator[Any]) -> bool:
-    return operator.name in _built_in
-
-
 def plugin_file(operator: Operator[Any]) -> Path | None:
     """The file that it was loaded from, which a command must name to have it."""
     return _files.get(operator.name)

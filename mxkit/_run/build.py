@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mxkit._errors import MxkitError
 from mxkit._files.writing import Staged, locked
-from mxkit._operators.registry import is_built_in
 from mxkit._run.kernel_types import KernelType
 from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import Finished, cpu_count, run_program
@@ -99,19 +98,21 @@ class Builder:
         return build_root() / self._relative(name)
 
     def build_type(self, kind: KernelType) -> Path:
-        if is_built_in(operator := kind.operator):
+        if (operator := kind.operator).driver.in_tree:
             return self.build(kind.name)
         if operator.driver.source is None:
             raise MxkitError(
                 f"{operator.name} declares no driver to build; give {spell('elf')} or "
                 f"{spell('launcher')}"
             )
+        if not operator.driver.source.is_file():
+            raise MxkitError(f"the driver of {operator.name}, {operator.driver.source}, is missing")
         return replace(self, plugin_source=operator.driver.source).build(_PLUGIN)
 
     def build_types(self, kinds: Sequence[KernelType]) -> dict[str, Path | MxkitError]:
         """Each ELF by its TYPE's name, or why it could not be built."""
         ours = {
-            kind.name: self._relative(kind.name) for kind in kinds if is_built_in(kind.operator)
+            kind.name: self._relative(kind.name) for kind in kinds if kind.operator.driver.in_tree
         }
         results: dict[str, Path | MxkitError] = {}
         if ours and self.make(*ours.values()).status == 0:

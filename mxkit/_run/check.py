@@ -15,7 +15,6 @@ from mxkit._compare.quantizers import BlockReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._operators.case import Case
-from mxkit._operators.registry import is_built_in
 from mxkit._run.execute import Crash, KernelCrash, execute
 from mxkit._run.machine import Machine
 from mxkit._wording import spell
@@ -75,7 +74,7 @@ class Trial:
                     map(changes_text, matches[:3])
                 )
                 return
-        for ulps in () if is_built_in(self.case.operator) else _LIKELY_ULPS:
+        for ulps in _LIKELY_ULPS if self.case.operator.model.fused else ():
             if compare(reference, dumps, criterion=Criterion(input_ulps=ulps)):
                 enough = spell(INPUT_ULPS.name, ulps)
                 yield f"rounding in the fused step could explain it: {enough} passes"

@@ -9,7 +9,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden.options import normalized
 from mxkit._golden.tensor import Shape
 from mxkit._operators.parts import Operator, Plan, Recipe, Row
-from mxkit._operators.registry import all_operators, find_operator, is_built_in
+from mxkit._operators.registry import all_operators, find_operator
 from mxkit._run.sources import SOURCES
 from mxkit._wording import spell, spell_all
 
@@ -48,7 +48,7 @@ def kernel_types() -> dict[str, KernelType]:
 
 
 def types_of(operator: Operator[Any]) -> list[KernelType]:
-    if is_built_in(operator):
+    if operator.driver.in_tree:
         return [kind for kind in kernel_types().values() if kind.operator is operator]
     return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
 

@@ -9,7 +9,7 @@ from typing import Any
 from mxkit._errors import MxkitError
 from mxkit._operators.case import Case
 from mxkit._operators.generate import generate
-from mxkit._operators.registry import all_operators, is_built_in
+from mxkit._operators.registry import all_operators
 from mxkit._operators.storage import save_case
 from mxkit._report import Report, table
 from mxkit._run.build import Builder
@@ -166,7 +166,7 @@ def probe(machine: Machine) -> Probe:
     kinds += [
         kind
         for each in all_operators().values()
-        if not is_built_in(each)
+        if not each.driver.in_tree
         for kind in types_of(each)
     ]
     tools = {

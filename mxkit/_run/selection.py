@@ -13,7 +13,7 @@ from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.options import Given, scalar
 from mxkit._operators.generate import OtherOperatorsOption, expand
 from mxkit._operators.parts import Options, Source
-from mxkit._operators.registry import find_operator, is_built_in
+from mxkit._operators.registry import find_operator
 from mxkit._operators.request import Request
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
 from mxkit._wording import as_words, spell
@@ -56,7 +56,9 @@ def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], O
     """Without a TYPE, someone's own kernel is taken to serve `gen`'s defaults and no more."""
     operator, expanded = expand(given)
     recipe = operator.recipe.parse(expanded).as_options()
-    kinds = [kind for kind in types_of(operator) if "axis" in given or not kind.plan.direction]
+    kinds = types_of(operator)
+    if "axis" not in given:
+        kinds = [kind for kind in kinds if not kind.plan.direction] or kinds
     pinned: Options = {name: recipe[name] for name in kinds[0].plan.kernels[0]}
     if own_data:
         pinned.pop(IN_DTYPE.name, None)
@@ -71,7 +73,7 @@ class Selector:
         self.types = types
         self.operator = find_operator(given["op"]) if "op" in given else None
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
-        if not types and self.operator and not is_built_in(self.operator):
+        if not types and self.operator and not self.operator.driver.in_tree:
             self.kinds = types_of(self.operator)
         self.kinds = self.kinds or list(kernel_types().values())
         sources = [source for kind in self.kinds for source in kind.operator.inputs.sources]
@@ -94,9 +96,12 @@ class Selector:
         if "preset" in self.given:
             dropped += expand({"op": kind.operator_name, "preset": self.given["preset"]})[1]
         fitted = {name: value for name, value in options.items() if name not in dropped}
-        if self.shape is not None and "axis" in fitted:
+        if self.shape is not None and "axis" in fitted and kind.plan.axis_follows_shape:
             fitted["axis"] = max(len(self.shape) - 2, 0)
-        return {"op": kind.operator_name} | fitted | self.given
+        merged: Options = {"op": kind.operator_name} | fitted | self.given
+        # A command says nothing of a False, which would leave such a flag on.
+        flags = (each.name for each in kind.operator.recipe.options() if each.default is True)
+        return merged | {name: "false" for name in flags if merged.get(name) is False}
 
     def _job(self, kind: KernelType, options: Options) -> tuple[str, Job] | None:
         """What makes the job distinct, and the job; or None if the user's options rule it out."""

@@ -45,6 +45,22 @@ void expect_product(const QuantizedView& a, const QuantizedView& b) {
   EXPECT_EQ(d, (Floats{42, 1, 1, 90.5F}));
 }
 
+TEST(View, AnAmaxAloneGivesEveryKernelTheTensorScale) {
+  const Bytes ones(8, 0x22);
+  const Bytes scale(1, 0x38);
+  const QuantizedView view{.codes = ones.data(),
+                           .scales = scale.data(),
+                           .scheme = {Scaling::nvfp4, Format::e2m1, 16, ScaleLayout::dense},
+                           .shape = MatrixShape{1, 16},
+                           .amax = 4 * 2688};
+  Floats values(16);
+  Floats d(1);
+  ASSERT_EQ(dequantize(view, values.data()), Status::ok);
+  ASSERT_EQ(multiply(view, view, d), Status::ok);
+  EXPECT_FLOAT_EQ(values[0], 4);
+  EXPECT_FLOAT_EQ(d[0], 2 * 16 * 4 * 4);
+}
+
 TEST(View, MxInBothDirectionsGoesToDequantizeAndMatmul) {
   Buffers first;
   Buffers second;

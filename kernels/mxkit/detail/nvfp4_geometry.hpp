@@ -21,6 +21,10 @@ constexpr float amax_or_zero(const float* amax) { return amax == nullptr ? 0 : *
 
 constexpr bool has_tensor_scale(float amax) { return amax > 0 && amax <= f32_largest; }
 
+inline float operand_scale(float amax) {
+  return has_tensor_scale(amax) ? amax * (1 / nvfp4_range) : 1;
+}
+
 inline float nvfp4_encode_scale(float amax) {
   return has_tensor_scale(amax) ? lesser(nvfp4_range / amax, f32_largest) : 1;
 }

@@ -57,6 +57,8 @@ def _load(request: Request) -> tuple[DequantizeRecipe, Tensors]:
     operand = read_operand(request)
     if not (scheme := operand.scheme).has_blocks:
         raise MxkitError(f"{spell('from')} has no block scales; the kernels decode MX and NVFP4")
+    if operand.tensor_scale != 1 and not operand.amax:
+        raise MxkitError(f"{spell('from')} has a tensor scale, which a case holds only as an amax")
     found: Settings = {
         "scaling": scheme.scaling,
         "dtype": scheme.dtype,

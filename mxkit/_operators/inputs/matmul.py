@@ -1,5 +1,9 @@
 """The inputs of `matmul`: two quantised operands, C and a bias."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_codes, holds_codes, holds_integers
 from mxkit._golden import patterns
@@ -39,9 +43,21 @@ def _implied_by(operand: Quantized, side: Side) -> Settings:
     }
     if scheme.has_blocks:
         implied[side.layout.name] = scheme.scale_layout
-    else:
-        implied[side.scale.name] = operand.tensor_scale
+    if not scheme.has_blocks or (scheme.scaling is Scaling.MX and operand.tensor_scale != 1):
+        implied[side.scale.name] = float(np.float32(operand.tensor_scale))
     return implied | ({"block-size": scheme.block_size} if scheme.scaling is Scaling.MX else {})
+
+
+def _check_alike(operands: Iterable[Quantized]) -> None:
+    first, *others = (operand.scheme for operand in operands)
+    for other in others:
+        if other.scaling is not first.scaling or (
+            first.has_blocks and other.block_size != first.block_size
+        ):
+            raise MxkitError(
+                f"{spell('a-from')} ({first}) contradicts {spell('b-from')} ({other}): a product's "
+                "operands have one scaling and one block size"
+            )
 
 
 def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Settings:
@@ -96,6 +112,7 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
                 (side.name, f"{side.name}-scales"), f"{spell(source)} gives that operand"
             )
             taken[side] = from_source(request, source)
+            _check_alike(taken.values())
             implied = _implied_by(taken[side], side)
             request = request.settled(MatmulRecipe.options(), implied, spell(source))
     recipe = MatmulRecipe.parse(request.given)

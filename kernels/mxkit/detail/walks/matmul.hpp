@@ -5,6 +5,7 @@
 #include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/float_mode.hpp"
+#include "mxkit/detail/nvfp4_geometry.hpp"
 #include "mxkit/detail/scalar/decode.hpp"
 #include "mxkit/detail/scalar/matmul.hpp"
 #if MXKIT_DETAIL_RVV
@@ -14,6 +15,11 @@
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
+
+inline float tensor_scale_of(const QuantizedView& view) {
+  const bool from_amax = view.scheme.scaling == Scaling::nvfp4 && view.amax != 0;
+  return from_amax ? operand_scale(view.amax) : view.tensor_scale;
+}
 
 /// An operand is [lines, k] if it is a tail tensor, and [k, lines] if not.
 constexpr size_t lines_of(const QuantizedView& operand) {
@@ -132,13 +138,14 @@ Status multiply(const QuantizedView& a, const QuantizedView& b, const MatmulOpti
   uint32_t amax = 0;
   with_nearest_even([&] {
     const Decoded decoded{of_a, of_b, scales, m, n, k, block_size_of(a.scheme), blocks_of(a)};
-    const Epilogue<D> epilogue{.sum_factor = (options.alpha * a.tensor_scale) * b.tensor_scale,
-                               .c = options.beta != 0 ? c : nullptr,
-                               .c_factor = options.beta * options.scale_c,
-                               .bias = options.bias,
-                               .scale_d = options.scale_d,
-                               .d = d,
-                               .stride = greater(options.result_stride, n)};
+    const Epilogue<D> epilogue{
+        .sum_factor = (options.alpha * tensor_scale_of(a)) * tensor_scale_of(b),
+        .c = options.beta != 0 ? c : nullptr,
+        .c_factor = options.beta * options.scale_c,
+        .bias = options.bias,
+        .scale_d = options.scale_d,
+        .d = d,
+        .stride = greater(options.result_stride, n)};
     const auto piece = [&](size_t panel, size_t first, size_t count) {
       const Range columns{panel * panel_width, lesser((panel + 1) * panel_width, n)};
       amax = greater(

@@ -1,0 +1,70 @@
+"""Reading, generating and cutting its inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._files.limits import checked_shape
+from mxkit._golden import patterns
+from mxkit._golden.common_options import IN_DTYPE
+from mxkit._golden.formats import E4M3, FORMATS
+from mxkit._golden.tensor import Shape, Tensor, Tensors, shape_text
+from mxkit._operators.fused.declaration import Declaration, FusedRecipe, Input
+from mxkit._operators.inputs.quantizers import cut_tensor
+from mxkit._operators.registry import users_code
+from mxkit._operators.request import Request
+from mxkit._wording import spell
+
+_DEFAULT_PATTERN = "normal"
+
+
+def _shape_of(further: Input, main: Shape) -> Shape:
+    with users_code(f"the shape of {further.name}"):
+        shape = [int(size) for size in np.atleast_1d(further.shape(main))]
+    return checked_shape(shape, further.name)
+
+
+def _further_input(declared: Declaration, request: Request, further: Input, main: Tensor) -> Tensor:
+    option, shape = further.name.replace("_", "-"), _shape_of(further, main.shape)
+    fmt = FORMATS[further.dtype or main.dtype]
+    if option not in request:
+        random = patterns.seeded(request.seed, 1 + declared.inputs.index(further))
+        return Tensor.from_values(random.standard_normal(shape), fmt.name)
+    # `tensor` picks the main input; a further one is picked as FILE:NAME.
+    reader, what = replace(request.reader, tensor=None), spell(option)
+    stored = reader.stored(
+        request.given[option], replace(main.spec, dtype=fmt.name, shape=shape), what
+    )
+    if np.squeeze(stored.bits).shape != tuple(size for size in shape if size != 1):
+        raise MxkitError(f"{what} is {shape_text(stored.shape)}, not {shape_text(shape)}")
+    return reader.values(stored, shape, fmt, what)
+
+
+def load(declared: Declaration, request: Request) -> tuple[FusedRecipe, Tensors]:
+    recipe = declared.parse(request.given)
+    if "input" not in request or IN_DTYPE.name in declared.defaults:
+        request = Request(request.given | {IN_DTYPE.name: recipe.in_dtype})
+    main = request.main_input(
+        -1, lambda source: patterns.Target(source, E4M3, 32, binades=4), _DEFAULT_PATTERN
+    )
+    further = {each.name: _further_input(declared, request, each, main) for each in declared.inputs}
+    return replace(recipe, in_dtype=FORMATS[main.dtype]), {"data": main} | further
+
+
+def grain(declared: Declaration, recipe: FusedRecipe, shape: Shape, axis: int) -> int:
+    cutting = declared.quantizer and declared.quantizer.inputs.cutting
+    return cutting.grain(recipe.quantizer, shape, axis) if cutting else 1
+
+
+def cut(declared: Declaration, inputs: Tensors, axis: int, window: slice) -> Tensors:
+    """A further input keeps the same part of an axis that is as long as the one being cut."""
+    length, main = inputs["data"].shape[axis], cut_tensor(inputs["data"], axis, window)
+    smaller = {"data": main}
+    for each in declared.inputs:
+        tensor = inputs[each.name]
+        for at, size in enumerate(_shape_of(each, main.shape)):
+            alike = (tensor.shape[at], size) == (length, main.shape[axis])
+            tensor = cut_tensor(tensor, at, window if alike else slice(size))
+        smaller[each.name] = tensor
+    return smaller
