@@ -6,6 +6,7 @@
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
 # make sweep            the long checks
+# make mutants          break the kernels a line at a time, and count what `mxkit run` catches
 # make test-peers       compare golden with torchao and Flax, which it installs
 # make lint             the formatters and linters
 # make install PREFIX=/usr/local
@@ -34,7 +35,7 @@ $(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TY
 $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 
-.PHONY: help type precision test compile_all types bench bench-check sweep test-peers lint install clean
+.PHONY: help type precision test compile_all types bench bench-check sweep mutants test-peers lint install clean
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -76,6 +77,10 @@ sweep:
 	@scripts/setup toolchain emulator python test
 	@$(pytest) -m sweep
 	@scripts/mxkit run --suite full
+
+mutants:
+	@scripts/setup toolchain emulator python
+	@PYTHONPATH=packaging/import-root $(python) tests/mutants/main.py $(TYPE:%=--type %) $(SEED:%=--seed %)
 
 test-peers:
 	@scripts/setup python test peers

@@ -30,6 +30,9 @@ STRUCTURAL = {
     "assumes_vlen_256": (1, "depends on VLEN: it passes at 256"),
     "agnostic_tail": (1, "depends on the tail policy"),
     "changes_input": (1, "changed its input: 1 byte of input.bin, the first at offset 1"),
+    "stride_ignored": (1, "output.bin changes when rows have gaps"),
+    "assumes_alignment": (1, "output.bin changes when buffers have only their element's"),
+    "frm_not_restored": (1, "did not restore frm"),
     "reads_past_end": (2, "past the end of input.bin"),
     "reads_before_start": (2, "before the start of input.bin, at offset -1"),
     "writes_past_end": (2, "past the end of output.bin"),
@@ -72,6 +75,12 @@ def test_a_structural_fault_is_named(cli, faulty, fault):
     status, message = STRUCTURAL[fault]
     result = cli("run --elf", faulty(fault), FIRST_TWO_CASES, expect=status)
     assert re.search(message, result.out), result.out
+
+
+def test_a_kernel_that_does_not_set_frm_is_named(cli, faulty):
+    options = "--in-dtype fp32 --algo cublas"
+    result = cli("run --elf", faulty("frm_not_set"), FIRST_TWO_CASES, options, expect=1)
+    assert "output.bin changes when frm rounds up or down" in result.out
 
 
 def test_shrink_runs_nothing_that_a_copied_case_names(cli, faulty):

@@ -136,7 +136,7 @@ def test_a_rule_with_a_parameter(with_entry):
         "lambda *_: (), (3.0,)), scales=lambda top, fmt, n: _exponent_after(top, 0, fmt) + int(n))"
     )
     command = with_entry("golden/rules.py", "RULES", entry)
-    found = identified(command, "--shape 8x64", "--algo spare --binades 3")
+    found = identified(command, "--shape 8x64 --pattern normal", "--algo spare --binades 3")
     assert found == {"algo": "spare", "binades": 3}
     assert "goes with --algo spare" in command("gen --shape 1x32 --binades 3 -o c", 2)
 

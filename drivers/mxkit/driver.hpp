@@ -18,7 +18,7 @@ extern "C" void mxkit_wait_end();
 
 namespace mxkit::driver {
 
-/// Defined by the driver and called on PE 0: once for the result, and once more for the checks.
+/// Defined by the driver and called on PE 0: once for the result, and again for each check.
 void run_case();
 
 /// The value of the argument `key=value`.
@@ -34,28 +34,52 @@ std::uint64_t number(const char* key);
 float real(const char* key);
 unsigned pe_count();
 
+/// Where the rows of a matrix lie, in elements of its buffer.
+struct Pitch {
+  std::size_t rows;
+  std::size_t columns;
+  std::size_t stride;
+};
+
+/// For a kernel that takes a row stride. It is `columns` for the result; in one of the checks the
+/// rows have gaps, which hold NaN and must not be written. Pass it to `input` or `output`.
+Pitch pitch_of(std::size_t rows, std::size_t columns);
+/// Asks for a check in which buffers have only their element's alignment. Call it before `input`.
+void try_unaligned_buffers();
+/// Asks for a check in which `frm` rounds up or down. The kernel must also restore it.
+void try_rounding_modes();
+
 namespace detail {
 enum class Role : std::uint8_t { input, output, scratch };
-void* buffer(Role role, const char* name, std::size_t count, std::size_t size);
+void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size);
 void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel);
 }  // namespace detail
 
 /// The contents of `NAME_input.bin`, or of `input.bin` without a name, which must have this size.
 template <class T>
+const T* input(const Pitch& pitch, const char* name = "") {
+  return static_cast<const T*>(detail::buffer(detail::Role::input, name, pitch, sizeof(T)));
+}
+template <class T>
 const T* input(std::size_t count, const char* name = "") {
-  return static_cast<const T*>(detail::buffer(detail::Role::input, name, count, sizeof(T)));
+  return input<T>(Pitch{1, count, count}, name);
 }
 
 /// A poisoned buffer that becomes `NAME_output.bin`, or `output.bin` without a name.
 template <class T = std::uint8_t>
+T* output(const Pitch& pitch, const char* name = "") {
+  return static_cast<T*>(detail::buffer(detail::Role::output, name, pitch, sizeof(T)));
+}
+template <class T = std::uint8_t>
 T* output(std::size_t count, const char* name = "") {
-  return static_cast<T*>(detail::buffer(detail::Role::output, name, count, sizeof(T)));
+  return output<T>(Pitch{1, count, count}, name);
 }
 
 /// A poisoned buffer that the PEs share and that is not kept.
 template <class T>
 T* scratch(std::size_t count) {
-  return static_cast<T*>(detail::buffer(detail::Role::scratch, "scratch", count, sizeof(T)));
+  return static_cast<T*>(
+      detail::buffer(detail::Role::scratch, "scratch", {1, count, count}, sizeof(T)));
 }
 
 /// The `sync` of kernels whose PEs exchange results. They must wait for each other in no other

@@ -86,6 +86,23 @@ Shape mx_shape() {
   }
 }
 
+/// `pitch_of` for the values of a `MatrixShape` or a `NonTailShape`, whose stride it also sets.
+template <class Shape>
+Pitch pitch_values(Shape& shape) {
+  const Pitch pitch = pitch_of(mxkit::detail::row_count(shape), shape.columns);
+  shape.value_stride = pitch.stride;
+  return pitch;
+}
+
+/// Likewise for its codes, in bytes.
+template <class Shape>
+Pitch pitch_codes(Shape& shape, Format format) {
+  const Pitch pitch = pitch_of(mxkit::detail::row_count(shape),
+                               mxkit::detail::spec_of(format).bytes(shape.columns));
+  shape.code_stride = pitch.stride;
+  return pitch;
+}
+
 inline MxOptions mx_options() {
   return {number("block-size"), choice<ScaleLayout>("scale-layout"), choice<NanFill>("nan-fill"),
           real("amax-floor"), real("dst-type-max")};

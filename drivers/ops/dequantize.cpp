@@ -8,25 +8,25 @@ namespace {
 
 template <class Out, class Shape>
 void from_mx() {
-  const auto shape = mx_shape<Shape>();
+  auto shape = mx_shape<Shape>();
   const MxOptions options{number("block-size"), choice<ScaleLayout>("scale-layout")};
   with_choice<Format>("dtype", [&]<Format F>() {
-    const auto* codes = input<std::uint8_t>(code_bytes(F, shape));
+    const auto* codes = input<std::uint8_t>(pitch_codes(shape, F));
     const auto* scales = input<std::uint8_t>(mx_scale_bytes(shape, options), "scale");
-    Out* values = output<Out>(number("rows") * number("columns"));
+    Out* values = output<Out>(pitch_values(shape));
     launch([&](Pe pe) { return mx_dequantize<F>(codes, scales, values, shape, options, pe); });
   });
 }
 
 template <class Out>
 void from_nvfp4() {
-  const MatrixShape shape = matrix_shape();
+  MatrixShape shape = matrix_shape();
   const Nvfp4Options options{.scale_layout = choice<ScaleLayout>("scale-layout")};
-  const auto* codes = input<std::uint8_t>(code_bytes(Format::e2m1, shape));
+  const auto* codes = input<std::uint8_t>(pitch_codes(shape, Format::e2m1));
   const auto* scales = input<std::uint8_t>(nvfp4_scale_bytes(shape, options), "scale");
   const float given = is("amax", "none") ? 0 : real("amax");
   const float* amax = is("amax", "none") ? nullptr : &given;
-  Out* values = output<Out>(shape.rows * shape.columns);
+  Out* values = output<Out>(pitch_values(shape));
   launch([&](Pe pe) { return nvfp4_dequantize(codes, scales, amax, values, shape, options, pe); });
 }
 
@@ -34,6 +34,8 @@ void from_nvfp4() {
 
 void run_case() {
   require("op", "dequantize");
+  try_unaligned_buffers();
+  try_rounding_modes();
   with_value_type("out-dtype", []<class Out>() {
     if (is("scaling", "nvfp4")) return from_nvfp4<Out>();
     if (is("kernel", "tail")) return from_mx<Out, MatrixShape>();

@@ -3,10 +3,12 @@
 
 void mxkit::driver::run_case() {
   require("op", "fp8-cast");
+  try_unaligned_buffers();
+  try_rounding_modes();
   with_genre([]<class In, Genre G, bool Gradient>() {
-    const MatrixShape shape = matrix_shape();
-    const In* values = input<In>(shape.rows * shape.columns);
-    std::uint8_t* codes = output(shape.rows * shape.columns);
+    MatrixShape shape = matrix_shape();
+    const In* values = input<In>(pitch_values(shape));
+    std::uint8_t* codes = output(pitch_codes(shape, genre_format(G, Gradient)));
     const Fp8State state = read_state("scale", "history");
     auto* slots = scratch<float>(pe_count());
     launch([&](Pe pe) {

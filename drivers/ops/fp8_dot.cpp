@@ -5,6 +5,8 @@ namespace mxkit::driver {
 
 void run_case() {
   require("op", "fp8-dot");
+  try_unaligned_buffers();
+  try_rounding_modes();
   with_genre([]<class In, Genre G, bool Gradient>() {
     const std::size_t m = number("m");
     const std::size_t n = number("n");

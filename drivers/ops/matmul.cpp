@@ -22,12 +22,13 @@ MatmulOperand read_operand(const MatmulProblem& problem, std::size_t lines,
                         .tensor_scale = real(keys.scale),
                         .scale_layout = layout,
                         .nontail = is(keys.kernel, "nontail")};
-  const MatrixShape tail{lines, problem.k};
-  const NonTailShape nontail{.length = problem.k, .columns = lines};
+  MatrixShape tail{lines, problem.k};
+  NonTailShape nontail{.length = problem.k, .columns = lines};
   const MxOptions options{problem.block_size, layout};
-  operand.codes = input<std::uint8_t>(
-      operand.nontail ? code_bytes(operand.format, nontail) : code_bytes(operand.format, tail),
-      keys.codes);
+  const Pitch pitch =
+      operand.nontail ? pitch_codes(nontail, operand.format) : pitch_codes(tail, operand.format);
+  operand.codes = input<std::uint8_t>(pitch, keys.codes);
+  operand.code_stride = pitch.stride;
   if (problem.scaling == Scaling::nvfp4) {
     operand.block_scales =
         input<std::uint8_t>(nvfp4_scale_bytes(tail, {.scale_layout = layout}), keys.scales);
@@ -55,8 +56,11 @@ void multiply() {
   problem.scale_c = real("scale-c");
   problem.scale_d = real("scale-d");
   if (is("bias", "yes")) problem.bias = input<float>(problem.n, "bias");
-  const C* c = problem.beta != 0 ? input<C>(problem.m * problem.n, "c") : nullptr;
-  D* d = output<D>(problem.m * problem.n);
+  const Pitch result = pitch_of(problem.m, problem.n);
+  problem.result_stride = result.stride;
+  // Under a beta of 0, C is there but must not be read.
+  const C* c = problem.beta != 0 ? input<C>(result, "c") : scratch<C>(problem.n);
+  D* d = output<D>(result);
   auto* amax = output<float>(1, "amax");
   auto* workspace = scratch<float>(matmul_workspace_floats(problem, pe_count()));
   launch([&](Pe pe) { return matmul(problem, c, d, amax, workspace, pe, Barrier{pe}); });
@@ -66,6 +70,8 @@ void multiply() {
 
 void run_case() {
   require("op", "matmul");
+  try_unaligned_buffers();
+  try_rounding_modes();
   if (is("out-dtype", "bf16") || is("out-dtype", "fp16") || is("out-dtype", "fp32")) {
     return with_value_type("out-dtype", []<class D>() { multiply<D, D>(); });
   }

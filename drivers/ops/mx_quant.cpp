@@ -10,11 +10,10 @@ constexpr Rule rule = Rule::MXKIT_TYPE_algo;
 
 template <Direction D, class In, Format F, Round M>
 void quantize() {
-  const auto shape =
-      mx_shape<std::conditional_t<D == Direction::tail, MatrixShape, NonTailShape>>();
+  auto shape = mx_shape<std::conditional_t<D == Direction::tail, MatrixShape, NonTailShape>>();
   const MxOptions options = mx_options();
-  const In* values = input<In>(number("rows") * number("columns"));
-  std::uint8_t* codes = output(code_bytes(F, shape));
+  const In* values = input<In>(pitch_values(shape));
+  std::uint8_t* codes = output(pitch_codes(shape, F));
   std::uint8_t* scales = output(mx_scale_bytes(shape, options), "scale");
   launch([&](Pe pe) {
     if constexpr (D == Direction::tail) {
@@ -29,6 +28,8 @@ void quantize() {
 
 void run_case() {
   require("op", "mx-quant");
+  try_unaligned_buffers();
+  try_rounding_modes();
   if (choice<Rule>("algo") != rule) refuse("algo");
   with_choice<Format>("dtype", []<Format F>() {
     with_choice<Round>("round", []<Round M>() {

@@ -7,18 +7,19 @@ namespace {
 
 template <class In, Round M>
 void quantize() {
-  const MatrixShape shape = matrix_shape();
+  MatrixShape shape = matrix_shape();
   const Nvfp4Options options{is("scaling", "2d") ? Nvfp4Scaling::two_d : Nvfp4Scaling::one_d,
                              choice<ScaleLayout>("scale-layout"), number("seed")};
-  const In* values = input<In>(shape.rows * shape.columns);
+  const In* values = input<In>(pitch_values(shape));
   Nvfp4Outputs outputs;
   if (!is("outputs", "columnwise")) {
-    outputs.codes = output(code_bytes(Format::e2m1, shape));
+    outputs.codes = output(pitch_codes(shape, Format::e2m1));
     outputs.scales = output(nvfp4_scale_bytes(shape, options), "scale");
   }
   if (!is("outputs", "rowwise")) {
-    const MatrixShape transposed{shape.columns, shape.rows};
-    outputs.columnwise_codes = output(code_bytes(Format::e2m1, transposed), "columnwise");
+    MatrixShape transposed{shape.columns, shape.rows};
+    outputs.columnwise_codes = output(pitch_codes(transposed, Format::e2m1), "columnwise");
+    outputs.columnwise_code_stride = transposed.code_stride;
     outputs.columnwise_scales = output(nvfp4_scale_bytes(transposed, options), "columnwise_scale");
   }
   if (is("amax", "auto")) {
@@ -39,6 +40,8 @@ void quantize() {
 
 void run_case() {
   require("op", "nvfp4");
+  try_unaligned_buffers();
+  try_rounding_modes();
   with_value_type("in-dtype", []<class In>() {
     if (is("round", "stochastic")) return quantize<In, Round::stochastic>();
     require("round", "rint");

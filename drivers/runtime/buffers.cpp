@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "awkward.hpp"
+
 namespace mxkit::driver::detail {
 namespace {
 
@@ -9,8 +11,8 @@ constinit Buffer all_buffers[most_buffers];
 std::size_t buffer_count = 0;
 Pass this_pass = Pass::result;
 
-std::uint8_t* allocate(const Buffer& buffer, platform::Edge guarded) {
-  std::uint8_t* data = platform::allocate(buffer.bytes, guarded);
+std::uint8_t* allocate(const Buffer& buffer, std::size_t bytes, platform::Edge guarded) {
+  std::uint8_t* data = platform::allocate(bytes, guarded);
   if (data == nullptr) {
     fail("the tensor is too large for this machine's memory: no room for the ", buffer.bytes,
          " bytes of ", buffer.file);
@@ -29,6 +31,23 @@ void read_input(Buffer& buffer) {
   if (static_cast<std::uint64_t>(size) != buffer.bytes) {
     fail(buffer.file, " holds ", static_cast<std::uint64_t>(size),
          " bytes, but its shape and type need ", buffer.bytes);
+  }
+}
+
+void place(Buffer& buffer, const Pitch& pitch, std::size_t size) {
+  buffer.pitch = {pitch.rows, pitch.columns * size, pitch.stride * size};
+  buffer.lead = is_in_force(Awkward::alignment) ? size : 0;
+  buffer.extent =
+      buffer.bytes == 0 ? 0 : (((pitch.rows - 1) * pitch.stride) + pitch.columns) * size;
+  const std::size_t whole = buffer.lead + buffer.extent;
+  std::uint8_t* const start = allocate(
+      buffer, whole, this_pass == Pass::result ? platform::Edge::end : platform::Edge::start);
+  buffer.data = start + buffer.lead;
+  if (buffer.role != Role::input || whole != buffer.bytes)
+    std::memset(start, poison_of(this_pass), whole);
+  for (std::size_t row = 0; buffer.role == Role::input && row < pitch.rows; ++row) {
+    std::memcpy(buffer.data + (row * buffer.pitch.stride),
+                buffer.kept + (row * buffer.pitch.columns), buffer.pitch.columns);
   }
 }
 
@@ -54,12 +73,16 @@ Pass current_pass() { return this_pass; }
 std::span<Buffer> buffers() { return {all_buffers, buffer_count}; }
 
 std::uint8_t* allocate_like(const Buffer& buffer) {
-  return allocate(buffer, platform::Edge::start);
+  return allocate(buffer, buffer.bytes, platform::Edge::start);
 }
 
-void* buffer(Role role, const char* name, std::size_t count, std::size_t size) {
+void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size) {
   if (buffer_count == most_buffers) fail("a driver may have at most ", most_buffers, " buffers");
-  if (count > PTRDIFF_MAX / size) fail("the shape is too large to address");
+  if (pitch.stride < pitch.columns || (pitch.stride != pitch.columns && this_pass != Pass::awkward))
+    fail("a stride must come from pitch_of");
+  if (pitch.rows != 0 && pitch.stride > PTRDIFF_MAX / size / pitch.rows)
+    fail("the shape is too large to address");
+  const std::size_t count = pitch.rows * pitch.columns;
   Buffer& buffer = all_buffers[buffer_count++];
   if (this_pass == Pass::result) {
     const char* suffix = role == Role::input ? "input.bin" : "output.bin";
@@ -70,14 +93,8 @@ void* buffer(Role role, const char* name, std::size_t count, std::size_t size) {
   } else if (buffer.role != role || buffer.bytes != count * size) {
     fail("run_case must ask for the same buffers each time");
   }
-  buffer.data =
-      allocate(buffer, this_pass == Pass::result ? platform::Edge::end : platform::Edge::start);
-  if (role == Role::input) {
-    std::memcpy(buffer.data, buffer.kept, buffer.bytes);
-  } else {
-    std::memset(buffer.data, poison_of(this_pass), buffer.bytes);
-    if (this_pass == Pass::result) buffer.kept = buffer.data;
-  }
+  place(buffer, pitch, size);
+  if (role != Role::input && this_pass == Pass::result) buffer.kept = buffer.data;
   return buffer.data;
 }
 

@@ -1,4 +1,4 @@
-/// A driver's buffers. `run_case` runs in two passes that place and poison them differently.
+/// A driver's buffers. `run_case` runs in passes that place and poison them differently.
 #pragma once
 
 #include <span>
@@ -10,17 +10,25 @@ namespace mxkit::driver::detail {
 
 inline constexpr std::size_t most_buffers = 24;
 
-enum class Pass : std::uint8_t { result, check };
+enum class Pass : std::uint8_t { result, check, awkward };
 
-constexpr std::uint8_t poison_of(Pass pass) { return pass == Pass::result ? 0xA5 : 0x5A; }
+/// Bytes of 0xFF are NaN in every value type, and as scales.
+constexpr std::uint8_t poison_of(Pass pass) {
+  return pass == Pass::result ? 0xA5 : pass == Pass::check ? 0x5A : 0xFF;
+}
 
 struct Buffer {
   Role role = Role::input;
   Text file;
-  std::size_t bytes = 0;
-  std::uint8_t* data = nullptr;  ///< What the kernel has in this pass.
+  std::size_t bytes = 0;  ///< In its file.
   /// An input as it was read, or an output as the result pass left it.
   std::uint8_t* kept = nullptr;
+
+  // What the kernel has in this pass, in bytes.
+  std::uint8_t* data = nullptr;
+  Pitch pitch = {};
+  std::size_t lead = 0;    ///< From the allocation's start to `data`.
+  std::size_t extent = 0;  ///< From `data` to the allocation's end.
 };
 
 void begin_pass(Pass pass);

@@ -2,18 +2,10 @@
 
 #include <cstring>
 
-#include "buffers.hpp"
-
 namespace mxkit::driver::detail {
 namespace {
 
 bool any_fault = false;
-
-template <class... Parts>
-void fault(const Parts&... parts) {
-  any_fault = true;
-  report_fault(parts...);
-}
 
 /// Calls `visit(offset)` wherever two copies of a buffer differ.
 template <class Visit>
@@ -61,7 +53,36 @@ void for_each_output(Visit visit) {
   }
 }
 
+bool holds_poison(const std::uint8_t* first, const std::uint8_t* end) {
+  while (first != end && *first == poison_of(Pass::awkward)) ++first;
+  return first == end;
+}
+
+bool is_as_kept(const Buffer& buffer) {
+  const std::uint8_t* gap = buffer.data - buffer.lead;
+  const std::size_t whole = buffer.lead + buffer.extent;
+  if (!platform::edge_intact(gap, whole, platform::Edge::start) ||
+      !platform::edge_intact(gap, whole, platform::Edge::end)) {
+    return false;
+  }
+  const auto [rows, width, stride] = buffer.pitch;
+  for (std::size_t row = 0; row < rows && width != 0 && buffer.role != Role::scratch; ++row) {
+    const std::uint8_t* start = buffer.data + (row * stride);
+    if (!holds_poison(gap, start) || std::memcmp(start, buffer.kept + (row * width), width) != 0)
+      return false;
+    gap = start + width;
+  }
+  return true;
+}
+
 }  // namespace
+
+const Buffer* first_spoiled_buffer() {
+  for (const Buffer& buffer : buffers()) {
+    if (!is_as_kept(buffer)) return &buffer;
+  }
+  return nullptr;
+}
 
 void check_surroundings() {
   for (Buffer& buffer : buffers()) {
@@ -128,6 +149,8 @@ void merge_turns() {
     std::memcpy(record.before, record.merged, buffer.bytes);
   });
 }
+
+void note_fault() { any_fault = true; }
 
 bool found_faults() { return any_fault; }
 

@@ -1,13 +1,19 @@
 /// Faults that a comparison of bytes cannot see. Each is printed as a `fault:` line.
 #pragma once
 
+#include "buffers.hpp"
+
 namespace mxkit::driver::detail {
 
-/// After each pass: inputs are unchanged, and nothing was written around a buffer.
+/// After the first two passes: inputs are unchanged, and nothing was written around a buffer.
 void check_surroundings();
 
 /// After the check pass: every output byte was written, and has the result pass's value.
 void check_passes_agree();
+
+/// After an awkward pass: the first buffer that differs from the result pass's, or whose gaps or
+/// surroundings were written. Null if there is none.
+const Buffer* first_spoiled_buffer();
 
 /// Who wrote what, while PEs take turns. `record_turn` takes away what the PE wrote, so that the
 /// next one's writes show even where they are equal; `merge_turns` puts all of it back.
@@ -15,6 +21,13 @@ void begin_turns();
 void record_turn(unsigned pe);
 void merge_turns();
 
+void note_fault();
 bool found_faults();
+
+template <class... Parts>
+void fault(const Parts&... parts) {
+  note_fault();
+  report_fault(parts...);
+}
 
 }  // namespace mxkit::driver::detail

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "arguments.hpp"
+#include "awkward.hpp"
 #include "buffers.hpp"
 #include "checks.hpp"
 
@@ -20,8 +21,9 @@ struct Launch {
   Status (*call)(const void*, Pe);
   const void* kernel;
   unsigned count;
-  bool measured;
+  Pass pass;
   Status statuses[platform::most_pes];
+  bool lost_rounding_mode[platform::most_pes];
 };
 Launch running;
 unsigned launches = 0;
@@ -30,29 +32,36 @@ void wait_turns(unsigned turns) {
   for (unsigned turn = 0; turn < turns; ++turn) platform::barrier();
 }
 
+/// The awkward pass goes backwards, so that no PE can count on running after PE 0.
+unsigned turn_of(Pe pe) {
+  return running.pass == Pass::awkward ? pe.count - 1 - pe.index : pe.index;
+}
+
 void enter_kernel(Pe pe) {
-  if (running.measured) {
+  if (running.pass == Pass::result) {
     platform::barrier();
     mxkit_kernel_begin();
   } else {
-    wait_turns(pe.index);
+    wait_turns(turn_of(pe));
   }
 }
 
 void leave_kernel(Pe pe) {
-  if (running.measured) return mxkit_kernel_end();
-  if (pe.count > 1) {
+  if (running.pass == Pass::result) return mxkit_kernel_end();
+  if (running.pass == Pass::check && pe.count > 1) {
     detail::record_turn(pe.index);
     if (pe.index + 1 == pe.count) detail::merge_turns();
   }
-  wait_turns(pe.count - pe.index);
+  wait_turns(pe.count - turn_of(pe));
 }
 
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
+  detail::set_rounding_mode(pe);
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
+  running.lost_rounding_mode[index] = !detail::reset_rounding_mode(pe);
   platform::barrier();
 }
 
@@ -63,10 +72,44 @@ void run_pass(Pass pass) {
   if (launches != 1) detail::fail("run_case must launch exactly one kernel, not ", launches);
 }
 
+const detail::Buffer* spoiled_under(detail::AwkwardSet ways) {
+  detail::put_in_force(ways);
+  run_pass(Pass::awkward);
+  return detail::first_spoiled_buffer();
+}
+
+/// All at once, and after a failure one at a time, to name the cause.
+void check_awkward_calls() {
+  using detail::Awkward;
+  // Memory is never freed, and a large case finds nothing here that a small one would not.
+  constexpr std::size_t most_bytes = 4 << 20;
+  std::size_t bytes = 0;
+  for (const detail::Buffer& buffer : detail::buffers()) bytes += buffer.bytes;
+  if (detail::asked_for() == 0 || bytes > most_bytes) return;
+
+  const detail::Buffer* const spoiled = spoiled_under(detail::asked_for());
+  for (unsigned pe = 0; pe < running.count; ++pe) {
+    if (running.lost_rounding_mode[pe]) return detail::fault("the kernel did not restore frm");
+  }
+  if (spoiled == nullptr) return;
+  const struct {
+    detail::AwkwardSet ways;
+    const char* when;
+  } trials[] = {{0, "the PEs run in the opposite order, and unwritten memory holds NaN"},
+                {set_of(Awkward::strides), "rows have gaps between them"},
+                {set_of(Awkward::alignment), "buffers have only their element's alignment"},
+                {set_of(Awkward::rounding_mode), "frm rounds up or down"}};
+  for (const auto& [ways, when] : trials) {
+    if (const detail::Buffer* buffer = spoiled_under(ways))
+      return detail::fault(buffer->file, " changes when ", when);
+  }
+  detail::fault(spoiled->file, " changes under strides, unaligned buffers and frm together");
+}
+
 }  // namespace
 
 void Barrier::operator()() const {
-  if (running.measured) {
+  if (running.pass == Pass::result) {
     mxkit_wait_begin();
     platform::barrier();
     mxkit_wait_end();
@@ -78,8 +121,8 @@ void Barrier::operator()() const {
 
 void detail::launch(Status (*call)(const void*, Pe), const void* kernel) {
   ++launches;
-  running = {call, kernel, pe_count(), current_pass() == Pass::result, {}};
-  if (!running.measured && running.count > 1) begin_turns();
+  running = {call, kernel, pe_count(), current_pass(), {}, {}};
+  if (running.pass == Pass::check && running.count > 1) begin_turns();
   platform::run_pes(running.count, run_pe);
   for (const Status status : running.statuses) {
     if (status != Status::ok) fail("the kernel refused the call: ", describe(status));
@@ -100,6 +143,7 @@ int run_driver(int count, const char* const* words) {
     driver::run_pass(Pass::check);
     check_surroundings();
     check_passes_agree();
+    if (!found_faults()) driver::check_awkward_calls();
   }
   write_outputs();
   return found_faults() ? status_faulty_kernel : 0;
@@ -117,12 +161,12 @@ void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, u
   std::uintptr_t nearest = reach;
   for (const Buffer& buffer : buffers()) {
     const auto start = reinterpret_cast<std::uintptr_t>(buffer.data);
-    const std::uintptr_t past = address - (start + buffer.bytes);
+    const std::uintptr_t past = address - (start + buffer.extent);
     const std::uintptr_t before = start - address - 1;
     if (buffer.data == nullptr || (past >= nearest && before >= nearest)) continue;
     nearest = past < before ? past : before;
     where = past < before ? Text(": a read or write past the end of ", buffer.file, ", at offset ",
-                                 buffer.bytes + past, " of ", buffer.bytes)
+                                 buffer.extent + past, " of ", buffer.extent)
                           : Text(": a read or write before the start of ", buffer.file,
                                  ", at offset -", before + 1);
   }

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/elements.hpp"
 #include "mxkit/driver_arguments.hpp"
 
@@ -80,7 +81,11 @@ struct Kernel {
     const size_t first = index * options.block_size;
     const size_t count = lesser(options.block_size, shape.columns - first);
     if (has("short_block_dropped") && count < options.block_size) return;
-    const In* from = values + (row * shape.columns) + first;
+    const In* from =
+        values + (row * (has("stride_ignored") ? shape.columns : shape.value_stride)) + first;
+    if (has("assumes_alignment") && reinterpret_cast<uintptr_t>(values) % 4 != 0 &&
+        shape.columns % 2 == 0)
+      --from;
     uint32_t magnitudes[1024];
     for (size_t i = 0; i < count; ++i) {
       magnitudes[i] =
@@ -108,6 +113,12 @@ struct Kernel {
   }
 
   void operator()(Pe pe) const {
+    if (has("frm_not_restored")) asm volatile("fsrmi 0");
+    if (has("frm_not_set")) return share_of(pe);
+    with_nearest_even([&] { share_of(pe); });
+  }
+
+  void share_of(Pe pe) const {
     if (has("idle_pe") && pe.index == 2) return;
     const Pe as = has("every_pe_does_all") ? Pe{} : has("assumes_four_pes") ? Pe{pe.index, 4} : pe;
     const Range rows = share(shape.rows, as);
@@ -123,9 +134,10 @@ struct Kernel {
 template <Format F>
 void run() {
   with_value_type("in-dtype", []<class In>() {
-    const auto shape = mx_shape<MatrixShape>();
+    auto shape = mx_shape<MatrixShape>();
     const MxOptions options = mx_options();
-    launch(Kernel<F, In>{input<In>(shape.rows * shape.columns), output(code_bytes(F, shape)),
+    const In* values = input<In>(pitch_values(shape));
+    launch(Kernel<F, In>{values, output(code_bytes(F, shape)),
                          output(mx_scale_bytes(shape, options), "scale"), shape, options,
                          is("algo", "cublas")});
   });
@@ -134,6 +146,8 @@ void run() {
 }  // namespace
 
 void run_case() {
+  try_unaligned_buffers();
+  try_rounding_modes();
   if (is("dtype", "e2m1")) return run<Format::e2m1>();
   require("dtype", "e4m3");
   run<Format::e4m3>();

@@ -1,0 +1,134 @@
+"""The programs that are mutated: which lines each is made of, and building it with one changed."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from mutations import Kind, mutations
+
+from mxkit._errors import MxkitError
+from mxkit._run.build import Builder
+from mxkit._run.sources import SOURCES
+
+KERNELS = SOURCES / "kernels"
+WORK = SOURCES / "build/mutants"
+_NOT_ARITHMETIC = re.compile(r"^\s*#|static_assert|Status::|status [!=]=|[!=]= nullptr (&&|\|\|)")
+"""Checks of arguments give a status and no bytes. The C++ tests hold those."""
+_NOT_MUTATED = "checks.hpp|backend.hpp|capabilities.hpp|types.hpp"
+
+
+@dataclass(frozen=True)
+class Program:
+    types: tuple[str, ...]
+    """TYPEs that are built from one driver with the same definitions."""
+    sample: int
+    left_to_others: str = _NOT_MUTATED
+    """Files that it includes and is not the one to check."""
+
+    @property
+    def name(self) -> str:
+        return self.types[0]
+
+
+PROGRAMS = (
+    Program(("MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4"), 50),
+    Program(("NVFP4",), 55),
+    Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
+    Program(("FP8_CAST",), 35),
+    Program(("FP8_DOT",), 15, f"{_NOT_MUTATED}|matmul|decode|scale_map|geometry|quantized_view"),
+    Program(("TAIL_CUBLAS_FP8",), 25),
+    Program(("TAIL_EVEN_FP4",), 25),
+    Program(("NONTAIL_OCP_FP4",), 25),
+    Program(("NONTAIL_RCEIL_FP8",), 25),
+)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    program: str
+    file: str
+    number: int
+    """The line's, from 1."""
+    kind: Kind
+    becomes: str
+
+    def rank(self, seed: int) -> str:
+        """Its place in the sample, which an edit to another line does not move."""
+        return _digest(f"{seed} {self.program} {self.file} {self.becomes}".encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+@cache
+def _cache() -> Path:
+    """ELFs stay until a source changes, so that trying a new pattern builds nothing."""
+    files = [SOURCES / "Makefile.common", *KERNELS.rglob("*.*"), *SOURCES.glob("drivers/**/*.*")]
+    return WORK / "elf" / _digest(b"".join(path.read_bytes() for path in sorted(files)))
+
+
+def prepare() -> None:
+    for old in {*WORK.glob("elf/*"), *WORK.glob("worker-*")} - {_cache()}:
+        shutil.rmtree(old)
+    _cache().mkdir(parents=True, exist_ok=True)
+
+
+def _builder(flags: str) -> tuple[Builder, str]:
+    folder = f"build/mutants/worker-{os.getpid()}"
+    os.environ.update(
+        MXKIT_BUILD_DIR=folder, MXKIT_CXXFLAGS=flags, MXKIT_LDFLAGS="-s -Wl,--build-id=none"
+    )
+    return Builder(), folder
+
+
+def _compiled_lines(program: Program) -> dict[str, set[int]]:
+    """By file, from the line table of its unoptimised assembly."""
+    builder, folder = _builder("-O0 -S")
+    assembly = f"{folder}/objects/rvv/{program.name}.o"
+    if (finished := builder.make(assembly)).status != 0:
+        raise MxkitError(finished.output)
+    text = (SOURCES / assembly).read_text()
+    files = dict(re.findall(r'\.file\s+(\d+) "[^"]*" "kernels/([^"]+)"', text))
+    lines: dict[str, set[int]] = {file: set() for file in files.values()}
+    for file, line in re.findall(r"\.loc\s+(\d+) (\d+)", text):
+        lines.get(files.get(file, ""), set()).add(int(line))
+    return lines
+
+
+def candidates(program: Program) -> Iterator[Mutant]:
+    """Changes to the lines that it has code for, and to the constants of the same files."""
+    for file, compiled in sorted(_compiled_lines(program).items()):
+        if re.search(program.left_to_others, file):
+            continue
+        for number, line in enumerate((KERNELS / file).read_text().splitlines(), 1):
+            is_constant = re.search(r"constexpr [\w:<>]+ \w+ = ", line)
+            if (number in compiled or is_constant) and not _NOT_ARITHMETIC.search(line):
+                for kind, changed in mutations(line):
+                    yield Mutant(program.name, file, number, kind, changed.strip())
+
+
+def build(program: Program, mutant: Mutant | None) -> Path | None:
+    """The ELF, or None if it does not compile."""
+    elf = _cache() / _digest(repr((program.name, mutant)).encode())
+    if not elf.exists():
+        with tempfile.TemporaryDirectory(dir=WORK) as overlay:
+            if mutant:
+                lines = (KERNELS / mutant.file).read_text().splitlines()
+                lines[mutant.number - 1] = mutant.becomes
+                (changed := Path(overlay, mutant.file)).parent.mkdir(parents=True)
+                changed.write_text("\n".join([*lines, ""]))
+            builder, _ = _builder(f"-w -iquote {os.path.relpath(overlay, SOURCES)}")
+            try:
+                builder.build(program.name).replace(elf)
+            except MxkitError:
+                if mutant is None:
+                    raise
+                elf.touch()
+    return elf if elf.stat().st_size else None
