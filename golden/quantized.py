@@ -158,6 +158,19 @@ def in_standard_order(quantized: Quantized) -> Quantized:
     return replace(quantized, scheme=replace(scheme, nibbles=low_first), codes=codes.bits)
 
 
+def with_padding_set(quantized: Quantized) -> Quantized:
+    """With ones in all the bits that stand for nothing. Its nibbles are in the standard order."""
+    scheme, codes, scales = quantized.scheme, quantized.codes, quantized.scales
+    if scheme.dtype.bits == 4 and quantized.shape[-1] % 2:
+        codes = codes.copy()
+        codes[..., -1] |= 0xF0
+    if scales is not None:
+        scales = scheme.scale_layout.store(
+            dense_scales(quantized), scheme.blocking(quantized.shape), 0xFF
+        )
+    return replace(quantized, codes=codes, scales=scales)
+
+
 def every_pair(shape: Shape, scheme: Scheme, first_scale: int) -> Quantized:
     """Codes in turn, and the next scale byte whenever they have all been through."""
     blocking, count = scheme.blocking(shape), 1 << scheme.dtype.bits

@@ -314,7 +314,7 @@ def test_every_consumer_agrees_on_a_tensor_scale():
 
 
 def test_scales_may_be_given_as_their_values():
-    case = mxkit.quantize(np.ones((1, 32), np.float32))
+    case = mxkit.quantize(np.ones((1, 32), np.float32), scale_layout="dense")
     assert mxkit.compare(case, case.outputs | {"scale": [2.0**-8]})
     assert not mxkit.compare(case, case.outputs | {"scale": [2.0**-7]})
     with pytest.raises(mxkit.MxkitError, match="no e8m0 value"):

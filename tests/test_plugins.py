@@ -204,7 +204,7 @@ MX = '"x", quantizer="mx-quant"'
             "already has an output scale",
         ),
         (declared(MX, "return 1 / 0"), "line 4, in f"),
-        (declared(MX, "return None"), "must be an array of floats"),
+        (declared(MX, "return values.astype(int)"), "must be an array of floats"),
         (declared(MX, "return values[:0]"), "empty"),
         (declared(MX, "return {'y': values}"), "must give a dict with data, not y"),
         (declared(MX) + declared('"y", quantizer="nvfp4"'), "choose one of x, y with --op"),

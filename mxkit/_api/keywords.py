@@ -80,6 +80,7 @@ class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
     gradient: bool
     history_length: SupportsIndex
     generate_state: bool
+    history_peak: Number
     state: Golden | PathLike
 
 
@@ -89,6 +90,7 @@ class _ProductOptions(TypedDict, total=False):
     c: Data
     bias: Data
     generate_bias: bool
+    poison_padding: bool
     a_dtype: TypeName
     b_dtype: TypeName
     a_scale_layout: str

@@ -10,9 +10,10 @@ from mxkit._files.reader import Reader
 from mxkit._golden import patterns
 from mxkit._golden.blocks import check_axis
 from mxkit._golden.common_options import IN_DTYPE, SEED
+from mxkit._golden.families import Target
 from mxkit._golden.formats import Format
 from mxkit._golden.options import Given, Option
-from mxkit._golden.patterns import PATTERNS, Pattern, Target
+from mxkit._golden.patterns import PATTERNS, Pattern
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape, Tensor
 from mxkit._wording import spell
@@ -68,8 +69,8 @@ class Request:
     def generated(
         self, shape: Shape, axis: int, target: Target, default: str, stream: int = 0
     ) -> Tensor:
-        random = patterns.seeded(self.seed, stream)
-        return patterns.generate(self.pattern or PATTERNS[default], shape, axis, target, random)
+        pattern = self.pattern or PATTERNS[default]
+        return patterns.generate(pattern, shape, axis, target, self.seed, stream)
 
     def main_input(self, axis: int, target_for: Callable[[Format], Target], default: str) -> Tensor:
         """From the input's file, or generated for the target that the input's type leads to."""

@@ -95,7 +95,10 @@ def _compiled_lines(program: Program) -> dict[str, set[int]]:
     if (finished := builder.make(assembly)).status != 0:
         raise MxkitError(finished.output)
     text = (SOURCES / assembly).read_text()
-    files = dict(re.findall(r'\.file\s+(\d+) "[^"]*" "kernels/([^"]+)"', text))
+    named = re.findall(r'\.file\s+(\d+) "kernels/([^"]+)" "([^"]+)"', text)
+    files = {number: f"{folder}/{name}" for number, folder, name in named}
+    if not files:
+        raise MxkitError(f"{assembly} has no line table")
     lines: dict[str, set[int]] = {file: set() for file in files.values()}
     for file, line in re.findall(r"\.loc\s+(\d+) (\d+)", text):
         lines.get(files.get(file, ""), set()).add(int(line))

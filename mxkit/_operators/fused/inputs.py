@@ -8,6 +8,7 @@ from mxkit._errors import MxkitError
 from mxkit._files.limits import checked_shape
 from mxkit._golden import patterns
 from mxkit._golden.common_options import IN_DTYPE
+from mxkit._golden.families import Target
 from mxkit._golden.formats import E4M3, FORMATS
 from mxkit._golden.tensor import Shape, Tensor, Tensors, shape_text
 from mxkit._operators.fused.declaration import Declaration, FusedRecipe, Input
@@ -46,7 +47,7 @@ def load(declared: Declaration, request: Request) -> tuple[FusedRecipe, Tensors]
     if "input" not in request or IN_DTYPE.name in declared.defaults:
         request = Request(request.given | {IN_DTYPE.name: recipe.in_dtype})
     main = request.main_input(
-        -1, lambda source: patterns.Target(source, E4M3, 32, binades=4), _DEFAULT_PATTERN
+        -1, lambda source: Target(source, E4M3, 32, binades=4), _DEFAULT_PATTERN
     )
     further = {each.name: _further_input(declared, request, each, main) for each in declared.inputs}
     return replace(recipe, in_dtype=FORMATS[main.dtype]), {"data": main} | further

@@ -8,11 +8,19 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import holds_codes
 from mxkit._golden import patterns
-from mxkit._golden.delayed import GENRE, GRADIENT, HISTORY_LENGTH, CastRecipe, DotRecipe
+from mxkit._golden.delayed import (
+    GENRE,
+    GRADIENT,
+    HISTORY_LENGTH,
+    Cast,
+    CastRecipe,
+    DotRecipe,
+    next_scale,
+)
+from mxkit._golden.families import Target
 from mxkit._golden.formats import FORMATS, Array
 from mxkit._golden.matmul import SIDES
-from mxkit._golden.options import Option
-from mxkit._golden.patterns import Target
+from mxkit._golden.options import Option, fp32, normalized
 from mxkit._golden.tensor import Tensor, Tensors
 from mxkit._operators.case import Case
 from mxkit._operators.inputs.operands import operand_values, stored_operand
@@ -23,7 +31,18 @@ from mxkit._wording import spell
 
 Recipe = TypeVar("Recipe", bound=CastRecipe)
 
+
+def _magnitude(value: object) -> float:
+    return float(str(value)) if normalized(value) in ("inf", "nan") else fp32(0)(value)
+
+
 _GENERATE_STATE = Option("generate-state", False, "start from a generated state, not a fresh one")
+_HISTORY_PEAK: Option[float | None] = Option(
+    "history-peak",
+    None,
+    "the largest entry of a generated history, at an end that the seed picks; it may be inf or nan",
+    convert=_magnitude,
+)
 _STATE = Source("state", "the previous step's case, whose state this one starts from", True)
 _OPERANDS = (
     Source("a", "the values of A, [M, K] or a batch [..., K]", replaces_pattern=True),
@@ -33,7 +52,7 @@ _OPERANDS = (
 
 def _carried_state(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
     what, previous = spell("state"), request.given["state"]
-    request.forbid((_GENERATE_STATE.name,), f"{what} gives the state")
+    request.forbid((_GENERATE_STATE.name, _HISTORY_PEAK.name), f"{what} gives the state")
     if not isinstance(previous, Case) or type(previous.recipe) is not kind:
         raise MxkitError(f"{what} needs a case of the same operator")
     length = {HISTORY_LENGTH.name: previous.recipe.history_length}
@@ -48,20 +67,34 @@ def _start(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
     if "state" in request:
         return _carried_state(kind, request)
     recipe, random, state = kind.parse(request.given), patterns.seeded(request.seed, 2), {}
+    peak = _HISTORY_PEAK.within(request.given)
     for each in recipe.casts:
         scale: Array = np.ones(1)
         history: Array = np.zeros(recipe.history_length)
-        if _GENERATE_STATE.within(request.given):
+        if _GENERATE_STATE.within(request.given) or peak is not None:
             scale, history = random.uniform(0.1, 2, 1), random.uniform(0, 3, len(history))
+        if peak is not None:
+            history *= peak / 4 if np.isfinite(peak) else 1
+            history[request.seed % 2 - 1] = peak
         state[each.scale] = Tensor.from_values(scale, "fp32")
         state[each.history] = Tensor.from_values(history, "fp32")
     return recipe, state
 
 
+def _coming_scale(recipe: CastRecipe, which: Cast, state: Tensors) -> float:
+    """The one that this step will use, for patterns to aim at; 1 if it is of no use to them."""
+    old, history = (state[name].values() for name in (which.scale, which.history))
+    scale = float(next_scale(old, history, recipe.scheme(which).dtype)[0])
+    return scale if 0 < scale < np.inf else 1.0
+
+
 def _load_cast(request: Request) -> tuple[CastRecipe, Tensors]:
     recipe, state = _start(CastRecipe, request)
     element = recipe.scheme(recipe.casts[0]).dtype
-    tensor = request.main_input(-1, lambda source: Target(source, element, 32, binades=8), "finite")
+    unit = _coming_scale(recipe, recipe.casts[0], state)
+    tensor = request.main_input(
+        -1, lambda source: Target(source, element, 32, binades=8, unit=unit), "per-tensor"
+    )
     return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor} | state
 
 
@@ -69,7 +102,8 @@ def _load_dot(request: Request) -> tuple[DotRecipe, Tensors]:
     recipe, state = _start(DotRecipe, request)
     operands = {}
     for side, which in zip(SIDES, recipe.casts, strict=True):
-        stored = stored_operand(request, side, recipe.scheme(which))
+        scale = _coming_scale(recipe, which, state)
+        stored = stored_operand(request, side, recipe.scheme(which), scale)
         if holds_codes(stored) and not request.in_dtype:
             raise MxkitError(
                 f"{spell(side.name)} must hold values: give {spell('in-dtype')}, or take codes to "
@@ -84,6 +118,9 @@ def _load_dot(request: Request) -> tuple[DotRecipe, Tensors]:
 
 
 CAST = Inputs(
-    _load_cast, (INPUT, _STATE), (_GENERATE_STATE,), Cutting(lambda *_: 1, cut_main_input)
+    _load_cast,
+    (INPUT, _STATE),
+    (_GENERATE_STATE, _HISTORY_PEAK),
+    Cutting(lambda *_: 1, cut_main_input),
 )
-DOT = Inputs(_load_dot, (*_OPERANDS, _STATE), (_GENERATE_STATE,))
+DOT = Inputs(_load_dot, (*_OPERANDS, _STATE), (_GENERATE_STATE, _HISTORY_PEAK))

@@ -4,13 +4,19 @@ from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_codes, as_values, holds_codes
 from mxkit._golden.choices import Scaling
 from mxkit._golden.dequantize import DequantizeRecipe
+from mxkit._golden.families import Target
 from mxkit._golden.formats import FP32
 from mxkit._golden.nvfp4 import AmaxFrom, given_amax
-from mxkit._golden.patterns import Target
 from mxkit._golden.quantized import Quantized, every_pair, named_tensors
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Tensors
-from mxkit._operators.inputs.quantized import from_source, from_values, with_scales
+from mxkit._operators.inputs.quantized import (
+    POISON_PADDING,
+    as_stored,
+    from_source,
+    from_values,
+    with_scales,
+)
 from mxkit._operators.parts import Inputs, Source
 from mxkit._operators.request import Request
 from mxkit._wording import spell
@@ -69,7 +75,7 @@ def _load(request: Request) -> tuple[DequantizeRecipe, Tensors]:
         found["block-size"] = scheme.block_size
     given = request.settled(DequantizeRecipe.options(), found, "the source").given
     recipe = DequantizeRecipe.parse(given | ({"amax": operand.amax} if operand.amax else {}))
-    return recipe, named_tensors(operand, "data", "scale")
+    return recipe, named_tensors(as_stored(request, operand), "data", "scale")
 
 
-DEQUANTIZE = Inputs(_load, _SOURCES)
+DEQUANTIZE = Inputs(_load, _SOURCES, (POISON_PADDING,))

@@ -16,7 +16,13 @@ from mxkit._golden.quantized import Quantized, named_tensors, per_tensor
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text, specs_of
 from mxkit._operators.inputs.operands import operand_shape, operand_values, stored_operand
-from mxkit._operators.inputs.quantized import from_source, from_values, with_scales
+from mxkit._operators.inputs.quantized import (
+    POISON_PADDING,
+    as_stored,
+    from_source,
+    from_values,
+    with_scales,
+)
 from mxkit._operators.parts import Inputs, Source
 from mxkit._operators.request import Request
 from mxkit._wording import spell
@@ -72,7 +78,7 @@ def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Q
     scheme, scales, scale = recipe.scheme(side), f"{side.name}-scales", recipe.value_of(side.scale)
     if not scheme.has_blocks:
         request.forbid((scales,), f"{spell('scaling')} is tensor")
-    stored = stored_operand(request, side, scheme)
+    stored = stored_operand(request, side, scheme, scale)
     if not holds_codes(stored):
         request.forbid((scales,), f"{spell(side.name)} holds floats, which are quantised first")
         operand = from_values(operand_values(request, side, scheme, stored), scheme, scale=scale)
@@ -123,7 +129,7 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
         else:
             operand, settled = _read_operand(request, recipe, side)
         recipe = recipe.changed(settled)
-        inputs |= named_tensors(operand, side.codes, side.scales)
+        inputs |= named_tensors(as_stored(request, operand), side.codes, side.scales)
     sizes = recipe.sizes(specs_of(inputs))
     if recipe.beta != 0:
         if "c" not in request and any(source.name in request for source in _SOURCES):
@@ -135,4 +141,4 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
     return recipe, inputs
 
 
-MATMUL = Inputs(_load, _SOURCES, (IN_DTYPE, _GENERATE_BIAS))
+MATMUL = Inputs(_load, _SOURCES, (IN_DTYPE, _GENERATE_BIAS, POISON_PADDING))

@@ -2,9 +2,9 @@
 
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_values
+from mxkit._golden.families import Target
 from mxkit._golden.formats import BF16, FP32
 from mxkit._golden.matmul import SIDES, A, Side
-from mxkit._golden.patterns import Target
 from mxkit._golden.quantized import Scheme
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
 from mxkit._operators.request import Request
@@ -21,7 +21,7 @@ def operand_shape(request: Request, side: Side, scheme: Scheme) -> Shape | None:
     return (shape[-1], lines) if scheme.axis == 0 else (lines, shape[-1])
 
 
-def stored_operand(request: Request, side: Side, scheme: Scheme) -> Tensor:
+def stored_operand(request: Request, side: Side, scheme: Scheme, scale: float) -> Tensor:
     """The operand's file, or generated values. Without an input type, a raw file holds codes."""
     shape = operand_shape(request, side, scheme)
     if side.name in request:
@@ -31,8 +31,10 @@ def stored_operand(request: Request, side: Side, scheme: Scheme) -> Tensor:
         raise MxkitError(
             f"give {spell(side.name)}, or {spell('shape')} as MxNxK for generated operands"
         )
-    target = Target(request.in_dtype or BF16, scheme.dtype, 32, binades=4)
-    return request.generated(shape, scheme.axis, target, "normal", stream=SIDES.index(side))
+    number, source = SIDES.index(side), request.in_dtype or BF16
+    blocked = number if scheme.has_blocks else None
+    target = Target(source, scheme.dtype, 32, binades=4, unit=abs(scale), side=blocked)
+    return request.generated(shape, scheme.axis, target, "operands", stream=number)
 
 
 def operand_values(request: Request, side: Side, scheme: Scheme, stored: Tensor) -> Tensor:

@@ -4,11 +4,26 @@ from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_bits
 from mxkit._golden import delayed, mx, nvfp4
 from mxkit._golden.choices import Scaling
-from mxkit._golden.quantized import Quantized, Scheme, from_stored, in_standard_order
+from mxkit._golden.options import Option
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    from_stored,
+    in_standard_order,
+    with_padding_set,
+)
 from mxkit._golden.tensor import Tensor
 from mxkit._operators.case import Case
 from mxkit._operators.request import Request
 from mxkit._wording import spell
+
+POISON_PADDING = Option(
+    "poison-padding", False, "set every bit of the inputs' padding, which makes a scale NaN"
+)
+
+
+def as_stored(request: Request, operand: Quantized) -> Quantized:
+    return with_padding_set(operand) if POISON_PADDING.within(request.given) else operand
 
 
 def quantized_result(source: object, what: str) -> Quantized:

@@ -3,17 +3,19 @@
 from dataclasses import replace
 
 from mxkit._files.formats import FILE_FORMATS
+from mxkit._golden.families import Target
 from mxkit._golden.formats import E2M1, FORMATS, Format
 from mxkit._golden.mx import MxRecipe
-from mxkit._golden.nvfp4 import Nvfp4Recipe
-from mxkit._golden.nvfp4_arithmetic import BLOCK
-from mxkit._golden.patterns import Target
+from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe, given_amax
+from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
 from mxkit._golden.tensor import Shape, Tensor, Tensors
 from mxkit._operators.parts import Cutting, Inputs, Source
 from mxkit._operators.request import Request
 from mxkit._wording import listed
 
 INPUT = Source("input", f"the values, as {listed(FILE_FORMATS)}", replaces_pattern=True)
+_PLANTED_AMAX = 106.5
+"""Every input type holds it, and no scale that follows from it is a power of two."""
 
 
 def cut_tensor(tensor: Tensor, axis: int, window: slice) -> Tensor:
@@ -37,7 +39,10 @@ def _load_mx(request: Request) -> tuple[MxRecipe, Tensors]:
 
 def _load_nvfp4(request: Request) -> tuple[Nvfp4Recipe, Tensors]:
     recipe = Nvfp4Recipe.parse(request.given)
-    tensor = request.main_input(-1, lambda source: Target(source, E2M1, BLOCK, binades=5), "finite")
+    unit = tensor_scale(_PLANTED_AMAX if recipe.amax is AmaxFrom.AUTO else given_amax(recipe.amax))
+    tensor = request.main_input(
+        -1, lambda source: Target(source, E2M1, BLOCK, binades=5, unit=unit), "two-level"
+    )
     return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor}
 
 

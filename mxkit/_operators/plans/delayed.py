@@ -13,19 +13,33 @@ _KERNELS: list[Options] = [
     for in_dtype in VALUE_FORMATS
 ]
 _STATES: list[Options] = [
-    {"generate-state": True, "pattern": "normal"},
+    {"generate-state": True},
     {"pattern": "ties", "history-length": 1},
     {"generate-state": True, "pattern": "corners", "history-length": 2},
     {"generate-state": True, "pattern": "heavy-tailed", "history-length": 17},
 ]
+_HISTORIES: list[Options] = [
+    {"history-peak": peak, "seed": seed, "history-length": 3 + 67 * (seed % 3)}
+    for seed, peak in enumerate((2.7, 0.31, 0.0, "inf", "nan", 1e-41, 3.4028235e38, 2e-36, "nan"))
+]
 
 
 def _scenarios(*shapes: Shape) -> list[Options]:
-    return [{"shape": shape} | state for shape, state in zip(shapes, _STATES, strict=True)]
+    """The last but one shape also meets each kind of history, and each type's rare values."""
+    rare = [
+        {"in-dtype": name, "pattern": pattern, "history-peak": peak}
+        for name in VALUE_FORMATS
+        for pattern, peak in (("nonfinite", 5.0), ("tiny", 1e-3 if name == "fp16" else 3e-36))
+    ]
+    return [
+        *({"shape": shape} | state for shape, state in zip(shapes, _STATES, strict=True)),
+        *({"shape": shapes[-2]} | each for each in _HISTORIES + rare),
+    ]
 
 
 def _cast_checks(_: Row) -> Plan:
-    return Plan(_KERNELS, _scenarios((33, 70), (16, 256), (3, 5, 301), (1, 3)))
+    peaks = [{"shape": (5, 39), "generate-state": True, "seed": seed} for seed in range(12)]
+    return Plan(_KERNELS, _scenarios((33, 70), (16, 256), (3, 5, 301), (1, 3)) + peaks)
 
 
 def _dot_checks(_: Row) -> Plan:

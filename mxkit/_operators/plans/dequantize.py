@@ -29,6 +29,7 @@ _NVFP4_SCENARIOS: list[Options] = [
     {"shape": (64, 64), "amax": 1e-37},
     {"shape": (131, 37), "scale-layout": "swizzled", "pattern": "normal"},
     {"shape": (2, 4500), "amax": "inf"},
+    *({"shape": (64, 65), "amax": amax, "out-dtype": "fp32"} for amax in (3.7, 1e37, 1e-37)),
 ]
 
 
@@ -39,7 +40,8 @@ def _checks(row: Row) -> Plan:
         for fmt in (built_in(ELEMENT_FORMATS.values()) if is_mx else [E2M1])
         for out in VALUE_FORMATS
     ]
-    return Plan(kernels, _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS)
+    scenarios = _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS
+    return Plan(kernels, [each | {"poison-padding": True} for each in scenarios])
 
 
 DEQUANTIZE = Plans(

@@ -20,9 +20,29 @@ _SCENARIOS: list[Options] = [
     {"shape": (7, 133, 5), "generate-bias": True, "pattern": "finite"},
     {"shape": (6, 16, 64), "pattern": "corners", "beta": 2.0},
     {"shape": (1, 1, 1)},
+    # Narrower results would round away a step that is fused or out of order.
+    {"shape": (13, 20, 100), "out-dtype": "fp32", "alpha": 0.3, "beta": 0.3, "scale-c": 0.7},
+    {"shape": (5, 9, 200), "out-dtype": "fp32", "pattern": "heavy-tailed", "generate-bias": True},
+    {"shape": (40, 9, 33), "out-dtype": "fp32", "pattern": "nonfinite"},
+    *(
+        {"shape": (12, 24, 2), "out-dtype": out, "pattern": pattern, "alpha": alpha, "beta": beta}
+        for out, pattern, alpha, beta in (
+            ("bf16", "ties", 1.0, 0.0),
+            ("bf16", "normal", 2.0**-128, 2.0**-130),
+            ("bf16", "corners", 2.0**120, 1.0),
+            ("fp16", "ties", 1.0625, 0.0),
+            ("fp16", "normal", 2.0**-15, 2.0**-16),
+            ("fp16", "corners", 2.0**12, 1.0),
+            ("e4m3", "corners", 1.0, 1.0),
+        )
+    ),
 ]
 _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
-    Scaling.TENSOR: [{"scale-a": 0.013, "scale-b": 3.0}, {"b-kernel": "nontail"}],
+    Scaling.TENSOR: [
+        {"scale-a": 0.013, "scale-b": 3.0},
+        {"b-kernel": "nontail"},
+        {"alpha": 0.3, "scale-a": 0.013, "scale-b": 0.7, "out-dtype": "fp32"},
+    ],
     Scaling.MX: [
         {"a-scale-layout": "swizzled", "b-scale-layout": "interleaved", "b-kernel": "nontail"},
         {
@@ -31,6 +51,7 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
             "a-kernel": "nontail",
             "block-size": 64,
         },
+        {"shape": (2, 133, 300), "b-scale-layout": "swizzled", "b-kernel": "nontail"},
     ],
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
 }
@@ -54,7 +75,7 @@ def _checks(row: Row) -> Plan:
         for index in range(max(len(formats), len(results)))
     ]
     extras = [_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS[scaling]]
-    return Plan(kernels, _SCENARIOS + extras)
+    return Plan(kernels, [each | {"poison-padding": True} for each in _SCENARIOS + extras])
 
 
 MATMUL = Plans(_checks, benchmarks.of_products, benchmarks.small_product)

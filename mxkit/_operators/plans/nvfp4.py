@@ -8,6 +8,7 @@ from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
 
 _SCENARIOS: list[Options] = [
+    {"shape": (48, 96), "pattern": "two-level", "seed": 2**63 + 2**32 + 4},
     {"shape": (48, 96), "pattern": "normal"},
     {
         "shape": (35, 77),
@@ -30,6 +31,20 @@ _SCENARIOS: list[Options] = [
     {"shape": (17, 48), "pattern": "huge", "scaling": "2d"},
     {"shape": (33, 33), "pattern": "corners", "amax": 0.37},
     {"shape": (1, 1), "pattern": "normal"},
+    {"shape": (64, 64), "pattern": "two-level", "scaling": "2d", "scale-layout": "swizzled"},
+    {"shape": (530, 18), "pattern": "two-level", "scale-layout": "swizzled", "seed": 2},
+    {"shape": (2, 2100), "pattern": "two-level", "round": "stochastic", "outputs": "rowwise"},
+    # Only fp32 can come close enough to a tie to tell one order of steps from another.
+    *(
+        {"shape": (64, 128), "pattern": "two-level", "in-dtype": "fp32", "round": "rint", "amax": a}
+        for a in (3.0, 0.7, 1e-34, 1e-38, 3e38)
+    ),
+    *(
+        {"shape": (17, 33), "pattern": "corners", "in-dtype": name, "round": str(rounding)} | amax
+        for name, amax in zip(VALUE_FORMATS, ({"amax": 5.0}, {"amax": 900.0}, {}), strict=True)
+        for rounding in NVFP4_ROUNDINGS
+    ),
+    *({"shape": (5, 39), "pattern": "two-level", "seed": seed} for seed in range(12)),
 ]
 
 
