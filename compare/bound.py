@@ -86,7 +86,7 @@ def within_bound(reference: Reference, dumps: Dumps) -> Allowance:
         "data": [(exact + side * radius) * scale for side in (-1, 1)],
         "amax": [np.max(np.abs(exact) + side * radius).reshape(1) for side in (-1, 1)],
     }
-    nearest = {name: reference.tensors[name] for name in ranges}
+    nearest = {name: reference.tensors[name] for name in ranges if name in dumps}
     outside, worst, first = 0, 0, []
     for name, golden in nearest.items():
         if not dumps[name].fits(golden.spec):
@@ -100,10 +100,10 @@ def within_bound(reference: Reference, dumps: Dumps) -> Allowance:
             ideal = encode(exact * scale, out.name)
             ulps = _steps_between(actual.bits.reshape(exact.shape), ideal, out)
             worst = int(ulps[~np.isnan(radius)].max(initial=0))
-    figures = {"outside": outside, "elements": exact.size + 1, "worst_ulps": worst, "first": first}
+    checked = sum(each.spec.size for each in nearest.values())
+    figures = {"outside": outside, "elements": checked, "worst_ulps": worst, "first": first}
     summary = [
-        f"{outside} of {exact.size + 1} results lie outside the error bound of an fp32 sum in any "
-        "order",
+        f"{outside} of {checked} results lie outside the error bound of an fp32 sum in any order",
         *(f"  {line}" for line in first),
         f"worst case: {worst} ulps from the exact result",
     ]

@@ -7,8 +7,10 @@ from typing import Any
 from mxkit._compare.allowance import Terms
 from mxkit._compare.criterion import EQUAL_BYTES, Criterion
 from mxkit._compare.diagnosis import Example, diagnose
-from mxkit._compare.differences import find_differences
+from mxkit._compare.differences import Differences, find_differences
 from mxkit._compare.reference import Reference
+from mxkit._compare.symptoms.blocks import in_another_layout
+from mxkit._compare.symptoms.evidence import Symptom
 from mxkit._golden.tensor import Dump, Dumps
 from mxkit._report import Report
 
@@ -28,6 +30,8 @@ class OutputReport:
     symptoms: list[str] = field(default_factory=list)
     tolerated: int | None = None
     """Under a tolerance, the elements that differ from golden and pass."""
+    kinds: list[str] = field(default_factory=list)
+    """A short name for each of the symptoms."""
 
     @property
     def passed(self) -> bool:
@@ -37,7 +41,8 @@ class OutputReport:
 def _output_lines(output: OutputReport) -> list[str]:
     title, size = f"{output.name} ({output.tensor})", output.expected_bytes
     if output.actual_bytes != size:
-        return [f"{title}: wrong length, {output.actual_bytes} bytes instead of {size}"]
+        length = f"{title}: wrong length, {output.actual_bytes} bytes instead of {size}"
+        return [length, *(f"  => {symptom}" for symptom in output.symptoms)]
     if output.passed and not output.tolerated:
         return [f"{title}: all {size} bytes equal"]
     if output.passed:
@@ -82,6 +87,8 @@ class Comparison(Report):
     """What the runtime saw. With any, even equal bytes do not pass."""
     advice: str = ""
     """What to try next."""
+    unchecked: list[str] = field(default_factory=list)
+    """The outputs that were not given, and need not be."""
     _tolerance: Terms | None = field(default=None, repr=False)
 
     @property
@@ -93,6 +100,11 @@ class Comparison(Report):
         """It passed on equal bytes. Under a tolerance this is never true."""
         return self.passed and self._tolerance is None
 
+    @property
+    def kinds(self) -> list[str]:
+        """The short names of all outputs' symptoms."""
+        return list(dict.fromkeys(kind for output in self.outputs for kind in output.kinds))
+
     def text(self) -> str:
         if self._tolerance is None:
             verdict = "MATCH" if self.passed else "MISMATCH"
@@ -103,6 +115,7 @@ class Comparison(Report):
     def _body(self) -> dict[str, Any]:
         exact = [_output_json(each) for each in self.outputs if each.tolerated is None]
         body = {"match": self.match, "faults": self.faults, "outputs": exact}
+        body |= {"kinds": self.kinds, "unchecked": self.unchecked}
         if (terms := self._tolerance) is None:
             return body
         covered = [_output_json(each) for each in self.outputs if each.tolerated is not None]
@@ -116,16 +129,29 @@ def findings(comparison: Comparison) -> list[str]:
         *(f"fault: {fault}" for fault in comparison.faults),
         *(comparison._tolerance.lines if comparison._tolerance else ()),
         *(line for output in comparison.outputs for line in _output_lines(output)),
+        *(f"{name}: not checked, as it was not given" for name in comparison.unchecked),
     ]
+
+
+def _counted(symptom: Symptom, found: Differences) -> str:
+    about = ", judged on a sample" * found.sampled
+    return f"{symptom.text} ({round(symptom.share * found.count)} of {found.count} errors{about})"
 
 
 def _compare_output(reference: Reference, name: str, dumps: Dumps) -> OutputReport:
     expected, dump = reference.tensors[name], dumps[name]
     spec = expected.spec
     report = OutputReport(name, str(spec), spec.size, spec.nbytes, len(dump.data))
-    if dump.fits(spec) and (found := find_differences(expected, dump)).count:
+    symptoms: list[Symptom] = []
+    if not dump.fits(spec):
+        if (view := reference.view_of(name)) and name == view.scale_name:
+            symptoms = list(in_another_layout(view, dump.data))
+            report.symptoms = [each.text for each in symptoms]
+    elif (found := find_differences(expected, dump)).count:
         report.mismatches, report.unknown = found.count, found.unknown
-        report.first, report.symptoms = diagnose(reference, name, dumps, found)
+        report.first, symptoms = diagnose(reference, name, dumps, found)
+        report.symptoms = [_counted(each, found) for each in symptoms]
+    report.kinds = [str(each.kind) for each in symptoms]
     return report
 
 
@@ -144,4 +170,6 @@ def compare(
         if output.name in allowed:
             nearest = Dump(allowed[output.name].bytes)
             output.tolerated = find_differences(reference.tensors[output.name], nearest).count
-    return Comparison(outputs, list(faults), _tolerance=allowance.terms if allowance else None)
+    unchecked = [name for name in reference.tensors if name not in dumps]
+    terms = allowance.terms if allowance else None
+    return Comparison(outputs, list(faults), unchecked=unchecked, _tolerance=terms)

@@ -1,25 +1,56 @@
 """The references of the other operators, which say how each result is derived."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from mxkit._compare.reference import Reference, Steps
-from mxkit._golden import delayed
+from mxkit._compare.reference import Rounded, Steps
+from mxkit._compare.search import Options
+from mxkit._compare.searchable import ListedReference
+from mxkit._golden import delayed, matmul
+from mxkit._golden import dequantize as decoding
+from mxkit._golden.choices import ScaleSign, Scaling
+from mxkit._golden.chunks import chunks
+from mxkit._golden.conventions import options_for
 from mxkit._golden.dequantize import DequantizeRecipe, block_factors, dequantize
-from mxkit._golden.formats import FP32, VALUE_FORMATS, Array, decode
+from mxkit._golden.formats import FP32, VALUE_FORMATS, Array, Format, decode, formats_of_width
+from mxkit._golden.layouts import layouts_of
 from mxkit._golden.matmul import MatmulRecipe
+from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.product import Product, accumulate, unrounded_result
 from mxkit._golden.quantized import Quantized, dense_scales, unpacked_codes
 from mxkit._golden.tensor import Tensor, Tensors
 
+Delayed = TypeVar("Delayed", bound=delayed.CastRecipe)
+
+_K_A_STEP = 32
+"""Products that one line of `explain` sums, where there are no blocks."""
 _AMAX_STEPS = [("amax", "the largest magnitude of T before it is rounded; NaN if any is")]
 
 
+def _as_wide(fmt: Format) -> list[Format]:
+    return [each for each in matmul.RESULT_FORMATS if each.bits == fmt.bits]
+
+
 @dataclass(frozen=True)
-class DequantizeReference(Reference):
-    recipe: DequantizeRecipe
-    inputs: Tensors
+class DequantizeReference(ListedReference[DequantizeRecipe]):
+    def _outputs(self, recipe: DequantizeRecipe) -> Tensors:
+        return decoding.outputs(recipe, self.inputs)
+
+    def _alternatives(self) -> dict[str, Iterable[Any]]:
+        recipe = self.recipe
+        of_nvfp4: dict[str, Iterable[Any]] = {"scale-sign": ScaleSign, "amax": [AmaxFrom.NONE]}
+        return {
+            "dtype": formats_of_width(recipe.dtype.bits),
+            "scale-layout": layouts_of(recipe.scaling),
+            "out-dtype": _as_wide(recipe.out_dtype),
+            **(of_nvfp4 if recipe.scaling is Scaling.NVFP4 else {}),
+        }
+
+    def sources(self, output: str, elements: Array) -> tuple[Array, str]:
+        return self.inputs["data"].codes().reshape(-1)[elements], self.recipe.dtype.name
 
     @np.errstate(all="ignore")
     def steps(self, output: str, index: int) -> Steps:
@@ -35,12 +66,28 @@ class DequantizeReference(Reference):
         ]
 
 
+def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
+    """Of a product with one result, in golden's own order."""
+    products, total = one.a.values[0] * one.b.values[0], np.float32(0)
+    of_a, of_b = one.a.block_scales, one.b.block_scales
+    for block, ks in enumerate(
+        chunks(len(products), _K_A_STEP if of_a is None else one.block_size)
+    ):
+        if of_a is None or of_b is None:
+            total, how = np.cumsum(np.append(total, products[ks]))[-1], ""
+        else:
+            part, a, b = np.cumsum(products[ks])[-1], of_a[0, block], of_b[0, block]
+            total, how = total + part * (a * b), f"{part:.9g} times scales {a:g} and {b:g}; "
+        yield f"k {ks.start}..{ks.stop - 1}", f"{how}so far {total:.9g}"
+
+
 @np.errstate(all="ignore")
 def _product_steps(product: Product, index: int) -> Steps:
     one = product.one_result(index)
     a, b, end = one.a, one.b, one.epilogue
     order = f", in blocks of {one.block_size} under their scales" * (a.block_scales is not None)
     steps = [
+        *_block_steps(one),
         ("sum", f"{accumulate(one)[0, 0]:.9g}: {a.values.size} products in rising k{order}"),
         ("factors", f"alpha {end.alpha:.9g}, scale-a {a.scale:.9g}, scale-b {b.scale:.9g}"),
     ]
@@ -54,9 +101,23 @@ def _product_steps(product: Product, index: int) -> Steps:
 
 
 @dataclass(frozen=True)
-class MatmulReference(Reference):
-    recipe: MatmulRecipe
-    inputs: Tensors
+class MatmulReference(ListedReference[MatmulRecipe]):
+    def _outputs(self, recipe: MatmulRecipe) -> Tensors:
+        return matmul.outputs(recipe, self.inputs)
+
+    def _alternatives(self) -> dict[str, Iterable[Any]]:
+        """With each factor left out."""
+        recipe = self.recipe
+        found: dict[str, Iterable[Any]] = {"out-dtype": _as_wide(recipe.out_dtype), "beta": [0.0]}
+        found |= {name: [1.0] for name in ("alpha", "scale-a", "scale-b", "scale-c", "scale-d")}
+        for side in matmul.SIDES:
+            found[side.dtype.name] = formats_of_width(recipe.value_of(side.dtype).bits)
+            if recipe.scaling is not Scaling.TENSOR:
+                found[side.layout.name] = layouts_of(recipe.scaling)
+        return found | ({"scale-sign": ScaleSign} if recipe.scaling is Scaling.NVFP4 else {})
+
+    def optional_outputs(self) -> list[str]:
+        return ["amax"]
 
     def product(self) -> Product:
         return self.recipe.product(self.inputs)
@@ -67,7 +128,12 @@ class MatmulReference(Reference):
 
 @np.errstate(all="ignore")
 def _cast_steps(
-    which: delayed.Cast, result: Quantized, inputs: Tensors, output: str, index: int
+    recipe: delayed.CastRecipe,
+    which: delayed.Cast,
+    result: Quantized,
+    inputs: Tensors,
+    output: str,
+    index: int,
 ) -> Steps:
     if output == which.history:
         moved = "slot 0 is this step's amax; the others are the old history rotated left by one"
@@ -82,15 +148,40 @@ def _cast_steps(
     if output == which.scale:
         return steps
     source = inputs[which.values]
-    value = decode(source.bits.reshape(-1)[index : index + 1], source.dtype)[0]
-    scaled = f"{value / scale:.9g}, rounded to nearest even in {fmt}"
+    bits = source.bits.reshape(-1)[index : index + 1]
+    value = decode(bits, source.dtype)[0]
+    quotient = delayed.quotients(bits, source.dtype, float(scale), recipe.conventions)[0]
+    scaled = f"{quotient:.9g}, rounded by {recipe.round} in {fmt}"
     return [("input", f"{value:.9g}"), *steps, ("scaled", scaled)]
 
 
 @dataclass(frozen=True)
-class CastReference(Reference):
-    recipe: delayed.CastRecipe
-    inputs: Tensors
+class _DelayedReference(ListedReference[Delayed]):
+    def _alternatives(self) -> dict[str, Iterable[Any]]:
+        options: Options = (delayed.GENRE, delayed.ROUND, *options_for(Scaling.TENSOR))
+        return {"gradient": (False, True), **{option.name: option.choices for option in options}}
+
+    def optional_outputs(self) -> list[str]:
+        return [name for name in self.tensors if name != "data"]
+
+    @np.errstate(all="ignore")
+    def rounded(self, output: str, elements: Array) -> Rounded | None:
+        for each in self.recipe.casts:
+            if output == each.codes:
+                source = self.inputs[each.values]
+                bits, scale = (
+                    source.bits.reshape(-1)[elements],
+                    self.tensors[each.scale].values()[0],
+                )
+                scaled = delayed.quotients(bits, source.dtype, scale, self.recipe.conventions)
+                return Rounded(bits, source.dtype, scaled.astype(np.float64))
+        return None
+
+
+@dataclass(frozen=True)
+class CastReference(_DelayedReference[delayed.CastRecipe]):
+    def _outputs(self, recipe: delayed.CastRecipe) -> Tensors:
+        return delayed.cast_outputs(recipe, self.inputs)
 
     def quantized(self) -> Quantized:
         return self.recipe.result(self.recipe.casts[0], self.tensors)
@@ -99,13 +190,15 @@ class CastReference(Reference):
         return self.inputs["data"], dequantize(self.quantized(), FP32).values()
 
     def steps(self, output: str, index: int) -> Steps:
-        return _cast_steps(self.recipe.casts[0], self.quantized(), self.inputs, output, index)
+        return _cast_steps(
+            self.recipe, self.recipe.casts[0], self.quantized(), self.inputs, output, index
+        )
 
 
 @dataclass(frozen=True)
-class DotReference(Reference):
-    recipe: delayed.DotRecipe
-    inputs: Tensors
+class DotReference(_DelayedReference[delayed.DotRecipe]):
+    def _outputs(self, recipe: delayed.DotRecipe) -> Tensors:
+        return delayed.dot_outputs(recipe, self.inputs)
 
     def product(self) -> Product:
         return self.recipe.product(self.tensors)
@@ -114,5 +207,5 @@ class DotReference(Reference):
         for each in self.recipe.casts:
             if output in (each.codes, each.scale, each.history):
                 result = self.recipe.result(each, self.tensors)
-                return _cast_steps(each, result, self.inputs, output, index)
+                return _cast_steps(self.recipe, each, result, self.inputs, output, index)
         return _AMAX_STEPS if output == "amax" else _product_steps(self.product(), index)

@@ -1,17 +1,19 @@
 """Describing one output's errors: the first few of them, and the patterns in them all."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from mxkit._compare import symptoms
-from mxkit._compare.differences import Differences, slot_codes, slot_elements
+from mxkit._compare.differences import Differences, slot_codes
 from mxkit._compare.elements import SHOWN, code_text, coordinates
 from mxkit._compare.reference import Reference
-from mxkit._compare.symptoms import Symptom
+from mxkit._compare.symptoms import arrangement, blocks, places, products, rounding, values
+from mxkit._compare.symptoms.errors import Errors
+from mxkit._compare.symptoms.evidence import Kind, Symptom, nearly_all, observed
 from mxkit._compare.views import BlockView
 from mxkit._golden.formats import Array
-from mxkit._golden.nibbles import STANDARD
 from mxkit._golden.tensor import Dump, Dumps, Tensor
 
 
@@ -67,28 +69,24 @@ def _scale_note(view: BlockView, block: int, theirs: Array, data: Array) -> str:
     return "this block's scale and elements are both wrong, and one does not explain the other"
 
 
-def _describe_elements(
-    examples: list[Example], view: BlockView, dumps: Dumps, slots: Array, elements: Array
-) -> list[Symptom]:
-    data, theirs = dumps[view.data_name].data, view.actual_scales(dumps)
-    for example, element in zip(examples, elements, strict=False):
+def _describe_elements(examples: list[Example], errors: Errors) -> None:
+    view = errors.view
+    theirs = view.actual_scales(errors.dumps) if view else None
+    for example, element in zip(examples, errors.elements, strict=False):
         if element < 0:
             continue
-        example.input = code_text(view.input_bits(element), view.source.dtype)
-        block = int(view.blocking.block_of(element))
-        if theirs is not None and theirs[block] != view.dense_scales[block]:
-            example.note = _scale_note(view, block, theirs, data)
-    expected, actual = (slot_codes(each, view.data.spec, slots) for each in (view.data.bytes, data))
-    return list(symptoms.wrong_elements(view, elements, expected, actual, theirs))
+        if source := errors.reference.sources(errors.name, np.array([element])):
+            example.input = code_text(source[0][0], source[1])
+        if view and theirs is not None:
+            block = int(view.blocking.block_of(element))
+            if theirs[block] != view.dense_scales[block]:
+                example.note = _scale_note(view, block, theirs, errors.data)
 
 
-def _describe_scales(
-    examples: list[Example], view: BlockView, dumps: Dumps, slots: Array
-) -> list[Symptom]:
-    actual = dumps[view.scale_name].data
-    blocks = view.layout.blocks_at(slots, view.blocking)
-    data = dumps.get(view.data_name)
-    for example, block in zip(examples, map(int, blocks), strict=False):
+def _describe_scales(examples: list[Example], errors: Errors, view: BlockView) -> None:
+    found = view.layout.blocks_at(errors.slots[:SHOWN], view.blocking)
+    data = errors.dumps.get(view.data_name)
+    for example, block in zip(examples, map(int, found), strict=True):
         if block < 0:
             example.place = f"padding byte {example.offset}"
             continue
@@ -97,40 +95,51 @@ def _describe_scales(
         example.place = f"byte {example.offset}, block {first}..{last}"
         example.input = f"amax {view.block_amax(block)[0]:.9g}"
         if data and data.fits(view.data.spec):
-            example.note = _scale_note(view, block, view.gather_scales(actual), data.data)
-    return list(symptoms.wrong_scales(view, blocks, view.scales.bytes[slots], actual[slots]))
+            example.note = _scale_note(view, block, view.gather_scales(errors.data), data.data)
 
 
-def _shares(golden: Tensor, view: BlockView | None, elements: Array, count: int) -> list[Symptom]:
-    if not len(real := elements[elements >= 0]):
-        return []
-    size, columns = golden.spec.size, golden.shape[-1]
-    orders = {
-        "elements": (real, size),
-        "rows": (real // columns, size // columns),
-        "columns": (real % columns, columns),
-    }
+def _first_of(*searches: Iterator[Symptom]) -> list[Symptom]:
+    """Each would be a consequence of those before it."""
+    return next(filter(None, map(list, searches)), [])
+
+
+def _of_elements(errors: Errors) -> Iterator[Symptom]:
+    view, filler = errors.view, errors.elements < 0
+    text = "only padding is wrong: a row of odd length must end in a zero nibble"
+    yield from observed(Kind.PADDING, text, filler, 1 / (errors.golden.shape[-1] + 1))
+    if nearly_all(int(filler.sum()), len(filler)):
+        return
+    if view and (found := list(blocks.other_scales(errors, view))):
+        yield from found
+        return
     if view:
-        orders["blocks"] = (view.blocking.block_of(real), len(view.dense_scales))
-    return list(symptoms.one_share(orders, count, size))
+        yield from blocks.block_kinds(view, view.blocking.block_of(errors.elements[~filler]))
+    causes = _first_of(
+        rounding.wrong_rounding(errors),
+        products.other_terms(errors),
+        values.one_code(errors),
+        values.ratio(errors),
+    )
+    yield from causes or arrangement.unwritten(errors)
+    yield from places.lane_or_bit(errors)
+    yield from places.one_share(errors)
 
 
+@np.errstate(all="ignore")
 def diagnose(
     reference: Reference, name: str, dumps: Dumps, found: Differences
-) -> tuple[list[Example], list[str]]:
-    golden, view, slots = reference.tensors[name], reference.view_of(name), found.slots
-    elements = slot_elements(
-        slots, golden.spec, view.quantized.scheme.packing if view else STANDARD
-    )
-    examples = _examples(golden, dumps[name], slots, elements)
-    seen = list(symptoms.whole_output(golden, dumps[name].data, slots, found.count))
-    if view and name == view.scale_name:
-        seen += _describe_scales(examples, view, dumps, slots)
+) -> tuple[list[Example], list[Symptom]]:
+    errors = Errors(reference, name, dumps, found.slots, found.count)
+    examples = _examples(errors.golden, dumps[name], errors.slots, errors.elements)
+    if (view := errors.view) and name == view.scale_name:
+        _describe_scales(examples, errors, view)
+        seen = list(arrangement.unwritten(errors)) + _first_of(
+            chain(blocks.reordered(errors, view), arrangement.moved(errors)),
+            blocks.wrong_scales(errors, view),
+            places.lane_or_bit(errors),
+        )
     else:
-        seen += _describe_elements(examples, view, dumps, slots, elements) if view else []
-        seen += _shares(golden, view, elements, found.count)
+        _describe_elements(examples, errors)
+        seen = _first_of(arrangement.moved(errors), _of_elements(errors))
     values_known = found.unknown < found.count
-    lines = [symptom.text for symptom in seen if values_known or symptom.from_places_alone]
-    if found.sampled and lines:
-        lines.append(f"(judged on a sample of {len(slots)} errors)")
-    return examples, lines
+    return examples, [symptom for symptom in seen if values_known or symptom.from_places_alone]

@@ -128,4 +128,4 @@ def explain(
             ("result", _beside_actual(golden, name, flat, dumps)),
         ]
     title = f"{name}{coordinates(flat, golden.shape)} of {operator}, {golden.spec}"
-    return "\n".join([title, *(f"  {label:<11}{text}" for label, text in steps)])
+    return "\n".join([title, *(f"  {label:<10} {text}" for label, text in steps)])

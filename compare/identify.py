@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from mxkit._compare.comparison import Comparison, compare
-from mxkit._compare.quantizers import BlockReference
-from mxkit._compare.search import Findings, Recipe
+from mxkit._compare.reference import Reference
+from mxkit._compare.search import Recipe
+from mxkit._compare.searchable import SearchableReference, error_counts
+from mxkit._compare.symptoms.evidence import Kind
 from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Dumps
 from mxkit._report import Report
@@ -13,6 +15,7 @@ from mxkit._wording import either, keyword_of, spell, spell_all
 
 Changes: TypeAlias = dict[str, Plain]
 """The options in which a recipe differs from the case's."""
+_FEWEST_MENDED = 8
 
 
 def changes_text(changes: Changes) -> str:
@@ -30,8 +33,18 @@ class Identification(list[dict[str, Any]], Report):
         matches: Iterable[Changes] = (),
         undecided: dict[str, list[Plain]] | None = None,
         nearest: tuple[Changes, Comparison] | None = None,
+        own: Comparison | None = None,
     ) -> None:
-        """`nearest` is the recipe with the fewest errors, and the dump against that."""
+        """`nearest` is a recipe that nearly fits, or else no change, and the dump against that.
+
+        `own` is the dump against the case's recipe.
+        """
+        self._harms = [
+            f"Beware: {text}"
+            for output in (own.outputs if own is not None else ())
+            for kind, text in zip(output.kinds, output.symptoms, strict=True)
+            if kind == Kind.CLIPPED
+        ]
         self._matches, self._undecided, self._nearest = list(matches), undecided or {}, nearest
         super().__init__(
             {keyword_of(name): value for name, value in match.items()} for match in self._matches
@@ -41,14 +54,31 @@ class Identification(list[dict[str, Any]], Report):
     def passed(self) -> bool:
         return len(self) > 0
 
+    @property
+    def simplest(self) -> list[dict[str, Any]]:
+        """The matches that are not another one with something added."""
+        return simplest(self)
+
+    @property
+    def undecided(self) -> dict[str, list[Plain]]:
+        """The keywords that this input cannot settle, and the values that fit."""
+        return {keyword_of(name): values for name, values in self._undecided.items()}
+
     def text(self) -> str:
+        return "\n".join([*self._lines(), *self._harms])
+
+    def _lines(self) -> list[str]:
         if not self._matches:
             lines = ["No known convention reproduces these bytes."]
             if self._nearest is not None:
                 changes, remaining = self._nearest
-                lines.append(f"Nearest, and not a match: {changes_text(changes)}. Against that:")
+                lines.append(
+                    f"Nearest, and not a match: {changes_text(changes)}. Against that:"
+                    if changes
+                    else "None fits even most of the errors. Against the case's own recipe:"
+                )
                 lines.append(remaining.text())
-            return "\n".join(lines)
+            return lines
         lines = ["These bytes are reproduced exactly by:"]
         lines += [f"  {changes_text(match)}" for match in simplest(self._matches)]
         if self._undecided:
@@ -58,11 +88,12 @@ class Identification(list[dict[str, Any]], Report):
             for name, values in self._undecided.items():
                 lines.append(f"  {spell(name)} {', '.join(map(str, values))}")
             pattern = f"{either(shell='gen ', python='')}{spell('pattern', 'discriminate')}"
-            lines.append(f"`{pattern}` makes an input that separates all that can differ.")
-        return "\n".join(lines)
+            lines.append(f"`{pattern}` makes an input that separates those of MX.")
+        return lines
 
     def _body(self) -> dict[str, Any]:
         body: dict[str, Any] = {"matches": self._matches, "undecided": self._undecided}
+        body["simplest"] = simplest(self._matches)
         if self._nearest is not None:
             changes, remaining = self._nearest
             body["nearest"] = {"options": changes} | remaining._body()
@@ -78,38 +109,37 @@ def simplest(matches: Iterable[Changes]) -> list[Changes]:
     return kept
 
 
-def needed_outputs(reference: BlockReference[Any]) -> list[str]:
-    """Any other output is checked if it is there: a kernel that was given amax writes none."""
-    return [name for view in reference.views for name in (view.data_name, view.scale_name)]
-
-
-def _search(reference: BlockReference[Recipe], dumps: Dumps) -> Findings[Recipe]:
-    if not all(dumps[view.data_name].fits(view.data.spec) for view in reference.views):
-        return Findings()
-    findings = reference.search(dumps)
-    others = {name: dump for name, dump in dumps.items() if not reference.view_of(name)}
-    spoiled = any(dump.unknown is not None for dump in dumps.values())
-    if findings.matches and (spoiled or (others and not compare(reference, others))):
-        base = reference.recipe
-        return Findings(nearest=min(findings.matches, key=lambda one: len(one.changes_from(base))))
-    return findings
-
-
 def _ranked(matches: Iterable[Recipe], base: Recipe) -> list[Changes]:
     return sorted((match.changes_from(base) for match in dict.fromkeys(matches)), key=len)
 
 
-def exact_changes(reference: BlockReference[Any], dumps: Dumps) -> list[Changes]:
+def exact_changes(reference: SearchableReference[Any], dumps: Dumps) -> list[Changes]:
     """Simplest first."""
-    return _ranked(_search(reference, dumps).matches, reference.recipe)
+    return _ranked(reference.search(dumps).matches, reference.recipe)
 
 
-def identify(reference: BlockReference[Any], dumps: Dumps) -> Identification:
-    findings, base = _search(reference, dumps), reference.recipe
+def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool:
+    """It must explain most errors, and spoil no output that was right."""
+    before, after = (error_counts(each.tensors, dumps) for each in (own, nearest))
+    spoils = any(after[name] and not count for name, count in before.items())
+    # A layout that merely has the dump's size, or luck with a few errors, explains nothing.
+    mended = sum(before.values()) - sum(after.values())
+    return not spoils and mended >= _FEWEST_MENDED and mended > sum(after.values())
+
+
+def identify(reference: Reference, dumps: Dumps) -> Identification:
+    own = compare(reference, dumps)
+    if not isinstance(reference, SearchableReference):
+        return Identification([{}]) if own else Identification(nearest=({}, own))
+    findings, base = reference.search(dumps), reference.recipe
     if not findings.matches:
         nearest = reference.under(findings.nearest) if findings.nearest else reference
-        return Identification(nearest=(nearest.recipe.changes_from(base), compare(nearest, dumps)))
+        if not _is_worth_offering(nearest, reference, dumps):
+            return Identification(nearest=({}, own))
+        return Identification(
+            nearest=(nearest.recipe.changes_from(base), compare(nearest, dumps)), own=own
+        )
     wholes = [match.as_options() for match in findings.matches]
     values = {name: list(dict.fromkeys(each[name] for each in wholes)) for name in wholes[0]}
     undecided = {name: seen for name, seen in values.items() if len(seen) > 1}
-    return Identification(_ranked(findings.matches, base), undecided)
+    return Identification(_ranked(findings.matches, base), undecided, own=own)

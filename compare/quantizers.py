@@ -1,14 +1,13 @@
 """The references of the block quantisers, which can also search for a dump's conventions."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, Self
 
-from mxkit._compare.reference import Reference
-from mxkit._compare.search import Findings, Recipe
+from mxkit._compare.search import Findings, Recipe, best
 from mxkit._compare.search_mx import search_mx
 from mxkit._compare.search_nvfp4 import search_nvfp4
+from mxkit._compare.searchable import SearchableReference, error_counts
 from mxkit._compare.views import BlockView, MxView, Nvfp4View
 from mxkit._golden import mx, nvfp4
 from mxkit._golden.dequantize import dequantize
@@ -19,20 +18,27 @@ from mxkit._golden.tensor import Dumps, Spec, Tensor, Tensors
 
 
 @dataclass(frozen=True)
-class BlockReference(Reference, ABC, Generic[Recipe]):
-    recipe: Recipe
+class BlockReference(SearchableReference[Recipe]):
     source: Tensor
     """The values that are quantised."""
 
     @abstractmethod
-    def search(self, dumps: Dumps) -> Findings[Recipe]:
+    def _search_blocks(self, dumps: Dumps) -> Findings[Recipe]:
         """`dumps` has every view's codes at the right size, and its scales at any."""
 
-    @abstractmethod
-    def _outputs(self, recipe: Recipe) -> Tensors: ...
+    def needed_to_search(self) -> list[str]:
+        """Any other output is checked if it is there: a kernel that was given amax writes none."""
+        return [name for view in self.views for name in (view.data_name, view.scale_name)]
 
-    def under(self, recipe: Recipe) -> Self:
-        return replace(self, recipe=recipe, tensors=self.tensors | self._outputs(recipe))
+    def search(self, dumps: Dumps) -> Findings[Recipe]:
+        if not all(dumps[view.data_name].fits(view.data.spec) for view in self.views):
+            return Findings()
+        findings = self._search_blocks(dumps)
+        others = {name: dump for name, dump in dumps.items() if not self.view_of(name)}
+        spoiled = any(dump.unknown is not None for dump in dumps.values())
+        if findings.matches and (spoiled or any(error_counts(self.tensors, others).values())):
+            return Findings(nearest=best(((0, each) for each in findings.matches), self.recipe))
+        return findings
 
     def quantized(self) -> Quantized:
         return self.views[0].quantized
@@ -59,7 +65,7 @@ class MxReference(BlockReference[mx.MxRecipe]):
         quantized = from_stored(self.recipe.scheme, self.tensors["data"], self.tensors["scale"])
         return [MxView("data", "scale", self.source, quantized, self.recipe)]
 
-    def search(self, dumps: Dumps) -> Findings[mx.MxRecipe]:
+    def _search_blocks(self, dumps: Dumps) -> Findings[mx.MxRecipe]:
         return search_mx(self.source, self.recipe, dumps)
 
     def _outputs(self, recipe: mx.MxRecipe) -> Tensors:
@@ -89,7 +95,7 @@ class Nvfp4Reference(BlockReference[nvfp4.Nvfp4Recipe]):
         transposed = self.recipe.directions[0].transposed
         return source, values.T.reshape(source.shape) if transposed else values
 
-    def search(self, dumps: Dumps) -> Findings[nvfp4.Nvfp4Recipe]:
+    def _search_blocks(self, dumps: Dumps) -> Findings[nvfp4.Nvfp4Recipe]:
         return search_nvfp4(self.source, self.recipe, dumps)
 
     def _outputs(self, recipe: nvfp4.Nvfp4Recipe) -> Tensors:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from mxkit._compare.views import BlockView
 from mxkit._golden.formats import Array
@@ -13,6 +13,16 @@ from mxkit._golden.tensor import Spec, Tensor, Tensors
 
 Steps: TypeAlias = list[tuple[str, str]]
 """How one result came about, as labelled lines."""
+
+
+class Rounded(NamedTuple):
+    """Some elements of a quantiser's output, on their way to codes."""
+
+    bits: Array
+    source: str
+    """The input's bits, and their type."""
+    scaled: Array
+    """The float64 values that are rounded."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,25 @@ class Reference:
 
     def view_of(self, output: str) -> BlockView | None:
         return next((v for v in self.views if output in (v.data_name, v.scale_name)), None)
+
+    def optional_outputs(self) -> list[str]:
+        """Those that only mxkit's kernels write, and that a dump may lack."""
+        return []
+
+    def needed_to_search(self) -> list[str]:
+        return [name for name in self.tensors if name not in self.optional_outputs()]
+
+    def rounded(self, output: str, elements: Array) -> Rounded | None:
+        view = self.view_of(output)
+        if view is None or output != view.data_name:
+            return None
+        scaled = view.scaled(elements, view.dense_scales[view.blocking.block_of(elements)])
+        return Rounded(view.input_bits(elements), view.source.dtype, scaled)
+
+    def sources(self, output: str, elements: Array) -> tuple[Array, str] | None:
+        """The input code behind each of these elements, if each has one, and its type."""
+        rounded = self.rounded(output, elements)
+        return rounded[:2] if rounded else None
 
     def quantized(self) -> Quantized | None:
         """The main output, if the operator is a quantiser."""

@@ -52,7 +52,11 @@ class _Tally:
 
     def errors(self, recipe: MxRecipe) -> int:
         cast = cast_table(recipe.dtype, recipe.casting)[self.indices]
-        return int(self.counts[mx.fill_nonfinite(cast, self.scales, recipe) != self.codes].sum())
+        return int(
+            self.counts[
+                mx.fill_nonfinite(cast, self.indices, self.scales, recipe) != self.codes
+            ].sum()
+        )
 
 
 def _tally(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _Tally:
@@ -149,7 +153,7 @@ class _Search:
             tally = _tally(self.source, self.blocking, scales, codes)
             adjusted: dict[Conventions, _Tally] = {}
             for settings, recipe in packed.variants(_ELEMENT_OPTIONS):
-                steps = tuple(each for each in recipe.conventions if each.scaled)
+                steps = tuple(each for each in recipe.steps if each.scaled)
                 if steps not in adjusted:
                     adjusted[steps] = tally.adjusted(steps)
                 yield filler_errors + adjusted[steps].errors(recipe), of_packing | settings
@@ -157,7 +161,7 @@ class _Search:
     def score_elements(self, recipe: MxRecipe) -> list[tuple[int, Settings]]:
         """Recipes that give the same scales share the work, unless they also change elements."""
         scales = self._scales(recipe)
-        reaching = tuple(each for each in recipe.conventions if each.stages - {Stage.SCALES})
+        reaching = tuple(each for each in recipe.steps if each.stages - {Stage.SCALES})
         if (key := (scales.tobytes(), reaching)) not in self._element_scores:
             self._element_scores[key] = list(self._score_elements(recipe, scales))
         return self._element_scores[key]

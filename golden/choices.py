@@ -63,3 +63,8 @@ class Kernel(Choice):
     @staticmethod
     def along(axis: int, rank: int) -> "Kernel":
         return Kernel.TAIL if axis % rank == rank - 1 else Kernel.NONTAIL
+
+
+class ScaleSign(Choice):
+    KEEP = "keep", "a negative scale negates its block"
+    IGNORE = "ignore", "as cuBLAS does"

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
-from mxkit._golden.choices import Round, Scaling
+from mxkit._golden.choices import Round, ScaleSign, Scaling
 from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, Format
 from mxkit._golden.layouts import LAYOUTS, Layout, default_layout, layouts_of
 from mxkit._golden.names import type_name
@@ -58,3 +59,6 @@ PAD_BYTE = Option(
     convert=_byte,
     foreign=True,
 )
+
+
+SCALE_SIGN = replace(choice("scale-sign", ScaleSign, "the sign bit of NVFP4 scales"), foreign=True)

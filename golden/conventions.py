@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mxkit._golden import torchao
 from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, encode, overflow_past_largest
 from mxkit._golden.choices import Entry, Round, Scaling
 from mxkit._golden.formats import E2M1, E4M3, NAN_SCALE, Array, Format, decode
@@ -54,7 +55,13 @@ class Convention(Entry):
     """
     magnitudes: MagnitudeStep | None = None
     codes: CodeStep | None = None
+    nan_blocks: Callable[[Array, Format], Array] | None = None
+    """From the scaled elements of MX blocks whose scale is NaN, to their codes."""
+    quotients: Callable[[Array, np.float32, Format], Array] | None = None
+    """From a per-tensor cast's values, its scale and the input's type, to what is rounded."""
     nibbles: NibbleOrder | None = None
+    under_rule: tuple[tuple[str, "Convention"], ...] = ()
+    """Under these MX rules another entry's steps apply, at no stage that this one lacks."""
 
     @property
     def stages(self) -> set[Stage]:
@@ -67,7 +74,13 @@ class Convention(Entry):
                 self.scales,
             ),
             Stage.PACKING: (self.nibbles,),
-            Stage.ELEMENTS: (self.scaled, self.magnitudes, self.codes),
+            Stage.ELEMENTS: (
+                self.scaled,
+                self.magnitudes,
+                self.codes,
+                self.nan_blocks,
+                self.quotients,
+            ),
         }
         return {stage for stage, changed in steps.items() if any(changed)}
 
@@ -80,6 +93,12 @@ def _split(width: int) -> Array:
     second_half, byte = divmod(np.arange(width), (width + 1) // 2)
     return np.asarray(2 * byte + second_half)
 
+
+def _rounded_to(values: Array | np.float32, fmt: Format) -> Array:
+    return decode(encode(np.atleast_1d(values), fmt.name), fmt.name)
+
+
+_MX_AND_TENSOR = (Scaling.MX, Scaling.TENSOR)
 
 CONVENTIONS = (
     Convention(
@@ -120,6 +139,7 @@ CONVENTIONS = (
         "-0 is written as +0",
         option="zero-sign",
         usual="keep",
+        scalings=tuple(Scaling),
         codes=lambda codes, fmt: np.where(
             fmt.has_negative_zero & (codes == fmt.sign_bit), 0, codes
         ),
@@ -143,7 +163,7 @@ CONVENTIONS = (
         "an element out of range becomes NaN, or Inf in e5m2",
         option="overflow",
         usual="saturate",
-        scalings=(Scaling.MX,),
+        scalings=_MX_AND_TENSOR,
         magnitudes=overflow_past_largest,
     ),
     Convention(
@@ -151,7 +171,7 @@ CONVENTIONS = (
         "subnormal codes become signed zeros, after rounding",
         option="subnormals",
         usual="keep",
-        scalings=(Scaling.MX,),
+        scalings=_MX_AND_TENSOR,
         magnitudes=lambda codes, _, fmt: np.where(codes < 1 << fmt.mantissa_bits, 0, codes),
     ),
     Convention(
@@ -171,6 +191,48 @@ CONVENTIONS = (
         usual="none",
         scalings=(Scaling.MX,),
         maxima=lambda maxima: decode(encode(maxima, "bf16"), "bf16"),
+    ),
+    Convention(
+        "torchao-0.18",
+        "its blocks with a scale byte of 0, an Inf or a NaN, and its rceil by a floating log2",
+        option="arithmetic",
+        usual="exact",
+        scalings=(Scaling.MX,),
+        presets=("torchao-0.18",),
+        scales=torchao.exponent_scales,
+        scaled=lambda values, scales: np.where(scales == 0, values / 2, values),
+        nan_blocks=torchao.divided_by_infinity,
+        under_rule=(
+            (
+                "rceil",
+                Convention(
+                    "torchao-0.18",
+                    "rceil is a floating log2",
+                    option="arithmetic",
+                    usual="exact",
+                    scales=torchao.logarithm_scales,
+                    scaled=lambda values, scales: np.where(scales == 0, 0 * values, values),
+                    nan_blocks=torchao.multiplied_by_nan,
+                ),
+            ),
+        ),
+    ),
+    Convention(
+        "flax",
+        "the scale is rounded to the input's type, and so is each quotient",
+        option="arithmetic",
+        usual="fp32",
+        scalings=(Scaling.TENSOR,),
+        presets=("flax",),
+        quotients=lambda values, scale, fmt: _rounded_to(values / _rounded_to(scale, fmt), fmt),
+    ),
+    Convention(
+        "reciprocal",
+        "values are multiplied by the scale's reciprocal",
+        option="arithmetic",
+        usual="fp32",
+        scalings=(Scaling.TENSOR,),
+        quotients=lambda values, scale, _: values * (ONE / scale),
     ),
 )
 

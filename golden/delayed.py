@@ -1,18 +1,19 @@
 """Per-tensor FP8 with delayed scaling: one cast, and a product of two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mxkit._golden import common_options as common
 from mxkit._golden.cast import cast
-from mxkit._golden.choices import Choice, Scaling
+from mxkit._golden.choices import Choice, Round, Scaling
 from mxkit._golden.chunks import chunks
+from mxkit._golden.conventions import Conventions, casting_of, options_for
 from mxkit._golden.formats import FORMATS, Array, Format, decode
 from mxkit._golden.options import Option, choice, number, whole
 from mxkit._golden.product import Epilogue, Product, Sizes, multiply
 from mxkit._golden.quantized import Quantized, Scheme, code_tensor, per_tensor
-from mxkit._golden.records import Record, setting
+from mxkit._golden.records import Record, departures, setting
 from mxkit._golden.tensor import SCALAR, Spec, Specs, Tensor, Tensors, specs_of
 
 
@@ -27,6 +28,9 @@ GENRE = choice("genre", Genre, "which FP8 formats")
 GRADIENT = Option("gradient", False, "give the first operand the format for gradients")
 HISTORY_LENGTH = number(
     "history-length", 1024, whole(1, 1 << 20), "how many earlier maxima set the scale"
+)
+ROUND = replace(
+    common.round_option(Round.RINT, Round.AWAY, Round.TIES_ZERO, Round.TRUNC), foreign=True
 )
 
 
@@ -47,6 +51,8 @@ class CastRecipe(Record):
     genre: Genre = setting(GENRE)
     gradient: bool = setting(GRADIENT)
     history_length: int = setting(HISTORY_LENGTH)
+    round: Round = setting(ROUND)
+    conventions: Conventions = departures(options_for(Scaling.TENSOR))
 
     @property
     def casts(self) -> tuple[Cast, ...]:
@@ -83,11 +89,27 @@ class DotRecipe(CastRecipe):
 
 
 @np.errstate(all="ignore")
-def quantize(tensor: Tensor, scheme: Scheme, scale: float) -> Quantized:
-    source = tensor.bits.reshape(-1)
+def quotients(bits: Array, dtype: str, scale: float, conventions: Conventions = ()) -> Array:
+    """The fp32 values that are rounded to codes."""
+    values, divisor = decode(bits, dtype), np.float32(scale)
+    for each in conventions:
+        if each.quotients:
+            return each.quotients(values, divisor, FORMATS[dtype])
+    return values / divisor
+
+
+def quantize(
+    tensor: Tensor,
+    scheme: Scheme,
+    scale: float,
+    rounding: Round = Round.RINT,
+    conventions: Conventions = (),
+) -> Quantized:
+    source, casting = tensor.bits.reshape(-1), casting_of(rounding, conventions)
     codes = np.empty(source.size, np.uint8)
     for part in chunks(source.size):
-        codes[part] = cast(decode(source[part], tensor.dtype) / np.float32(scale), scheme.dtype)
+        scaled = quotients(source[part], tensor.dtype, scale, conventions)
+        codes[part] = cast(scaled, scheme.dtype, casting)
     return per_tensor(Tensor.of(codes, scheme.dtype.name, tensor.shape), scheme, scale)
 
 
@@ -105,15 +127,17 @@ def next_scale(scale: Array, history: Array, fmt: Format) -> Array:
 
 
 @np.errstate(all="ignore")
-def _step(which: Cast, scheme: Scheme, inputs: Tensors) -> Tensors:
+def _step(which: Cast, recipe: CastRecipe, inputs: Tensors) -> Tensors:
+    scheme = recipe.scheme(which)
     tensor, history = inputs[which.values], inputs[which.history].values()
     scale = next_scale(inputs[which.scale].values(), history, scheme.dtype)
     source = tensor.bits.reshape(-1)
     maxima = [np.abs(decode(source[part], tensor.dtype)).max() for part in chunks(source.size)]
     rotated = np.roll(history, -1)
     rotated[0] = np.max(maxima)
+    codes = quantize(tensor, scheme, float(scale[0]), recipe.round, recipe.conventions)
     return {
-        which.codes: code_tensor(quantize(tensor, scheme, float(scale[0]))),
+        which.codes: code_tensor(codes),
         which.scale: Tensor.from_values(scale, "fp32"),
         which.history: Tensor.from_values(rotated, "fp32"),
     }
@@ -128,7 +152,7 @@ def cast_specs(recipe: CastRecipe, inputs: Specs) -> Specs:
 
 
 def cast_outputs(recipe: CastRecipe, inputs: Tensors) -> Tensors:
-    steps = (_step(each, recipe.scheme(each), inputs) for each in recipe.casts)
+    steps = (_step(each, recipe, inputs) for each in recipe.casts)
     return {name: tensor for step in steps for name, tensor in step.items()}
 
 

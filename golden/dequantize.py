@@ -8,13 +8,20 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
 from mxkit._golden.cast import encode
-from mxkit._golden.choices import Scaling
+from mxkit._golden.choices import ScaleSign, Scaling
 from mxkit._golden.formats import E2M1, E4M3, E8M0_VALUES, Array, Format, decode
 from mxkit._golden.layouts import Layout, default_layout
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, amax_option, given_amax
 from mxkit._golden.nvfp4_arithmetic import decode_factors
 from mxkit._golden.options import Given, choice
-from mxkit._golden.quantized import Quantized, Scheme, dense_scales, from_stored, unpacked_codes
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    as_read,
+    dense_scales,
+    from_stored,
+    unpacked_codes,
+)
 from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Spec, Specs, Tensor, Tensors
 from mxkit._wording import spell
@@ -31,6 +38,7 @@ class DequantizeRecipe(Record):
     block_size: int = setting(common.BLOCK_SIZE)
     scale_layout: Layout = setting(common.any_layout_option("scale-layout", "the"))
     amax: Amax = setting(amax_option(AmaxFrom.NONE))
+    scale_sign: ScaleSign = setting(common.SCALE_SIGN)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -58,7 +66,8 @@ class DequantizeRecipe(Record):
         return Scheme(self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size)
 
     def operand(self, inputs: Tensors) -> Quantized:
-        return from_stored(self.scheme, inputs["data"], inputs["scale"], given_amax(self.amax))
+        stored = from_stored(self.scheme, inputs["data"], inputs["scale"], given_amax(self.amax))
+        return as_read(stored, self.scale_sign)
 
 
 @np.errstate(all="ignore")

@@ -117,6 +117,18 @@ LAYOUTS = by_name(
         pad_lines=128,
         pad_blocks=4,
     ),
+    Layout(
+        "shuffled",
+        "AMD's tiles of 32 lines by 8 blocks, with lines padded to a multiple of 256",
+        scalings=(Scaling.MX,),
+        as_matrix=True,
+        pad_lines=256,
+        pad_blocks=8,
+        split_lines=(2, 16),
+        split_blocks=(2, 4),
+        order=(0, 3, 5, 2, 4, 1, 6),
+        foreign=True,
+    ),
 )
 
 

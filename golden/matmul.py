@@ -5,7 +5,7 @@ from typing import Self
 
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
-from mxkit._golden.choices import Kernel, Scaling
+from mxkit._golden.choices import Kernel, ScaleSign, Scaling
 from mxkit._golden.formats import (
     BF16,
     E2M1,
@@ -17,7 +17,7 @@ from mxkit._golden.formats import (
 from mxkit._golden.layouts import Layout, default_layout
 from mxkit._golden.options import Given, Option, choice
 from mxkit._golden.product import Epilogue, Product, Sizes, multiply
-from mxkit._golden.quantized import Quantized, Scheme, from_stored, per_tensor
+from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, per_tensor
 from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Specs, Tensors, specs_of
 from mxkit._wording import spell
@@ -66,6 +66,7 @@ class MatmulRecipe(Record):
     scale_d: float = setting(
         Option("scale-d", 1.0, "multiplies an FP8 result just before its cast; others ignore it")
     )
+    scale_sign: ScaleSign = setting(common.SCALE_SIGN)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -103,7 +104,7 @@ class MatmulRecipe(Record):
         if not scheme.has_blocks:
             return per_tensor(inputs[side.codes], scheme, scale)
         stored = from_stored(scheme, inputs[side.codes], inputs[side.scales])
-        return replace(stored, tensor_scale=scale)
+        return replace(as_read(stored, self.scale_sign), tensor_scale=scale)
 
     def product(self, inputs: Tensors) -> Product:
         c = bias = None

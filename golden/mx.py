@@ -81,12 +81,17 @@ class MxRecipe(Record):
         return self.value_of(self.algo.parameter.option) if self.algo.parameter else 0.0
 
     @property
+    def steps(self) -> Conventions:
+        """Its conventions, as they are under its rule."""
+        return tuple(dict(each.under_rule).get(self.algo.name, each) for each in self.conventions)
+
+    @property
     def skips_nan(self) -> bool:
-        return any(each.skips_nan for each in self.conventions)
+        return any(each.skips_nan for each in self.steps)
 
     @property
     def casting(self) -> Casting:
-        return casting_of(self.round, self.conventions)
+        return casting_of(self.round, self.steps)
 
     @property
     def scheme(self) -> Scheme:
@@ -107,10 +112,10 @@ def all_maxima(tensor: Tensor, blocking: Blocking, skip_nan: bool) -> Array:
 
 def scale_bytes(maxima: Array, recipe: MxRecipe) -> Array:
     finite = np.isfinite(maxima)
-    seen = adjust_maxima(np.where(finite, maxima, np.float32(0)), recipe.conventions)
+    seen = adjust_maxima(np.where(finite, maxima, np.float32(0)), recipe.steps)
     by_rule = np.clip(recipe.algo.scales(seen, recipe.dtype, recipe.parameter), 0, NAN_SCALE - 1)
     scales = np.where(finite, by_rule, NAN_SCALE)
-    return adjust_scales(scales, maxima, recipe.dtype, recipe.conventions)
+    return adjust_scales(scales, maxima, recipe.dtype, recipe.steps)
 
 
 def scaled_indices(values: Array, scales: Array, from_bf16: bool, sticky: bool) -> Array:
@@ -130,28 +135,33 @@ def adjust_indices(indices: Array, scales: Array, conventions: Conventions) -> A
     return table_index(adjust_scaled(decode(indices, "bf16"), scales, conventions))
 
 
-def fill_nonfinite(codes: Array, scales: Array, recipe: MxRecipe) -> Array:
+def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe) -> Array:
+    """`indices` stand for the scaled elements."""
     if scales.max(initial=0) != NAN_SCALE:
         return codes
-    fill = {NanFill.NAN: recipe.dtype.nan_code, NanFill.ZERO: 0}[recipe.nan_fill]
-    return np.where(scales == NAN_SCALE, np.uint8(fill), codes)
+    filled: Array | int = {NanFill.NAN: recipe.dtype.nan_code, NanFill.ZERO: 0}[recipe.nan_fill]
+    for each in recipe.steps:
+        if each.nan_blocks:
+            filled = each.nan_blocks(decode(indices, "bf16"), recipe.dtype)
+    return np.where(scales == NAN_SCALE, np.asarray(filled, np.uint8), codes)
 
 
 def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: bool = False) -> Array:
     """The codes of fp32 values under their scale bytes."""
-    sticky = recipe.round is Round.FLOOR or bool(recipe.conventions)
+    sticky = recipe.round is Round.FLOOR or bool(recipe.steps)
     indices = scaled_indices(values, scales, from_bf16, sticky)
-    indices = adjust_indices(indices, scales, recipe.conventions)
+    indices = adjust_indices(indices, scales, recipe.steps)
     codes = cast_table(recipe.dtype, recipe.casting).take(indices, mode="wrap")
-    return fill_nonfinite(codes, scales, recipe)
+    return fill_nonfinite(codes, indices, scales, recipe)
 
 
 def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array:
     """The definition of `element_codes`, in exact arithmetic. It tests the tables."""
     with np.errstate(invalid="ignore"):
         exact = np.ldexp(values.astype(np.float64), 127 - scales.astype(np.int64))
-    exact = adjust_scaled(exact, scales, recipe.conventions)
-    return fill_nonfinite(cast_plain(exact, recipe.dtype, recipe.casting), scales, recipe)
+    exact = adjust_scaled(exact, scales, recipe.steps)
+    codes = cast_plain(exact, recipe.dtype, recipe.casting)
+    return fill_nonfinite(codes, table_index(values), scales, recipe)
 
 
 def quantize(tensor: Tensor, recipe: MxRecipe) -> Quantized:

@@ -79,6 +79,7 @@ class Operand:
     block_scales: Array | None
     """[lines, blocks]"""
     scale: float
+    element: Format
 
     @staticmethod
     def of(quantized: Quantized) -> "Operand":
@@ -92,11 +93,11 @@ class Operand:
         scales = None
         if scheme.has_blocks:
             scales = decode(by_lines(dense_scales(quantized)), scale_tensor(quantized).dtype)
-        return Operand(by_lines(values), scales, quantized.tensor_scale)
+        return Operand(by_lines(values), scales, quantized.tensor_scale, scheme.dtype)
 
     def lines(self, some: slice) -> "Operand":
         scales = None if self.block_scales is None else self.block_scales[some]
-        return Operand(self.values[some], scales, self.scale)
+        return replace(self, values=self.values[some], block_scales=scales)
 
 
 @dataclass(frozen=True)

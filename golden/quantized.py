@@ -6,8 +6,8 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._golden import nvfp4_arithmetic
-from mxkit._golden.blocks import Blocking
-from mxkit._golden.choices import Scaling
+from mxkit._golden.blocks import Blocking, ceil_div
+from mxkit._golden.choices import ScaleSign, Scaling
 from mxkit._golden.formats import E2M1, Array, Format, formats_of_width
 from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
@@ -156,6 +156,33 @@ def in_standard_order(quantized: Quantized) -> Quantized:
         return quantized
     codes = Tensor.from_codes(unpacked_codes(quantized), scheme.dtype.name)
     return replace(quantized, scheme=replace(scheme, nibbles=low_first), codes=codes.bits)
+
+
+def part_of(
+    quantized: Quantized, axis: int, window: slice, shape: Shape | None = None
+) -> Quantized:
+    """Along the blocks, `window` starts on one. `shape` joins some of the other axes first."""
+    scheme, shape = quantized.scheme, shape or quantized.shape
+    before = (slice(None),) * axis
+    codes = unpacked_codes(quantized).reshape(shape)[(*before, window)]
+    if quantized.scales is None:
+        return per_tensor(
+            Tensor.from_codes(codes, scheme.dtype.name), scheme, quantized.tensor_scale
+        )
+    along, (first, end, _) = scheme.axis % len(shape), window.indices(shape[axis])
+    if axis == along:
+        window = slice(first // scheme.block_size, ceil_div(end, scheme.block_size))
+    dense = dense_scales(quantized).reshape(*shape[:along], -1, *shape[along + 1 :])
+    dense = dense[(*before, window)].reshape(scheme.blocking(codes.shape).dense_shape)
+    padding = quantized.scales.reshape(-1)[scheme.scale_layout.padding(scheme.blocking(shape))]
+    part = from_blocks(scheme, codes, dense, int(padding.max(initial=0)), quantized.amax)
+    return replace(part, tensor_scale=quantized.tensor_scale)
+
+
+def as_read(quantized: Quantized, sign: ScaleSign) -> Quantized:
+    if sign is ScaleSign.KEEP or quantized.scheme.scaling is not Scaling.NVFP4:
+        return quantized
+    return replace(quantized, scales=scale_tensor(quantized).bits & 0x7F)
 
 
 def with_padding_set(quantized: Quantized) -> Quantized:

@@ -241,3 +241,24 @@ def test_shrink_brings_the_files_that_a_launcher_reads(cli, one_bad_value):
     assert "data (" in cli("shrink case -o small", python_device(body), expect=0).out
     Path("small/gamma_input.bin").write_bytes(b"other")
     assert "will not be replaced" in cli("shrink case -o small", python_device(body), expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ("--op dequantize --shape 5x70 --dtype e2m1 --poison-padding", 32),
+        ("--op dequantize --shape 3x70x5 --axis 1 --scale-layout swizzled", 32),
+        ("--op matmul --shape 5x7x70 --beta 1 --generate-bias", 1),
+        ("--op matmul --shape 5x7x70 --scaling mx --a-kernel nontail --a-dtype e2m1", 32),
+        ("--op matmul --shape 5x7x70 --scaling nvfp4", 16),
+        ("--op fp8-dot --shape 5x7x70 --history-length 2", 1),
+    ],
+)
+def test_shrink_serves_every_operator(cli, options, size):
+    cli("gen -o case", options, expect=0)
+    copy = 'for each in *golden.bin; do cp $each "${each%golden.bin}output.bin"; done'
+    device = launcher(f"{copy}; tr '\\001-\\377' Z <golden.bin >output.bin")
+    cli("shrink case -o small --max-runs 60", device, expect=0)
+    small = mxkit.Golden.load("small")._case.inputs["data"]
+    assert small.spec.size <= size
+    cli("compare small", expect=1)

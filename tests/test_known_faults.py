@@ -110,3 +110,56 @@ def test_the_largest_floor_turns_fp16_into_zeros(axis):
 @pytest.mark.parametrize("columns", [96, 192])
 def test_non_tail_shapes_that_tiles_got_wrong(columns):
     check_kernel(mxkit.golden(shape=(96, columns), axis=0), pe=4)
+
+
+@pytest.mark.parametrize(
+    ("options", "flushes"),
+    [
+        ({}, True),
+        ({"algo": "cublas"}, False),
+        ({"algo": "dynamic-range", "dtype": "e2m1", "dst_type_max": 7}, True),
+        ({"algo": "dynamic-range", "dtype": "e2m1", "dst_type_max": 8}, False),
+    ],
+)
+def test_ascends_device_flushes_tiny_blocks_under_some_rules_only(options, flushes):
+    case = mxkit.quantize(
+        np.full((1, 32), 2.0**-126, np.float32), preset="ascend-device", **options
+    )
+    assert case.outputs["scale"][0, 0] == 0 and case.outputs["data"].any() != flushes
+
+
+def test_torchao_0_18_on_a_tiny_block_an_infinity_and_a_threshold():
+    def first_bytes(value, **options):
+        values = np.full((1, 32), value, np.float32)
+        outputs = mxkit.quantize(values, preset="torchao-0.18", **options).outputs
+        return outputs["scale"][0, 0], outputs["data"][0, 0]
+
+    assert first_bytes(2.0**-120) == (0, 0x68)
+    assert first_bytes(np.inf)[0] == 0xF7
+    assert first_bytes(7168.0005, algo="rceil")[0] == 0x83
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"op": "nvfp4", "shape": (16, 128)},
+        {"op": "fp8-cast", "shape": (16, 128), "in_dtype": "fp16", "gradient": True},
+        {"op": "fp8-dot", "shape": (9, 9, 4096), "out_dtype": "fp16"},
+        *(
+            {"op": "matmul", "shape": (9, 9, 4096), "scaling": each, "out_dtype": "fp16"}
+            for each in ("tensor", "mx", "nvfp4")
+        ),
+    ],
+)
+def test_default_patterns_stay_finite(options):
+    case = mxkit.golden(**options)._case
+    assert all(
+        np.isfinite(each.values()).all() for each in (*case.inputs.values(), *case.golden.values())
+    )
+
+
+def test_the_default_nvfp4_input_has_subnormal_scales_and_ends_in_its_amax():
+    case = mxkit.golden("nvfp4", shape=(16, 128), scale_layout="dense")
+    assert ((case.outputs["scale"] > 0) & (case.outputs["scale"] < 8)).sum() > 10
+    magnitudes = case.inputs["data"].reshape(-1) & 0x7FFF
+    assert magnitudes[-1] > magnitudes[:-1].max()

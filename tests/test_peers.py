@@ -22,6 +22,64 @@ def test_torchao_agrees_on_ordinary_torch_tensors(dtype):
     )
 
 
+def as_torch(case):
+    import torch
+
+    values = torch.from_numpy(case.inputs["data"].copy())
+    return values.view(torch.bfloat16) if case.recipe["in_dtype"] == "bf16" else values
+
+
+@pytest.mark.parametrize("in_dtype", ["bf16", "fp32"])
+@pytest.mark.parametrize("algo", ["ocp", "rceil", "ceil", "even"])
+@pytest.mark.parametrize("dtype", ["e4m3", "e5m2", "e2m1"])
+def test_torchao_0_18_agrees_on_the_corners(dtype, algo, in_dtype):
+    import torch
+    from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
+
+    element = getattr(torch, mxkit.type_name(dtype, "torch").removeprefix("torch."))
+    mode = ScaleCalculationMode[{"ocp": "FLOOR"}.get(algo, algo.upper())]
+    options = {"shape": (256, 512), "dtype": dtype, "algo": algo, "in_dtype": in_dtype}
+    values = as_torch(mxkit.golden(**options))
+    if dtype == "e2m1":
+        # What it makes of a NaN depends on the payload, and spills into the other nibble.
+        values = values.nan_to_num(0, np.inf, -np.inf)
+    scale, data = to_mx(values, element, 32, mode)
+    theirs = {"data": data.view(torch.uint8), "scale": scale}
+    mxkit.assert_matches(mxkit.quantize(values, **options, preset="torchao-0.18"), theirs)
+    found = mxkit.identify(mxkit.quantize(values, **options, preset="torchao"), theirs)
+    assert {"arithmetic": "torchao-0.18"} in found
+
+
+@pytest.mark.parametrize("in_dtype", ["bf16", "fp32"])
+def test_torchao_agrees_on_nvfp4s_corners(in_dtype):
+    from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
+
+    case = mxkit.golden("nvfp4", shape=(128, 256), in_dtype=in_dtype, preset="torchao")
+    amax = as_torch(case).abs().max().float()
+    scale, data = nvfp4_quantize(as_torch(case), 16, per_tensor_amax_to_scale(amax))
+    mxkit.assert_matches(case, {"data": data, "scale": scale, "amax": amax})
+
+
+@pytest.mark.parametrize("in_dtype", ["bf16", "fp16", "fp32"])
+@pytest.mark.parametrize("genre", ["ocp", "nanoo"])
+def test_flax_agrees_on_the_corners_in_the_layers_type(genre, in_dtype):
+    import jax.numpy as jnp
+    from flax.linen import fp8_ops
+
+    options = {"genre": genre, "in_dtype": in_dtype, "generate_state": True}
+    case = mxkit.golden("fp8-cast", shape=(64, 256), preset="flax", **options)
+    layer, element = (
+        getattr(jnp, mxkit.type_name(name, "jax"))
+        for name in (in_dtype, str(case.quantized.scheme.dtype))
+    )
+    values = jnp.asarray(case.inputs["data"].view(layer))
+    state = (case.inputs[name] for name in ("scale", "history"))
+    scale, history = fp8_ops.update_fp8_meta(values, element, *state)
+    theirs = {"data": fp8_ops.quantize(values, element, scale, layer), "scale": scale}
+    theirs = {name: np.asarray(each) for name, each in (theirs | {"history": history}).items()}
+    mxkit.assert_matches(case, theirs)
+
+
 @pytest.mark.parametrize("gradient", [False, True])
 @pytest.mark.parametrize("genre", ["ocp", "nanoo"])
 def test_flax_has_the_same_scales_histories_and_codes(genre, gradient):

@@ -19,7 +19,7 @@ from mxkit._compare import plot as plotting
 from mxkit._compare.comparison import Comparison
 from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
 from mxkit._compare.identify import Identification
-from mxkit._compare.quantizers import BlockReference
+from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._files.writing import ReportFile
@@ -44,6 +44,8 @@ class _Outputs:
         actual = {} if self.actual is None else self.actual
         if not isinstance(actual, Mapping):
             raise MxkitError(f"give the actual outputs by name: {', '.join(self.case.golden)}")
+        if required is None and actual:
+            required = self.case.golden.keys() - self.case.reference.optional_outputs()
         # A dump is never completed with what `exec` left, which is another kernel's work.
         apart = actual and self.directory and has_own_outputs(self.directory)
         directory = None if apart else self.directory
@@ -75,7 +77,7 @@ def _outputs(case: object, actual: Actual | None, options: Mapping[str, object])
 
 def _advice(case: Case[Any], criterion: Criterion) -> str:
     hints = []
-    if isinstance(case.reference, BlockReference):
+    if isinstance(case.reference, SearchableReference):
         hints.append(
             "`identify` looks for a convention that gives these bytes; `explain` follows one "
             "element."
@@ -145,12 +147,8 @@ def identify(
     """A list of the changes of options that reproduce the outputs exactly, simplest first."""
     with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
-        if not isinstance(reference := outputs.case.reference, BlockReference):
-            raise MxkitError(
-                "identify knows the conventions of the block quantisers, not of "
-                f"{outputs.case.operator.name}; try `compare`"
-            )
-        dumps = outputs.read(identification.needed_outputs(reference), any_layout=True)
+        reference = outputs.case.reference
+        dumps = outputs.read(reference.needed_to_search(), any_layout=True)
     return identification.identify(reference, dumps)
 
 

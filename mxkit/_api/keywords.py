@@ -90,6 +90,9 @@ class _ProductOptions(TypedDict, total=False):
     c: Data
     bias: Data
     generate_bias: bool
+    b_pattern: str
+    c_pattern: str
+    scale_sign: str
     poison_padding: bool
     a_dtype: TypeName
     b_dtype: TypeName

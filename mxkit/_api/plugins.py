@@ -114,8 +114,9 @@ def _check_case(declared: Operator[Any], case: Options) -> None:
     known = {option.name: option for option in (*COMMON_OPTIONS, *own_options(declared))}
     for name in case.keys() - known.keys():
         raise MxkitError(f"there is no option '{name}'")
+    given = Request(case).given
     preset = known["preset"].said(case) if "preset" in case else None
-    declared.recipe.parse((preset.options if preset else {}) | Request(case).given)
+    declared.recipe.parse(preset.under(given) if preset else given)
 
 
 def _check_list(what: str, items: object, kind: type, name: str) -> None:

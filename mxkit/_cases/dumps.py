@@ -76,8 +76,9 @@ def read_dumps(
         given = {(names[0] if name == "data" else name): source for name, source in given.items()}
     for name in sorted(given.keys() - names):
         raise MxkitError(f"this case has no output '{name}'; it has {', '.join(names)}")
-    if len(given) == 1 and reader.holds_several(archive := next(iter(given.values()))):
-        given = dict.fromkeys(required or names, archive) | dict(given)
+    if len(given) == 1 and (held := reader.names_in(archive := next(iter(given.values())))):
+        wanted = (name for name in names if name in held or name in (required or names))
+        given = dict.fromkeys(wanted, archive) | dict(given)
     dumps = {}
     for name in names:
         path = directory and directory / file_name(name, "output")

@@ -11,7 +11,7 @@ from mxkit._files.writing import Staged, digest, has_digest, move_aside
 from mxkit._wording import Notify
 
 _LEDGER = ".mxkit-exec.json"
-_OUTPUT_NAME = re.compile(r"([a-z0-9_]+_)?output\.bin")
+_OUTPUT_NAME = re.compile(r"([a-z0-9_]+_)?output\.(bin|hex)")
 
 
 def _read_ledger(directory: Path, key: str) -> dict[str, Any]:

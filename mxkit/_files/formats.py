@@ -8,8 +8,9 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, npz_names, read_npy, read_npz
+from mxkit._files.placement import Placement
 from mxkit._files.readmemh import read_hex
-from mxkit._files.safetensors import read_safetensors, safetensors_names
+from mxkit._files.safetensors import index_names, read_safetensors, read_sharded, safetensors_names
 from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.tensor import Dump, Spec, Tensor
 from mxkit._wording import spell
@@ -26,6 +27,7 @@ class Wanted:
     """The one to take from several if none was."""
     expected: Spec | None
     word_bits: int | None
+    placement: Placement
 
     @property
     def spec(self) -> Spec:
@@ -48,12 +50,25 @@ class FileFormat(Entry):
     """From a file's first bytes, whatever its suffix."""
     names: Callable[[Path], list[str]] | None = None
     """For a format that holds several tensors."""
+    placed: tuple[str, ...] = ("dtype",)
+    """What a `Placement` may say of such a file."""
 
 
 def map_bytes(path: Path) -> Dump:
     """A file's bytes, read as they are needed."""
     empty = path.stat().st_size == 0
     return Dump(np.empty(0, np.uint8) if empty else np.asarray(np.memmap(path, np.uint8, "r")))
+
+
+def _read_raw(wanted: Wanted) -> Dump:
+    whole, said = map_bytes(wanted.path), wanted.placement
+    if not said.is_window:
+        return whole
+    start = said.offset or 0
+    end = start + (said.length or wanted.spec.nbytes)
+    if end > len(whole.data):
+        raise MxkitError(f"{wanted.path} holds {len(whole.data)} bytes, so none up to {end}")
+    return Dump(whole.data[start:end])
 
 
 def as_tensor(dump: Dump, spec: Spec, what: object) -> Tensor:
@@ -87,11 +102,18 @@ FILE_FORMATS = by_name(
         recognises=lambda start: start[4:10] == b'\0\0\0\0{"',
         names=safetensors_names,
     ),
-    FileFormat("raw", suffixes=(".raw", ".bin"), read=lambda wanted: map_bytes(wanted.path)),
+    FileFormat(
+        "index",
+        suffixes=(".index.json",),
+        read=lambda wanted: read_sharded(wanted.path, wanted.name, wanted.fallback),
+        names=index_names,
+    ),
+    FileFormat("raw", suffixes=(".raw", ".bin"), read=_read_raw, placed=("offset", "length")),
     FileFormat(
         "hex",
         suffixes=(".hex", ".mem", ".memh", ".vmem", ".txt"),
-        read=lambda wanted: read_hex(wanted.path, wanted.spec, wanted.word_bits),
+        read=lambda wanted: read_hex(wanted.path, wanted.spec, wanted.word_bits, wanted.placement),
+        placed=("word-bits", "byte-order", "base", "offset", "length"),
     ),
 )
 RAW, HEX = FILE_FORMATS["raw"], FILE_FORMATS["hex"]

@@ -1,6 +1,8 @@
 """Limits on what a file may claim. They are checked before anything is allocated."""
 
+import difflib
 import math
+from pathlib import Path
 
 from mxkit._errors import MxkitError
 from mxkit._golden.tensor import shape_text
@@ -10,8 +12,8 @@ MOST_DIMENSIONS = 16
 MOST_ELEMENTS = 1 << 36
 LONGEST_NPY_HEADER = 1 << 16
 LONGEST_SAFETENSORS_HEADER = 100_000_000
-LONGEST_HEX_FILE = 1 << 31
 WIDEST_HEX_WORD = 4096
+_MOST_NAMES_SHOWN = 10
 MOST_DEFLATE_RATIO = 1032
 """No deflate stream expands by more."""
 
@@ -33,6 +35,12 @@ def checked_shape(shape: object, what: str) -> tuple[int, ...]:
     return tuple(shape) or (1,)
 
 
+def refuse_pointer(path: Path) -> None:
+    with path.open("rb") as stream:
+        if stream.read(24) == b"version https://git-lfs.":
+            raise MxkitError(f"{path} is a Git LFS pointer, not the file; run `git lfs pull`")
+
+
 def choose_tensor(names: list[str], wanted: str | None, fallback: str | None, what: str) -> str:
     if wanted is None and len(names) == 1:
         return names[0]
@@ -41,7 +49,11 @@ def choose_tensor(names: list[str], wanted: str | None, fallback: str | None, wh
     if not names:
         raise MxkitError(f"{what} holds no tensor")
     problem = f"has no tensor '{wanted}'" if wanted else f"holds {len(names)} tensors"
+    shown = difflib.get_close_matches(wanted or "", names, _MOST_NAMES_SHOWN, 0)
+    if wanted is None:
+        shown = sorted(names)[:_MOST_NAMES_SHOWN]
+    more = [f"and {len(names) - len(shown)} more"] * (len(names) > len(shown))
     raise MxkitError(
         f"{what} {problem}; choose with {spell('tensor')} or FILE:NAME from:\n  "
-        + "\n  ".join(sorted(names))
+        + "\n  ".join(shown + more)
     )

@@ -1,6 +1,8 @@
 """`.npy` and `.npz` files. NumPy parses the header, sizes are checked here, nothing unpickles."""
 
+import io
 import math
+import re
 import tokenize
 import warnings
 import zipfile
@@ -23,6 +25,10 @@ NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"
 
 
+class UnnamedBytes(Tensor):
+    """What `np.save` leaves of every 8-bit type of ml_dtypes but e5m2."""
+
+
 def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     start = stream.read(12)
     if start[:6] != NPY_MAGIC or start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
@@ -35,13 +41,18 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
             f"limit is {LONGEST_NPY_HEADER}"
         )
     stream.seek(8)
+    header = stream.read((2 if first_version else 4) + header_bytes)
+    # ml_dtypes calls e5m2 a float of one byte, which NumPy cannot read back.
+    readable = re.sub(rb"'[<|]f1'", b"'|u1'", header)
     read_header = (
         npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
     )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            shape, fortran, dtype = read_header(stream, max_header_size=LONGEST_NPY_HEADER)
+            shape, fortran, dtype = read_header(
+                io.BytesIO(readable), max_header_size=LONGEST_NPY_HEADER
+            )
     except (
         ValueError,
         TypeError,
@@ -73,7 +84,10 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     array = data.view(dtype).reshape(shape, order="F" if fortran else "C")
     if not dtype.isnative and dtype.names is None:
         array = array.byteswap(inplace=True).view(dtype.newbyteorder("="))
-    return from_numpy(array, what)
+    tensor = from_numpy(array, what)
+    if readable != header:
+        return Tensor.of(tensor.bits, "e5m2")
+    return UnnamedBytes(tensor.spec, tensor.bits) if dtype.str == "|V1" else tensor
 
 
 def read_npy(path: Path) -> Tensor:
@@ -92,7 +106,7 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 def npz_names(path: Path) -> list[str]:
     with _archive(path) as archive:
-        return archive.namelist()
+        return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
 def read_npz(path: Path, wanted: str | None, fallback: str | None) -> Tensor:

@@ -20,19 +20,18 @@ from mxkit._files.formats import (
     map_bytes,
     needed_spec,
 )
-from mxkit._files.limits import WIDEST_HEX_WORD
-from mxkit._files.readmemh import decode_text
+from mxkit._files.hex_words import decode_text
+from mxkit._files.limits import refuse_pointer
+from mxkit._files.npy import UnnamedBytes
+from mxkit._files.placement import BYTE_TYPE, WORD_BITS, Placement, split_placement
 from mxkit._golden.formats import Format
-from mxkit._golden.options import Option, number, whole
+from mxkit._golden.options import Option
 from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Dump, Shape, Spec, Tensor
-from mxkit._wording import spell
+from mxkit._wording import spell, warn
 
 _TENSOR: Option[str | None] = Option(
     "tensor", None, "which tensor, from a file that holds several", metavar="NAME"
-)
-_WORD_BITS: Option[int | None] = number(
-    "word-bits", None, whole(4, WIDEST_HEX_WORD, 4), "bits in a hex word; one element unless given"
 )
 _FILE_FORMAT: Option[FileFormat | None] = Option(
     "file-format",
@@ -43,27 +42,30 @@ _FILE_FORMAT: Option[FileFormat | None] = Option(
 
 
 def _by_suffix(path: Path) -> FileFormat | None:
-    named = (each for each in FILE_FORMATS.values() if path.suffix.lower() in each.suffixes)
+    named = (each for each in FILE_FORMATS.values() if path.name.lower().endswith(each.suffixes))
     return next(named, None)
 
 
 def _split_name(source: str) -> tuple[Path, str | None]:
     """`FILE:NAME` picks a tensor."""
+    source = split_placement(source)[0]
     whole = Path(source)
     for colon in [] if os.path.exists(whole) else re.finditer(":", source):
         if os.path.isfile(source[: colon.start()]):
+            refuse_pointer(Path(source[: colon.start()]))
             return Path(source[: colon.start()]), source[colon.end() :]
     if not whole.is_file():
         raise MxkitError(
             f"{source} is not a regular file" if whole.exists() else f"{source}: no such file"
         )
+    refuse_pointer(whole)
     return whole, None
 
 
 @dataclass(frozen=True)
 class Reader(Record):
     tensor: str | None = setting(_TENSOR)
-    word_bits: int | None = setting(_WORD_BITS)
+    word_bits: int | None = setting(WORD_BITS)
     file_format: FileFormat | None = setting(_FILE_FORMAT)
 
     def format_of(self, path: Path, spec: Spec | None = None) -> FileFormat:
@@ -84,13 +86,14 @@ class Reader(Record):
             raise MxkitError(f"{path} could be raw or hex; say which with {spell('file-format')}")
         return HEX
 
-    def holds_several(self, source: object) -> bool:
-        """Whether it is a file of named tensors, with none picked."""
+    def names_in(self, source: object) -> list[str]:
+        """Empty unless it is a file of several named tensors, with none picked."""
         if self.tensor is not None or not isinstance(source, str | os.PathLike):
-            return False
+            return []
         path, name = _split_name(os.fspath(source))
         kind = _by_suffix(path)
-        return name is None and bool(kind and kind.names and len(kind.names(path)) > 1)
+        names = kind.names(path) if name is None and kind and kind.names else []
+        return names if len(names) > 1 else []
 
     def _read(
         self, source: object, spec: Spec | None, fallback: str | None, what: str
@@ -102,8 +105,15 @@ class Reader(Record):
         if not isinstance(source, str | os.PathLike):
             return from_object(source, what)
         path, name = _split_name(os.fspath(source))
-        wanted = Wanted(path, name or self.tensor, fallback, spec, self.word_bits)
-        return self.format_of(path, spec).read(wanted)
+        kind, said = self.format_of(path, spec), split_placement(os.fspath(source))[1]
+        for option in said.changes_from(Placement()).keys() - kind.placed:
+            raise MxkitError(f"{source}: {option} does not apply to a file that is {kind}")
+        found = kind.read(Wanted(path, name or self.tensor, fallback, spec, self.word_bits, said))
+        if said.dtype is None or isinstance(found, Dump):
+            return found
+        if found.dtype != "uint8":
+            raise MxkitError(f"{source}: it holds {found.dtype}, not untyped bytes")
+        return Tensor.of(found.bits, said.dtype.name)
 
     def stored(self, source: object, spec: Spec | None, what: str) -> Tensor:
         """The tensor with the type and shape that its file gives it; `spec` if it gives none.
@@ -123,7 +133,11 @@ class Reader(Record):
 
     def values(self, source: object, shape: Shape | None, fmt: Format | None, what: str) -> Tensor:
         spec = Spec(fmt.name, shape) if shape and fmt else None
-        return as_values(self.stored(source, spec, what), shape, fmt, what)
+        stored = self.stored(source, spec, what)
+        if isinstance(stored, UnnamedBytes):
+            warn(f"{source} names no type; it is read as {BYTE_TYPE.default} (see FILE,dtype=TYPE)")
+            stored = Tensor.of(stored.bits, BYTE_TYPE.default.name)
+        return as_values(stored, shape, fmt, what)
 
     def dump(self, source: object, spec: Spec, name: str) -> Dump:
         """An output's bytes. Those of the wrong size are returned, for the report to say so."""

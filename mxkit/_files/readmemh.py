@@ -1,93 +1,88 @@
-"""Verilog's `$readmemh` text. A word is little-endian: its first element is in the lowest bits."""
+"""Verilog's `$readmemh` text. A word is little-endian: its first element is in the lowest bits.
 
-import codecs
+A file is read twice: once to find which of its readings fits the tensor, and once to take it.
+"""
+
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.limits import LONGEST_HEX_FILE, WIDEST_HEX_WORD
+from mxkit._files.hex_words import UNKNOWN, MixedPrefixes, Words, read_words
+from mxkit._files.limits import WIDEST_HEX_WORD
+from mxkit._files.placement import ByteOrder, Placement
+from mxkit._golden.blocks import ceil_div
 from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import Array
-from mxkit._golden.nibbles import STANDARD
 from mxkit._golden.tensor import Dump, Spec
 from mxkit._wording import spell
 
-_UNKNOWN, _INVALID = 16, 17
-_DIGITS = np.full(256, _INVALID, np.uint8)
-_DIGITS[list(b"0123456789abcdef")] = _DIGITS[list(b"0123456789ABCDEF")] = range(16)
-_DIGITS[list(b"xXzZ?")] = _UNKNOWN
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_ADDRESS = re.compile(rb"(?<!\S)@(\S*)")
 _OWN_HEADER = re.compile(rb"// [^,\n]*, ([0-9]{1,4}) bits a word, first element in the lowest bits")
+_XXD_DIGITS = 60
+"""In a line of `xxd -p`. No memory is that wide, so with a short last line it is a byte stream."""
+_MOST_UNGIVEN = 64
+"""A tensor has at most so many words for each one that its file gives."""
 
 
-def decode_text(raw: bytes) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").removesuffix("\x1a")
+def _hull(span: range | None, addresses: Array) -> range | None:
+    if not len(addresses):
+        return span
+    first, end = int(addresses.min()), int(addresses.max()) + 1
+    return range(first, end) if span is None else range(min(span.start, first), max(span.stop, end))
 
 
-class _Source:
-    """The file's words, without comments. Lines keep their numbers, for messages."""
+@dataclass
+class _Survey:
+    prefixed: bool
+    count: int = 0
+    span: range | None = None
+    known: range | None = None
+    """The span of the words that are not all x or z."""
+    longest: int = 0
+    widest: int = 0
+    """Without leading zeros."""
+    last_lengths: list[int] = field(default_factory=list)
+    ends_in_a_word: bool = False
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        if path.stat().st_size > LONGEST_HEX_FILE:
-            raise MxkitError(f"{path} is above the limit of 2 GiB for hex text; use a raw file")
-        text = _COMMENT.sub(self._blank, decode_text(path.read_bytes()))
-        self.text = text.encode("ascii", "backslashreplace").replace(b"\0", b"\\0")
-        if re.search(rb"(?<!\S)_", self.text):
-            self.refuse(rb"_\S*", "starts with an underscore")
-        self.text = self.text.replace(b"_", b"")
-        # 0x could start a word with an unknown digit, unless every word has it as a prefix.
-        if not re.search(rb"(?<!\S)(?!@|0[xX][0-9a-fA-F])\S", self.text):
-            self.text = re.sub(rb"(?<!\S)0[xX]", b"", self.text)
+    def add(self, words: Words) -> None:
+        lengths = words.ends - words.starts
+        self.count += len(lengths)
+        self.span = _hull(self.span, words.addresses)
+        self.known = _hull(self.known, words.addresses[words.known()])
+        self.longest = max(self.longest, int(lengths.max()))
+        self.widest = max(self.widest, int(words.significant().max()))
+        self.last_lengths = (self.last_lengths + lengths[-64:].tolist())[-64:]
+        self.ends_in_a_word = int(words.ends[-1]) == len(words.text)
 
-    def _blank(self, comment: re.Match[str]) -> str:
-        if comment[0].startswith("/*") and not comment[0][2:].endswith("*/"):
-            line = comment.string.count("\n", 0, comment.start()) + 1
-            raise MxkitError(f"{self.path}, line {line}: a /* comment is never closed")
-        return " " + "\n" * comment[0].count("\n")
+    def short_by(self, digits: int) -> int:
+        """What the last word lacks, if those before it are all whole."""
+        *others, last = self.last_lengths
+        return max(digits - last, 0) if set(others) == {digits} else 0
 
-    def refuse(self, pattern: bytes, problem: str) -> NoReturn:
-        found = re.search(rb"(?<!\S)" + pattern + rb"(?!\S)", self.text)
-        assert found is not None
-        line = self.text.count(b"\n", 0, found.start()) + 1
-        raise MxkitError(f"{self.path}, line {line}: {found[0][:40].decode()!r} {problem}")
 
-    def sections(self) -> Iterator[tuple[int, list[bytes]]]:
-        """Each address, and the words from it on."""
-        parts = _ADDRESS.split(self.text)
-        for address, body in zip([b"0", *parts[1::2]], parts[::2], strict=True):
-            if not re.fullmatch(rb"[0-9a-fA-F]{1,16}", address):
-                self.refuse(re.escape(b"@" + address), "is not an address")
-            if words := body.split():
-                yield int(address, 16), words
+def _surveyed(path: Path, prefixed: bool = True) -> _Survey:
+    survey = _Survey(prefixed)
+    try:
+        for words in read_words(path, prefixed):
+            survey.add(words)
+    except MixedPrefixes:
+        return _surveyed(path, prefixed=False)
+    return survey
 
-    def nibbles(self, words: list[bytes], digits: int) -> Array:
-        """One row a word, lowest digit first."""
-        fitted = [word if len(word) == digits else self._fit(word, digits) for word in words]
-        found = _DIGITS[np.frombuffer(b"".join(fitted), np.uint8)].reshape(-1, digits)
-        if found.max() == _INVALID:
-            self.refuse(re.escape(words[int(found.max(axis=1).argmax())]), "is not a hex word")
-        return np.asarray(found[:, ::-1])
 
-    def _fit(self, word: bytes, digits: int) -> bytes:
-        if word[:-digits].strip(b"0"):
-            wide = (
-                f"is wider than a word of {4 * digits} bits in hex; {spell('word-bits')} gives the "
-                "file's width"
-            )
-            self.refuse(
-                re.escape(word),
-                wide if re.fullmatch(rb"[0-9a-fA-FxXzZ?]+", word) else "is not a hex word",
-            )
-        # As in Verilog, a leading unknown digit extends to the left.
-        return word[-digits:].rjust(digits, b"x" if word[:1] in b"xXzZ?" else b"0")
+@dataclass(frozen=True)
+class _Reading:
+    digits: int
+    addresses: range
+    part: slice
+    """The tensor's bytes among those of these words."""
+    order: ByteOrder
+    last_is_short: bool = False
+    """As in the output of `xxd -p`, the last word has only the bytes that were left."""
 
 
 def _word_digits(spec: Spec, word_bits: int | None) -> int:
@@ -100,40 +95,141 @@ def _word_digits(spec: Spec, word_bits: int | None) -> int:
     return bits // 4
 
 
-def read_hex(path: Path, spec: Spec, word_bits: int | None) -> Dump:
-    source = _Source(path)
-    sections = list(source.sections())
-    if not sections:
+def _widths(path: Path, survey: _Survey, spec: Spec, usual: int | None) -> list[int]:
+    """In digits, the likeliest first. 4-bit codes come a byte or a code to a word."""
+    bits = [usual, 8 * spec.storage.itemsize, 4, stated_word_bits(path), 4 * survey.longest]
+    legal = (each for each in bits if each and (each % 8 == 0 or (each == 4 and spec.packed)))
+    return list(dict.fromkeys(each // 4 for each in legal if each <= WIDEST_HEX_WORD))
+
+
+def _needed(spec: Spec, digits: int) -> int:
+    return spec.size if digits == 1 else ceil_div(2 * spec.nbytes, digits)
+
+
+def _window(survey: _Survey, spec: Spec, digits: int, said: Placement) -> _Reading | None:
+    assert survey.span is not None
+    base = survey.span.start if said.base is None else said.base
+    offset, length = said.offset or 0, said.length or spec.nbytes
+    if digits == 1:
+        addresses, part = range(base + 2 * offset, base + 2 * offset + spec.size), slice(length)
+    else:
+        skipped, lead = divmod(offset, digits // 2)
+        addresses = range(base + skipped, base + ceil_div(offset + length, digits // 2))
+        part = slice(lead, lead + length)
+    inside = survey.span.start <= addresses.start and addresses.stop <= survey.span.stop
+    return _Reading(digits, addresses, part, said.byte_order) if inside else None
+
+
+def _whole(survey: _Survey, spec: Spec, widths: list[int], said: Placement) -> Iterator[_Reading]:
+    """The tensor starts at address 0, or at the first word, or is all that is known."""
+    assert survey.span is not None
+    for span in (range(survey.span.stop), survey.span, survey.known or range(0)):
+        for digits in (each for each in widths if span.stop - span.start == _needed(spec, each)):
+            short = 0 < len(span) * digits - 2 * spec.nbytes == survey.short_by(digits)
+            order = ByteOrder.BIG if short and digits == _XXD_DIGITS else said.byte_order
+            yield _Reading(
+                digits, span, slice(spec.nbytes), order, short and order is ByteOrder.BIG
+            )
+
+
+def _refuse(path: Path, survey: _Survey, spec: Spec, digits: int, said: Placement) -> NoReturn:
+    assert survey.span is not None
+    span, needed = survey.span, _needed(spec, digits)
+    if survey.widest > digits:
+        for words in read_words(path, survey.prefixed):
+            if (wide := words.significant() > digits).any():
+                words.refuse(
+                    int(words.starts[wide.argmax()]),
+                    f"is wider than a word of {4 * digits} bits in hex, and no other width gives "
+                    f"{spec}; FILE,word-bits=N gives the file's width, and offset=BYTES a part",
+                )
+    reach = (
+        ""
+        if span.stop == survey.count
+        else f" from @{span.start:x} up to address @{span.stop - 1:x}"
+    )
+    remedy = (
+        "which do not lie where base, offset and length say"
+        if said.is_window
+        else "and no other reading fits; see FILE,word-bits=N,base=ADDRESS,offset=BYTES"
+    )
+    raise MxkitError(
+        f"{path} holds {survey.count} words{reach}, but {spec} needs {needed} of {4 * digits} "
+        f"bits, {remedy}"
+    )
+
+
+def _reading(
+    path: Path, survey: _Survey, spec: Spec, usual: int | None, said: Placement
+) -> _Reading:
+    if said.word_bits:
+        widths = [_word_digits(spec, said.word_bits)]
+    else:
+        widths = _widths(path, survey, spec, usual)
+    able = [each for each in widths if each >= survey.widest]
+    if said.is_window:
+        # With no count to go by, the words' own length is the best evidence.
+        able.sort(key=lambda each: each != survey.longest)
+        readings = [_window(survey, spec, each, said) for each in able[:1]]
+    else:
+        readings = list(_whole(survey, spec, able, said))
+    for reading in filter(None, readings):
+        if len(reading.addresses) <= _MOST_UNGIVEN * survey.count:
+            return reading
+    _refuse(path, survey, spec, (able if said.is_window and able else widths)[0], said)
+
+
+def _rows(path: Path, survey: _Survey, reading: _Reading) -> Iterator[tuple[Array, Array]]:
+    """Some words' places among the reading's, and their digits."""
+    wanted, digits = reading.addresses, reading.digits
+    for words in read_words(path, survey.prefixed):
+        inside = np.flatnonzero((words.addresses >= wanted.start) & (words.addresses < wanted.stop))
+        for some in chunks(len(inside), max(1, (1 << 18) // digits)):
+            places = words.addresses[inside[some]] - wanted.start
+            nibbles = words.nibbles(inside[some], digits)
+            if reading.last_is_short:
+                last = places == len(wanted) - 1
+                nibbles[last] = np.roll(nibbles[last], -survey.short_by(digits), axis=1)
+            yield places, nibbles
+
+
+def _take_words(rows: Iterator[tuple[Array, Array]], reading: _Reading) -> tuple[Array, Array]:
+    shape = len(reading.addresses), reading.digits // 2
+    data, unknown = np.zeros(shape, np.uint8), np.full(shape, 0xFF, np.uint8)
+    along = slice(None, None, -1 if reading.order is ByteOrder.LITTLE else 1)
+    for places, nibbles in rows:
+        for target, halves in ((data, nibbles & 0xF), (unknown, nibbles // UNKNOWN * 0xF)):
+            target[places] = (halves[:, ::2] << 4 | halves[:, 1::2])[:, along]
+    return data, unknown
+
+
+def _take_codes(rows: Iterator[tuple[Array, Array]], spec: Spec) -> tuple[Array, Array]:
+    """One 4-bit code to a word."""
+    columns = spec.shape[-1]
+    shape = spec.size // columns, spec.stored_shape[-1]
+    data, unknown = np.zeros(shape, np.uint8), np.full(shape, 0xFF, np.uint8)
+    unknown[:, -1] >>= 4 * (columns % 2)
+    for places, nibbles in rows:
+        row, column = divmod(places, columns)
+        for shift, other_half in ((0, 0xF0), (4, 0x0F)):
+            chosen = column % 2 == shift // 4
+            at, found = (row[chosen], column[chosen] // 2), nibbles[chosen, 0]
+            data[at] = data[at] & other_half | (found & 0xF) << shift
+            unknown[at] = unknown[at] & other_half | (found // UNKNOWN * 0xF) << shift
+    return data, unknown
+
+
+def read_hex(path: Path, spec: Spec, usual_word_bits: int | None, said: Placement) -> Dump:
+    if not (survey := _surveyed(path)).count:
         raise MxkitError(f"{path} holds no hex words")
-    end = max(address + len(words) for address, words in sections)
-    # 4-bit codes come a byte or a code to a word; the count tells which.
-    if spec.packed and word_bits is None and end == spec.size != spec.nbytes:
-        word_bits = 4
-    digits = _word_digits(spec, word_bits)
-    needed = spec.size if digits == 1 else -(-2 * spec.nbytes // digits)
-    given = sum(len(words) for _, words in sections)
-    last = sections[-1][1]
-    if (
-        len(last) > 2
-        and not source.text[-1:].isspace()
-        and {len(word) for word in last[-64:-1]} == {digits}
-        and len(last[-1]) < digits
-    ):
+    reading = _reading(path, survey, spec, usual_word_bits, said)
+    cut_off = survey.ends_in_a_word and survey.count > 2 and survey.short_by(reading.digits)
+    if cut_off and not reading.last_is_short:
         raise MxkitError(f"{path} looks truncated: its last word is short and no newline follows")
-    rows = [(address, source.nibbles(words, digits)) for address, words in sections]
-    if end != needed or needed > 64 * given:
-        reach = "" if end == given else f" up to address @{end - 1:x}"
-        raise MxkitError(
-            f"{path} holds {given} words{reach}, but {spec} needs {needed} of {4 * digits} "
-            f"bits from address 0; see {spell('word-bits')}"
-        )
-    memory = np.full((needed, digits), _UNKNOWN, np.uint8)
-    for address, words in rows:
-        memory[address : address + len(words)] = words
-    nibbles = memory.reshape(spec.shape) if digits == 1 else memory.reshape(-1)[: 2 * spec.nbytes]
-    unknown = nibbles == _UNKNOWN
-    mask = STANDARD.pack(unknown * np.uint8(0xF)).reshape(-1) if unknown.any() else None
-    return Dump(STANDARD.pack(nibbles & 0xF).reshape(-1), mask)
+    rows = _rows(path, survey, reading)
+    taken = _take_codes(rows, spec) if reading.digits == 1 else _take_words(rows, reading)
+    data, unknown = (each.reshape(-1)[reading.part] for each in taken)
+    return Dump(data, unknown if unknown.any() else None)
 
 
 def stated_word_bits(path: Path) -> int | None:

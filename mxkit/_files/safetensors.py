@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.limits import LONGEST_SAFETENSORS_HEADER, checked_shape, choose_tensor
+from mxkit._files.limits import (
+    LONGEST_SAFETENSORS_HEADER,
+    checked_shape,
+    choose_tensor,
+    refuse_pointer,
+)
 from mxkit._golden.names import find_type
 from mxkit._golden.tensor import Spec, Tensor
 
@@ -77,3 +82,27 @@ def read_safetensors(path: Path, wanted: str | None, fallback: str | None) -> Te
     return Tensor.of(
         np.fromfile(path, np.uint8, spec.nbytes, offset=data_start + first), dtype, spec.shape
     )
+
+
+def _shards(index: Path) -> dict[str, str]:
+    try:
+        if index.stat().st_size > LONGEST_SAFETENSORS_HEADER:
+            raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
+        shards = dict(json.loads(index.read_bytes())["weight_map"].items())
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
+        raise MxkitError(f"{index} is not a safetensors index with a weight_map: {error}") from None
+    return shards
+
+
+def index_names(index: Path) -> list[str]:
+    return list(_shards(index))
+
+
+def read_sharded(index: Path, wanted: str | None, fallback: str | None) -> Tensor:
+    shards = _shards(index)
+    name = choose_tensor(list(shards), wanted, fallback, str(index))
+    shard = str(shards[name])
+    if Path(shard).name != shard or not (index.parent / shard).is_file():
+        raise MxkitError(f"{index} puts '{name}' in {shard}, which is no file beside it")
+    refuse_pointer(index.parent / shard)
+    return read_safetensors(index.parent / shard, name, None)

@@ -73,6 +73,7 @@ FP8_CAST = Operator[delayed.CastRecipe](
     Model(delayed.cast_outputs, delayed.cast_specs, derivations.CastReference),
     drivers.CAST,
     delayed_plans.CAST,
+    presets_of(Scaling.TENSOR),
 )
 FP8_DOT = Operator[delayed.DotRecipe](
     "fp8-dot",
@@ -82,6 +83,7 @@ FP8_DOT = Operator[delayed.DotRecipe](
     Model(delayed.dot_outputs, delayed.dot_specs, derivations.DotReference),
     drivers.DOT,
     delayed_plans.DOT,
+    presets_of(Scaling.TENSOR),
 )
 
 BUILT_IN: tuple[Operator[Any], ...] = (MX_QUANT, NVFP4, DEQUANTIZE, MATMUL, FP8_CAST, FP8_DOT)

@@ -53,7 +53,7 @@ def expand(given: Given) -> tuple[Operator[Any], Options]:
             f"{spell(name)} does not apply to {spell('op', operator.name)}; {hint}"
         )
     preset = _preset_option(operator).said(given)
-    return operator, {**(preset.options if preset else {}), **given}
+    return operator, preset.under(given) if preset else dict(given)
 
 
 def _request(given: Given) -> tuple[Operator[Any], Request, dict[str, str]]:

@@ -53,9 +53,12 @@ class Cutting(Generic[R]):
     """How `shrink` cuts the inputs down."""
 
     grain: Callable[[R, Shape, int], int]
-    """The main input is cut along this axis only at multiples of the result."""
-    cut: Callable[[Tensors, int, slice], Tensors]
+    """Given the sizes, this axis is cut only at multiples of the result."""
+    cut: Callable[[R, Tensors, int, slice], Tensors]
     """The inputs, with only this part of that axis."""
+    sizes: Callable[[R, Tensors], Shape] = lambda _, inputs: inputs["data"].shape
+    simplified: tuple[str, ...] = ("data",)
+    """The inputs whose values or codes are zeroed where they do not matter."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,9 @@ class Inputs(Generic[R]):
     load: Callable[[Request], tuple[R, Tensors]]
     """The inputs that a request stands for, and the recipe with what they settle."""
     sources: tuple[Source, ...]
+    cutting: Cutting[R]
     options: tuple[Option[Any], ...] = ()
     """Those that shape the inputs and are no part of the recipe."""
-    cutting: Cutting[R] | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from mxkit._golden.blocks import check_axis
 from mxkit._golden.common_options import IN_DTYPE, SEED
 from mxkit._golden.families import Target
 from mxkit._golden.formats import Format
-from mxkit._golden.options import Given, Option
+from mxkit._golden.options import Given, Option, pick
 from mxkit._golden.patterns import PATTERNS, Pattern
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape, Tensor
@@ -36,6 +36,14 @@ PATTERN: Option[Pattern | None] = Option(
     "what a generated input holds; each operator has its own default",
     tuple(PATTERNS.values()),
 )
+
+
+def _further_pattern(name: str, text: str) -> Option[Pattern | None]:
+    return Option(name, None, text, convert=lambda value: pick(PATTERN.choices, value))
+
+
+B_PATTERN = _further_pattern("b-pattern", "another of the patterns, for B")
+C_PATTERN = _further_pattern("c-pattern", "one of the patterns for C, which is otherwise normal")
 COMMON_OPTIONS: tuple[Option[Any], ...] = (SHAPE, PATTERN, SEED, *Reader.options())
 
 

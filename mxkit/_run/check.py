@@ -11,11 +11,11 @@ from mxkit._cases.outputs import recorded_faults
 from mxkit._compare.comparison import compare, findings
 from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
 from mxkit._compare.identify import changes_text, exact_changes, simplest
-from mxkit._compare.quantizers import BlockReference
+from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._operators.case import Case
-from mxkit._run.execute import Crash, KernelCrash, execute
+from mxkit._run.execute import Crash, KernelCrash, Unsupported, execute
 from mxkit._run.machine import Machine
 from mxkit._wording import spell
 
@@ -28,6 +28,11 @@ class Status(StrEnum):
     PASS = "pass"
     MISMATCH = "mismatch"
     ERROR = "error"
+    SKIPPED = "skipped"
+
+    @property
+    def failed(self) -> bool:
+        return self in (Status.MISMATCH, Status.ERROR)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Trial:
             comparison = compare(reference, dumps, faults, self.criterion)
         except KernelCrash as error:
             return Verdict(Status.ERROR, str(error), error.crash, (error.cause,))
+        except Unsupported as error:
+            return Verdict(Status.SKIPPED, str(error))
         except (MxkitError, OSError) as error:
             return Verdict(Status.ERROR, str(error))
         status = Status.PASS if comparison.passed else Status.MISMATCH
@@ -67,7 +74,7 @@ class Trial:
     def _arithmetic_causes(self) -> Iterator[str]:
         reference = self.case.reference
         dumps = read_dumps(reference, self.directory, {}, Reader())
-        if isinstance(reference, BlockReference):
+        if isinstance(reference, SearchableReference):
             matches = simplest(exact_changes(reference, dumps))
             if matches and matches[0]:
                 yield "these are exactly the bytes of " + ", or of ".join(

@@ -16,10 +16,11 @@ from mxkit._golden.options import Plain
 from mxkit._golden.tensor import specs_of
 from mxkit._operators.case import Case
 from mxkit._run.build import Builder
+from mxkit._run.hex_outputs import HexOutputs
 from mxkit._run.kernel_types import refuse_lacking, type_for
 from mxkit._run.machine import Machine, Platform
 from mxkit._run.processes import Finished, run_program
-from mxkit._run.protocol import FAULTY_KERNEL, Tag, elf_arguments
+from mxkit._run.protocol import FAULTY_KERNEL, UNSUPPORTED, Tag, elf_arguments
 from mxkit._run.qemu import cpu_option, find_qemu
 from mxkit._wording import Notify, keyword_of, spell
 
@@ -38,6 +39,10 @@ class KernelCrash(MxkitError):
         """`cause` tells crashes of one kind apart: the trap, or the exit status."""
         super().__init__(message)
         self.crash, self.cause = crash, cause
+
+
+class Unsupported(MxkitError):
+    """The launcher says that its device does not serve this case."""
 
 
 def find_elf(case: Case[Any], machine: Machine) -> Path | None:
@@ -114,6 +119,22 @@ def _crash(finished: Finished, program: str, limit: float) -> KernelCrash:
     return KernelCrash("\n".join([message, *unshown, finished.output]).strip(), crash, cause)
 
 
+def _faults(finished: Finished, program: str, limit: float) -> list[str]:
+    """What the runtime saw, in a run that ended well enough to have outputs."""
+    faults, traps, reasons = (
+        tag.lines(finished.marked) for tag in (Tag.FAULT, Tag.TRAP, Tag.UNSUPPORTED)
+    )
+    declined = finished.status == UNSUPPORTED or (reasons and finished.status == 0)
+    if declined and not (faults or traps):
+        raise Unsupported(
+            f"unsupported: {reasons[0] if reasons else 'the launcher gave no reason'}"
+        )
+    # A launcher may lose the status, so a trap counts whatever that is.
+    if traps or not (finished.status == 0 or (finished.status == FAULTY_KERNEL and faults)):
+        raise _crash(finished, program, limit)
+    return faults
+
+
 def _as_recorded(machine: Machine) -> dict[str, Plain]:
     return {keyword_of(name): value for name, value in machine.anchored().as_options().items()}
 
@@ -135,20 +156,19 @@ def execute(
         machine, elf or find_elf(case, machine), directory, elf_arguments(case, machine)
     )
     limit = time_limit(case, machine)
+    as_hex = HexOutputs(directory, case.golden)
     record_start(directory, _as_recorded(machine))
     try:
         environment, marks = lending_environment(directory), [tag.value for tag in Tag]
         finished = run_program(command, limit, directory, environment, marks)
-        faults = Tag.FAULT.lines(finished.marked)
-        # A launcher may lose the status, so a trap counts whatever that is.
-        ended_well = finished.status == 0 or (finished.status == FAULTY_KERNEL and faults)
-        if Tag.TRAP.lines(finished.marked) or not ended_well:
-            raise _crash(finished, command[0], limit)
+        faults = _faults(finished, command[0], limit)
+        converted = [path.name for path in as_hex.written().values()]
+        faults += as_hex.convert()
         if missing := [name for name in names if not (directory / name).is_file()]:
             raise KernelCrash(
                 f"the run ended without writing {', '.join(missing)}\n{finished.output}".strip()
             )
-        for problem in golden_itself(directory, [directory / name for name in names]):
+        for problem in golden_itself(directory, [directory / name for name in names + converted]):
             raise MxkitError(f"{problem}, which is no kernel's output")
     except BaseException:
         # What a failed run left may look whole, and may be a launcher's only copy.
@@ -156,5 +176,5 @@ def execute(
             notify(f"the failed run's {path.name} is now {move_aside(path).name}")
         record_run(directory, [], _as_recorded(machine))
         raise
-    record_run(directory, names, _as_recorded(machine), faults)
+    record_run(directory, names + converted, _as_recorded(machine), faults)
     return faults

@@ -11,6 +11,8 @@ from mxkit._run.machine import Machine
 
 FAULTY_KERNEL = 3
 """The exit status when the outputs were written but the kernel broke its contract."""
+UNSUPPORTED = 77
+"""A launcher's status for a case that it does not serve, as in Automake and Meson."""
 
 
 class Tag(Enum):
@@ -18,6 +20,7 @@ class Tag(Enum):
 
     FAULT = "fault: "
     TRAP = "trap: "
+    UNSUPPORTED = "unsupported: "
 
     def lines(self, marked: Iterable[str]) -> list[str]:
         tagged = (line for line in marked if line.startswith(self.value))

@@ -19,11 +19,9 @@ JUNIT_MARK = b'<testsuites name="mxkit"'
 
 def _cell(outcomes: Sequence[Outcome]) -> str:
     passed = sum(outcome.status is Status.PASS for outcome in outcomes)
-    return (
-        f"{'pass' if passed == len(outcomes) else 'FAIL'} {passed}/{len(outcomes)}"
-        if outcomes
-        else "-"
-    )
+    failed = any(outcome.status.failed for outcome in outcomes)
+    word = "FAIL" if failed else "pass" if passed else "skipped"
+    return f"{word} {passed}/{len(outcomes)}" if outcomes else "-"
 
 
 def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
@@ -41,7 +39,7 @@ def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     """Each failing case: the machines it failed on, and its first failure's report and command."""
     cases: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in outcomes:
-        if outcome.status is not Status.PASS:
+        if outcome.status.failed:
             cases.setdefault((outcome.type, outcome.case), []).append(outcome)
     lines, previous = [], None
     for first, *others in cases.values():
@@ -67,7 +65,7 @@ def _table(outcomes: Sequence[Outcome], with_sqnr: bool) -> str:
 
 @dataclass(frozen=True)
 class RunReport(Report):
-    """Every run's outcome. It passed only if something ran and all of it passed."""
+    """Every run's outcome. It passed only if something ran and none of it failed."""
 
     _kind = "run"
 
@@ -83,16 +81,19 @@ class RunReport(Report):
     @property
     def status(self) -> int:
         statuses = {run.status for run in self.runs}
-        if not statuses or Status.ERROR in statuses:
+        if statuses <= {Status.SKIPPED} or Status.ERROR in statuses:
             return 2
         return 1 if Status.MISMATCH in statuses else 0
 
     def text(self) -> str:
         passed = sum(run.status is Status.PASS for run in self.runs)
+        skips = Counter(run.detail for run in self.runs if run.status is Status.SKIPPED)
         lines = [*_failures(self.runs), _table(self.runs, self._with_sqnr), ""]
         if self.input_ulps is not None and self.status != 2:
             lines.append(tolerance_verdict(ulp_terms(self.input_ulps), self.passed))
-        return "\n".join([*lines, f"{passed} passed, {len(self.runs) - passed} failed"])
+        lines += [f"{count} skipped as {reason}" for reason, count in skips.most_common()]
+        counts = f"{passed} passed, {len(self.runs) - passed - skips.total()} failed"
+        return "\n".join([*lines, counts + f", {skips.total()} skipped" * bool(skips)])
 
     def _body(self) -> dict[str, Any]:
         verdict: dict[str, Any] = {"match": self.passed}
@@ -119,6 +120,7 @@ def as_junit(report: RunReport) -> bytes:
         "tests": str(len(outcomes)),
         "failures": str(statuses[Status.MISMATCH]),
         "errors": str(statuses[Status.ERROR]),
+        "skipped": str(statuses[Status.SKIPPED]),
     }
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals)
@@ -134,11 +136,8 @@ def as_junit(report: RunReport) -> bytes:
         )
         if outcome.status is not Status.PASS:
             detail = _for_xml(outcome.detail)
-            problem = ElementTree.SubElement(
-                element,
-                "failure" if outcome.status is Status.MISMATCH else "error",
-                message=detail.partition("\n")[0],
-            )
+            tag = "failure" if outcome.status is Status.MISMATCH else str(outcome.status)
+            problem = ElementTree.SubElement(element, tag, message=detail.partition("\n")[0])
             problem.text = f"{detail}\nreproduce: {_for_xml(outcome.reproduce)}"
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

@@ -89,8 +89,8 @@ def _run_task(task: Task) -> list[Outcome]:
             Outcome(*what, verdict.status, verdict.detail, _reproduce(task, machine), sqnr, seconds)
         )
 
-    def all_passed() -> bool:
-        return all(outcome.status is Status.PASS for outcome in outcomes)
+    def none_failed() -> bool:
+        return not any(outcome.status.failed for outcome in outcomes)
 
     try:
         if isinstance(task.elf, MxkitError):
@@ -102,10 +102,10 @@ def _run_task(task: Task) -> list[Outcome]:
                 sqnr = sqnr_db(case.reference)
             for machine in task.machines:
                 verdict = trial.run(machine)
-                if verdict.status is not Status.PASS and all_passed():
+                if verdict.status.failed and none_failed():
                     verdict = trial.diagnosed(machine, verdict)
                 record(machine, verdict)
-            if all_passed() and not task.keep and case.inputs["data"].spec.nbytes > _LARGEST_KEPT:
+            if none_failed() and not task.keep and case.inputs["data"].spec.nbytes > _LARGEST_KEPT:
                 remove_case(task.directory)
     except (MxkitError, OSError) as error:
         for machine in task.machines[len(outcomes) :]:

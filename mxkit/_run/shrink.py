@@ -1,7 +1,7 @@
 """Cutting a failing case down to the smallest shape and the simplest values that still fail."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 from mxkit._cases.companions import Companions
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
-from mxkit._golden.formats import FORMATS, Array
-from mxkit._golden.tensor import Tensor, Tensors, shape_text
+from mxkit._golden.formats import VALUE_FORMATS, Array
+from mxkit._golden.tensor import Shape, Tensor, Tensors, same_tensors, shape_text
 from mxkit._operators.case import Case, case_of
 from mxkit._operators.parts import Cutting
 from mxkit._run.check import Status, Trial, Verdict
@@ -34,11 +34,16 @@ class _Shrinker:
         self.trial, self.cutting, self.companions = trial, cutting, companions
         self.machine, self.runs_left, self.case = machine, budget, trial.case
         self.verdict, self.signs = self._run(trial.case)
-        self.source = FORMATS[self.case.inputs["data"].dtype]
+        self.name = cutting.simplified[0]
+        """The input whose values are being simplified."""
 
     @property
     def bits(self) -> Array:
-        return self.case.inputs["data"].bits
+        return self.case.inputs[self.name].bits
+
+    @property
+    def sizes(self) -> Shape:
+        return self.cutting.sizes(self.case.recipe, self.case.inputs)
 
     def _run(self, case: Case[Any]) -> tuple[Verdict, Signs]:
         self.runs_left -= 1
@@ -61,7 +66,7 @@ class _Shrinker:
         return (candidate, verdict) if signs & self.signs else None
 
     def _keep_inputs(self, inputs: Tensors) -> bool:
-        if self.runs_left <= 0 or np.array_equal(inputs["data"].bits, self.bits):
+        if self.runs_left <= 0 or same_tensors(inputs, self.case.inputs):
             return False
         if found := self._failing_alike(inputs):
             self.case, self.verdict = found
@@ -69,20 +74,24 @@ class _Shrinker:
 
     def fails_on_anything(self) -> bool:
         """Whether the least input of all, one block of zeros, fails alike."""
-        inputs = self.case.inputs
-        for axis in range(self.bits.ndim):
-            grain = self.cutting.grain(self.case.recipe, inputs["data"].shape, axis)
-            inputs = self.cutting.cut(inputs, axis, slice(grain))
-        zeros = Tensor.of(np.zeros_like(inputs["data"].bits), self.source.name)
-        return self._failing_alike(inputs | {"data": zeros}) is not None
+        recipe, inputs = self.case.recipe, self.case.inputs
+        for axis in range(len(self.sizes)):
+            grain = self.cutting.grain(recipe, self.cutting.sizes(recipe, inputs), axis)
+            inputs = self.cutting.cut(recipe, inputs, axis, slice(grain))
+        zeros = {
+            name: Tensor(inputs[name].spec, np.zeros_like(inputs[name].bits))
+            for name in self.cutting.simplified
+        }
+        return self._failing_alike(inputs | zeros) is not None
 
     def keep_if_failing(self, bits: Array) -> bool:
-        return self._keep_inputs(self.case.inputs | {"data": Tensor.of(bits, self.source.name)})
+        inputs = self.case.inputs
+        return self._keep_inputs(inputs | {self.name: Tensor(inputs[self.name].spec, bits)})
 
     def _windows(self, axis: int) -> Iterator[slice]:
         """Parts of an axis, larger cuts first. Blocks stay aligned, and whole if they were."""
-        unit = self.cutting.grain(self.case.recipe, self.bits.shape, axis)
-        units = -(-self.bits.shape[axis] // unit)
+        unit = self.cutting.grain(self.case.recipe, self.sizes, axis)
+        units = -(-self.sizes[axis] // unit)
         cut = units // 2
         while cut:
             yield slice((units - cut) * unit)
@@ -91,11 +100,16 @@ class _Shrinker:
 
     def shrink_shape(self) -> None:
         while any(
-            self._keep_inputs(self.cutting.cut(self.case.inputs, axis, window))
-            for axis in range(self.bits.ndim)
+            self._keep_inputs(self.cutting.cut(self.case.recipe, self.case.inputs, axis, window))
+            for axis in range(len(self.sizes))
             for window in self._windows(axis)
         ):
             pass
+
+    def for_each_input(self, step: Callable[[], None]) -> None:
+        for name in self.cutting.simplified:
+            self.name = name
+            step()
 
     def _with(self, places: Array, values: Array | int) -> Array:
         bits = self.bits.copy()
@@ -111,8 +125,11 @@ class _Shrinker:
 
     def simplify_values(self) -> None:
         """Towards positive values near 1 with short mantissas."""
-        places, fmt = np.flatnonzero(self.bits), self.source
-        if not len(places):
+        places, fmt = (
+            np.flatnonzero(self.bits),
+            VALUE_FORMATS.get(self.case.inputs[self.name].dtype),
+        )
+        if fmt is None or not len(places):
             return
         fields = (
             self.bits.reshape(-1)[places].astype(np.int64) & (fmt.sign_bit - 1)
@@ -137,11 +154,7 @@ class _Shrinker:
 def shrink(
     case: Case[Any], companions: Companions, machine: Machine, criterion: Criterion, budget: int
 ) -> tuple[Case[Any], Verdict]:
-    if (cutting := case.operator.inputs.cutting) is None:
-        raise MxkitError(
-            f"shrink cuts down operators with one tensor of values, which {case.operator.name} "
-            "is not"
-        )
+    cutting = case.operator.inputs.cutting
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
         shrinker = _Shrinker(trial, cutting, companions, machine, budget)
@@ -150,7 +163,7 @@ def shrink(
                 f"the case passes, so there is nothing to shrink; give the {spell('elf')}, "
                 f"{spell('pe')} and {spell('vlen')} that fail"
             )
-        if shrinker.verdict.status is Status.ERROR and shrinker.verdict.crash is None:
+        if shrinker.verdict.status is not Status.MISMATCH and shrinker.verdict.crash is None:
             raise MxkitError(shrinker.verdict.detail)
         if shrinker.verdict.crash is Crash.EXIT and shrinker.fails_on_anything():
             raise MxkitError(
@@ -158,13 +171,14 @@ def shrink(
                 f"ran: {shrinker.verdict.detail}"
             )
         shrinker.shrink_shape()
-        shrinker.zero_values()
+        shrinker.for_each_input(shrinker.zero_values)
         shrinker.shrink_shape()
-        shrinker.simplify_values()
-    shapes = (shape_text(each.inputs["data"].shape) for each in (case, shrinker.case))
+        shrinker.for_each_input(shrinker.simplify_values)
+    shapes = (shape_text(cutting.sizes(each.recipe, each.inputs)) for each in (case, shrinker.case))
+    left = sum(np.count_nonzero(shrinker.case.inputs[name].codes()) for name in cutting.simplified)
     stopped = f"; {spell('max-runs')} stopped it early" if shrinker.runs_left <= 0 else ""
     progress(
-        f"{' -> '.join(shapes)} with {np.count_nonzero(shrinker.bits)} non-zero value(s), in "
+        f"{' -> '.join(shapes)} with {left} non-zero value(s), in "
         f"{budget - shrinker.runs_left} runs{stopped}"
     )
     return shrinker.case, shrinker.verdict

@@ -91,8 +91,8 @@ def mutations(line: str) -> Iterator[tuple[Kind, str]]:
         (Kind.BOUND, _BOUNDS, "(?<= )", "(?= |$)"),
         (Kind.ROUNDING, _ROUNDINGS, r"\b", r"\b(?! =)"),
     )
-    for kind, *rule in tables:
-        yield from ((kind, changed) for changed in _swaps(code, *rule))
+    for kind, table, before, after in tables:
+        yield from ((kind, changed) for changed in _swaps(code, table, before, after))
     for kind, pattern, replacement in _REWRITES:
         for found in re.finditer(pattern, code):
             yield kind, code[: found.start()] + found.expand(replacement) + code[found.end() :]

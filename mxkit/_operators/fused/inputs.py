@@ -58,7 +58,9 @@ def grain(declared: Declaration, recipe: FusedRecipe, shape: Shape, axis: int) -
     return cutting.grain(recipe.quantizer, shape, axis) if cutting else 1
 
 
-def cut(declared: Declaration, inputs: Tensors, axis: int, window: slice) -> Tensors:
+def cut(
+    declared: Declaration, _: FusedRecipe, inputs: Tensors, axis: int, window: slice
+) -> Tensors:
     """A further input keeps the same part of an axis that is as long as the one being cut."""
     length, main = inputs["data"].shape[axis], cut_tensor(inputs["data"], axis, window)
     smaller = {"data": main}

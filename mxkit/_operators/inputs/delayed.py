@@ -23,10 +23,16 @@ from mxkit._golden.matmul import SIDES
 from mxkit._golden.options import Option, fp32, normalized
 from mxkit._golden.tensor import Tensor, Tensors
 from mxkit._operators.case import Case
-from mxkit._operators.inputs.operands import operand_values, stored_operand
-from mxkit._operators.inputs.quantizers import INPUT, cut_main_input
+from mxkit._operators.inputs.operands import (
+    as_matrix,
+    operand_axis,
+    operand_values,
+    product_sizes,
+    stored_operand,
+)
+from mxkit._operators.inputs.quantizers import INPUT, cut_main_input, cut_tensor
 from mxkit._operators.parts import Cutting, Inputs, Source
-from mxkit._operators.request import Request
+from mxkit._operators.request import B_PATTERN, Request
 from mxkit._wording import spell
 
 Recipe = TypeVar("Recipe", bound=CastRecipe)
@@ -117,10 +123,19 @@ def _load_dot(request: Request) -> tuple[DotRecipe, Tensors]:
     return replace(recipe, in_dtype=FORMATS[dtype]), inputs | state
 
 
+def _cut_operands(recipe: DotRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
+    smaller = dict(inputs)
+    for side, which in zip(SIDES, recipe.casts, strict=True):
+        if (own := operand_axis(side, recipe.scheme(which), axis)) is not None:
+            tensor = inputs[which.values]
+            matrix = Tensor.of(tensor.bits, tensor.dtype, as_matrix(tensor.shape))
+            smaller[which.values] = cut_tensor(matrix, own, window)
+    return smaller
+
+
+_OPTIONS = (_GENERATE_STATE, _HISTORY_PEAK)
 CAST = Inputs(
-    _load_cast,
-    (INPUT, _STATE),
-    (_GENERATE_STATE, _HISTORY_PEAK),
-    Cutting(lambda *_: 1, cut_main_input),
+    _load_cast, (INPUT, _STATE), Cutting[CastRecipe](lambda *_: 1, cut_main_input), _OPTIONS
 )
-DOT = Inputs(_load_dot, (*_OPERANDS, _STATE), (_GENERATE_STATE, _HISTORY_PEAK))
+_DOT_CUTTING = Cutting[DotRecipe](lambda *_: 1, _cut_operands, product_sizes, ("data", "b"))
+DOT = Inputs(_load_dot, (*_OPERANDS, _STATE), _DOT_CUTTING, (B_PATTERN, *_OPTIONS))

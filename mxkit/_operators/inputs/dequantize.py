@@ -7,9 +7,9 @@ from mxkit._golden.dequantize import DequantizeRecipe
 from mxkit._golden.families import Target
 from mxkit._golden.formats import FP32
 from mxkit._golden.nvfp4 import AmaxFrom, given_amax
-from mxkit._golden.quantized import Quantized, every_pair, named_tensors
+from mxkit._golden.quantized import Quantized, every_pair, from_stored, named_tensors, part_of
 from mxkit._golden.records import Settings
-from mxkit._golden.tensor import Tensors
+from mxkit._golden.tensor import Shape, Tensors
 from mxkit._operators.inputs.quantized import (
     POISON_PADDING,
     as_stored,
@@ -17,7 +17,7 @@ from mxkit._operators.inputs.quantized import (
     from_values,
     with_scales,
 )
-from mxkit._operators.parts import Inputs, Source
+from mxkit._operators.parts import Cutting, Inputs, Source
 from mxkit._operators.request import Request
 from mxkit._wording import spell
 
@@ -78,4 +78,13 @@ def _load(request: Request) -> tuple[DequantizeRecipe, Tensors]:
     return recipe, named_tensors(as_stored(request, operand), "data", "scale")
 
 
-DEQUANTIZE = Inputs(_load, _SOURCES, (POISON_PADDING,))
+def _grain(recipe: DequantizeRecipe, shape: Shape, axis: int) -> int:
+    return recipe.scheme.block_size if axis == recipe.axis % len(shape) else 1
+
+
+def _cut(recipe: DequantizeRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
+    stored = from_stored(recipe.scheme, inputs["data"], inputs["scale"])
+    return named_tensors(part_of(stored, axis, window), "data", "scale")
+
+
+DEQUANTIZE = Inputs(_load, _SOURCES, Cutting(_grain, _cut), (POISON_PADDING,))

@@ -1,21 +1,30 @@
 """The inputs of `matmul`: two quantised operands, C and a bias."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_codes, holds_codes, holds_integers
 from mxkit._golden import patterns
-from mxkit._golden.choices import Kernel, Scaling
+from mxkit._golden.choices import Kernel, ScaleSign, Scaling
 from mxkit._golden.common_options import IN_DTYPE
-from mxkit._golden.formats import FORMATS
+from mxkit._golden.families import Target
+from mxkit._golden.formats import E4M3, FORMATS
 from mxkit._golden.matmul import SIDES, MatmulRecipe, Side
 from mxkit._golden.options import Option
-from mxkit._golden.quantized import Quantized, named_tensors, per_tensor
+from mxkit._golden.quantized import Quantized, named_tensors, part_of, per_tensor
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text, specs_of
-from mxkit._operators.inputs.operands import operand_shape, operand_values, stored_operand
+from mxkit._operators.inputs.operands import (
+    as_matrix,
+    operand_axis,
+    operand_shape,
+    operand_values,
+    product_sizes,
+    stored_operand,
+)
 from mxkit._operators.inputs.quantized import (
     POISON_PADDING,
     as_stored,
@@ -23,8 +32,9 @@ from mxkit._operators.inputs.quantized import (
     from_values,
     with_scales,
 )
-from mxkit._operators.parts import Inputs, Source
-from mxkit._operators.request import Request
+from mxkit._operators.inputs.quantizers import cut_tensor
+from mxkit._operators.parts import Cutting, Inputs, Source
+from mxkit._operators.request import B_PATTERN, C_PATTERN, Request
 from mxkit._wording import spell
 
 _GENERATE_BIAS = Option("generate-bias", False, "add a generated bias")
@@ -93,6 +103,10 @@ def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Q
 
 
 def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor:
+    if name == "c" and (pattern := C_PATTERN.said(request.given)):
+        request.forbid((name,), f"{spell(C_PATTERN.name)} generates it")
+        target = Target(FORMATS[spec.dtype], E4M3, 32, binades=4)
+        return patterns.generate(pattern, spec.shape, -1, target, request.seed, 2 + len(as_matrix))
     if name not in request:
         random = patterns.seeded(request.seed, 2 + len(as_matrix))
         return Tensor.from_values(random.standard_normal(spec.shape), spec.dtype)
@@ -141,4 +155,30 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
     return recipe, inputs
 
 
-MATMUL = Inputs(_load, _SOURCES, (IN_DTYPE, _GENERATE_BIAS, POISON_PADDING))
+def _grain(recipe: MatmulRecipe, _: Shape, axis: int) -> int:
+    scheme = recipe.scheme(SIDES[0])
+    return scheme.block_size if axis == 2 and scheme.has_blocks else 1
+
+
+def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
+    """A batch becomes a matrix."""
+    smaller, with_signs = dict(inputs), replace(recipe, scale_sign=ScaleSign.KEEP)
+    for side in SIDES:
+        operand = with_signs.operand(side, inputs)
+        own = operand_axis(side, operand.scheme, axis)
+        part = part_of(
+            operand, own or 0, slice(None) if own is None else window, as_matrix(operand.shape)
+        )
+        smaller |= named_tensors(part, side.codes, side.scales)
+    if c := inputs.get("c"):
+        c = Tensor.of(c.bits, c.dtype, as_matrix(c.shape))
+        smaller["c"] = c if axis == 2 else cut_tensor(c, axis, window)
+    if "bias" in inputs and axis == 1:
+        smaller["bias"] = cut_tensor(inputs["bias"], 0, window)
+    return smaller
+
+
+_CUTTING = Cutting[MatmulRecipe](_grain, _cut, product_sizes, ("data", "b"))
+MATMUL = Inputs(
+    _load, _SOURCES, _CUTTING, (IN_DTYPE, B_PATTERN, C_PATTERN, _GENERATE_BIAS, POISON_PADDING)
+)

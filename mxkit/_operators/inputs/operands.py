@@ -1,13 +1,16 @@
 """The two operands of a product, as files or as generated values."""
 
+import math
+
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_values
+from mxkit._golden.delayed import DotRecipe
 from mxkit._golden.families import Target
 from mxkit._golden.formats import BF16, FP32
-from mxkit._golden.matmul import SIDES, A, Side
+from mxkit._golden.matmul import SIDES, A, MatmulRecipe, Side
 from mxkit._golden.quantized import Scheme
-from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
-from mxkit._operators.request import Request
+from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text, specs_of
+from mxkit._operators.request import B_PATTERN, Request
 from mxkit._wording import spell
 
 
@@ -34,7 +37,24 @@ def stored_operand(request: Request, side: Side, scheme: Scheme, scale: float) -
     number, source = SIDES.index(side), request.in_dtype or BF16
     blocked = number if scheme.has_blocks else None
     target = Target(source, scheme.dtype, 32, binades=4, unit=abs(scale), side=blocked)
+    if side is not A and (own := B_PATTERN.said(request.given)):
+        request = Request(request.given | {"pattern": own})
     return request.generated(shape, scheme.axis, target, "operands", stream=number)
+
+
+def product_sizes(recipe: MatmulRecipe | DotRecipe, inputs: Tensors) -> Shape:
+    sizes = recipe.sizes(specs_of(inputs))
+    return sizes.m, sizes.n, sizes.k
+
+
+def operand_axis(side: Side, scheme: Scheme, axis: int) -> int | None:
+    """Which axis of the operand, as a matrix, is that axis of M, N and K."""
+    along_k = 0 if scheme.axis == 0 else 1
+    return along_k if axis == 2 else 1 - along_k if axis == SIDES.index(side) else None
+
+
+def as_matrix(shape: Shape) -> Shape:
+    return math.prod(shape[:-1]), shape[-1]
 
 
 def operand_values(request: Request, side: Side, scheme: Scheme, stored: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def cut_tensor(tensor: Tensor, axis: int, window: slice) -> Tensor:
     return Tensor.of(tensor.bits[(slice(None),) * axis + (window,)], tensor.dtype)
 
 
-def cut_main_input(inputs: Tensors, axis: int, window: slice) -> Tensors:
+def cut_main_input(_: object, inputs: Tensors, axis: int, window: slice) -> Tensors:
     return inputs | {"data": cut_tensor(inputs["data"], axis, window)}
 
 

@@ -31,6 +31,8 @@ def _scenarios(*shapes: Shape) -> list[Options]:
         for name in VALUE_FORMATS
         for pattern, peak in (("nonfinite", 5.0), ("tiny", 1e-3 if name == "fp16" else 3e-36))
     ]
+    # Only under a large scale does Inf differ from the value after fp16's largest.
+    rare.append({"in-dtype": "fp16", "pattern": "nonfinite", "history-peak": 1e7})
     return [
         *({"shape": shape} | state for shape, state in zip(shapes, _STATES, strict=True)),
         *({"shape": shapes[-2]} | each for each in _HISTORIES + rare),
@@ -48,7 +50,9 @@ def _dot_checks(_: Row) -> Plan:
         kernel | {"out-dtype": results[(index + index // 3) % 3]}
         for index, kernel in enumerate(_KERNELS)
     ]
-    return Plan(kernels, _scenarios((9, 37, 70), (1, 70, 33), (7, 5, 64), (1, 1, 1)))
+    # Under the fresh state's scale of 1, short sums are exact and their rounding meets ties.
+    ties = [{"shape": (40, 40, 3), "pattern": "normal", "out-dtype": out} for out in results[:2]]
+    return Plan(kernels, _scenarios((9, 37, 70), (1, 70, 33), (7, 5, 64), (1, 1, 1)) + ties)
 
 
 CAST = Plans(_cast_checks, benchmarks.of_elements, benchmarks.small_tensor)

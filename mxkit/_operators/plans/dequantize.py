@@ -3,7 +3,7 @@
 from functools import partial
 
 from mxkit._golden.choices import Scaling, built_in
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, VALUE_FORMATS
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FLT_MAX, VALUE_FORMATS
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
 
@@ -21,6 +21,9 @@ _MX_SCENARIOS: list[Options] = [
         "pattern": "corners",
     },
     {"shape": (70, 45), "axis": 0, "seed": 200},
+    {"shape": (2, 200, 37), "axis": 1, "scale-layout": "interleaved", "seed": 100},
+    {"shape": (3, 2100), "block-size": 1024, "seed": 120},
+    {"shape": (131, 295), "scale-layout": "swizzled"},
 ]
 _NVFP4_SCENARIOS: list[Options] = [
     {"shape": (64, 64), "amax": 3.7},
@@ -30,6 +33,10 @@ _NVFP4_SCENARIOS: list[Options] = [
     {"shape": (131, 37), "scale-layout": "swizzled", "pattern": "normal"},
     {"shape": (2, 4500), "amax": "inf"},
     *({"shape": (64, 65), "amax": amax, "out-dtype": "fp32"} for amax in (3.7, 1e37, 1e-37)),
+    # The last amax that times 448 is finite; and those under which results are ties.
+    {"shape": (64, 64), "amax": float(FLT_MAX) / 448, "out-dtype": "fp32"},
+    {"shape": (64, 64), "amax": 2688 * (1 + 2**-6), "out-dtype": "bf16"},
+    {"shape": (64, 64), "amax": 2688 * (1 + 2**-9), "out-dtype": "fp16"},
 ]
 
 

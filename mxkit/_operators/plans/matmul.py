@@ -1,7 +1,7 @@
 """The cases of `matmul`."""
 
 from mxkit._golden.choices import Scaling, built_in
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, formats_of_width
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, VALUE_FORMATS, formats_of_width
 from mxkit._golden.matmul import RESULT_FORMATS, SCALING
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
@@ -24,6 +24,11 @@ _SCENARIOS: list[Options] = [
     {"shape": (13, 20, 100), "out-dtype": "fp32", "alpha": 0.3, "beta": 0.3, "scale-c": 0.7},
     {"shape": (5, 9, 200), "out-dtype": "fp32", "pattern": "heavy-tailed", "generate-bias": True},
     {"shape": (40, 9, 33), "out-dtype": "fp32", "pattern": "nonfinite"},
+    {"shape": (3, 2, 40)},
+    *(
+        {"shape": (24, 33, 3), "out-dtype": out, "beta": 0.75, "c-pattern": "corners"}
+        for out in VALUE_FORMATS
+    ),
     *(
         {"shape": (12, 24, 2), "out-dtype": out, "pattern": pattern, "alpha": alpha, "beta": beta}
         for out, pattern, alpha, beta in (
@@ -52,6 +57,15 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
             "block-size": 64,
         },
         {"shape": (2, 133, 300), "b-scale-layout": "swizzled", "b-kernel": "nontail"},
+        # A block's sum times its scales is inexact only where it underflows.
+        {
+            "shape": (48, 40, 96),
+            "a-dtype": "e4m3",
+            "b-dtype": "e4m3",
+            "out-dtype": "fp32",
+            "pattern": "tiny",
+            "b-pattern": "heavy-tailed",
+        },
     ],
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
 }

@@ -12,19 +12,21 @@ from mxkit._operators.plans import benchmarks
 _TAIL_SCENARIOS: list[Options] = [
     {"shape": (48, 288), "pattern": "corners"},
     {"shape": (9, 1001), "pattern": "finite", "scale-layout": "dense"},
-    {"shape": (131, 71), "pattern": "corners", "scale-layout": "swizzled", "nan-fill": "zero"},
+    {"shape": (131, 295), "pattern": "corners", "scale-layout": "swizzled", "nan-fill": "zero"},
     {"shape": (3, 4500), "pattern": "corners", "block-size": 128, "scale-layout": "interleaved"},
     {"shape": (2, 5, 290), "pattern": "finite", "block-size": 96},
     {"shape": (16, 256), "pattern": "normal"},
     {"shape": (5, 2100), "pattern": "corners", "block-size": 1024, "scale-layout": "dense"},
     {"shape": (70, 32), "pattern": "nonfinite"},
     {"shape": (1, 33), "pattern": "ties"},
+    # In fp16 even the least value that might fill a short block would give it a scale.
+    {"shape": (40, 37), "pattern": "zeros", "in-dtype": "fp16"},
 ]
 _NONTAIL_SCENARIOS: list[Options] = [
     {"shape": (160, 96), "axis": 0, "pattern": "corners"},
     {"shape": (70, 141), "axis": 0, "pattern": "finite", "scale-layout": "dense"},
     {
-        "shape": (3, 70, 45),
+        "shape": (3, 170, 45),
         "axis": 1,
         "pattern": "corners",
         "scale-layout": "swizzled",

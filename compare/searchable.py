@@ -1,0 +1,77 @@
+"""References that can look for the recipe behind a dump."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self
+
+from mxkit._compare.differences import find_differences
+from mxkit._compare.reference import Reference
+from mxkit._compare.search import Findings, Recipe, best
+from mxkit._errors import MxkitError
+from mxkit._golden.records import Settings
+from mxkit._golden.tensor import Dumps, Tensors
+
+_MOST_WORK_FOR_PAIRS = 1 << 22
+
+
+def error_counts(golden: Tensors, dumps: Dumps) -> dict[str, int]:
+    """An output of the wrong length is wrong throughout."""
+    return {
+        name: find_differences(golden[name], dump).count
+        if dump.fits(golden[name].spec)
+        else golden[name].spec.size
+        for name, dump in dumps.items()
+    }
+
+
+@dataclass(frozen=True)
+class SearchableReference(Reference, ABC, Generic[Recipe]):
+    recipe: Recipe
+
+    @abstractmethod
+    def search(self, dumps: Dumps) -> Findings[Recipe]:
+        """Outputs may be missing if `needed_to_search` does not name them."""
+
+    @abstractmethod
+    def _outputs(self, recipe: Recipe) -> Tensors: ...
+
+    def under(self, recipe: Recipe) -> Self:
+        return replace(self, recipe=recipe, tensors=self.tensors | self._outputs(recipe))
+
+
+@dataclass(frozen=True)
+class ListedReference(SearchableReference[Recipe]):
+    """It is searched by trying each change of one option, and on smaller cases of two."""
+
+    inputs: Tensors
+
+    @abstractmethod
+    def _alternatives(self) -> dict[str, Iterable[Any]]:
+        """The values to try, by option."""
+
+    def _changes(self) -> Iterator[Settings]:
+        now = self.recipe.settings()
+        singles = [
+            {name: value}
+            for name, values in self._alternatives().items()
+            for value in values
+            if value != now[name]
+        ]
+        yield from ({}, *singles)
+        lines = self.tensors["data"].shape[-1] if self.product() else 1
+        if self.inputs["data"].spec.size * lines <= _MOST_WORK_FOR_PAIRS:
+            pairs = itertools.combinations(singles, 2)
+            yield from (one | other for one, other in pairs if one.keys() != other.keys())
+
+    def search(self, dumps: Dumps) -> Findings[Recipe]:
+        scored = []
+        for change in self._changes():
+            try:
+                recipe = self.recipe.changed(change)
+                scored.append((sum(error_counts(self._outputs(recipe), dumps).values()), recipe))
+            except MxkitError:
+                continue
+        matches = [recipe for errors, recipe in scored if not errors]
+        return Findings(matches, None if matches else best(scored, self.recipe))

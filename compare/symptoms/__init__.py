@@ -1,0 +1,1 @@
+"""Patterns in an output's errors. Each function yields the symptoms that hold."""

@@ -1,0 +1,191 @@
+"""What a block-quantised output's errors say about its scales and its blocks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mxkit._compare.symptoms.errors import Errors
+from mxkit._compare.symptoms.evidence import (
+    Kind,
+    Symptom,
+    background,
+    commonest,
+    nearly_all,
+    observed,
+    rate,
+)
+from mxkit._compare.views import BlockView
+from mxkit._golden.cast import cast
+from mxkit._golden.formats import E4M3, NAN_SCALE, Array
+from mxkit._golden.layouts import layouts_of
+from mxkit._wording import spell
+
+_MOST_BLOCKS_READ = 512
+
+
+def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
+    blocking, scales = view.blocking, view.dense_scales
+    usual = scales[background(len(scales))]
+    last = np.unravel_index(blocks, blocking.dense_shape)[1] == blocking.blocks - 1
+    text = "only last blocks are wrong" + ", which are short" * bool(
+        blocking.length % blocking.block
+    )
+    yield from observed(Kind.LAST_BLOCK, text, last, 1 / blocking.blocks, blocks)
+    if view.scales.dtype == "e8m0":
+        text, hits = "only blocks with an Inf or a NaN are wrong", scales[blocks] == NAN_SCALE
+        yield from observed(Kind.NONFINITE_BLOCK, text, hits, rate(usual == NAN_SCALE), blocks)
+    text = "only tiny blocks are wrong: those whose scale byte is 00"
+    yield from observed(Kind.TINY_BLOCK, text, scales[blocks] == 0, rate(usual == 0), blocks)
+
+
+def _agreement(view: BlockView) -> float:
+    """The share of scales that a random order of them leaves right."""
+    return float(np.square(np.bincount(view.dense_scales) / len(view.dense_scales)).sum())
+
+
+def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
+    """`stored` may have any size."""
+    ours = view.dense_scales
+    fits = len(stored) == view.scales.spec.nbytes
+    before = int((view.gather_scales(stored) != ours).sum()) if fits else len(ours)
+    for layout in layouts_of(view.quantized.scheme.scaling):
+        if layout is not view.layout and np.prod(layout.shape(view.blocking)) == len(stored):
+            after = int((layout.gather(stored, view.blocking).reshape(-1) != ours).sum())
+            if before >= 4 and nearly_all(before - after, before):
+                text = f"the scales are right, in the order of {spell('scale-layout', layout)}"
+                yield Symptom(Kind.SCALE_ORDER, text, 1 - after / before)
+                return
+
+
+def reordered(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+    for symptom in in_another_layout(view, errors.data):
+        yield symptom
+        return
+    ours, theirs = (np.bincount(each, minlength=256) for each in (view.scales.bytes, errors.data))
+    strays = int(np.maximum(theirs - ours, 0).sum())
+    # Few errors can cancel by chance; a new order moves most of what can be moved.
+    movable = len(view.dense_scales) * (1 - _agreement(view))
+    if errors.count >= max(12, movable / 4) and nearly_all(errors.count - strays, errors.count):
+        text = "the scales are the right ones, in other places"
+        yield Symptom(Kind.SCALE_ORDER, text, 1 - strays / errors.count)
+
+
+def _offset(errors: Errors, view: BlockView, real: Array) -> Iterator[Symptom]:
+    expected, actual = errors.expected.astype(int), errors.actual.astype(int)
+    highest = NAN_SCALE - 1 if view.scales.dtype == "e8m0" else E4M3.largest_code
+    inside = real & (actual > 0) & (actual < highest)
+    offset = commonest((actual - expected)[inside if inside.any() else real])
+    clamped = actual == np.clip(expected + offset, 0, highest)
+    plain = actual == expected + offset
+    text = f"every wrong scale is off by {offset:+d}" + ", or clamped" * bool(
+        (clamped & ~plain).any()
+    )
+    # Random errors seldom reach every block, or leave its elements right for the new scale.
+    telling = nearly_all(errors.count, len(view.dense_scales)) or _elements_follow(errors, view)
+    yield from observed(Kind.SCALE_OFFSET, text, plain | clamped, 1 / 40 if telling else 1 / 3)
+
+
+def _wrong_blocks(errors: Errors, view: BlockView) -> Array:
+    blocks = view.layout.blocks_at(errors.slots, view.blocking)
+    blocks = blocks[blocks >= 0]
+    return np.asarray(blocks[background(len(blocks), _MOST_BLOCKS_READ)])
+
+
+def _codes(errors: Errors, view: BlockView) -> Array | None:
+    dump = errors.dumps.get(view.data_name)
+    return dump.data if dump and dump.fits(view.data.spec) else None
+
+
+def _elements_follow(errors: Errors, view: BlockView) -> bool:
+    """Whether the wrong blocks' elements were made under the scales that were written."""
+    if (codes := _codes(errors, view)) is None:
+        return False
+    elements = np.concatenate(
+        [view.blocking.elements_of(each) for each in _wrong_blocks(errors, view)]
+    )
+    theirs = view.gather_scales(errors.data)[view.blocking.block_of(elements)]
+    found = view.codes_in(codes, elements)
+    changed = found != view.codes_in(view.data.bytes, elements)
+    follow = found == view.encode(elements, theirs)
+    return bool(changed.any()) and nearly_all(int(follow.sum()), len(follow))
+
+
+def _clipped(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+    blocks, theirs = _wrong_blocks(errors, view), view.gather_scales(errors.data)
+    peaks = np.array([view.block_amax(int(block))[1] for block in blocks])
+    ours, now = (abs(view.scaled(peaks, each[blocks])) for each in (view.dense_scales, theirs))
+    hits = (now > view.element.largest) & (now > ours)
+    fresh = hits & (ours <= view.element.largest)
+    count = round(int((theirs != view.dense_scales).sum()) * float(fresh.mean()))
+    text = (
+        f"scales are too small: the maxima of {count} of {len(theirs)} blocks are clipped, where "
+        "golden's are not"
+    )
+    if count:
+        yield from observed(Kind.CLIPPED, text, hits, 1 / 40)
+
+
+def _ignored_lane(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+    """Two blocks can show it, as no random error is the very scale of the other elements."""
+    blocking, theirs = view.blocking, view.gather_scales(errors.data)
+
+    def lanes(elements: Array) -> Array:
+        return np.asarray(elements // blocking.post % blocking.length % blocking.block)
+
+    def without(lane: int, blocks: Array) -> Array:
+        members = (view.scale_members(int(block)) for block in blocks)
+        rest = (abs(view.input_values(each[lanes(each) != lane])) for each in members)
+        largest = np.fmax.reduce if view.skips_nan else np.maximum.reduce
+        return view.scales_of(np.array([largest(each, initial=0) for each in rest], np.float32))
+
+    blocks = _wrong_blocks(errors, view)
+    lane = commonest(lanes(np.array([view.block_amax(int(block))[1] for block in blocks])))
+    hits = without(lane, blocks) == theirs[blocks]
+    if hits.sum() < 2 or not nearly_all(int(hits.sum()), len(hits)):
+        return
+    others = background(len(theirs), _MOST_BLOCKS_READ)
+    predicted = without(lane, others)
+    ours = view.dense_scales[others]
+    # A kernel may well find Inf and NaN in another way.
+    decided = (predicted != ours) & (ours != NAN_SCALE)
+    if nearly_all(int((predicted == theirs[others])[decided].sum()), int(decided.sum())):
+        text = (
+            f"the block maximum ignores lane {lane}: each wrong scale is that of the other elements"
+        )
+        yield Symptom(Kind.LANE, text, float(hits.mean()))
+
+
+def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+    blocks = view.layout.blocks_at(errors.slots, view.blocking)
+    real, padding = blocks >= 0, 1 - len(view.dense_scales) / view.scales.spec.size
+    yield from observed(Kind.PADDING, "only padding bytes are wrong", ~real, max(padding, 1e-9))
+    if not real.any():
+        return
+    if _elements_follow(errors, view):
+        if found := list(_ignored_lane(errors, view)):
+            yield from found
+            return
+        yield from _clipped(errors, view)
+    yield from _offset(errors, view, real)
+    if nearly_all(int(real.sum()), len(real)):
+        yield from block_kinds(view, blocks[real])
+
+
+def other_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+    """Elements that are right for a scale other than golden's."""
+    elements = np.maximum(errors.elements, 0)
+    blocks = view.blocking.block_of(elements)
+    if (scales := view.actual_scales(errors.dumps)) is not None:
+        theirs = scales[blocks]
+        hits = (theirs != view.dense_scales[blocks]) & (
+            view.encode(elements, theirs) == errors.actual
+        )
+        text = (
+            "wrong scales explain the wrong elements: each is right for the scale that was written"
+        )
+        yield from observed(Kind.WRONG_SCALE, text, hits, 1 / 64)
+    if view.scales.dtype == E4M3.name and errors.count >= 12:
+        exact = view.input_values(elements) * (view.element.largest / view.maxima()[blocks])
+        hits = cast(exact.astype(np.float32), view.element) == errors.actual
+        text = "the elements were divided by their block's scale before it was rounded to e4m3"
+        yield from observed(Kind.UNROUNDED_SCALE, text, hits, 1 / 4)

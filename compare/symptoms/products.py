@@ -1,0 +1,107 @@
+"""Products that are the sum of other terms than golden's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mxkit._compare.symptoms.errors import Errors
+from mxkit._compare.symptoms.evidence import Kind, Symptom, background, nearly_all, observed
+from mxkit._golden.cast import encode
+from mxkit._golden.formats import Array, Format, decode
+from mxkit._golden.product import Operand, Product
+
+_SAMPLE = 192
+_MOST_CUTS = 512
+_SUM_NOISE = 2e-6
+"""Of the terms' magnitudes together: what rounding the sums in fp32 may cost."""
+
+
+@dataclass(frozen=True)
+class _Results:
+    """Some elements of D, as float64 terms along k and what is added to their sum."""
+
+    terms: Array
+    subnormal: Array
+    """Which terms have a subnormal code as a factor."""
+    addends: Array
+    actual: Array
+    out: Format
+
+    @property
+    def noise(self) -> Array:
+        return np.asarray(_SUM_NOISE * (abs(self.terms).sum(axis=1) + abs(self.addends)))
+
+    def follow(self, weights: Array) -> Array:
+        """Which are what their terms give, each taken so many times."""
+        total = (self.terms * weights).sum(axis=1) + self.addends
+        low, high = (
+            decode(encode(total + side * self.noise, self.out.name), self.out.name)
+            for side in (-1, 1)
+        )
+        return np.asarray((low <= self.actual) & (self.actual <= high))
+
+
+def _factors(operand: Operand, lines: Array, block_size: int) -> tuple[Array, Array]:
+    codes = operand.values[lines].astype(np.float64)
+    subnormal = abs(codes) < 2.0**operand.element.emin
+    if operand.block_scales is not None:
+        codes = codes * operand.block_scales[lines].repeat(block_size, axis=1)[:, : codes.shape[1]]
+    return codes * operand.scale, subnormal
+
+
+def _results(errors: Errors, product: Product, elements: Array) -> _Results:
+    end, elements = product.epilogue, elements[background(len(elements), _SAMPLE)]
+    rows, columns = divmod(elements, len(product.b.values))
+    a, of_a = _factors(product.a, rows, product.block_size)
+    b, of_b = _factors(product.b, columns, product.block_size)
+    addends = np.zeros(len(elements))
+    if end.c is not None:
+        addends += end.beta * end.scale_c * end.c[rows, columns]
+    if end.bias is not None:
+        addends += end.bias[columns]
+    actual = decode(errors.data.view(end.out.storage)[elements], end.out.name)
+    terms, addends = (each * end.result_scale for each in (end.alpha * a * b, addends))
+    kept = np.isfinite(terms.sum(axis=1) + addends + actual)
+    return _Results(terms[kept], (of_a | of_b)[kept], addends[kept], actual[kept], end.out)
+
+
+def _best_range(wrong: _Results, sign: int) -> tuple[int, int]:
+    """The k, from and up to, whose terms times `sign` come closest to the errors."""
+    k, out = wrong.terms.shape[1], wrong.out
+    unit = 1 << (-(-k // _MOST_CUTS) - 1).bit_length()
+    cuts = np.append(np.arange(0, k, unit), k)
+    sums = np.pad(wrong.terms.cumsum(axis=1), ((0, 0), (1, 0)))[:, cuts] * sign
+    excess = wrong.actual - wrong.terms.sum(axis=1) - wrong.addends
+    # Against each error's own size, so that neither large lines nor outliers decide.
+    sizes = (
+        abs(excess) + wrong.noise + 2.0**-out.mantissa_bits * (abs(wrong.actual) + 2.0**out.emin)
+    )
+    sums, excess = sums / sizes[:, None], excess / sizes
+    gram, along = sums.T @ sums, excess @ sums
+    # |sums[end] - sums[first] - excess|^2, less a constant.
+    misses = np.diag(gram) + np.diag(gram)[:, None] - 2 * gram - 2 * (along - along[:, None])
+    misses[np.tril_indices(len(cuts))] = np.inf
+    first, end = np.unravel_index(misses.argmin(), misses.shape)
+    return int(cuts[first]), int(cuts[end])
+
+
+def other_terms(errors: Errors) -> Iterator[Symptom]:
+    if errors.name != "data" or errors.count < 8 or (product := errors.reference.product()) is None:
+        return
+    wrong = _results(errors, product, errors.elements)
+    usual = _results(errors, product, background(errors.golden.spec.size))
+    if not len(wrong.actual):
+        return
+    ks = np.arange(wrong.terms.shape[1])
+    text = "subnormal codes of the operands were read as zero"
+    guesses = [(Kind.SUBNORMAL_INPUT, text, ~wrong.subnormal, ~usual.subnormal)]
+    for sign, verb in ((-1, "leaves out"), (1, "repeats")):
+        first, end = _best_range(wrong, sign)
+        weights = 1 + sign * ((first <= ks) & (ks < end))
+        guesses.append(
+            (Kind.MISSING_K, f"the sum {verb} k from {first} to {end - 1}", weights, weights)
+        )
+    for kind, text, of_wrong, of_usual in guesses:
+        if nearly_all(int(usual.follow(of_usual).sum()), len(usual.actual)):
+            yield from observed(kind, text, wrong.follow(of_wrong), 1 / 8)

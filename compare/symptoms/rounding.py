@@ -1,0 +1,96 @@
+"""Errors of the step that rounds a scaled value to a code."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mxkit._compare.reference import Rounded
+from mxkit._compare.symptoms.errors import Errors
+from mxkit._compare.symptoms.evidence import Kind, Symptom, background, observed, rate
+from mxkit._golden.cast import code_position
+from mxkit._golden.formats import FORMATS, Array, Format
+
+
+class _Cause(NamedTuple):
+    kind: Kind
+    text: str
+    exposed: Array
+    """The elements that it can affect."""
+
+
+def _causes(rounded: Rounded, fmt: Format) -> list[_Cause]:
+    """The narrowest first."""
+    finite, source = np.isfinite(rounded.scaled), FORMATS[rounded.source]
+    magnitudes = np.where(finite, abs(rounded.scaled), fmt.largest)
+    position = code_position(magnitudes, fmt)
+    fraction, to_zero = position % 1, finite & (position <= 0.5)
+    fields = rounded.bits & (source.sign_bit - 1)
+    return [
+        _Cause(
+            Kind.NEGATIVE_ZERO,
+            f"-0 became NaN: {fmt} has no negative zero, so a negative that rounds to 0 must be 00",
+            to_zero & np.signbit(rounded.scaled) & (not fmt.has_negative_zero),
+        ),
+        _Cause(Kind.NEGATIVE_ZERO, "only the sign of zero is wrong", to_zero),
+        _Cause(Kind.SIGN, "only signs are wrong", finite),
+        _Cause(
+            Kind.SUBNORMAL_INPUT,
+            "subnormal inputs were read as zero",
+            (fields != 0) & (fields < 1 << source.mantissa_bits),
+        ),
+        _Cause(
+            Kind.OVERFLOW,
+            "only values beyond the largest code are wrong: they must saturate",
+            (position > fmt.largest_code) | np.isinf(rounded.scaled),
+        ),
+        _Cause(
+            Kind.TIES,
+            "only ties are wrong: values exactly halfway between two codes",
+            fraction == 0.5,
+        ),
+        _Cause(
+            Kind.STICKY_BIT,
+            "values above a tie were rounded as that tie, as if the sticky bit were lost",
+            (fraction > 0.5) & (position % 2 < 1),
+        ),
+        _Cause(
+            Kind.SUBNORMAL_RESULT,
+            "only subnormal results are wrong",
+            position < 1 << fmt.mantissa_bits,
+        ),
+        _Cause(
+            Kind.DOUBLE_ROUNDING,
+            "only values next to a tie are wrong, as if they were rounded twice",
+            abs(fraction - 0.5) < 2.0 ** (fmt.mantissa_bits - 7),
+        ),
+    ]
+
+
+def _effects(errors: Errors, fmt: Format) -> dict[Kind, tuple[Array, float]]:
+    """For the causes that have only one: which errors show it, and how often a random one would."""
+    flipped = (errors.expected ^ errors.actual) == fmt.sign_bit, 1 / 4
+    return {
+        Kind.NEGATIVE_ZERO: flipped,
+        Kind.SIGN: flipped,
+        Kind.SUBNORMAL_INPUT: (errors.actual & (fmt.sign_bit - 1) == 0, 1 / 4),
+        Kind.STICKY_BIT: (errors.actual + 1 == errors.expected, 1 / 2),
+    }
+
+
+def wrong_rounding(errors: Errors) -> Iterator[Symptom]:
+    """The first cause that fits."""
+    wrong, usual = (
+        errors.reference.rounded(errors.name, elements)
+        for elements in (np.maximum(errors.elements, 0), background(errors.golden.spec.size))
+    )
+    if wrong is None or usual is None:
+        return
+    fmt = FORMATS[errors.golden.dtype]
+    effects = _effects(errors, fmt)
+    for cause, anywhere in zip(_causes(wrong, fmt), _causes(usual, fmt), strict=True):
+        shown, chance = effects.get(cause.kind, (True, 1))
+        hits = cause.exposed & shown & (errors.elements >= 0)
+        for symptom in observed(cause.kind, cause.text, hits, chance * rate(anywhere.exposed)):
+            yield symptom
+            return
