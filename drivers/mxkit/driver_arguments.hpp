@@ -86,11 +86,16 @@ Shape mx_shape() {
   }
 }
 
+/// As mxkit's kernels take it: 0 for rows without gaps.
+inline std::size_t stride_argument(const Pitch& pitch) {
+  return pitch.stride == pitch.columns ? 0 : pitch.stride;
+}
+
 /// `pitch_of` for the values of a `MatrixShape` or a `NonTailShape`, whose stride it also sets.
 template <class Shape>
 Pitch pitch_values(Shape& shape) {
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape), shape.columns);
-  shape.value_stride = pitch.stride;
+  shape.value_stride = stride_argument(pitch);
   return pitch;
 }
 
@@ -99,7 +104,7 @@ template <class Shape>
 Pitch pitch_codes(Shape& shape, Format format) {
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape),
                                mxkit::detail::spec_of(format).bytes(shape.columns));
-  shape.code_stride = pitch.stride;
+  shape.code_stride = stride_argument(pitch);
   return pitch;
 }
 

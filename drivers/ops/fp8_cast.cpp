@@ -1,4 +1,6 @@
 /// `fp8-cast`: every input type and genre, forward and gradient.
+#include <utility>
+
 #include "fp8_state.hpp"
 
 void mxkit::driver::run_case() {
@@ -9,11 +11,15 @@ void mxkit::driver::run_case() {
     MatrixShape shape = matrix_shape();
     const In* values = input<In>(pitch_values(shape));
     std::uint8_t* codes = output(pitch_codes(shape, genre_format(G, Gradient)));
-    const Fp8State state = read_state("scale", "history");
+    Fp8State state = read_state("scale", "history");
+    float* const scale = std::exchange(state.next_scale, scratch<float>(1));
     auto* slots = scratch<float>(pe_count());
     launch([&](Pe pe) {
-      return fp8_cast<genre_format(G, Gradient)>(values, codes, shape, state, slots, pe,
-                                                 Barrier{pe});
+      const Status status =
+          fp8_cast<genre_format(G, Gradient)>(values, codes, shape, state, slots, pe, Barrier{pe});
+      // It must be ready on every PE, not only on the one that wrote it.
+      if (pe.index + 1 == pe.count) *scale = *state.next_scale;
+      return status;
     });
   });
 }

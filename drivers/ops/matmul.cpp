@@ -28,7 +28,7 @@ MatmulOperand read_operand(const MatmulProblem& problem, std::size_t lines,
   const Pitch pitch =
       operand.nontail ? pitch_codes(nontail, operand.format) : pitch_codes(tail, operand.format);
   operand.codes = input<std::uint8_t>(pitch, keys.codes);
-  operand.code_stride = pitch.stride;
+  operand.code_stride = stride_argument(pitch);
   if (problem.scaling == Scaling::nvfp4) {
     operand.block_scales =
         input<std::uint8_t>(nvfp4_scale_bytes(tail, {.scale_layout = layout}), keys.scales);
@@ -57,13 +57,19 @@ void multiply() {
   problem.scale_d = real("scale-d");
   if (is("bias", "yes")) problem.bias = input<float>(problem.n, "bias");
   const Pitch result = pitch_of(problem.m, problem.n);
-  problem.result_stride = result.stride;
+  problem.result_stride = stride_argument(result);
   // Under a beta of 0, C is there but must not be read.
   const C* c = problem.beta != 0 ? input<C>(result, "c") : scratch<C>(problem.n);
   D* d = output<D>(result);
   auto* amax = output<float>(1, "amax");
   auto* workspace = scratch<float>(matmul_workspace_floats(problem, pe_count()));
-  launch([&](Pe pe) { return matmul(problem, c, d, amax, workspace, pe, Barrier{pe}); });
+  auto* found = scratch<float>(1);
+  launch([&](Pe pe) {
+    const Status status = matmul(problem, c, d, found, workspace, pe, Barrier{pe});
+    // It must be ready on every PE, not only on the one that wrote it.
+    if (pe.index + 1 == pe.count) *amax = *found;
+    return status;
+  });
 }
 
 }  // namespace

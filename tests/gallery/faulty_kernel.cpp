@@ -82,7 +82,9 @@ struct Kernel {
     const size_t count = lesser(options.block_size, shape.columns - first);
     if (has("short_block_dropped") && count < options.block_size) return;
     const In* from =
-        values + (row * (has("stride_ignored") ? shape.columns : shape.value_stride)) + first;
+        values +
+        (row * (has("stride_ignored") ? shape.columns : with_strides(shape, F).value_stride)) +
+        first;
     if (has("assumes_alignment") && reinterpret_cast<uintptr_t>(values) % 4 != 0 &&
         shape.columns % 2 == 0)
       --from;
