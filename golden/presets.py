@@ -60,7 +60,7 @@ PRESETS = (
         "torchao",
         scaling=Scaling.MX,
         sets={"scale-layout": "dense"},
-        version="any, but only on blocks that are finite and not tiny",
+        version="pytorch/ao 36027d8, which is later than 0.18",
     ),
     Preset("torchao-0.18", scaling=Scaling.MX, sets={"scale-layout": "dense"}, version="0.18.0"),
     Preset(

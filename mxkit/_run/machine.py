@@ -70,7 +70,7 @@ class Machine(Record):
     timeout: float | None = setting(_TIMEOUT)
     memory: int = setting(number("memory", 1024, whole(16, 1 << 20), "MiB, on bare metal"))
     no_checks: bool = setting(
-        Option("no-checks", False, "skip the runtime's second pass, for slow simulators")
+        Option("no-checks", False, "skip the runtime's further runs, for slow simulators")
     )
     undisturbed: bool = setting(
         Option("undisturbed", False, "do not set agnostic tail and mask lanes to ones")
