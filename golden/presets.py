@@ -47,7 +47,7 @@ _ASCEND = {"scale-layout": "interleaved", "nan-fill": "zero"}
 
 PRESETS = (
     Preset("ocp", scaling=Scaling.MX, sets={"algo": "ocp"}),
-    Preset("ascend", scaling=Scaling.MX, sets=_ASCEND),
+    Preset("ascend", scaling=Scaling.MX, sets=_ASCEND, version="ops-nn e5c3fa9"),
     Preset(
         "ascend-device",
         scaling=Scaling.MX,
@@ -69,7 +69,12 @@ PRESETS = (
         sets={"algo": "rceil", "scale-layout": "dense"},
         version="2.13 or later",
     ),
-    Preset("transformer-engine", scaling=Scaling.NVFP4, sets={"scale-layout": "padded"}),
+    Preset(
+        "transformer-engine",
+        scaling=Scaling.NVFP4,
+        sets={"scale-layout": "padded"},
+        version="d0067d0",
+    ),
     Preset("cublas", scaling=Scaling.NVFP4, sets={"scale-layout": "swizzled"}),
     Preset(
         "torchao",

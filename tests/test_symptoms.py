@@ -133,6 +133,12 @@ GALLERY = [
     ("missing-k", PRODUCT, with_a(at(np.s_[:, 64:], np.zeros_like)), "leaves out k from 64 to 95"),
     ("missing-k", PRODUCT, with_a(at(np.s_[:, 32:64], lambda a: 2 * a)), "repeats k from 32 to 63"),
     ("subnormal-input", PRODUCT, with_a(lambda a: a * (abs(a) >= 2**-6)), "read as zero"),
+    (
+        "subnormal-input",
+        PRODUCT | {"scaling": "tensor"},
+        with_a(lambda a: a * (abs(a) >= 2**-6)),
+        "as zero",
+    ),
     ("ratio", PRODUCT, lambda _: mxkit.golden(**PRODUCT, scale_b=0.655).outputs, "0.655 times"),
     (
         "negative-zero",

@@ -44,7 +44,7 @@ class Result:
     caught: bool
 
 
-def _default_runs(program: Program, scratch: Path) -> Runs:
+def default_runs(program: Program, scratch: Path) -> Runs:
     """What `mxkit run --type ...` does, in its order."""
     selector, machine = Selector(program.types, {}, True), Machine(timeout=_SECONDS_FOR_A_RUN)
     runs = []
@@ -55,7 +55,7 @@ def _default_runs(program: Program, scratch: Path) -> Runs:
     return runs
 
 
-def _passes(elf: Path, runs: Runs) -> bool:
+def passes(elf: Path, runs: Runs) -> bool:
     return all(replace(trial, elf=elf).run(on).status is Status.PASS for trial, on in runs)
 
 
@@ -72,12 +72,12 @@ def _sample(program: Program, seed: int, original: bytes) -> Iterator[tuple[Muta
 
 def _measure(seed: int, program: Program) -> list[Result]:
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        runs, original = _default_runs(program, Path(scratch)), programs.build(program, None)
-        if original is None or not _passes(original, runs):
+        runs, original = default_runs(program, Path(scratch)), programs.build(program, None)
+        if original is None or not passes(original, runs):
             raise MxkitError(f"{program.name} fails before it is changed")
         results = []
         for mutant, elf in _sample(program, seed, original.read_bytes()):
-            results.append(Result(mutant, not _passes(elf, runs)))
+            results.append(Result(mutant, not passes(elf, runs)))
             fate = "caught  " if results[-1].caught else "survived"
             print(fate, _described(mutant), file=sys.stderr, flush=True)
         return results
@@ -125,7 +125,7 @@ def main() -> int:
     chosen = [each for each in PROGRAMS if not given.type or set(given.type) & set(each.types)]
     if not chosen:
         parser.error(f"choose from {', '.join(name for each in PROGRAMS for name in each.types)}")
-    programs.prepare()
+    programs.remove_stale_files()
     found = in_parallel(partial(_measure, given.seed), chosen, None)
     return 0 if _report([result for results in found for result in results]) else 1
 

@@ -74,10 +74,9 @@ def _cache() -> Path:
     return WORK / "elf" / _digest(b"".join(path.read_bytes() for path in sorted(files)))
 
 
-def prepare() -> None:
+def remove_stale_files() -> None:
     for old in {*WORK.glob("elf/*"), *WORK.glob("worker-*")} - {_cache()}:
         shutil.rmtree(old)
-    _cache().mkdir(parents=True, exist_ok=True)
 
 
 def _builder(flags: str) -> tuple[Builder, str]:
@@ -121,6 +120,7 @@ def build(program: Program, mutant: Mutant | None) -> Path | None:
     """The ELF, or None if it does not compile."""
     elf = _cache() / _digest(repr((program.name, mutant)).encode())
     if not elf.exists():
+        elf.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=WORK) as overlay:
             if mutant:
                 lines = (KERNELS / mutant.file).read_text().splitlines()
