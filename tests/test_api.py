@@ -246,7 +246,7 @@ def test_run_shrink_and_bench_from_python(faulty, tmp_path, caplog):
     assert (tmp_path / "run.json").read_text() == report.json()
 
     small = mxkit.shrink(mxkit.golden(shape=(4, 96)), elf=faulty("scale_rounds_up"))
-    assert small.case.inputs["data"].shape == (1, 32) and "off by +1" in small.failure
+    assert small.case.inputs["data"].shape == (1, 32) and "scale explains" in small.failure
 
     (result,) = mxkit.bench(
         type=SMALL_TYPE, in_dtype="bf16", shape=[4, 256], kernel_only=True

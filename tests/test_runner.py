@@ -41,7 +41,7 @@ ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
         ("run --type NO_SUCH", "unknown TYPE"),
         ("run --type TAIL_OCP_FP8 --algo cublas", "nothing selected"),
         ("run --algo cublas --dtype e2m1", "nothing selected"),
-        ("run --preset ascend-device", "lack --tiny flush"),
+        ("run --preset ascend-device --algo ocp", "lack --tiny flush"),
         (f"run --type {SMALL_TYPE} --shard 1/999", "nothing selected"),
         (f"run --type {SMALL_TYPE}_4PE --pe 1", "contradicts --pe"),
         (f"run --type {SMALL_TYPE} --launcher true --pe 1,4", "never learns the PE count"),

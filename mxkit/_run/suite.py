@@ -112,7 +112,7 @@ def _jobs(selector: Selector, suite: Suite) -> list[Job]:
             f"nothing selected for {spell('type', left_out[0])}: it does not go with the other "
             "options"
         )
-    if left_out and selector.own_data:
+    if left_out and (selector.own_data or "preset" in selector.given):
         progress(f"left out, as they do not take these options: {', '.join(left_out)}")
     return jobs
 
