@@ -11,7 +11,10 @@ ARITHMETIC = {
     "scale_rounds_up": ("", "exactly the bytes of --algo ceil"),
     "amax_to_bf16": ("--in-dtype fp16", "exactly the bytes of --amax-round bf16"),
     "floating_log2": ("--in-dtype fp32", "the wrong scale explains this block"),
-    "threshold_off_by_ulp": ("--in-dtype fp32 --algo cublas", "every wrong scale is off by -1"),
+    "threshold_off_by_ulp": (
+        "--in-dtype fp32 --algo cublas",
+        "the wrong scale explains this block",
+    ),
     "subnormals_flushed": ("", "only subnormal results are wrong(.|\n)*--subnormals flush"),
     "zero_sign_lost": ("", "only the sign of zero is wrong(.|\n)*--zero-sign drop"),
     "overflow_to_nan": ("", "they must saturate(.|\n)*--overflow nan"),

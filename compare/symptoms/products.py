@@ -22,8 +22,8 @@ class _Results:
     """Some elements of D, as float64 terms along k and what is added to their sum."""
 
     terms: Array
-    subnormal: Array
-    """Which terms have a subnormal code as a factor."""
+    subnormal: dict[str, Array]
+    """Which terms have a subnormal code as a factor: in A, in B, and in either."""
     addends: Array
     actual: Array
     out: Format
@@ -63,7 +63,8 @@ def _results(errors: Errors, product: Product, elements: Array) -> _Results:
     actual = decode(errors.data.view(end.out.storage)[elements], end.out.name)
     terms, addends = (each * end.result_scale for each in (end.alpha * a * b, addends))
     kept = np.isfinite(terms.sum(axis=1) + addends + actual)
-    return _Results(terms[kept], (of_a | of_b)[kept], addends[kept], actual[kept], end.out)
+    subnormal = {"both operands": (of_a | of_b)[kept], "A": of_a[kept], "B": of_b[kept]}
+    return _Results(terms[kept], subnormal, addends[kept], actual[kept], end.out)
 
 
 def _best_range(wrong: _Results, sign: int) -> tuple[int, int]:
@@ -94,8 +95,15 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
     if not len(wrong.actual):
         return
     ks = np.arange(wrong.terms.shape[1])
-    text = "subnormal codes of the operands were read as zero"
-    guesses = [(Kind.SUBNORMAL_INPUT, text, ~wrong.subnormal, ~usual.subnormal)]
+    guesses = [
+        (
+            Kind.SUBNORMAL_INPUT,
+            f"subnormal codes of {whose} were read as zero",
+            ~mask,
+            ~usual.subnormal[whose],
+        )
+        for whose, mask in wrong.subnormal.items()
+    ]
     for sign, verb in ((-1, "leaves out"), (1, "repeats")):
         first, end = _best_range(wrong, sign)
         weights = 1 + sign * ((first <= ks) & (ks < end))
@@ -104,4 +112,6 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
         )
     for kind, text, of_wrong, of_usual in guesses:
         if nearly_all(int(usual.follow(of_usual).sum()), len(usual.actual)):
-            yield from observed(kind, text, wrong.follow(of_wrong), 1 / 8)
+            for symptom in observed(kind, text, wrong.follow(of_wrong), 1 / 8):
+                yield symptom
+                return
