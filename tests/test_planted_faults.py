@@ -32,6 +32,12 @@ FAULTS = [
         "fmul_add(result, epilogue.c_factor, load_values<m2>(epilogue.c + at, 1, vl), vl)",
     ),
     (
+        "MATMUL_MX",
+        "rvv/matmul.hpp",
+        "fadd(sums, fmul(parts, fmul(of_b, a_scales[Row], vl), vl), vl)",
+        "fmul_add(sums, parts, fmul(of_b, a_scales[Row], vl), vl)",
+    ),
+    (
         "MATMUL_FP8",
         "walks/matmul.hpp",
         "(options.alpha * tensor_scale_of(a)) * tensor_scale_of(b)",

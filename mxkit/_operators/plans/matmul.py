@@ -57,14 +57,14 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
             "block-size": 64,
         },
         {"shape": (2, 133, 300), "b-scale-layout": "swizzled", "b-kernel": "nontail"},
-        # A block's sum times its scales is inexact only where it underflows.
+        # A block's sum times its scales is inexact only beyond fp32's normal range.
         {
-            "shape": (48, 40, 96),
+            "shape": (24, 20, 96),
             "a-dtype": "e4m3",
             "b-dtype": "e4m3",
             "out-dtype": "fp32",
-            "pattern": "tiny",
-            "b-pattern": "heavy-tailed",
+            "pattern": "huge",
+            "b-pattern": "normal",
         },
     ],
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
