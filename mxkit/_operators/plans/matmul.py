@@ -58,14 +58,14 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
         },
         {"shape": (2, 133, 300), "b-scale-layout": "swizzled", "b-kernel": "nontail"},
         # A block's sum times its scales is inexact only beyond fp32's normal range.
-        {
-            "shape": (24, 20, 96),
-            "a-dtype": "e4m3",
-            "b-dtype": "e4m3",
-            "out-dtype": "fp32",
-            "pattern": "huge",
-            "b-pattern": "normal",
-        },
+        *(
+            {"shape": shape, "a-dtype": "e4m3", "b-dtype": "e4m3", "out-dtype": "fp32"}
+            | {"pattern": of_a, "b-pattern": of_b}
+            for shape, of_a, of_b in (
+                ((48, 40, 96), "tiny", "heavy-tailed"),
+                ((24, 20, 96), "huge", "normal"),
+            )
+        ),
     ],
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
 }
