@@ -13,7 +13,8 @@ def exponent_scales(scales: Array, maxima: Array, fmt: Format) -> Array:
 def logarithm_scales(_: Array, maxima: Array, fmt: Format) -> Array:
     """The logarithm is rounded to fp32, which can bring it down to a whole number."""
     logarithms = np.log2((maxima / np.float32(fmt.largest)).astype(np.float64)).astype(np.float32)
-    return np.where(np.isnan(maxima), NAN_SCALE, np.clip(np.ceil(logarithms), -127, 127) + 127)
+    scales = np.clip(np.ceil(logarithms), -127, 127) + 127
+    return np.where(np.isnan(maxima), NAN_SCALE, scales).astype(np.int64)
 
 
 def _nan_codes(negative: Array, fmt: Format) -> Array:

@@ -61,7 +61,7 @@ def test_pip_install_gives_a_working_command(tmp_path, kind):
     for process in [
         subprocess.Popen(command, cwd=empty, stdout=subprocess.PIPE, text=True) for _ in range(2)
     ]:
-        assert "12 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
+        assert "32 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
     assert not list(empty.iterdir())
     dump = "--actual c/golden.bin --actual scale=c/scale_golden.bin"
     for words in (
