@@ -14,7 +14,7 @@ from mxkit._compare.reference import Reference
 from mxkit._errors import MxkitError
 from mxkit._golden.cast import encode
 from mxkit._golden.formats import FLT_MAX, Array, Format, decode
-from mxkit._golden.product import Operand, Product
+from mxkit._golden.product import Product
 from mxkit._golden.tensor import Dumps, Tensor
 from mxkit._wording import spell
 
@@ -23,16 +23,9 @@ _UNIT = 2.0**-24 + 2.0**-50  # The extra covers this module's own float64 arithm
 _UNDERFLOW = 2.0**-149
 
 
-def _scaled_values(operand: Operand, block_size: int) -> Array:
-    values = operand.values.astype(np.float64)
-    if operand.block_scales is None:
-        return values
-    return values * operand.block_scales.repeat(block_size, axis=1)[:, : values.shape[1]]
-
-
 def _exact_and_radius(product: Product) -> tuple[Array, Array]:
     """T in float64, and how far fp32 may stray. The radius is NaN where fp32 may overflow."""
-    a, b = (_scaled_values(each, product.block_size) for each in (product.a, product.b))
+    a, b = (each.under_block_scales(product.block_size) for each in (product.a, product.b))
     k, end = a.shape[1], product.epilogue
     lost: Array | float = _UNDERFLOW * k
     if product.a.block_scales is not None:

@@ -95,6 +95,10 @@ class Blocking:
         p, along, c = np.unravel_index(elements, self.shape)
         return np.asarray(np.ravel_multi_index((p, along // self.block, c), self.dense_shape))
 
+    def lane_of(self, elements: Array) -> Array:
+        """Each element's position within its block."""
+        return np.asarray(elements // self.post % self.length % self.block)
+
     def elements_of(self, block: int) -> Array:
         p, j, c = map(int, np.unravel_index(block, self.dense_shape))
         along = np.arange(j * self.block, min((j + 1) * self.block, self.length))

@@ -12,6 +12,12 @@ from mxkit._golden.formats import Array, Format
 from mxkit._golden.rules import RULES
 
 
+def codes_and_ties(fmt: Format, last_code: int) -> Array:
+    """The magnitudes of the codes up to this one, then the midpoints between them."""
+    values = fmt.magnitudes(np.arange(last_code + 1))
+    return np.concatenate([values, (values[1:] + values[:-1]) / 2])
+
+
 @dataclass(frozen=True)
 class Target:
     """What the input is for."""
@@ -35,8 +41,7 @@ class Target:
 
     def grid(self) -> Array:
         """Every magnitude of the element format, and every midpoint between two."""
-        values = self.element.magnitudes(np.arange(self.element.largest_code + 1))
-        return np.sort(np.concatenate([values, (values[1:] + values[:-1]) / 2]))
+        return np.sort(codes_and_ties(self.element, self.element.largest_code))
 
     def turning_points(self) -> Array:
         """The mantissas, from 1 to 2, at which some rule or some saturation turns."""

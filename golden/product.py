@@ -95,7 +95,14 @@ class Operand:
             scales = decode(by_lines(dense_scales(quantized)), scale_tensor(quantized).dtype)
         return Operand(by_lines(values), scales, quantized.tensor_scale, scheme.dtype)
 
-    def lines(self, some: slice) -> "Operand":
+    def under_block_scales(self, block_size: int) -> Array:
+        """In float64, where each product is exact."""
+        values = self.values.astype(np.float64)
+        if self.block_scales is None:
+            return values
+        return values * self.block_scales.repeat(block_size, axis=1)[:, : values.shape[1]]
+
+    def lines(self, some: slice | Array) -> "Operand":
         scales = None if self.block_scales is None else self.block_scales[some]
         return replace(self, values=self.values[some], block_scales=scales)
 

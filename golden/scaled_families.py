@@ -5,18 +5,13 @@ import math
 import numpy as np
 from numpy.random import RandomState
 
-from mxkit._golden.families import Target, anchored, signed
-from mxkit._golden.formats import E4M3, Array, Format
+from mxkit._golden.families import Target, anchored, codes_and_ties, signed
+from mxkit._golden.formats import E4M3, Array
 
 _NUDGES = (-2, -1, 0, 0, 1, 2)
 """In ulps. A tie under such a scale is itself rounded, and another order of steps moves it."""
 _FAINT = 2e-5
 """So far under a tensor's amax, an NVFP4 block has a subnormal scale."""
-
-
-def _grid(fmt: Format, last_code: int) -> Array:
-    values = fmt.magnitudes(np.arange(last_code + 1))
-    return np.concatenate([values, (values[1:] + values[:-1]) / 2])
 
 
 def _near(random: RandomState, magnitudes: Array, target: Target) -> Array:
@@ -30,11 +25,13 @@ def _drawn(random: RandomState, count: int, target: Target, grid: Array) -> Arra
 
 def tensor_ties(random: RandomState, count: int, target: Target) -> Array:
     """With the ties past the largest code, where a cast must saturate."""
-    return _drawn(random, count, target, _grid(target.element, target.element.largest_code + 2))
+    return _drawn(
+        random, count, target, codes_and_ties(target.element, target.element.largest_code + 2)
+    )
 
 
 def tensor_subnormals(random: RandomState, count: int, target: Target) -> Array:
-    low = _grid(target.element, 1 << target.element.mantissa_bits)
+    low = codes_and_ties(target.element, 1 << target.element.mantissa_bits)
     return _drawn(random, count, target, np.append(low, low[1] * np.ldexp(1.0, -np.arange(2, 9))))
 
 
@@ -65,7 +62,7 @@ def scale_ties(random: RandomState, count: int, target: Target) -> Array:
 
 
 def subnormal_scales(random: RandomState, count: int, target: Target) -> Array:
-    low = _grid(E4M3, 1 << E4M3.mantissa_bits)
+    low = codes_and_ties(E4M3, 1 << E4M3.mantissa_bits)
     return _under_scales(random, random.choice(np.append(low, low[1] / 4), count), target)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -36,7 +37,6 @@ def _repaired(errors: Errors, kind: Kind, text: str, repair: Repair) -> Iterator
     spec, expected, actual = errors.golden.spec, errors.golden.bytes, errors.data
     middle = int(errors.slots[len(errors.slots) // 2]) * spec.nbytes // errors.slot_count
     start = max(middle // _WINDOW - 1, 0) * _WINDOW
-    before = after = 0
     for parts in ([slice(start, start + 2 * _WINDOW)], chunks(len(actual), _WINDOW << 8)):
         before = after = 0
         for part in parts:
@@ -61,17 +61,19 @@ def _reversed(width: int, expected: Array, actual: Array) -> tuple[Array, Array]
     return expected[:whole], actual[:whole].reshape(-1, width)[:, ::-1].reshape(-1)
 
 
-def _moves(errors: Errors) -> Iterator[Iterator[Symptom]]:
+def _moves(errors: Errors) -> Iterator[Symptom]:
     golden, size = errors.golden, errors.golden.spec.nbytes
     if golden.spec.packed:
         text = "the two nibbles of every byte are swapped"
-        yield _repaired(errors, Kind.NIBBLE, text, lambda ours, two: (ours, two << 4 | two >> 4))
+        yield from _repaired(
+            errors, Kind.NIBBLE, text, lambda ours, two: (ours, two << 4 | two >> 4)
+        )
     for width in (each for each in _WORD_BYTES if 2 * each <= size):
         text = (
             f"the bytes are right but reversed within words of {width} bytes; for a hex dump, give "
             "FILE,byte-order=big"
         )
-        yield _repaired(errors, Kind.BYTE_ORDER, text, partial(_reversed, width))
+        yield from _repaired(errors, Kind.BYTE_ORDER, text, partial(_reversed, width))
     row = golden.bits.shape[-1] * golden.bits.itemsize
     for distance in sorted({*range(1, 65), 128, 256, 512, row}):
         for way, sign in (("later", 1), ("earlier", -1)) if 4 * distance <= size else ():
@@ -79,8 +81,8 @@ def _moves(errors: Errors) -> Iterator[Iterator[Symptom]]:
                 f"the bytes are right but shifted: they come {distance} byte(s) {way} than they "
                 "should"
             )
-            yield _repaired(errors, Kind.SHIFTED, text, partial(_shifted, sign * distance))
-    yield _transposed(errors)
+            yield from _repaired(errors, Kind.SHIFTED, text, partial(_shifted, sign * distance))
+    yield from _transposed(errors)
 
 
 def _transposed(errors: Errors) -> Iterator[Symptom]:
@@ -100,10 +102,8 @@ def _transposed(errors: Errors) -> Iterator[Symptom]:
 
 def moved(errors: Errors) -> Iterator[Symptom]:
     """The first rearrangement that fits."""
-    for found in _moves(errors) if errors.count >= _FEWEST_MOVED else ():
-        for symptom in found:
-            yield symptom
-            return
+    if errors.count >= _FEWEST_MOVED:
+        yield from islice(_moves(errors), 1)
 
 
 def unwritten(errors: Errors) -> Iterator[Symptom]:

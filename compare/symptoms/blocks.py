@@ -70,7 +70,7 @@ def reordered(errors: Errors, view: BlockView) -> Iterator[Symptom]:
         yield Symptom(Kind.SCALE_ORDER, text, 1 - strays / errors.count)
 
 
-def _offset(errors: Errors, view: BlockView, real: Array) -> Iterator[Symptom]:
+def _offset(errors: Errors, view: BlockView, real: Array, followed: bool) -> Iterator[Symptom]:
     expected, actual = errors.expected.astype(int), errors.actual.astype(int)
     highest = NAN_SCALE - 1 if view.scales.dtype == "e8m0" else E4M3.largest_code
     inside = real & (actual > 0) & (actual < highest)
@@ -81,37 +81,25 @@ def _offset(errors: Errors, view: BlockView, real: Array) -> Iterator[Symptom]:
         (clamped & ~plain).any()
     )
     # Random errors seldom reach every block, or leave its elements right for the new scale.
-    telling = nearly_all(errors.count, len(view.dense_scales)) or _elements_follow(errors, view)
+    telling = nearly_all(errors.count, len(view.dense_scales)) or followed
     yield from observed(Kind.SCALE_OFFSET, text, plain | clamped, 1 / 40 if telling else 1 / 3)
 
 
-def _wrong_blocks(errors: Errors, view: BlockView) -> Array:
-    blocks = view.layout.blocks_at(errors.slots, view.blocking)
-    blocks = blocks[blocks >= 0]
-    return np.asarray(blocks[background(len(blocks), _MOST_BLOCKS_READ)])
-
-
-def _codes(errors: Errors, view: BlockView) -> Array | None:
-    dump = errors.dumps.get(view.data_name)
-    return dump.data if dump and dump.fits(view.data.spec) else None
-
-
-def _elements_follow(errors: Errors, view: BlockView) -> bool:
+def _elements_follow(errors: Errors, view: BlockView, blocks: Array) -> bool:
     """Whether the wrong blocks' elements were made under the scales that were written."""
-    if (codes := _codes(errors, view)) is None:
+    dump = errors.dumps.get(view.data_name)
+    if dump is None or not dump.fits(view.data.spec):
         return False
-    elements = np.concatenate(
-        [view.blocking.elements_of(each) for each in _wrong_blocks(errors, view)]
-    )
+    elements = np.concatenate([view.blocking.elements_of(each) for each in blocks])
     theirs = view.gather_scales(errors.data)[view.blocking.block_of(elements)]
-    found = view.codes_in(codes, elements)
+    found = view.codes_in(dump.data, elements)
     changed = found != view.codes_in(view.data.bytes, elements)
     follow = found == view.encode(elements, theirs)
     return bool(changed.any()) and nearly_all(int(follow.sum()), len(follow))
 
 
-def _clipped(errors: Errors, view: BlockView) -> Iterator[Symptom]:
-    blocks, theirs = _wrong_blocks(errors, view), view.gather_scales(errors.data)
+def _clipped(errors: Errors, view: BlockView, blocks: Array) -> Iterator[Symptom]:
+    theirs = view.gather_scales(errors.data)
     peaks = np.array([view.block_amax(int(block))[1] for block in blocks])
     ours, now = (abs(view.scaled(peaks, each[blocks])) for each in (view.dense_scales, theirs))
     hits = (now > view.element.largest) & (now > ours)
@@ -125,12 +113,9 @@ def _clipped(errors: Errors, view: BlockView) -> Iterator[Symptom]:
         yield from observed(Kind.CLIPPED, text, hits, 1 / 40)
 
 
-def _ignored_lane(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+def _ignored_lane(errors: Errors, view: BlockView, blocks: Array) -> Iterator[Symptom]:
     """Two blocks can show it, as no random error is the very scale of the other elements."""
-    blocking, theirs = view.blocking, view.gather_scales(errors.data)
-
-    def lanes(elements: Array) -> Array:
-        return np.asarray(elements // blocking.post % blocking.length % blocking.block)
+    lanes, theirs = view.blocking.lane_of, view.gather_scales(errors.data)
 
     def without(lane: int, blocks: Array) -> Array:
         members = (view.scale_members(int(block)) for block in blocks)
@@ -138,7 +123,6 @@ def _ignored_lane(errors: Errors, view: BlockView) -> Iterator[Symptom]:
         largest = np.fmax.reduce if view.skips_nan else np.maximum.reduce
         return view.scales_of(np.array([largest(each, initial=0) for each in rest], np.float32))
 
-    blocks = _wrong_blocks(errors, view)
     lane = commonest(lanes(np.array([view.block_amax(int(block))[1] for block in blocks])))
     hits = without(lane, blocks) == theirs[blocks]
     if hits.sum() < 2 or not nearly_all(int(hits.sum()), len(hits)):
@@ -161,12 +145,13 @@ def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     yield from observed(Kind.PADDING, "only padding bytes are wrong", ~real, max(padding, 1e-9))
     if not real.any():
         return
-    if _elements_follow(errors, view):
-        if found := list(_ignored_lane(errors, view)):
+    some = blocks[real][background(int(real.sum()), _MOST_BLOCKS_READ)]
+    if followed := _elements_follow(errors, view, some):
+        if found := list(_ignored_lane(errors, view, some)):
             yield from found
             return
-        yield from _clipped(errors, view)
-    yield from _offset(errors, view, real)
+        yield from _clipped(errors, view, some)
+    yield from _offset(errors, view, real, followed)
     if nearly_all(int(real.sum()), len(real)):
         yield from block_kinds(view, blocks[real])
 

@@ -74,9 +74,7 @@ class _Lane(NamedTuple):
         if not self.in_block:
             return slots % self.period
         assert errors.view is not None
-        blocking = errors.view.blocking
-        along = errors.elements_at(slots) // blocking.post % blocking.length
-        return np.asarray(along % self.period)
+        return errors.view.blocking.lane_of(errors.elements_at(slots))
 
 
 def _lanes(errors: Errors) -> Iterator[_Lane]:

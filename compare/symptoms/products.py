@@ -42,19 +42,16 @@ class _Results:
         return np.asarray((low <= self.actual) & (self.actual <= high))
 
 
-def _factors(operand: Operand, lines: Array, block_size: int) -> tuple[Array, Array]:
-    codes = operand.values[lines].astype(np.float64)
-    subnormal = abs(codes) < 2.0**operand.element.emin
-    if operand.block_scales is not None:
-        codes = codes * operand.block_scales[lines].repeat(block_size, axis=1)[:, : codes.shape[1]]
-    return codes * operand.scale, subnormal
+def _factors(operand: Operand, block_size: int) -> tuple[Array, Array]:
+    subnormal = abs(operand.values) < 2.0**operand.element.emin
+    return operand.under_block_scales(block_size) * operand.scale, subnormal
 
 
 def _results(errors: Errors, product: Product, elements: Array) -> _Results:
     end, elements = product.epilogue, elements[background(len(elements), _SAMPLE)]
     rows, columns = divmod(elements, len(product.b.values))
-    a, of_a = _factors(product.a, rows, product.block_size)
-    b, of_b = _factors(product.b, columns, product.block_size)
+    a, of_a = _factors(product.a.lines(rows), product.block_size)
+    b, of_b = _factors(product.b.lines(columns), product.block_size)
     addends = np.zeros(len(elements))
     if end.c is not None:
         addends += end.beta * end.scale_c * end.c[rows, columns]

@@ -8,25 +8,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mxkit._errors import MxkitError
-from mxkit._files.writing import remove_partial_files
+from mxkit._files.writing import identity, remove_partial_files
 from mxkit._wording import progress
 
 _HELD = "MXKIT_HELD_CASE"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EBADF)
 
 
-def _identity(directory: Path) -> str:
-    about = directory.stat()
-    return f"{about.st_dev}:{about.st_ino}"
+def _token(directory: Path) -> str:
+    return ":".join(map(str, identity(directory)))
 
 
 def lending_environment(directory: Path) -> dict[str, str]:
     """For a launcher, which acts for the directory's writer and may call mxkit in its turn."""
-    return os.environ | {_HELD: f"{os.environ.get(_HELD, '')} {_identity(directory)}".strip()}
+    return os.environ | {_HELD: f"{os.environ.get(_HELD, '')} {_token(directory)}".strip()}
 
 
 def is_lent(directory: Path) -> bool:
-    return _identity(directory) in os.environ.get(_HELD, "").split()
+    return _token(directory) in os.environ.get(_HELD, "").split()
 
 
 def _wait_for_lock(handle: int, mode: int, directory: Path) -> None:

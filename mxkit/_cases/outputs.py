@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mxkit._files.writing import Staged, digest, has_digest, move_aside
+from mxkit._files.writing import Staged, digest, has_digest, identity, move_aside
 from mxkit._wording import Notify
 
 _LEDGER = ".mxkit-exec.json"
@@ -26,15 +26,10 @@ def has_own_outputs(directory: Path) -> bool:
     return bool(_read_ledger(directory, "sha256"))
 
 
-def _identity(directory: Path) -> list[int]:
-    about = directory.stat()
-    return [about.st_dev, about.st_ino]
-
-
 def last_run(directory: Path) -> dict[str, Any]:
     """How `exec` last ran here. A record that came with a copied case names nothing to run."""
     run = _read_ledger(directory, "run")
-    return run if run.pop("directory", None) == _identity(directory) else {}
+    return run if run.pop("directory", None) == identity(directory) else {}
 
 
 def recorded_faults(directory: Path) -> list[str]:
@@ -48,7 +43,7 @@ def recorded_faults(directory: Path) -> list[str]:
 
 
 def _write_ledger(directory: Path, run: dict[str, Any], **entries: object) -> None:
-    ledger = entries | {"run": run | {"directory": _identity(directory)}}
+    ledger = entries | {"run": run | {"directory": identity(directory)}}
     Staged(directory / _LEDGER, [json.dumps(ledger).encode()]).publish()
 
 

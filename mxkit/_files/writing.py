@@ -20,6 +20,12 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def identity(path: Path) -> list[int]:
+    """The same under every name of a file or directory, and another for a copy."""
+    about = path.stat()
+    return [about.st_dev, about.st_ino]
+
+
 def has_digest(path: Path, expected: object) -> bool:
     return path.is_file() and not path.is_symlink() and digest(path) == expected
 

@@ -54,8 +54,8 @@ def load(declared: Declaration, request: Request) -> tuple[FusedRecipe, Tensors]
 
 
 def grain(declared: Declaration, recipe: FusedRecipe, shape: Shape, axis: int) -> int:
-    cutting = declared.quantizer and declared.quantizer.inputs.cutting
-    return cutting.grain(recipe.quantizer, shape, axis) if cutting else 1
+    quantizer = declared.quantizer
+    return quantizer.inputs.cutting.grain(recipe.quantizer, shape, axis) if quantizer else 1
 
 
 def cut(
