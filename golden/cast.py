@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mxkit._golden.choices import Round
-from mxkit._golden.formats import FORMATS, VALUE_FORMATS, Array, Format, decode
+from mxkit._golden.formats import BF16, FORMATS, VALUE_FORMATS, Array, Format, decode
 
 MagnitudeStep: TypeAlias = Callable[[Array, Array, Format], Array]
 """From unsigned codes, and what they were before saturating, to other unsigned codes."""
@@ -55,9 +55,7 @@ def finish_codes(rounded: Array, values: Array, fmt: Format, casting: Casting) -
     codes = np.minimum(rounded, fmt.largest_code)
     for on_magnitudes in casting.magnitude_steps:
         codes = on_magnitudes(codes, rounded, fmt)
-    negative = np.signbit(values) & (fmt.has_negative_zero | (codes != 0))
-    codes = np.where(negative, codes | fmt.sign_bit, codes)
-    codes = np.where(np.isnan(values), fmt.nan_code, codes)
+    codes = np.where(np.isnan(values), fmt.nan_code, fmt.signed(codes, np.signbit(values)))
     for on_codes in casting.code_steps:
         codes = on_codes(codes, fmt)
     return np.asarray(codes, fmt.storage)
@@ -74,12 +72,14 @@ def cast_plain(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:
 
 
 def table_index(values: Array) -> Array:
-    """The upper 16 bits of fp32 values, the lowest set if any bit below it is.
-
-    No element format has a rounding boundary strictly between two such indices.
-    """
+    """The upper 16 bits of fp32 values, the lowest set if any bit below it is."""
     words = values.view(np.uint32)
     return np.asarray((words | ((words & 0xFFFF) + 0xFFFF)) >> 16).astype(np.uint16)
+
+
+def index_decides(fmt: Format) -> bool:
+    """Whether every rounding boundary has an even `table_index`, which only it has."""
+    return fmt.mantissa_bits + 2 <= BF16.mantissa_bits
 
 
 @lru_cache(maxsize=512)
@@ -89,6 +89,8 @@ def cast_table(fmt: Format, casting: Casting = NEAREST) -> Array:
 
 def cast(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:
     """The codes of fp32 values."""
+    if not index_decides(fmt):
+        return cast_plain(values, fmt, casting)
     return np.asarray(cast_table(fmt, casting).take(table_index(values)))
 
 

@@ -23,6 +23,8 @@ class Format(Entry):
     nan_code: int
     """What a NaN is written as, also where the format has none."""
     has_infinity: bool = False
+    is_integer: bool = False
+    """Negative codes are in two's complement. Magnitudes are a float's with one exponent bit."""
     spellings: str = "- - - - - -"
     """Its names in torch, CUTLASS, ml_dtypes, CUDA, ONNX and safetensors; `-` for none."""
 
@@ -48,7 +50,7 @@ class Format(Entry):
 
     @property
     def has_negative_zero(self) -> bool:
-        return self.nan_code != self.sign_bit
+        return not self.is_integer and self.nan_code != self.sign_bit
 
     @property
     def largest(self) -> float:
@@ -64,16 +66,28 @@ class Format(Entry):
         steps = (codes - (binades << self.mantissa_bits)).astype(np.float64)
         return np.asarray(np.ldexp(steps, binades + self.emin - self.mantissa_bits))
 
+    def unsigned(self, codes: Array) -> Array:
+        """The codes of the magnitudes of these codes."""
+        low = codes & (self.sign_bit - 1)
+        return np.where(codes & self.sign_bit, self.sign_bit - low, low) if self.is_integer else low
+
+    def signed(self, unsigned: Array, negative: Array) -> Array:
+        """The codes with these magnitudes and signs. Zero has no sign where there is no -0."""
+        negated = 2 * self.sign_bit - unsigned if self.is_integer else unsigned | self.sign_bit
+        return np.where(negative & (self.has_negative_zero | (unsigned != 0)), negated, unsigned)
+
     @cached_property
     def values(self) -> Array:
         """The fp32 value of every byte, or of every 16 bits. Unused upper bits are ignored."""
         codes = np.arange(1 << max(self.bits, 8))
-        unsigned = codes & (self.sign_bit - 1)
-        values = np.where(unsigned > self.largest_code, np.nan, self.magnitudes(unsigned))
+        unsigned = self.unsigned(codes)
+        values = self.magnitudes(unsigned)
+        if self.has_nan:
+            values[unsigned > self.largest_code] = np.nan
         if self.has_infinity:
             values[unsigned == self.largest_code + 1] = np.inf
         values = np.where(codes & self.sign_bit, -values, values)
-        if not self.has_negative_zero:
+        if self.nan_code == self.sign_bit:
             values[self.nan_code] = np.nan
         return values.astype(np.float32)
 
@@ -111,6 +125,10 @@ ELEMENT_FORMATS = by_name(
     Format(
         "e1m2", exponent_bits=1, mantissa_bits=2, bias=1, largest_code=0x7, nan_code=0x7,
     ),
+    Format(
+        "int8", exponent_bits=1, mantissa_bits=6, bias=1, largest_code=0x7F, nan_code=0x7F,
+        is_integer=True,
+    ),
 )  # fmt: skip
 VALUE_FORMATS = by_name(
     Format(
@@ -139,6 +157,10 @@ FLT_MAX = np.finfo(np.float32).max
 
 def formats_of_width(bits: int) -> tuple[Format, ...]:
     return tuple(fmt for fmt in ELEMENT_FORMATS.values() if fmt.bits == bits)
+
+
+FP8_FORMATS = tuple(fmt for fmt in formats_of_width(8) if not fmt.is_integer)
+"""Those that can be scaled per tensor."""
 
 
 def decode(bits: Array, dtype: str) -> Array:

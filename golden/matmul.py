@@ -10,9 +10,9 @@ from mxkit._golden.formats import (
     BF16,
     E2M1,
     ELEMENT_FORMATS,
+    FP8_FORMATS,
     VALUE_FORMATS,
     Format,
-    formats_of_width,
 )
 from mxkit._golden.layouts import Layout, default_layout
 from mxkit._golden.options import Given, Option, choice
@@ -43,7 +43,7 @@ class Side:
 
 
 A, B = SIDES = Side("a", codes="data"), Side("b", codes="b")
-RESULT_FORMATS = (*VALUE_FORMATS.values(), *formats_of_width(8))
+RESULT_FORMATS = (*VALUE_FORMATS.values(), *FP8_FORMATS)
 SCALING = choice("scaling", Scaling, "what shares a scale, in both operands")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
 from mxkit._golden.blocks import Blocking, block_maxima
-from mxkit._golden.cast import Casting, cast_plain, cast_table, table_index
+from mxkit._golden.cast import Casting, cast_plain, cast_table, index_decides, table_index
 from mxkit._golden.choices import Choice, Round, Scaling
 from mxkit._golden.conventions import (
     Conventions,
@@ -148,6 +148,8 @@ def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe
 
 def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: bool = False) -> Array:
     """The codes of fp32 values under their scale bytes."""
+    if not (from_bf16 or index_decides(recipe.dtype)):
+        return element_codes_plain(values, scales, recipe)
     sticky = recipe.round is Round.FLOOR or bool(recipe.steps)
     indices = scaled_indices(values, scales, from_bf16, sticky)
     indices = adjust_indices(indices, scales, recipe.steps)

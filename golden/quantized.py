@@ -8,7 +8,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden import nvfp4_arithmetic
 from mxkit._golden.blocks import Blocking, ceil_div
 from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.formats import E2M1, Array, Format, formats_of_width
+from mxkit._golden.formats import E2M1, FP8_FORMATS, Array, Format
 from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
@@ -32,9 +32,9 @@ class Scheme:
     def __post_init__(self) -> None:
         scaling = spell("scaling", self.scaling)
         if not self.has_blocks:
-            if self.dtype.bits != 8:
+            if self.dtype not in FP8_FORMATS:
                 raise MxkitError(
-                    f"{scaling} takes {listed(formats_of_width(8))}; {self.dtype} needs "
+                    f"{scaling} takes {listed(FP8_FORMATS)}; {self.dtype} needs "
                     f"{spell('scaling', Scaling.MX)}"
                 )
         elif self.scaling not in self.scale_layout.scalings:

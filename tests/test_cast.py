@@ -12,7 +12,7 @@ from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, decode
 
 EVERY_16_BITS = np.arange(1 << 16, dtype=np.uint16)
 SOURCES = {"bf16": ml_dtypes.bfloat16, "fp16": np.float16}
-KNOWN_OUTSIDE = [name for name in ELEMENT_FORMATS if name != "e1m2"]
+KNOWN_OUTSIDE = [name for name in ELEMENT_FORMATS if name not in ("e1m2", "int8")]
 GFLOAT_MODES = {
     Round.RINT: gfloat.RoundMode.TiesToEven,
     Round.AWAY: gfloat.RoundMode.TiesToAway,

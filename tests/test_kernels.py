@@ -6,7 +6,7 @@ from support import check_kernel, pick
 
 import mxkit
 from mxkit._golden.choices import Scaling, built_in
-from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, formats_of_width
+from mxkit._golden.formats import ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.layouts import layouts_of
 from mxkit._golden.rules import RULES
 
@@ -83,7 +83,7 @@ def test_nvfp4_and_back(seed):
 def test_matmul(seed):
     random = np.random.default_rng(seed)
     scaling = ("tensor", "mx", "nvfp4")[seed % 3]
-    formats = {"tensor": built_in(formats_of_width(8)), "mx": ELEMENTS, "nvfp4": ["e2m1"]}[scaling]
+    formats = {"tensor": built_in(FP8_FORMATS), "mx": ELEMENTS, "nvfp4": ["e2m1"]}[scaling]
     options = {
         "shape": (random.integers(1, 20), pick(random, SIZES[:15]), pick(random, SIZES[:15])),
         "seed": seed,
@@ -96,7 +96,7 @@ def test_matmul(seed):
         "generate_bias": bool(seed % 2),
     }
     options |= {
-        "out_dtype": pick(random, [*VALUE_FORMATS, *built_in(formats_of_width(8))]),
+        "out_dtype": pick(random, [*VALUE_FORMATS, *built_in(FP8_FORMATS)]),
         "pattern": pick(random, ("normal", "normal", "finite", "corners")),
     }
     for side in "ab":

@@ -16,7 +16,7 @@ constexpr int format_bits(Format format) { return detail::spec_of(format).bits; 
 /// Whether the MX quantisers have this format under this rule and rounding.
 constexpr bool supports_mx(Format format, Rule rule, Round round = Round::rint) {
   const bool directed = round == Round::away || round == Round::floor;
-  return detail::spec_of(rule).takes(format) &&
+  return detail::spec_of(rule).takes(format) && format != Format::int8 &&
          (round == Round::rint || (directed && format_bits(format) == 4));
 }
 
@@ -26,7 +26,7 @@ constexpr bool supports_nvfp4(Round round) {
 }
 
 /// Whether the format can be scaled per tensor, in `matmul` and `fp8_cast`.
-constexpr bool supports_per_tensor(Format format) { return format_bits(format) == 8; }
+constexpr bool supports_per_tensor(Format format) { return detail::spec_of(format).is_fp8(); }
 
 /// Whether the kernels read and write values of this type.
 template <class T>

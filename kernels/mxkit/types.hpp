@@ -7,8 +7,8 @@
 namespace mxkit {
 
 /// Element formats. 6-bit codes take a byte each; 4-bit codes are packed two to a byte along the
-/// last axis, low nibble first.
-enum class Format : std::uint8_t { e4m3, e5m2, e4m3fnuz, e5m2fnuz, e3m2, e2m3, e2m1, e1m2 };
+/// last axis, low nibble first. `int8` is MX only: a two's complement byte that means code / 64.
+enum class Format : std::uint8_t { e4m3, e5m2, e4m3fnuz, e5m2fnuz, e3m2, e2m3, e2m1, e1m2, int8 };
 
 /// How an MX block's largest magnitude becomes its scale.
 enum class Rule : std::uint8_t { ocp, cublas, dynamic_range, rceil, ceil, even };

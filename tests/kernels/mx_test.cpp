@@ -9,8 +9,8 @@ static_assert(supports_mx(Format::e5m2, Rule::cublas) && !supports_mx(Format::e2
 static_assert(!supports_mx(Format::e4m3, Rule::dynamic_range));
 static_assert(supports_mx(Format::e1m2, Rule::even, Round::floor) &&
               !supports_mx(Format::e4m3, Rule::ocp, Round::floor));
-static_assert(!supports_mx(Format::e4m3, Rule{6}) && !supports_mx(Format{8}, Rule::ocp) &&
-              !supports_mx(Format::e2m1, Rule::ocp, Round{4}) && !supports_per_tensor(Format{8}));
+static_assert(!supports_mx(Format::e4m3, Rule{6}) && !supports_mx(Format{9}, Rule::ocp) &&
+              !supports_mx(Format::e2m1, Rule::ocp, Round{4}) && !supports_per_tensor(Format{9}));
 static_assert(supports_value<Fp16> && !supports_value<double> && !supports_nvfp4(Round::floor));
 static_assert(code_bytes(Format::e2m1, MatrixShape{3, 5}) == 9);
 static_assert(code_bytes(Format::e4m3, MatrixShape{3, 5, 0, 8}) == 21);

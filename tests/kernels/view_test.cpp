@@ -132,7 +132,7 @@ TEST(View, OneThatMakesNoSenseIsRefusedWithNothingWritten) {
   };
   const std::pair<QuantizedView, Status> refusals[] = {
       {with({Scaling{3}}), Status::bad_option},
-      {with({Scaling::mx, Format{8}}), Status::bad_option},
+      {with({Scaling::mx, Format{9}}), Status::bad_option},
       {with({Scaling::tensor, Format::e2m1}), Status::bad_option},
       {with({Scaling::nvfp4, Format::e4m3}), Status::bad_option},
       {with({Scaling::mx, Format::e4m3, 16}), Status::bad_block_size},

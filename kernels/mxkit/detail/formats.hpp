@@ -44,9 +44,13 @@ struct FormatSpec {
   uint8_t largest_code = 0;
   uint8_t nan_code = 0;       ///< What a NaN is written as, also where the format has none.
   bool has_infinity = false;  ///< As the code after the largest.
+  bool is_integer = false;    ///< Negative codes are in two's complement.
 
   [[nodiscard]] constexpr uint8_t sign_bit() const { return static_cast<uint8_t>(1 << (bits - 1)); }
-  [[nodiscard]] constexpr bool has_negative_zero() const { return nan_code != sign_bit(); }
+  [[nodiscard]] constexpr bool has_negative_zero() const {
+    return !is_integer && nan_code != sign_bit();
+  }
+  [[nodiscard]] constexpr bool is_fp8() const { return bits == 8 && !is_integer; }
   [[nodiscard]] constexpr bool packed() const { return bits == 4; }
   [[nodiscard]] constexpr int emax() const { return (largest_code >> mantissa_bits) - bias; }
   [[nodiscard]] constexpr size_t bytes(size_t codes) const {
@@ -73,6 +77,9 @@ inline constexpr FormatSpec format_specs[] = {
      .largest_code = 0x7, .nan_code = 0x7},
     {.name = "e1m2", .bits = 4, .mantissa_bits = 2, .bias = 1,
      .largest_code = 0x7, .nan_code = 0x7},
+    // Its magnitudes are those of a float with one exponent bit.
+    {.name = "int8", .bits = 8, .mantissa_bits = 6, .bias = 1,
+     .largest_code = 0x7F, .nan_code = 0x7F, .is_integer = true},
 };
 // clang-format on
 inline constexpr size_t format_count = std::extent_v<decltype(format_specs)>;
@@ -87,6 +94,9 @@ constexpr FormatSpec spec_of(Format format) {
 /// The value of a code. Bits above the format's width are ignored.
 constexpr float decode(Format format, unsigned code) {
   const FormatSpec spec = spec_of(format);
+  if (spec.is_integer) {
+    return static_cast<float>(static_cast<std::int8_t>(code)) * power_of_two(-spec.mantissa_bits);
+  }
   const unsigned magnitude = code & (spec.sign_bit() - 1U);
   const bool negative = (code & spec.sign_bit()) != 0;
   if (spec.has_infinity && magnitude == spec.largest_code + 1U) {

@@ -22,7 +22,7 @@ struct Decoded {
 template <class D>
 inline constexpr bool is_fp8 = false;
 template <Format F>
-inline constexpr bool is_fp8<Fp8<F>> = spec_of(F).bits == 8;
+inline constexpr bool is_fp8<Fp8<F>> = spec_of(F).is_fp8();
 
 template <class D>
 using AddendOf = std::conditional_t<is_fp8<D>, Bf16, D>;

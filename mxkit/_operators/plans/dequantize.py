@@ -45,6 +45,7 @@ def _checks(row: Row) -> Plan:
     kernels = [
         {"scaling": row["scaling"], "dtype": fmt.name, "out-dtype": out}
         for fmt in (built_in(ELEMENT_FORMATS.values()) if is_mx else [E2M1])
+        if not fmt.is_integer
         for out in VALUE_FORMATS
     ]
     scenarios = _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS

@@ -1,7 +1,7 @@
 """The cases of `matmul`."""
 
 from mxkit._golden.choices import Scaling, built_in
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, VALUE_FORMATS, formats_of_width
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.matmul import RESULT_FORMATS, SCALING
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
@@ -70,8 +70,8 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
 }
 _FORMATS = {
-    Scaling.TENSOR: formats_of_width(8),
-    Scaling.MX: tuple(ELEMENT_FORMATS.values()),
+    Scaling.TENSOR: FP8_FORMATS,
+    Scaling.MX: tuple(fmt for fmt in ELEMENT_FORMATS.values() if not fmt.is_integer),
     Scaling.NVFP4: (E2M1,),
 }
 

@@ -63,7 +63,7 @@ def _checks(row: Row) -> Plan:
         {"algo": rule.name, "dtype": fmt.name, "in-dtype": in_dtype, "round": str(rounding)}
         for rounding in mx_roundings(bits)
         for fmt in built_in(formats_of_width(bits))
-        if rule.takes(fmt)
+        if rule.takes(fmt) and not fmt.is_integer
         for in_dtype in VALUE_FORMATS
     ]
     scenarios = _TAIL_SCENARIOS if row["kernel"] == str(Kernel.TAIL) else _NONTAIL_SCENARIOS

@@ -44,6 +44,7 @@ constexpr uint8_t cast(float value) {
   if (is_nan(value)) return spec.nan_code;
   const uint32_t code =
       lesser(round_magnitude<M>(value, spec.mantissa_bits, spec.bias), spec.largest_code);
+  if (spec.is_integer) return static_cast<uint8_t>(is_negative(value) ? 0 - code : code);
   const bool signed_code = is_negative(value) && (code != 0 || spec.has_negative_zero());
   return static_cast<uint8_t>(code | (signed_code ? spec.sign_bit() : 0U));
 }

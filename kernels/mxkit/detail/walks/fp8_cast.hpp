@@ -22,7 +22,7 @@ constexpr bool is_complete(const Fp8State& state) {
 template <Format F, class Backend, class In, class Sync>
 Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& shape,
                         const Fp8State& state, float* scratch, Pe pe, Sync& sync, float& scale) {
-  static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an 8-bit format");
+  static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an FP8 format");
   static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
   static_assert(CastsFp8<Backend, In, F>);
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
