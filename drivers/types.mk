@@ -3,7 +3,10 @@
 #   TYPE.row := operator [key=value ...]
 #
 # The driver is ops/<operator>.cpp, compiled with -DMXKIT_TYPE_<key>=<value>. A case belongs to the
-# row whose operator and values it has.
+# row whose operator and values it has; of two such rows, to the one that adds keys to the other's.
+#
+# `optional=yes` is for a kind of case that older drivers lack. Such a TYPE reaches an --elf or a
+# --launcher only when it is named, or when the options leave no other.
 
 TAIL_OCP_FP8.row               := mx-quant kernel=tail algo=ocp bits=8
 NONTAIL_OCP_FP8.row            := mx-quant kernel=nontail algo=ocp bits=8
@@ -35,6 +38,7 @@ TAIL_EVEN_FP4.row              := mx-quant kernel=tail algo=even bits=4
 NONTAIL_EVEN_FP4.row           := mx-quant kernel=nontail algo=even bits=4
 NVFP4.row                      := nvfp4
 DEQUANTIZE_MX.row              := dequantize scaling=mx
+DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8 optional=yes
 DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4
 MATMUL_FP8.row                 := matmul scaling=tensor
 MATMUL_MX.row                  := matmul scaling=mx

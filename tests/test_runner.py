@@ -17,6 +17,7 @@ from mxkit._cli.verbs import VERBS
 from mxkit._run.build import Builder
 from mxkit._run.machine import Machine
 from mxkit._run.protocol import elf_arguments
+from mxkit._run.selection import Selector
 
 ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
 
@@ -151,6 +152,27 @@ def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
         return [each["case"] for each in runs]
 
     assert cases("1/2") + cases("2/2") == cases("1/1")
+
+
+@pytest.mark.parametrize(
+    ("machine", "types", "given", "expected"),
+    [
+        ({}, [], {}, {"MX", "INT8", "NVFP4"}),
+        ({"launcher": "sim {elf}"}, [], {}, {"MX", "NVFP4"}),
+        ({"launcher": "sim {elf}"}, [], {"dtype": "int8"}, {"INT8"}),
+        ({"launcher": "sim"}, [], {}, {"MX"}),
+        ({"elf": "mine"}, [], {}, {"MX"}),
+        ({"elf": "mine"}, [], {"dtype": "int8"}, {"INT8"}),
+        ({"elf": "mine"}, ["DEQUANTIZE_MX", "DEQUANTIZE_INT8"], {}, {"MX", "INT8"}),
+    ],
+)
+def test_an_optional_type_reaches_other_peoples_kernels_on_request(machine, types, given, expected):
+    selector = Selector(types, {"op": "dequantize"} | given, Machine.parse(machine))
+    jobs = selector.jobs(
+        (kind, options) for kind in selector.kinds for options in selector.pairings(kind, True)
+    )
+    assert {job.kind.name.removeprefix("DEQUANTIZE_") for job in jobs} == expected
+    assert all((job.options["dtype"] == "int8") == job.kind.optional for job in jobs)
 
 
 def test_own_input_gets_its_sqnr(cli):

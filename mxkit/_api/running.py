@@ -97,7 +97,7 @@ def _selector(given: dict[str, object], machine: Machine) -> Selector:
     machine.check_elf()
     types = given.pop("type", None) or ()
     names = list(map(str, types)) if isinstance(types, tuple | list) else [str(types)]
-    return Selector(names, given, machine.needs_build)
+    return Selector(names, given, machine)
 
 
 def _cleared_reports(given: Mapping[str, object]) -> tuple[ReportFile | None, ReportFile | None]:

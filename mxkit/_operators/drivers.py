@@ -8,18 +8,24 @@ from mxkit._golden.blocks import check_axis
 from mxkit._golden.choices import Kernel, Round
 from mxkit._golden.delayed import CastRecipe, DotRecipe
 from mxkit._golden.dequantize import DequantizeRecipe
+from mxkit._golden.formats import Format
 from mxkit._golden.matmul import MatmulRecipe
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import Nvfp4Recipe
 from mxkit._golden.records import Record, Settings
 from mxkit._golden.tensor import Shape, Specs
-from mxkit._operators.parts import Driver, Unit
+from mxkit._operators.parts import Driver, Row, Unit
 
 NVFP4_ROUNDINGS = (Round.RINT, Round.STOCHASTIC)
 
 
 def mx_roundings(bits: int) -> tuple[Round, ...]:
     return (Round.RINT, Round.AWAY, Round.FLOOR) if bits == 4 else (Round.RINT,)
+
+
+def has_format(row: Row, fmt: Format) -> bool:
+    """An integer format has TYPEs of its own, whose rows name it."""
+    return row["dtype"] == fmt.name if "dtype" in row else not fmt.is_integer
 
 
 def elements(_: object, inputs: Specs) -> int:

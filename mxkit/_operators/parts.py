@@ -119,6 +119,9 @@ class Plan:
     """Shapes, patterns and run-time options, the most searching first."""
     axis_follows_shape: bool = True
     """A scenario's axis only says "non-tail", so under another shape it is the last but one."""
+    brief: bool = False
+    """Other TYPEs run the same walks, so the smoke suite stops after the first scenario, unless
+    this one is asked for."""
 
     @property
     def direction(self) -> Options:

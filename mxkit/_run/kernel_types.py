@@ -7,6 +7,7 @@ from typing import Any
 
 from mxkit._errors import MxkitError
 from mxkit._golden.options import normalized
+from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape
 from mxkit._operators.parts import Operator, Plan, Recipe, Row
 from mxkit._operators.registry import all_operators, find_operator
@@ -19,6 +20,8 @@ class KernelType:
     name: str
     operator_name: str
     row: Row
+    optional: bool = False
+    """Someone's own kernel or launcher gets it only on request."""
 
     @property
     def operator(self) -> Operator[Any]:
@@ -30,7 +33,18 @@ class KernelType:
 
     def serves(self, recipe: Recipe, shape: Shape) -> bool:
         keys = self.operator.driver.type_keys(recipe, shape)
-        return all(normalized(keys[key]) == value for key, value in self.row.items())
+        narrower = (kind for kind in types_of(self.operator) if kind.row.items() > self.row.items())
+        return _has(keys, self.row) and not any(_has(keys, kind.row) for kind in narrower)
+
+
+def _has(keys: Settings, row: Row) -> bool:
+    return all(normalized(keys[key]) == value for key, value in row.items())
+
+
+def _from_line(name: str, operator: str, rest: str) -> KernelType:
+    row = {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)}
+    optional = row.pop("optional", "no") == "yes"
+    return KernelType(name, operator, row, optional)
 
 
 @cache
@@ -38,11 +52,7 @@ def kernel_types() -> dict[str, KernelType]:
     """The built-in ones."""
     table = (SOURCES / "drivers/types.mk").read_text()
     return {
-        name: KernelType(
-            name,
-            operator,
-            {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)},
-        )
+        name: _from_line(name, operator, rest)
         for name, operator, rest in re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", table)
     }
 

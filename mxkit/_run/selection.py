@@ -16,6 +16,7 @@ from mxkit._operators.parts import Options, Source
 from mxkit._operators.registry import find_operator
 from mxkit._operators.request import Request
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
+from mxkit._run.machine import Machine
 from mxkit._wording import as_words, spell
 
 
@@ -68,9 +69,9 @@ def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], O
 class Selector:
     """Lays the user's options over each TYPE's cases, and keeps those that still belong to it."""
 
-    def __init__(self, types: Sequence[str], given: Given, built_in: bool) -> None:
-        """`built_in` is false when the kernel is the user's own."""
-        self.types = types
+    def __init__(self, types: Sequence[str], given: Given, machine: Machine) -> None:
+        self.types, built_in = types, machine.needs_build
+        self._skips_optional = not types and not (built_in and machine.launcher is None)
         self.operator = find_operator(given["op"]) if "op" in given else None
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
         if not types and self.operator and not self.operator.driver.in_tree:
@@ -133,7 +134,9 @@ class Selector:
                 default="no TYPE has these options",
             )
             raise MxkitError(f"nothing selected: {reason}")
-        return list(distinct.values())
+        jobs = list(distinct.values())
+        usual = [job for job in jobs if not job.kind.optional]
+        return usual if usual and self._skips_optional else jobs
 
     def pairings(self, kind: KernelType, full: bool) -> Iterator[Options]:
         plan = kind.plan
@@ -144,7 +147,9 @@ class Selector:
         else:
             # Every kernel meets the first scenario; the others are dealt out in turn.
             yield from (kernel | plan.scenarios[0] for kernel in plan.kernels)
-            for turn, scenario in enumerate(plan.scenarios[1:]):
+            asked_for = self.types or self.given
+            others = plan.scenarios[1:] if asked_for or not plan.brief else []
+            for turn, scenario in enumerate(others):
                 yield plan.kernels[(5 * turn) % len(plan.kernels)] | scenario
 
 

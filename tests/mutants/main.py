@@ -46,7 +46,8 @@ class Result:
 
 def default_runs(program: Program, scratch: Path) -> Runs:
     """What `mxkit run --type ...` does, in its order."""
-    selector, machine = Selector(program.types, {}, True), Machine(timeout=_SECONDS_FOR_A_RUN)
+    machine = Machine(timeout=_SECONDS_FOR_A_RUN)
+    selector = Selector(program.types, {}, machine)
     runs = []
     for task in plan_tasks(selector, RunSettings(), replace(machine, elf="mutant"), EQUAL_BYTES):
         case: Case[Any] = generate(task.job.options)

@@ -4,6 +4,7 @@ from functools import partial
 
 from mxkit._golden.choices import Scaling, built_in
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FLT_MAX, VALUE_FORMATS
+from mxkit._operators.drivers import has_format
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
 
@@ -45,11 +46,13 @@ def _checks(row: Row) -> Plan:
     kernels = [
         {"scaling": row["scaling"], "dtype": fmt.name, "out-dtype": out}
         for fmt in (built_in(ELEMENT_FORMATS.values()) if is_mx else [E2M1])
-        if not fmt.is_integer
+        if has_format(row, fmt)
         for out in VALUE_FORMATS
     ]
     scenarios = _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS
-    return Plan(kernels, [each | {"poison-padding": True} for each in scenarios])
+    return Plan(
+        kernels, [each | {"poison-padding": True} for each in scenarios], brief="dtype" in row
+    )
 
 
 DEQUANTIZE = Plans(
