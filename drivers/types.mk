@@ -36,6 +36,14 @@ TAIL_EVEN_FP6.row              := mx-quant kernel=tail algo=even bits=6
 NONTAIL_EVEN_FP6.row           := mx-quant kernel=nontail algo=even bits=6
 TAIL_EVEN_FP4.row              := mx-quant kernel=tail algo=even bits=4
 NONTAIL_EVEN_FP4.row           := mx-quant kernel=nontail algo=even bits=4
+TAIL_OCP_INT8.row              := mx-quant kernel=tail algo=ocp bits=8 dtype=int8 optional=yes
+NONTAIL_OCP_INT8.row           := mx-quant kernel=nontail algo=ocp bits=8 dtype=int8 optional=yes
+TAIL_RCEIL_INT8.row            := mx-quant kernel=tail algo=rceil bits=8 dtype=int8 optional=yes
+NONTAIL_RCEIL_INT8.row         := mx-quant kernel=nontail algo=rceil bits=8 dtype=int8 optional=yes
+TAIL_CEIL_INT8.row             := mx-quant kernel=tail algo=ceil bits=8 dtype=int8 optional=yes
+NONTAIL_CEIL_INT8.row          := mx-quant kernel=nontail algo=ceil bits=8 dtype=int8 optional=yes
+TAIL_EVEN_INT8.row             := mx-quant kernel=tail algo=even bits=8 dtype=int8 optional=yes
+NONTAIL_EVEN_INT8.row          := mx-quant kernel=nontail algo=even bits=8 dtype=int8 optional=yes
 NVFP4.row                      := nvfp4
 DEQUANTIZE_MX.row              := dequantize scaling=mx
 DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8 optional=yes

@@ -8,6 +8,15 @@ namespace {
 enum class Direction : std::uint8_t { tail, nontail };
 constexpr Rule rule = Rule::MXKIT_TYPE_algo;
 
+/// An integer format has TYPEs of its own, whose rows name it.
+constexpr bool has_format(Format format) {
+#ifdef MXKIT_TYPE_dtype
+  return format == Format::MXKIT_TYPE_dtype;
+#else
+  return format_bits(format) == MXKIT_TYPE_bits && !mxkit::detail::spec_of(format).is_integer;
+#endif
+}
+
 template <Direction D, class In, Format F, Round M>
 void quantize() {
   auto shape = mx_shape<std::conditional_t<D == Direction::tail, MatrixShape, NonTailShape>>();
@@ -33,11 +42,11 @@ void run_case() {
   if (choice<Rule>("algo") != rule) refuse("algo");
   with_choice<Format>("dtype", []<Format F>() {
     with_choice<Round>("round", []<Round M>() {
-      if constexpr (format_bits(F) == MXKIT_TYPE_bits && supports_mx(F, rule, M)) {
+      if constexpr (has_format(F) && supports_mx(F, rule, M)) {
         with_value_type("in-dtype",
                         []<class In>() { quantize<Direction::MXKIT_TYPE_kernel, In, F, M>(); });
       } else {
-        refuse(format_bits(F) == MXKIT_TYPE_bits && supports_mx(F, rule) ? "round" : "dtype");
+        refuse(has_format(F) && supports_mx(F, rule) ? "round" : "dtype");
       }
     });
   });

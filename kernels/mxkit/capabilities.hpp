@@ -16,7 +16,7 @@ constexpr int format_bits(Format format) { return detail::spec_of(format).bits; 
 /// Whether the MX quantisers have this format under this rule and rounding.
 constexpr bool supports_mx(Format format, Rule rule, Round round = Round::rint) {
   const bool directed = round == Round::away || round == Round::floor;
-  return detail::spec_of(rule).takes(format) && format != Format::int8 &&
+  return detail::spec_of(rule).takes(format) &&
          (round == Round::rint || (directed && format_bits(format) == 4));
 }
 

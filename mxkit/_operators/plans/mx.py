@@ -5,7 +5,7 @@ from functools import partial
 from mxkit._golden.choices import Kernel, built_in
 from mxkit._golden.formats import VALUE_FORMATS, formats_of_width
 from mxkit._golden.rules import RULES
-from mxkit._operators.drivers import mx_roundings
+from mxkit._operators.drivers import has_format, mx_roundings
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
 
@@ -63,12 +63,12 @@ def _checks(row: Row) -> Plan:
         {"algo": rule.name, "dtype": fmt.name, "in-dtype": in_dtype, "round": str(rounding)}
         for rounding in mx_roundings(bits)
         for fmt in built_in(formats_of_width(bits))
-        if rule.takes(fmt) and not fmt.is_integer
+        if rule.takes(fmt) and has_format(row, fmt)
         for in_dtype in VALUE_FORMATS
     ]
     scenarios = _TAIL_SCENARIOS if row["kernel"] == str(Kernel.TAIL) else _NONTAIL_SCENARIOS
     tuned = [scenarios[0] | extra for extra in _RULE_SCENARIOS.get(rule.name, [])]
-    return Plan(kernels, scenarios + tuned)
+    return Plan(kernels, scenarios + tuned, brief="dtype" in row)
 
 
 MX = Plans(

@@ -5,8 +5,8 @@
 
 namespace mxkit::detail::rvv {
 
-/// fp32 as bf16 whose lowest bit says whether anything was dropped. Every element format keeps at
-/// least two bits fewer, so rounding this again gives the same code as rounding once.
+/// fp32 as bf16 whose lowest bit says whether anything was dropped. Every element format but int8
+/// keeps at least two bits fewer, so rounding this again gives the same code as rounding once.
 template <class Words>
 MXKIT_DETAIL_INLINE auto to_sticky_bf16(Words words, size_t vl) {
   return narrow_rounding<to_odd>(words, 16, vl);
@@ -16,10 +16,15 @@ MXKIT_DETAIL_INLINE auto to_sticky_bf16(Words words, size_t vl) {
 template <Format F, bool Saturate, class Codes, class Values>
 MXKIT_DETAIL_INLINE Codes finish_codes(Codes magnitudes, Values values, size_t vl) {
   constexpr FormatSpec spec = spec_of(F);
-  auto negative = narrow(values, 15, vl);
-  if constexpr (Saturate) magnitudes = min(magnitudes, spec.largest_code, vl);
-  if constexpr (!spec.has_negative_zero()) negative = min(negative, magnitudes, vl);
-  return mul_add(magnitudes, spec.sign_bit(), negative, vl);
+  if constexpr (spec.is_integer) {
+    if constexpr (Saturate) magnitudes = min(magnitudes, spec.largest_code, vl);
+    return __riscv_vrsub_mu(above(values, half_magnitude, vl), magnitudes, magnitudes, 0, vl);
+  } else {
+    auto negative = narrow(values, 15, vl);
+    if constexpr (Saturate) magnitudes = min(magnitudes, spec.largest_code, vl);
+    if constexpr (!spec.has_negative_zero()) negative = min(negative, magnitudes, vl);
+    return mul_add(magnitudes, spec.sign_bit(), negative, vl);
+  }
 }
 
 /// The lowest `normal_exponent` at which every bf16 subnormal is under half of the smallest code.
@@ -59,10 +64,22 @@ MXKIT_DETAIL_INLINE auto cast_bf16(Values values, size_t vl) {
   return merge(encode_bf16<F, M, true>(values, normal_exponent, vl), spec.nan_code, is_nan, vl);
 }
 
+/// Signed 16-bit `steps` clamped to the codes of int8, from -127 to 127.
+template <class Steps>
+MXKIT_DETAIL_INLINE auto clamp_to_int8(Steps steps, size_t vl) {
+  return view<uint8_t>(max_signed(__riscv_vnclip(steps, 0, truncate, vl), std::int8_t{-127}, vl));
+}
+
 /// The codes of any fp32 `values`.
 template <Format F, Round M = Round::rint, class Floats>
 MXKIT_DETAIL_INLINE auto cast(Floats values, size_t vl) {
-  return cast_bf16<F, M>(to_sticky_bf16(view<uint32_t>(values), vl), vl);
+  if constexpr (spec_of(F).is_integer) {
+    // The conversion saturates, and takes a NaN to the largest integer.
+    constexpr float steps_in_one = power_of_two(spec_of(F).mantissa_bits);
+    return clamp_to_int8(__riscv_vfncvt_x(fmul(values, steps_in_one, vl), vl), vl);
+  } else {
+    return cast_bf16<F, M>(to_sticky_bf16(view<uint32_t>(values), vl), vl);
+  }
 }
 
 }  // namespace mxkit::detail::rvv

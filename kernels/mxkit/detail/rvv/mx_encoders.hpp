@@ -20,6 +20,14 @@ MXKIT_DETAIL_INLINE auto powers_of_two(Bytes fields, size_t vl) {
   return widen_magnitudes<Bf16>(mul_widening(fields, 1 << bf16_mantissa_bits, vl), vl);
 }
 
+/// 2^(f32_bias - scale) from its field, 2 * f32_bias - scale. For the highest scale it is
+/// subnormal, and has no field to shift into place.
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto inverse_scales(Bytes fields, size_t vl) {
+  constexpr uint32_t smallest = bits_of(power_of_two(f32_bias - highest_scale));
+  return view<float>(max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl));
+}
+
 /// bf16 and fp32: the scale is a subtraction from the exponent field. The format's smallest normal
 /// number, 2^(1 - bias), stands for an input whose field is scale + 1 - bias, and that is the key.
 template <class Recipe>
@@ -79,6 +87,32 @@ struct Fp16Encoder {
   }
 };
 
+/// fp32 to int8, for which sticky bf16 is a bit too short. A scaled value is under 2, and one ulp
+/// of `offset` is one step of int8, so their sum is rounded once and ends in the code. The key is
+/// the field of `inverse_scales`.
+template <class Recipe>
+struct IntegerEncoder {
+  static constexpr int width = m4;
+  /// It is right under any scale. But under these the ratio may be subnormal, and `scale_span` has
+  /// to look again.
+  static constexpr uint8_t lowest_scale = Recipe::divides ? 2 : 0;
+  static constexpr float offset =
+      1.5F * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
+
+  template <class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t vl) {
+    return sub_from(scales, 2 * f32_bias, vl);
+  }
+
+  template <int W, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, const float* values, Bytes keys,
+                                          size_t vl) {
+    const auto sums =
+        fmul_add(F32<W>::splat(offset, vl), F32<W>::load(values, vl), inverse_scales(keys, vl), vl);
+    return clamp_to_int8(view<std::int16_t>(narrow(view<uint32_t>(sums), 0, vl)), vl);
+  }
+};
+
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>
 struct GeneralEncoder {
@@ -95,12 +129,7 @@ struct GeneralEncoder {
                                                const typename Recipe::Input* from,
                                                vuint8m1_t scales, size_t vl) {
     const auto values = load_values<W>(from, 1, vl);
-    // The factor 2^(f32_bias - scale) has the field 2 * f32_bias - scale. For the highest scale it
-    // is subnormal, and has no field to shift into place.
-    const auto fields = sub_from(scales, 2 * f32_bias, vl);
-    constexpr uint32_t smallest = bits_of(power_of_two(f32_bias - highest_scale));
-    const auto factors = max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl);
-    auto scaled = fmul(values, view<float>(factors), vl);
+    auto scaled = fmul(values, inverse_scales(sub_from(scales, 2 * f32_bias, vl), vl), vl);
     if constexpr (Recipe::round == Round::floor) {
       // Rounding down must still see a value whose product underflowed.
       const auto least = min(magnitude_bits(values, vl), 1U, vl);
@@ -119,10 +148,21 @@ struct GeneralEncoder {
 };
 
 template <class Recipe>
-using FastEncoder = std::conditional_t<
-    !std::is_same_v<typename Recipe::Convert, DefaultConvert>, GeneralEncoder<Recipe>,
-    std::conditional_t<!std::is_same_v<typename Recipe::Input, Fp16>, ExponentEncoder<Recipe>,
-                       std::conditional_t<Recipe::round == Round::floor, GeneralEncoder<Recipe>,
-                                          Fp16Encoder<Recipe>>>>;
+constexpr auto fast_encoder() {
+  using In = typename Recipe::Input;
+  if constexpr (!std::is_same_v<typename Recipe::Convert, DefaultConvert> ||
+                (std::is_same_v<In, Fp16> && Recipe::round == Round::floor)) {
+    return GeneralEncoder<Recipe>();
+  } else if constexpr (std::is_same_v<In, Fp16>) {
+    return Fp16Encoder<Recipe>();
+  } else if constexpr (std::is_same_v<In, float> && Recipe::spec.is_integer) {
+    return IntegerEncoder<Recipe>();
+  } else {
+    return ExponentEncoder<Recipe>();
+  }
+}
+
+template <class Recipe>
+using FastEncoder = decltype(fast_encoder<Recipe>());
 
 }  // namespace mxkit::detail::rvv

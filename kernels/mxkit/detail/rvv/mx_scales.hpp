@@ -5,6 +5,15 @@
 
 namespace mxkit::detail::rvv {
 
+/// The low bits of an fp32 maximum that must not reach the sticky bit of its bf16. Only int8 has
+/// thresholds that fine. `even` turns at 255/128, whose lowest bit is that very bit. `rceil` turns
+/// two ulps past 127/64, because one ulp past it the ratio still rounds to 1.
+template <class Recipe>
+inline constexpr uint32_t ignored_amax_bits = !Recipe::spec.is_integer                ? 0
+                                              : Recipe::exponent == Exponent::rounded ? 0xFFFF
+                                              : Recipe::divides                       ? 1
+                                                                                      : 0;
+
 /// The rule applied to the bits of finite maxima, before the clamp to `highest_scale`.
 template <class Amax, class Recipe, class Bits>
 MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) {
@@ -21,8 +30,8 @@ MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) 
     if constexpr (Recipe::carry != 0) bits = add_saturating(bits, Recipe::carry >> 16, vl);
     return sub_saturating(narrow(bits, 7, vl), Recipe::spec.emax(), vl);
   } else {
-    return apply_rule<Bf16>(
-        recipe, to_sticky_bf16(view<uint32_t>(widen_magnitudes<Amax>(bits, vl)), vl), vl);
+    const auto words = view<uint32_t>(widen_magnitudes<Amax>(bits, vl));
+    return apply_rule<Bf16>(recipe, to_bf16_ignoring<ignored_amax_bits<Recipe>>(words, vl), vl);
   }
 }
 

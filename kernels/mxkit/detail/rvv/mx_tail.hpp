@@ -26,12 +26,12 @@ inline constexpr size_t group_size = size_t{1} << group_log2;
 ///   fold 5                                    m0-31                          | halved again
 ///
 /// A block of several groups then takes the largest of theirs, by strided loads.
-template <class In>
+template <uint32_t Ignored, class In>
 void measure_span(const In* values, size_t count, size_t block_size, uint16_t* maxima) {
   constexpr int W = sizeof(In) == 2 ? m8 : m4;
   const size_t step = step_of<W>();
   whole_steps_then_rest(count, step, [&](size_t first, size_t vl) {
-    auto halves = load_halves<W>(values + first, vl);
+    auto halves = load_halves<W, Ignored>(values + first, vl);
     if (vl != step) halves = zero_from<uint16_t>(halves, vl, step);
     const auto of_two = doubled_max_of_pairs(halves, step / 2);
     store(maxima + (first / 8), max_of_fours(of_two, step / 8), step / 8);
@@ -70,7 +70,8 @@ bool scale_span(const Recipe& recipe, const typename Recipe::Input* values, size
   if (!may_need_all_bits || recipe.reciprocal == 1 / largest_value<Recipe::format>) {
     using Amax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
     uint16_t maxima[longest_span<typename Recipe::Input> / 8];
-    measure_span(values, count, recipe.block_size, maxima);
+    measure_span<sizeof(In) == 4 ? ignored_amax_bits<Recipe> : 0>(values, count, recipe.block_size,
+                                                                  maxima);
     const bool ordinary =
         choose_scales<Recipe, m4>(recipe, reinterpret_cast<const Amax*>(maxima), blocks, scales);
     if (ordinary || !may_need_all_bits) return ordinary;

@@ -14,11 +14,19 @@ MXKIT_DETAIL_INLINE auto load_bits(const T* from, size_t stride, size_t vl) {
   return load<BitsVec<T, W>>(reinterpret_cast<const BitsOf<T>*>(from), stride, vl);
 }
 
+/// fp32 as sticky bf16, as if the `Ignored` bits were clear.
+template <uint32_t Ignored, class Words>
+MXKIT_DETAIL_INLINE auto to_bf16_ignoring(Words words, size_t vl) {
+  if constexpr (Ignored == 0xFFFF) return narrow(words, 16, vl);
+  if constexpr (Ignored != 0) words = bit_and(words, ~Ignored, vl);
+  return to_sticky_bf16(words, vl);
+}
+
 /// The 16 bits that order magnitudes and carry the sign: the value itself, or sticky bf16 for fp32.
-template <int W, class T>
+template <int W, uint32_t Ignored = 0, class T>
 MXKIT_DETAIL_INLINE auto load_halves(const T* from, size_t vl) {
   if constexpr (sizeof(T) == 4) {
-    return to_sticky_bf16(load_bits<W>(from, 1, vl), vl);
+    return to_bf16_ignoring<Ignored>(load_bits<W>(from, 1, vl), vl);
   } else {
     return load_bits<W>(from, 1, vl);
   }
