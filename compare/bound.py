@@ -25,13 +25,16 @@ _UNDERFLOW = 2.0**-149
 
 def _exact_and_radius(product: Product) -> tuple[Array, Array]:
     """T in float64, and how far fp32 may stray. The radius is NaN where fp32 may overflow."""
-    a, b = (each.under_block_scales(product.block_size) for each in (product.a, product.b))
+    a, b = (each.under_block_scales() for each in (product.a, product.b))
     k, end = a.shape[1], product.epilogue
     lost: Array | float = _UNDERFLOW * k
-    if product.a.block_scales is not None:
+    if product.part_size is not None:
         # A product of two block scales can underflow before it meets its block's sum.
         of_a, of_b = (np.abs(each.values, dtype=np.float64) for each in (product.a, product.b))
         lost = lost + _UNDERFLOW * (of_a @ of_b.T)
+    if product.a.is_plain:
+        # So can its products, before a block scale enlarges them.
+        lost = lost + _UNDERFLOW * np.abs(product.b.scales_at(np.arange(k))).sum(1, np.float64)
     factor = end.alpha * product.a.scale * product.b.scale
     sums = np.abs(a) @ np.abs(b).T
     exact, size = factor * (a @ b.T), abs(factor) * sums

@@ -9,7 +9,7 @@ import numpy as np
 from mxkit._compare.reference import Rounded, Steps
 from mxkit._compare.search import Options
 from mxkit._compare.searchable import ListedReference
-from mxkit._golden import delayed, matmul
+from mxkit._golden import delayed, matmul, pack
 from mxkit._golden import dequantize as decoding
 from mxkit._golden.choices import ScaleSign, Scaling
 from mxkit._golden.chunks import chunks
@@ -19,9 +19,10 @@ from mxkit._golden.formats import FP32, VALUE_FORMATS, Array, Format, decode, fo
 from mxkit._golden.layouts import layouts_of
 from mxkit._golden.matmul import MatmulRecipe
 from mxkit._golden.nvfp4 import AmaxFrom
-from mxkit._golden.product import Product, accumulate, unrounded_result
+from mxkit._golden.panels import Column
+from mxkit._golden.product import Product, accumulate, sum_products, unrounded_result
 from mxkit._golden.quantized import Quantized, dense_scales, unpacked_codes
-from mxkit._golden.tensor import Tensor, Tensors
+from mxkit._golden.tensor import PANEL, Tensor, Tensors
 
 Delayed = TypeVar("Delayed", bound=delayed.CastRecipe)
 
@@ -66,17 +67,42 @@ class DequantizeReference(ListedReference[DequantizeRecipe]):
         ]
 
 
+@dataclass(frozen=True)
+class PackReference(ListedReference[pack.PackRecipe]):
+    def _outputs(self, recipe: pack.PackRecipe) -> Tensors:
+        return pack.outputs(recipe, self.inputs)
+
+    def _alternatives(self) -> dict[str, Iterable[Any]]:
+        return {"scale-layout": layouts_of(self.recipe.scaling)}
+
+    def steps(self, output: str, index: int) -> Steps:
+        panel, row, lane = map(int, np.unravel_index(index, self.tensors[output].shape))
+        (n, k), line = self.recipe.sizes(self.inputs["data"].shape), panel * PANEL + lane
+        is_scale = Column(self.recipe.scheme, k).scale_mask()
+        scales_above = int(is_scale[:row].sum())
+        first = (row - scales_above) * (2 if self.recipe.dtype.bits == 4 else 1)
+        if is_scale[row]:
+            holds = f"the scale of block {scales_above}"
+        elif self.recipe.dtype.bits == 4:
+            holds = f"the codes of k {first} (low nibble) and {first + 1}"
+        else:
+            holds = f"the code of k {first}"
+        return [
+            ("place", f"panel {panel}, row {row}, column {line} of B"),
+            ("holds", f"{holds}; zeros pad what lies beyond N = {n} or K = {k}"),
+        ]
+
+
 def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
     """Of a product with one result, in golden's own order."""
-    products, total = one.a.values[0] * one.b.values[0], np.float32(0)
-    of_a, of_b = one.a.block_scales, one.b.block_scales
-    for block, ks in enumerate(
-        chunks(len(products), _K_A_STEP if of_a is None else one.block_size)
-    ):
-        if of_a is None or of_b is None:
-            total, how = np.cumsum(np.append(total, products[ks]))[-1], ""
+    total, exact = np.float32(0), not one.a.is_plain
+    for ks in chunks(one.a.codes.size, one.part_size or _K_A_STEP):
+        of_a, of_b = (each.values[:, ks].T for each in (one.a, one.b))
+        if one.part_size is None:
+            total, how = sum_products(of_a, of_b, exact, float(total))[0, 0], ""
         else:
-            part, a, b = np.cumsum(products[ks])[-1], of_a[0, block], of_b[0, block]
+            part = sum_products(of_a, of_b, exact)[0, 0]
+            a, b = (each.scales_at(ks.start)[0] for each in (one.a, one.b))
             total, how = total + part * (a * b), f"{part:.9g} times scales {a:g} and {b:g}; "
         yield f"k {ks.start}..{ks.stop - 1}", f"{how}so far {total:.9g}"
 
@@ -85,7 +111,8 @@ def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
 def _product_steps(product: Product, index: int) -> Steps:
     one = product.one_result(index)
     a, b, end = one.a, one.b, one.epilogue
-    order = f", in blocks of {one.block_size} under their scales" * (a.block_scales is not None)
+    order = ", each fused with its addition" * a.is_plain
+    order += f", in blocks of {one.part_size} under their scales" * (one.part_size is not None)
     steps = [
         *_block_steps(one),
         ("sum", f"{accumulate(one)[0, 0]:.9g}: {a.values.size} products in rising k{order}"),
@@ -111,10 +138,11 @@ class MatmulReference(ListedReference[MatmulRecipe]):
         found: dict[str, Iterable[Any]] = {"out-dtype": _as_wide(recipe.out_dtype), "beta": [0.0]}
         found |= {name: [1.0] for name in ("alpha", "scale-a", "scale-b", "scale-c", "scale-d")}
         for side in matmul.SIDES:
-            found[side.dtype.name] = formats_of_width(recipe.value_of(side.dtype).bits)
-            if recipe.scaling is not Scaling.TENSOR:
-                found[side.layout.name] = layouts_of(recipe.scaling)
-        return found | ({"scale-sign": ScaleSign} if recipe.scaling is Scaling.NVFP4 else {})
+            scheme = recipe.scheme(side)
+            found[side.dtype.name] = formats_of_width(scheme.dtype.bits)
+            if scheme.has_blocks and not recipe.is_packed(side):
+                found[side.layout.name] = layouts_of(scheme.scaling)
+        return found | ({"scale-sign": ScaleSign} if Scaling.NVFP4 in recipe.scalings else {})
 
     def optional_outputs(self) -> list[str]:
         return ["amax"]

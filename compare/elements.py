@@ -10,7 +10,9 @@ SHOWN = 6
 
 
 def code_text(code: Array, dtype: str) -> str:
-    """A code and its value."""
+    """A code, and its value if it has one."""
+    if dtype == "uint8":
+        return f"0x{int(code):02x}"
     digits = 1 if Spec(dtype, ()).packed else 2 * code.dtype.itemsize
     value = (
         f"2^{int(code) - 127}"

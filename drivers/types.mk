@@ -48,8 +48,12 @@ NVFP4.row                      := nvfp4
 DEQUANTIZE_MX.row              := dequantize scaling=mx
 DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8 optional=yes
 DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4
-MATMUL_FP8.row                 := matmul scaling=tensor
-MATMUL_MX.row                  := matmul scaling=mx
-MATMUL_NVFP4.row               := matmul scaling=nvfp4
+MATMUL_FP8.row                 := matmul operands=alike scaling=tensor
+MATMUL_MX.row                  := matmul operands=alike scaling=mx
+MATMUL_NVFP4.row               := matmul operands=alike scaling=nvfp4
+MATMUL_INT8.row                := matmul operands=int8 optional=yes
+MATMUL_MIXED.row               := matmul operands=mixed optional=yes
+MATMUL_PACKED.row              := matmul operands=packed optional=yes
+PACK.row                       := pack optional=yes
 FP8_CAST.row                   := fp8-cast
 FP8_DOT.row                    := fp8-dot

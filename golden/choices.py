@@ -59,6 +59,7 @@ class Round(Choice):
 class Kernel(Choice):
     TAIL = "tail", "blocks run along the last axis"
     NONTAIL = "nontail", "blocks run along another axis; an operand is stored with K first"
+    PACKED = "packed", "B is in the panels that `pack` writes, with its scales among its codes"
 
     @staticmethod
     def along(axis: int, rank: int) -> "Kernel":

@@ -169,6 +169,11 @@ def heavy_tailed(random: RandomState, shape: tuple[int, int]) -> Array:
     return np.asarray(random.standard_normal(shape) * np.exp2(random.uniform(-16, 4, shape)))
 
 
+def outliers(random: RandomState, shape: tuple[int, int]) -> Array:
+    factors = np.where(random.random_sample(shape) < 0.01, 10 ** random.uniform(1, 2, shape), 1)
+    return np.asarray(random.standard_normal(shape) * factors)
+
+
 def _discriminating_blocks(target: Target) -> Array:
     """One block for each thing that some convention does its own way."""
     source, element, block = target.source, target.element, target.block

@@ -1,5 +1,6 @@
-"""`matmul`: a product of two quantised matrices, with cuBLASLt's arguments."""
+"""`matmul`: a product with quantised weights, with cuBLASLt's arguments."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,12 +11,14 @@ from mxkit._golden.formats import (
     BF16,
     E2M1,
     ELEMENT_FORMATS,
+    FORMATS,
     FP8_FORMATS,
     VALUE_FORMATS,
     Format,
 )
 from mxkit._golden.layouts import Layout, default_layout
 from mxkit._golden.options import Given, Option, choice
+from mxkit._golden.panels import Column, unpack
 from mxkit._golden.product import Epilogue, Product, Sizes, multiply
 from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, per_tensor
 from mxkit._golden.records import Record, setting
@@ -26,30 +29,38 @@ from mxkit._wording import spell
 class Side:
     """One operand: the names of its inputs, and its options."""
 
-    def __init__(self, name: str, codes: str) -> None:
+    def __init__(
+        self, name: str, codes: str, formats: Collection[Format], kernels: Collection[Kernel]
+    ) -> None:
         self.name, self.codes, self.scales = name, codes, f"{name}_scale"
         letter = name.upper()
-        self.dtype = common.type_option(
-            f"{name}-dtype", ELEMENT_FORMATS.values(), f"{letter}'s element format"
-        )
+        plain = "; a value type leaves it unquantised" * (BF16 in formats)
+        self.dtype = common.type_option(f"{name}-dtype", formats, f"{letter}'s format{plain}")
         self.layout = common.any_layout_option(f"{name}-scale-layout", f"{letter}'s")
-        self.kernel = choice(f"{name}-kernel", Kernel, f"the kind of kernel that wrote {letter}")
+        self.kernel = choice(f"{name}-kernel", kernels, f"the kind of kernel that wrote {letter}")
         self.scale = Option(
             f"scale-{name}",
             1.0,
             f"{letter}'s tensor scale, which multiplies the sum; under per-tensor scaling, floats "
-            "are divided by it before the cast",
+            "are divided by it before a cast to FP8",
         )
 
 
-A, B = SIDES = Side("a", codes="data"), Side("b", codes="b")
+A = Side("a", "data", FORMATS.values(), (Kernel.TAIL, Kernel.NONTAIL))
+B = Side("b", "b", ELEMENT_FORMATS.values(), tuple(Kernel))
+SIDES = A, B
 RESULT_FORMATS = (*VALUE_FORMATS.values(), *FP8_FORMATS)
-SCALING = choice("scaling", Scaling, "what shares a scale, in both operands")
+SCALING = choice("scaling", Scaling, "what shares a scale in B, and in A unless that has its own")
+A_SCALING: Option[Scaling | None] = Option(
+    "a-scaling", None, "what shares a scale in A, if that differs", tuple(Scaling), silent=True
+)
 
 
 @dataclass(frozen=True)
 class MatmulRecipe(Record):
     scaling: Scaling = setting(SCALING)
+    a_scaling: Scaling | None = setting(A_SCALING)
+    """None unless A is quantised, and otherwise than B."""
     a_dtype: Format = setting(A.dtype)
     a_scale_layout: Layout = setting(A.layout)
     a_kernel: Kernel = setting(A.kernel)
@@ -70,40 +81,90 @@ class MatmulRecipe(Record):
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """The scaling implies its layout, and NVFP4 its format."""
-        scaling = SCALING.within(given)
-        implied: dict[str, object] = {side.layout.name: default_layout(scaling) for side in SIDES}
-        if scaling is Scaling.NVFP4:
-            implied |= {side.dtype.name: E2M1 for side in SIDES}
-        return super().parse(implied | dict(given))
+        """A scaling implies its layout, and NVFP4 its format."""
+        scaling, said = SCALING.within(given), A_SCALING.said(given)
+        usual = Scaling.TENSOR if A.dtype.within(given).name in VALUE_FORMATS else scaling
+        options = dict(given)
+        for side, own in ((A, said or usual), (B, scaling)):
+            options.setdefault(side.layout.name, default_layout(own))
+            if own is Scaling.NVFP4:
+                options.setdefault(side.dtype.name, E2M1)
+        if said is usual:
+            del options[A_SCALING.name]
+        return super().parse(options)
 
     def check(self) -> None:
+        if self.has_plain_a:
+            self._check_plain_a()
         for side in SIDES:
-            if self.scheme(side).axis == 0 and self.scaling is Scaling.NVFP4:
+            if self._checked_scheme(side).axis == 0 and self.scaling_of(side) is Scaling.NVFP4:
                 raise MxkitError(
                     "NVFP4 blocks run along rows; use the columnwise output for a transposed "
                     "operand"
                 )
-        if self.scaling is not Scaling.MX and self.block_size != common.BLOCK_SIZE.default:
+        if Scaling.MX not in self.scalings and self.block_size != common.BLOCK_SIZE.default:
             raise MxkitError(f"{spell('block-size')} goes with {spell('scaling', Scaling.MX)} only")
+
+    def _check_plain_a(self) -> None:
+        plain = f"{spell(A.dtype.name, self.a_dtype)} leaves A unquantised"
+        if self.a_scaling is not None:
+            raise MxkitError(f"{spell(A_SCALING.name, self.a_scaling)} does not apply: {plain}")
+        if self.a_kernel is not Kernel.TAIL:
+            raise MxkitError(f"{plain} and [M, K], so {spell(A.kernel.name)} does not apply")
+
+    def _checked_scheme(self, side: Side) -> Scheme:
+        """A scheme's own refusals speak of the option that sets B's scaling."""
+        try:
+            return self.scheme(side)
+        except MxkitError as error:
+            if side is B:
+                raise
+            own = spell(A_SCALING.name)
+            if self.a_scaling is None:
+                raise MxkitError(f"{error}; {own} gives A a scaling of its own") from None
+            raise MxkitError(str(error).replace(spell(SCALING.name), own)) from None
+
+    @property
+    def has_plain_a(self) -> bool:
+        return self.a_dtype.name in VALUE_FORMATS
 
     @property
     def c_dtype(self) -> Format:
         return self.out_dtype if self.out_dtype.name in VALUE_FORMATS else BF16
 
+    def scaling_of(self, side: Side) -> Scaling:
+        if side is B:
+            return self.scaling
+        return Scaling.TENSOR if self.has_plain_a else self.a_scaling or self.scaling
+
+    @property
+    def scalings(self) -> set[Scaling]:
+        return {self.scaling_of(side) for side in SIDES}
+
+    def is_packed(self, side: Side) -> bool:
+        return self.value_of(side.kernel) is Kernel.PACKED
+
     def scheme(self, side: Side) -> Scheme:
-        axis = {Kernel.TAIL: -1, Kernel.NONTAIL: 0}[self.value_of(side.kernel)]
+        """Of a packed operand, before it was packed."""
+        axis = 0 if self.value_of(side.kernel) is Kernel.NONTAIL else -1
         dtype, layout = self.value_of(side.dtype), self.value_of(side.layout)
-        return Scheme(self.scaling, dtype, layout, axis, self.block_size)
+        return Scheme(self.scaling_of(side), dtype, layout, axis, self.block_size)
 
     def sizes(self, inputs: Specs) -> Sizes:
-        return Sizes.of(inputs[A.codes].shape, inputs[B.codes].shape, self.a_kernel, self.b_kernel)
+        a, b = inputs[A.codes].shape, inputs[B.codes].shape
+        if self.is_packed(B):
+            b = b[0], a[self.scheme(A).axis]
+            Column(self.scheme(B), b[1]).check(inputs[B.codes])
+        return Sizes.of(a, b, self.a_kernel, self.b_kernel)
 
     def operand(self, side: Side, inputs: Tensors) -> Quantized:
         scheme, scale = self.scheme(side), self.value_of(side.scale)
-        if not scheme.has_blocks:
-            return per_tensor(inputs[side.codes], scheme, scale)
-        stored = from_stored(scheme, inputs[side.codes], inputs[side.scales])
+        if self.is_packed(side):
+            stored = unpack(inputs[side.codes], scheme, self.sizes(specs_of(inputs)).k)
+        elif scheme.has_blocks:
+            stored = from_stored(scheme, inputs[side.codes], inputs[side.scales])
+        else:
+            stored = per_tensor(inputs[side.codes], scheme, scale)
         return replace(as_read(stored, self.scale_sign), tensor_scale=scale)
 
     def product(self, inputs: Tensors) -> Product:

@@ -65,6 +65,11 @@ PATTERNS = by_name(
         "magnitudes spread over 20 binades",
         families.distribution(families.heavy_tailed),
     ),
+    _only(
+        "outliers",
+        "normal, but one value in 100 is 10 to 100 times larger",
+        families.distribution(families.outliers),
+    ),
     Pattern(
         "two-level",
         "NVFP4's ties of scales and of elements, subnormal scales, and an amax at an edge",

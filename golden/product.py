@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,8 +11,11 @@ from mxkit._golden.cast import encode
 from mxkit._golden.choices import Kernel
 from mxkit._golden.chunks import CHUNK, chunks
 from mxkit._golden.formats import VALUE_FORMATS, Array, Format, decode
-from mxkit._golden.quantized import Quantized, dense_scales, scale_tensor, unpacked_codes
+from mxkit._golden.quantized import Quantized, codes_by_line, scale_tensor, scales_by_line
 from mxkit._golden.tensor import SCALAR, Shape, Spec, Specs, Tensor, Tensors, shape_text
+
+_MOST_DECODED = 1 << 21
+"""Elements of B that are held as fp32 at once."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Sizes:
         if len(a) != 2 and a_kernel is Kernel.NONTAIL:
             raise MxkitError(f"A is {shape_text(a)}; a batch must have K as its last axis")
         *batch, k = a if a_kernel is Kernel.TAIL else a[::-1]
-        n, b_k = b if b_kernel is Kernel.TAIL else b[::-1]
+        n, b_k = b[::-1] if b_kernel is Kernel.NONTAIL else b
         sizes = Sizes(tuple(batch), n, k)
         if k != b_k:
             raise MxkitError(
@@ -73,83 +77,127 @@ class Epilogue:
 
 @dataclass(frozen=True)
 class Operand:
-    """A quantised matrix decoded to fp32, with K along its rows."""
+    """A matrix with K along its rows."""
 
-    values: Array
-    block_scales: Array | None
-    """[lines, blocks]"""
-    scale: float
+    codes: Array
+    """One to an element; of plain values, their bits."""
     element: Format
+    scale: float
+    block_scales: Array | None
+    """[lines, blocks], in fp32."""
+    block_size: int
 
     @staticmethod
     def of(quantized: Quantized) -> "Operand":
-        scheme = quantized.scheme
-        blocking = scheme.blocking(quantized.shape)
-
-        def by_lines(array: Array) -> Array:
-            return array.swapaxes(1, 2).reshape(blocking.pre * blocking.post, -1)
-
-        values = decode(unpacked_codes(quantized), scheme.dtype.name).reshape(blocking.shape)
-        scales = None
+        scheme, scales = quantized.scheme, None
         if scheme.has_blocks:
-            scales = decode(by_lines(dense_scales(quantized)), scale_tensor(quantized).dtype)
-        return Operand(by_lines(values), scales, quantized.tensor_scale, scheme.dtype)
+            scales = decode(scales_by_line(quantized), scale_tensor(quantized).dtype)
+        codes = codes_by_line(quantized)
+        return Operand(codes, scheme.dtype, quantized.tensor_scale, scales, scheme.block_size)
 
-    def under_block_scales(self, block_size: int) -> Array:
-        """In float64, where each product is exact."""
-        values = self.values.astype(np.float64)
+    @cached_property
+    def values(self) -> Array:
+        return decode(self.codes, self.element.name)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.element.name in VALUE_FORMATS
+
+    def scales_at(self, k: int | Array) -> Array:
+        """Each line's block scale there, or 1."""
         if self.block_scales is None:
-            return values
-        return values * self.block_scales.repeat(block_size, axis=1)[:, : values.shape[1]]
+            return np.ones((len(self.codes), *np.shape(k)), np.float32)
+        return self.block_scales[:, k // self.block_size]
+
+    def under_block_scales(self) -> Array:
+        """In float64, where each product is exact."""
+        return self.values.astype(np.float64) * self.scales_at(np.arange(self.codes.shape[1]))
 
     def lines(self, some: slice | Array) -> "Operand":
         scales = None if self.block_scales is None else self.block_scales[some]
-        return replace(self, values=self.values[some], block_scales=scales)
+        return replace(self, codes=self.codes[some], block_scales=scales)
 
 
 @dataclass(frozen=True)
 class Product:
     a: Operand
     b: Operand
-    block_size: int
     epilogue: Epilogue
 
     @staticmethod
     def of(a: Quantized, b: Quantized, epilogue: Epilogue) -> "Product":
-        return Product(Operand.of(a), Operand.of(b), a.scheme.block_size, epilogue)
+        return Product(Operand.of(a), Operand.of(b), epilogue)
+
+    @property
+    def part_size(self) -> int | None:
+        """The shorter block. Without block scales there are no parts, but one sum."""
+        sizes = (each.block_size for each in (self.a, self.b) if each.block_scales is not None)
+        return min(sizes, default=None)
 
     def one_result(self, index: int) -> "Product":
         """The product that has only this element of the result."""
-        row, column = (slice(at, at + 1) for at in divmod(index, len(self.b.values)))
+        row, column = (slice(at, at + 1) for at in divmod(index, len(self.b.codes)))
         c, bias = self.epilogue.c, self.epilogue.bias
         epilogue = replace(
             self.epilogue,
             c=None if c is None else c[row, column],
             bias=None if bias is None else bias[column],
         )
-        return Product(self.a.lines(row), self.b.lines(column), self.block_size, epilogue)
+        return Product(self.a.lines(row), self.b.lines(column), epilogue)
 
 
-def sum_products(a: Array, b: Array) -> Array:
-    """`a` is [K, M] and `b` is [K, N]: the fp32 sum of their exact products in rising k."""
-    total = np.zeros((a.shape[1], b.shape[1]), np.float32)
+def fused_multiply_add(a: Array, b: Array, total: Array) -> Array:
+    """a * b + total in fp32, rounded once.
+
+    The product is exact in float64. The sum is rounded to odd there, which leaves it on the same
+    side of every fp32 tie as the exact sum.
+    """
+    product = np.multiply(a, b, dtype=np.float64)
+    rounded = product + total
+    # Knuth's two-sum.
+    of_total = rounded - product
+    error = (product - (rounded - of_total)) + (total - of_total)
+    # Inf and NaN leave a NaN here, which is neither.
+    outward = error * np.sign(rounded)
+    bits = rounded.view(np.int64)
+    odd = (bits - (outward < 0)) | (abs(outward) > 0)
+    return np.asarray(odd.view(np.float64), np.float32)
+
+
+def sum_products(a: Array, b: Array, exact: bool, start: float = 0.0) -> Array:
+    """`a` is [K, M] and `b` is [K, N]: the fp32 sums of their products in rising k.
+
+    `exact` says that fp32 holds every product, so that fusing changes nothing.
+    """
+    total = np.full((a.shape[1], b.shape[1]), start, np.float32)
     for of_a, of_b in zip(a, b, strict=True):
-        total += of_a[:, None] * of_b
+        if exact:
+            total += of_a[:, None] * of_b
+        else:
+            total = fused_multiply_add(of_a[:, None], of_b, total)
+    return total
+
+
+def _tile_sums(a: Operand, b: Operand, b_values: Array, part_size: int | None) -> Array:
+    a_values, exact = np.ascontiguousarray(a.values.T), not a.is_plain
+    if part_size is None:
+        return sum_products(a_values, b_values, exact)
+    total = np.zeros((len(a.codes), len(b.codes)), np.float32)
+    for ks in chunks(len(a_values), part_size):
+        scales = a.scales_at(ks.start)[:, None] * b.scales_at(ks.start)
+        total += sum_products(a_values[ks], b_values[ks], exact) * scales
     return total
 
 
 @np.errstate(all="ignore")
 def accumulate(product: Product) -> Array:
-    a, b = (np.ascontiguousarray(each.values.T) for each in (product.a, product.b))
-    of_a, of_b = product.a.block_scales, product.b.block_scales
-    total = np.zeros((a.shape[1], b.shape[1]), np.float32)
-    for rows in chunks(len(total), max(1, CHUNK // total.shape[1])):
-        if of_a is None or of_b is None:
-            total[rows] = sum_products(a[:, rows], b)
-            continue
-        for block, ks in enumerate(chunks(len(a), product.block_size)):
-            scales = of_a[rows, block, None] * of_b[:, block]
-            total[rows] += sum_products(a[ks, rows], b[ks]) * scales
+    (m, k), n = product.a.codes.shape, len(product.b.codes)
+    total = np.empty((m, n), np.float32)
+    for columns in chunks(n, max(1, _MOST_DECODED // max(k, 1))):
+        b = product.b.lines(columns)
+        b_values = decode(np.ascontiguousarray(b.codes.T), b.element.name)
+        for rows in chunks(m, max(1, CHUNK // len(b.codes))):
+            total[rows, columns] = _tile_sums(product.a.lines(rows), b, b_values, product.part_size)
     return total
 
 

@@ -8,7 +8,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden import nvfp4_arithmetic
 from mxkit._golden.blocks import Blocking, ceil_div
 from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.formats import E2M1, FP8_FORMATS, Array, Format
+from mxkit._golden.formats import E2M1, FP8_FORMATS, VALUE_FORMATS, Array, Format
 from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
@@ -32,7 +32,7 @@ class Scheme:
     def __post_init__(self) -> None:
         scaling = spell("scaling", self.scaling)
         if not self.has_blocks:
-            if self.dtype not in FP8_FORMATS:
+            if self.dtype not in (*FP8_FORMATS, *VALUE_FORMATS.values()):
                 raise MxkitError(
                     f"{scaling} takes {listed(FP8_FORMATS)}; {self.dtype} needs "
                     f"{spell('scaling', Scaling.MX)}"
@@ -149,6 +149,21 @@ def dense_scales(quantized: Quantized) -> Array:
     )
 
 
+def _by_line(array: Array) -> Array:
+    return array.swapaxes(1, 2).reshape(-1, array.shape[1])
+
+
+def codes_by_line(quantized: Quantized) -> Array:
+    """As [lines, length], with the blocks along each line."""
+    blocking = quantized.scheme.blocking(quantized.shape)
+    return _by_line(unpacked_codes(quantized).reshape(blocking.shape))
+
+
+def scales_by_line(quantized: Quantized) -> Array:
+    """The scale bytes as [lines, blocks]."""
+    return _by_line(dense_scales(quantized))
+
+
 def in_standard_order(quantized: Quantized) -> Quantized:
     """With its nibbles as the kernels take them."""
     scheme = quantized.scheme
@@ -206,5 +221,7 @@ def every_pair(shape: Shape, scheme: Scheme, first_scale: int) -> Quantized:
     for piece in blocking.pieces():
         starts = numbers[piece.scales][:, :, None] * blocking.block
         piece.put(codes, (starts + np.arange(blocking.block)[:, None]) % count)
+    if not scheme.has_blocks:
+        return per_tensor(Tensor.of(codes, scheme.dtype.name, shape), scheme, 1.0)
     scales = (numbers // -(-count // blocking.block) + first_scale).astype(np.uint8)
     return from_blocks(scheme, codes.reshape(shape), scales)

@@ -45,7 +45,7 @@ class _Field(NamedTuple):
 
     def held(self, settings: Settings) -> object:
         if self.holds is _Holds.ONE:
-            return settings[self.options[0].name]
+            return settings.get(self.options[0].name, self.options[0].default)
         return tuple(
             settings[option.name]
             for option in self.options
@@ -106,6 +106,7 @@ class Record:
             for option, value in zip(
                 each.options, each.values(getattr(self, each.name)), strict=True
             )
+            if not (option.silent and value is option.default)
         }
 
     def value_of(self, option: Option[Value]) -> Value:
@@ -124,7 +125,9 @@ class Record:
 
     def changes_from(self, other: Self) -> dict[str, Plain]:
         before = other.as_options()
-        return {name: value for name, value in self.as_options().items() if value != before[name]}
+        return {
+            name: value for name, value in self.as_options().items() if value != before.get(name)
+        }
 
     def variants(self, options: Iterable[Option[Any]]) -> Iterator[tuple[Settings, Self]]:
         """Each legal combination of these options' choices, and the record that has it."""
@@ -143,6 +146,6 @@ class Record:
         return {
             option.name: value
             for option in self.options()
-            if (value := settings[option.name]) != option.default
+            if (value := settings.get(option.name, option.default)) != option.default
             and (option.foreign or (isinstance(value, Entry) and value.foreign))
         }

@@ -13,6 +13,12 @@ from mxkit._golden.nibbles import STANDARD, Packing
 
 Shape: TypeAlias = tuple[int, ...]
 
+PANEL = 32
+PANELS = "panels"
+"""The type of packed weights: [N, bytes of one column], stored as [N / PANEL, bytes, PANEL]."""
+BYTE_TYPES = ("e8m0", "uint8", PANELS)
+"""What a case may hold that is not a format."""
+
 
 def shape_text(shape: Shape) -> str:
     return "x".join(map(str, shape))
@@ -20,7 +26,7 @@ def shape_text(shape: Shape) -> str:
 
 @dataclass(frozen=True)
 class Spec:
-    """A type and a shape in elements. The type is a format, `e8m0`, or NumPy's name for it."""
+    """A type and a shape in elements. The type is a format, a byte type, or NumPy's name."""
 
     dtype: str
     shape: Shape
@@ -33,10 +39,12 @@ class Spec:
     def storage(self) -> np.dtype[Any]:
         if self.dtype in FORMATS:
             return FORMATS[self.dtype].storage
-        return np.dtype(np.uint8 if self.dtype == "e8m0" else self.dtype)
+        return np.dtype(np.uint8 if self.dtype in BYTE_TYPES else self.dtype)
 
     @property
     def stored_shape(self) -> Shape:
+        if self.dtype == PANELS:
+            return -(-self.shape[0] // PANEL), *self.shape[1:], PANEL
         return (*self.shape[:-1], (self.shape[-1] + 1) // 2) if self.packed else self.shape
 
     @property

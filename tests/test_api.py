@@ -306,7 +306,7 @@ def test_every_consumer_agrees_on_a_tensor_scale():
         (lambda: mxkit.golden("dequantize", from_=doubled), "only as an amax"),
         (lambda: replace(nvfp4, tensor_scale=2.0), "must be 0 unless"),
         (lambda: replace(doubled, scales=doubled.scales[:0]), "`scales` must be an array"),
-        (lambda: mxkit.matmul(doubled, nvfp4), "`a` .* contradicts `b`"),
+        (lambda: mxkit.matmul(doubled, mxkit.quantize(ones, block_size=64)), "one block size"),
         (lambda: mxkit.run_kernel(mxkit.quantize(ones), launcher=["true"]), "one string"),
     ):
         with pytest.raises(mxkit.MxkitError, match=message):

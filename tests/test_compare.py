@@ -158,7 +158,7 @@ def test_the_bound_accepts_other_orders_and_rejects_real_faults(cli, scaling):
     p = mxkit.Golden.load("case")._case.reference.product()
     a, b = (
         each.values
-        * (1 if scaling == "tensor" else each.block_scales.repeat(p.block_size, 1)[:, :200])
+        * (1 if scaling == "tensor" else each.block_scales.repeat(each.block_size, 1)[:, :200])
         for each in (p.a, p.b)
     )
     terms = a[:, None] * b

@@ -251,6 +251,8 @@ def test_shrink_brings_the_files_that_a_launcher_reads(cli, one_bad_value):
         ("--op matmul --shape 5x7x70 --beta 1 --generate-bias", 1),
         ("--op matmul --shape 5x7x70 --scaling mx --a-kernel nontail --a-dtype e2m1", 32),
         ("--op matmul --shape 5x7x70 --scaling nvfp4", 16),
+        ("--op matmul --shape 5x7x70 --scaling nvfp4 --a-dtype bf16 --b-kernel packed", 16),
+        ("--op pack --shape 5x70 --dtype e2m1", 32),
         ("--op fp8-dot --shape 5x7x70 --history-length 2", 1),
     ],
 )

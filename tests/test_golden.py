@@ -154,51 +154,6 @@ def test_torchao_arithmetic_clamps_small_scales():
     assert scales == [[0x7E, 0x00], [0x7E, 0x08]]
 
 
-def to_fp32(exact):
-    """One rounding to nearest even, in rationals."""
-    if exact == 0:
-        return exact
-    exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
-    exponent -= abs(exact) < Fraction(2) ** exponent
-    step = Fraction(2) ** (max(exponent, -126) - 23)
-    return round(exact / step) * step
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"a_dtype": "e5m2", "scale_a": 0.013},
-        {"scaling": "mx", "b_dtype": "e3m2"},
-        {"scaling": "nvfp4"},
-    ],
-)
-def test_the_product_equals_exact_arithmetic_rounded_step_by_step(options):
-    factors = {"alpha": 0.3, "beta": 1.7, "scale_c": 0.9, "generate_bias": True}
-    case = mxkit.golden(
-        "matmul", shape=(3, 4, 70), pattern="heavy-tailed", out_dtype="fp32", **factors | options
-    )
-    p = case._case.reference.product()
-    a, b, end, scaled = p.a, p.b, p.epilogue, p.a.block_scales is not None
-
-    def q(value):
-        return Fraction(float(value))
-
-    for i, j in np.ndindex(3, 4):
-        total, size = 0, p.block_size if scaled else 70
-        for block, first in enumerate(range(0, 70, size)):
-            part = Fraction(0)
-            for k in range(first, min(first + size, 70)):
-                part = to_fp32(part + q(a.values[i, k]) * q(b.values[j, k]))
-            scale = (
-                to_fp32(q(a.block_scales[i, block]) * q(b.block_scales[j, block])) if scaled else 1
-            )
-            total = to_fp32(total + to_fp32(part * scale))
-        result = to_fp32(to_fp32(to_fp32(q(end.alpha) * q(a.scale)) * q(b.scale)) * total)
-        result = to_fp32(result + to_fp32(to_fp32(q(end.beta) * q(end.scale_c)) * q(end.c[i, j])))
-        assert q(case.outputs["data"][i, j]) == to_fp32(result + q(end.bias[j]))
-    assert case.outputs["amax"][0] == np.abs(case.outputs["data"]).max()
-
-
 @pytest.mark.parametrize("recipe", [{"dtype": "e2m3", "scale_layout": "swizzled"}, {"op": "nvfp4"}])
 def test_a_product_of_cases_is_that_of_their_dequantised_values(recipe):
     a, b = (

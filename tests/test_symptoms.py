@@ -10,7 +10,7 @@ from support import copies, pick, write_outputs
 import mxkit
 from mxkit._compare.symptoms.evidence import Kind
 from mxkit._golden.cast import encode
-from mxkit._golden.formats import decode
+from mxkit._golden.formats import FP32, decode
 from mxkit._golden.product import multiply
 
 NORMAL = {"shape": (16, 128), "pattern": "normal"}
@@ -100,7 +100,7 @@ def unrounded_scales(case):
 def with_a(change):
     def dump(case):
         product = case._case.reference.product()
-        a = replace(product.a, values=change(product.a.values.copy()))
+        a = replace(product.a, codes=change(product.a.values.copy()).view(np.uint32), element=FP32)
         return {"data": multiply(replace(product, a=a), case.outputs["data"].shape)["data"].bits}
 
     return dump

@@ -42,16 +42,16 @@ class _Results:
         return np.asarray((low <= self.actual) & (self.actual <= high))
 
 
-def _factors(operand: Operand, block_size: int) -> tuple[Array, Array]:
+def _factors(operand: Operand) -> tuple[Array, Array]:
     subnormal = abs(operand.values) < 2.0**operand.element.emin
-    return operand.under_block_scales(block_size) * operand.scale, subnormal
+    return operand.under_block_scales() * operand.scale, subnormal
 
 
 def _results(errors: Errors, product: Product, elements: Array) -> _Results:
     end, elements = product.epilogue, elements[background(len(elements), _SAMPLE)]
-    rows, columns = divmod(elements, len(product.b.values))
-    a, of_a = _factors(product.a.lines(rows), product.block_size)
-    b, of_b = _factors(product.b.lines(columns), product.block_size)
+    rows, columns = divmod(elements, len(product.b.codes))
+    a, of_a = _factors(product.a.lines(rows))
+    b, of_b = _factors(product.b.lines(columns))
     addends = np.zeros(len(elements))
     if end.c is not None:
         addends += end.beta * end.scale_c * end.c[rows, columns]

@@ -35,8 +35,8 @@ def one_code(errors: Errors) -> Iterator[Symptom]:
 
 
 def ratio(errors: Errors) -> Iterator[Symptom]:
-    fmt = FORMATS[errors.golden.dtype]
-    if fmt.bits < 8:
+    fmt = FORMATS.get(errors.golden.dtype)
+    if fmt is None or fmt.bits < 8:
         return
     ours, theirs = (
         decode(each, fmt.name).astype(np.float64) for each in (errors.expected, errors.actual)

@@ -92,8 +92,11 @@ class _ProductOptions(TypedDict, total=False):
     generate_bias: bool
     b_pattern: str
     c_pattern: str
+    a_plant: str
+    b_plant: str
     scale_sign: str
     poison_padding: bool
+    a_scaling: str
     a_dtype: TypeName
     b_dtype: TypeName
     a_scale_layout: str

@@ -18,7 +18,7 @@ from mxkit._files.readmemh import hex_lines
 from mxkit._files.writing import Staged, digest, has_digest, move_aside
 from mxkit._golden.formats import FORMATS, Array
 from mxkit._golden.options import Plain
-from mxkit._golden.tensor import Spec, Specs, Tensors
+from mxkit._golden.tensor import BYTE_TYPES, Spec, Specs, Tensors
 from mxkit._wording import Notify, silently
 
 FORMAT_VERSION = 1
@@ -72,7 +72,7 @@ def _specs(entries: dict[str, Any]) -> Specs:
         for name, entry in entries.items()
     }
     for name, spec in specs.items():
-        if spec.dtype not in (*FORMATS, "e8m0") or spec.nbytes != entries[name]["bytes"]:
+        if spec.dtype not in (*FORMATS, *BYTE_TYPES) or spec.nbytes != entries[name]["bytes"]:
             raise MxkitError(f"the type, shape and size of '{name}' disagree")
     return specs
 

@@ -4,13 +4,14 @@ from typing import Any
 
 from mxkit._compare import derivations
 from mxkit._compare.quantizers import MxReference, Nvfp4Reference
-from mxkit._golden import delayed, dequantize, matmul, mx, nvfp4
+from mxkit._golden import delayed, dequantize, matmul, mx, nvfp4, pack
 from mxkit._golden.choices import Scaling
 from mxkit._golden.presets import presets_of
 from mxkit._operators import drivers
 from mxkit._operators.inputs import delayed as delayed_inputs
 from mxkit._operators.inputs import dequantize as dequantize_inputs
 from mxkit._operators.inputs import matmul as matmul_inputs
+from mxkit._operators.inputs import pack as pack_inputs
 from mxkit._operators.inputs import quantizers as quantizer_inputs
 from mxkit._operators.parts import Model, Operator
 from mxkit._operators.plans import delayed as delayed_plans
@@ -18,6 +19,7 @@ from mxkit._operators.plans import dequantize as dequantize_plans
 from mxkit._operators.plans import matmul as matmul_plans
 from mxkit._operators.plans import mx as mx_plans
 from mxkit._operators.plans import nvfp4 as nvfp4_plans
+from mxkit._operators.plans import pack as pack_plans
 
 MX_QUANT = Operator[mx.MxRecipe](
     "mx-quant",
@@ -65,6 +67,15 @@ MATMUL = Operator[matmul.MatmulRecipe](
     drivers.MATMUL,
     matmul_plans.MATMUL,
 )
+PACK = Operator[pack.PackRecipe](
+    "pack",
+    "quantised weights into the panels of a packed B",
+    pack.PackRecipe,
+    pack_inputs.PACK,
+    Model(pack.outputs, pack.output_specs, derivations.PackReference),
+    drivers.PACK,
+    pack_plans.PACK,
+)
 FP8_CAST = Operator[delayed.CastRecipe](
     "fp8-cast",
     "a per-tensor FP8 cast with delayed scaling",
@@ -86,5 +97,5 @@ FP8_DOT = Operator[delayed.DotRecipe](
     presets_of(Scaling.TENSOR),
 )
 
-BUILT_IN: tuple[Operator[Any], ...] = (MX_QUANT, NVFP4, DEQUANTIZE, MATMUL, FP8_CAST, FP8_DOT)
+BUILT_IN: tuple[Operator[Any], ...] = (MX_QUANT, NVFP4, DEQUANTIZE, MATMUL, FP8_CAST, FP8_DOT, PACK)
 """The first is the default."""

@@ -12,6 +12,7 @@ from mxkit._golden.formats import Format
 from mxkit._golden.matmul import MatmulRecipe
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import Nvfp4Recipe
+from mxkit._golden.pack import PackRecipe
 from mxkit._golden.records import Record, Settings
 from mxkit._golden.tensor import Shape, Specs
 from mxkit._operators.parts import Driver, Row, Unit
@@ -37,7 +38,7 @@ def matrix_sizes(_: object, inputs: Specs) -> Settings:
     return {"rows": math.prod(shape[:-1]), "columns": shape[-1]}
 
 
-def _mx_sizes(recipe: MxRecipe | DequantizeRecipe, inputs: Specs) -> Settings:
+def _mx_sizes(recipe: MxRecipe | DequantizeRecipe | PackRecipe, inputs: Specs) -> Settings:
     shape = inputs["data"].shape
     axis = recipe.axis % len(shape)
     around = {
@@ -67,6 +68,15 @@ def _axis_keys(recipe: MxRecipe | DequantizeRecipe, shape: Shape) -> Settings:
     return recipe.settings() | {"kernel": kernel, "bits": recipe.dtype.bits}
 
 
+def _operands(recipe: MatmulRecipe) -> str:
+    """The first that applies."""
+    if recipe.b_kernel is Kernel.PACKED:
+        return "packed"
+    if recipe.has_plain_a or recipe.a_scaling:
+        return "mixed"
+    return "int8" if recipe.a_dtype.is_integer or recipe.b_dtype.is_integer else "alike"
+
+
 def _lacking_with(roundings: Callable[[Any], tuple[Round, ...]]) -> Callable[[Any], Settings]:
     def lacking(recipe: MxRecipe | Nvfp4Recipe) -> Settings:
         rounding = {} if recipe.round in roundings(recipe) else {"round": recipe.round}
@@ -91,8 +101,9 @@ MATMUL = Driver[MatmulRecipe](
     work=_multiply_adds,
     unit=Unit.MULTIPLY_ADD,
     lacking=Record.foreign,
-    type_keys=_settings,
+    type_keys=lambda recipe, _: recipe.settings() | {"operands": _operands(recipe)},
 )
+PACK = Driver[PackRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _settings)
 CAST = Driver[CastRecipe](matrix_sizes, elements, Unit.ELEMENT, Record.foreign, _settings)
 DOT = Driver[DotRecipe](
     _product_sizes, _multiply_adds, Unit.MULTIPLY_ADD, Record.foreign, _settings

@@ -1,7 +1,7 @@
 """An operator and its parts. Each part is written in a module of its own kind."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -122,6 +122,13 @@ class Plan:
     brief: bool = False
     """Other TYPEs run the same walks, so the smoke suite stops after the first scenario, unless
     this one is asked for."""
+
+    shared: Sequence[Options] = ()
+    """More scenarios, which another TYPE has too. The smoke suite takes them as a brief plan's."""
+    further: Sequence[Options] = ()
+    """Whole cases, which only the full suite has."""
+    needs: Options = field(default_factory=dict)
+    """Without a TYPE, someone's own kernel gets these cases only if it asks for these options."""
 
     @property
     def direction(self) -> Options:

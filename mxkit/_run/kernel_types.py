@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from mxkit._errors import MxkitError
@@ -27,7 +27,7 @@ class KernelType:
     def operator(self) -> Operator[Any]:
         return find_operator(self.operator_name)
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         return self.operator.plans.checks(self.row)
 

@@ -57,7 +57,7 @@ def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], O
     """Without a TYPE, someone's own kernel is taken to serve `gen`'s defaults and no more."""
     operator, expanded = expand(given)
     recipe = operator.recipe.parse(expanded).as_options()
-    kinds = types_of(operator)
+    kinds = [kind for kind in types_of(operator) if kind.plan.needs.items() <= recipe.items()]
     if "axis" not in given:
         kinds = [kind for kind in kinds if not kind.plan.direction] or kinds
     pinned: Options = {name: recipe[name] for name in kinds[0].plan.kernels[0]}
@@ -94,6 +94,8 @@ class Selector:
     def _fitted(self, kind: KernelType, options: Options) -> Options:
         """The TYPE's case without what the user's own shape or data replaces."""
         dropped = ["shape", "pattern", IN_DTYPE.name] if self.own_data else []
+        if not (self.types or self.built_in):
+            dropped += [each.name for each in kind.operator.recipe.options() if each.silent]
         if "preset" in self.given:
             dropped += expand({"op": kind.operator_name, "preset": self.given["preset"]})[1]
         fitted = {name: value for name, value in options.items() if name not in dropped}
@@ -143,13 +145,15 @@ class Selector:
         if self.own_data:
             yield from (kernel | plan.direction for kernel in plan.kernels[: None if full else 1])
         elif full:
-            yield from (a | b for a, b in itertools.product(plan.kernels, plan.scenarios))
+            scenarios = [*plan.scenarios, *plan.shared]
+            yield from (a | b for a, b in itertools.product(plan.kernels, scenarios))
+            yield from plan.further
         else:
             # Every kernel meets the first scenario; the others are dealt out in turn.
             yield from (kernel | plan.scenarios[0] for kernel in plan.kernels)
             asked_for = self.types or self.given
             others = plan.scenarios[1:] if asked_for or not plan.brief else []
-            for turn, scenario in enumerate(others):
+            for turn, scenario in enumerate([*others, *(plan.shared if asked_for else ())]):
                 yield plan.kernels[(5 * turn) % len(plan.kernels)] | scenario
 
 

@@ -36,8 +36,10 @@ class Program:
         return self.types[0]
 
 
+_PRODUCTS = ("FP8", "MX", "NVFP4", "INT8", "MIXED", "PACKED")
 PROGRAMS = (
-    Program(("MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4"), 50),
+    Program(tuple(f"MATMUL_{each}" for each in _PRODUCTS), 90),
+    Program(("PACK",), 15),
     Program(("NVFP4",), 55),
     Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
     Program(("FP8_CAST",), 35),

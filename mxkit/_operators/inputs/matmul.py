@@ -1,7 +1,8 @@
-"""The inputs of `matmul`: two quantised operands, C and a bias."""
+"""The inputs of `matmul`: two operands, C and a bias."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from mxkit._golden.choices import Kernel, ScaleSign, Scaling
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.families import Target
 from mxkit._golden.formats import E4M3, FORMATS
-from mxkit._golden.matmul import SIDES, MatmulRecipe, Side
-from mxkit._golden.options import Option
+from mxkit._golden.matmul import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
+from mxkit._golden.options import Option, pick
+from mxkit._golden.panels import pack
+from mxkit._golden.plantings import PLANTINGS, Planting, planted
+from mxkit._golden.product import Sizes
 from mxkit._golden.quantized import Quantized, named_tensors, part_of, per_tensor
 from mxkit._golden.records import Settings
-from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text, specs_of
+from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
 from mxkit._operators.inputs.operands import (
     as_matrix,
     operand_axis,
@@ -38,6 +42,11 @@ from mxkit._operators.request import B_PATTERN, C_PATTERN, Request
 from mxkit._wording import spell
 
 _GENERATE_BIAS = Option("generate-bias", False, "add a generated bias")
+_CHOICES = tuple(PLANTINGS.values())
+_PLANTS: dict[Side, Option[Planting | None]] = {
+    A: Option("a-plant", None, "codes or scales to put into A", _CHOICES),
+    B: Option("b-plant", None, "the same for B", convert=lambda value: pick(_CHOICES, value)),
+}
 _SOURCES = (
     Source("a", "A, [M, K] or a batch [..., K]: floats, or codes as uint8", replaces_pattern=True),
     Source("b", "B, [N, K], likewise", replaces_pattern=True),
@@ -53,7 +62,7 @@ _SOURCES = (
 def _implied_by(operand: Quantized, side: Side) -> Settings:
     scheme = operand.scheme
     implied: Settings = {
-        "scaling": scheme.scaling,
+        (A_SCALING if side is A else SCALING).name: scheme.scaling,
         side.dtype.name: scheme.dtype,
         side.kernel.name: Kernel.along(scheme.axis, len(operand.shape)),
     }
@@ -67,12 +76,10 @@ def _implied_by(operand: Quantized, side: Side) -> Settings:
 def _check_alike(operands: Iterable[Quantized]) -> None:
     first, *others = (operand.scheme for operand in operands)
     for other in others:
-        if other.scaling is not first.scaling or (
-            first.has_blocks and other.block_size != first.block_size
-        ):
+        if first.scaling is other.scaling is Scaling.MX and other.block_size != first.block_size:
             raise MxkitError(
-                f"{spell('a-from')} ({first}) contradicts {spell('b-from')} ({other}): a product's "
-                "operands have one scaling and one block size"
+                f"{spell('a-from')} ({first}) contradicts {spell('b-from')} ({other}): two MX "
+                "operands have one block size"
             )
 
 
@@ -83,11 +90,25 @@ def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Setti
     return {side.scale.name: operand.tensor_scale}
 
 
+def _read_plain(request: Request, recipe: MatmulRecipe) -> Quantized:
+    scheme, reason = recipe.scheme(A), f"{spell(A.dtype.name, recipe.a_dtype)} leaves A unquantised"
+    request.forbid(("a-scales",), reason)
+    request = Request({IN_DTYPE.name: recipe.a_dtype} | request.given)
+    # Patterns aim at some element format, whether or not a cast follows.
+    stored = stored_operand(request, A, replace(scheme, dtype=E4M3), 1.0)
+    if holds_codes(stored):
+        raise MxkitError(f"{spell(A.name)} holds codes, but {reason}")
+    values = operand_values(request, A, scheme, stored).converted(recipe.a_dtype.name)
+    return per_tensor(values, scheme, recipe.scale_a)
+
+
 def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Quantized, Settings]:
     """With the options that its file or its values settle."""
+    if side is A and recipe.has_plain_a:
+        return _read_plain(request, recipe), {}
     scheme, scales, scale = recipe.scheme(side), f"{side.name}-scales", recipe.value_of(side.scale)
     if not scheme.has_blocks:
-        request.forbid((scales,), f"{spell('scaling')} is tensor")
+        request.forbid((scales,), f"{side.name.upper()} has one scale for the whole tensor")
     stored = stored_operand(request, side, scheme, scale)
     if not holds_codes(stored):
         request.forbid((scales,), f"{spell(side.name)} holds floats, which are quantised first")
@@ -124,7 +145,14 @@ def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor
     return request.reader.values(stored, spec.shape, FORMATS[spec.dtype], what)
 
 
-def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
+def _named(recipe: MatmulRecipe, side: Side, operand: Quantized) -> Tensors:
+    if recipe.is_packed(side):
+        return {side.codes: pack(operand)}
+    return named_tensors(operand, side.codes, side.scales)
+
+
+def _from_cases(request: Request) -> tuple[Request, dict[Side, Quantized]]:
+    """The operands that come from quantisers, and the request with what they settle."""
     taken = {}
     for side in SIDES:
         if (source := f"{side.name}-from") in request:
@@ -134,17 +162,35 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
             taken[side] = from_source(request, source)
             _check_alike(taken.values())
             implied = _implied_by(taken[side], side)
+            if side.kernel.within(request.given) is Kernel.PACKED:
+                del implied[side.kernel.name]
             request = request.settled(MatmulRecipe.options(), implied, spell(source))
+    if A in taken:
+        request = Request({SCALING.name: taken[A].scheme.scaling} | request.given)
+    return request, taken
+
+
+def _sizes(a: Quantized, b: Quantized) -> Sizes:
+    kernels = (Kernel.along(each.scheme.axis, len(each.shape)) for each in (a, b))
+    return Sizes.of(a.shape, b.shape, *kernels)
+
+
+def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
+    request, operands = _from_cases(request)
     recipe = MatmulRecipe.parse(request.given)
-    inputs: Tensors = {}
     for side in SIDES:
-        if side in taken:
-            operand, settled = taken[side], _own_tensor_scale(request, side, taken[side])
+        if side in operands:
+            settled = _own_tensor_scale(request, side, operands[side])
         else:
-            operand, settled = _read_operand(request, recipe, side)
+            operands[side], settled = _read_operand(request, recipe, side)
         recipe = recipe.changed(settled)
-        inputs |= named_tensors(as_stored(request, operand), side.codes, side.scales)
-    sizes = recipe.sizes(specs_of(inputs))
+    sizes = _sizes(operands[A], operands[B])
+    inputs: Tensors = {}
+    for number, side in enumerate(SIDES):
+        if planting := _PLANTS[side].said(request.given):
+            random = patterns.seeded(request.seed, 5 + number)
+            operands[side] = planted(operands[side], planting, random)
+        inputs |= _named(recipe, side, as_stored(request, operands[side]))
     if recipe.beta != 0:
         if "c" not in request and any(source.name in request for source in _SOURCES):
             raise MxkitError(f"{spell('beta')} is not 0, so {spell('c')} is needed")
@@ -156,8 +202,8 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
 
 
 def _grain(recipe: MatmulRecipe, _: Shape, axis: int) -> int:
-    scheme = recipe.scheme(SIDES[0])
-    return scheme.block_size if axis == 2 and scheme.has_blocks else 1
+    blocks = (each.block_size for each in map(recipe.scheme, SIDES) if each.has_blocks)
+    return max(blocks, default=1) if axis == 2 else 1
 
 
 def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
@@ -169,7 +215,7 @@ def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Ten
         part = part_of(
             operand, own or 0, slice(None) if own is None else window, as_matrix(operand.shape)
         )
-        smaller |= named_tensors(part, side.codes, side.scales)
+        smaller |= _named(recipe, side, part)
     if c := inputs.get("c"):
         c = Tensor.of(c.bits, c.dtype, as_matrix(c.shape))
         smaller["c"] = c if axis == 2 else cut_tensor(c, axis, window)
@@ -179,6 +225,12 @@ def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Ten
 
 
 _CUTTING = Cutting[MatmulRecipe](_grain, _cut, product_sizes, ("data", "b"))
-MATMUL = Inputs(
-    _load, _SOURCES, _CUTTING, (IN_DTYPE, B_PATTERN, C_PATTERN, _GENERATE_BIAS, POISON_PADDING)
+_OPTIONS: tuple[Option[Any], ...] = (
+    IN_DTYPE,
+    B_PATTERN,
+    C_PATTERN,
+    *_PLANTS.values(),
+    _GENERATE_BIAS,
+    POISON_PADDING,
 )
+MATMUL = Inputs(_load, _SOURCES, _CUTTING, _OPTIONS)

@@ -1,10 +1,14 @@
 """The cases of `matmul`."""
 
+from itertools import cycle
+
 from mxkit._golden.choices import Scaling, built_in
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.matmul import RESULT_FORMATS, SCALING
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairings import PACKED, pairing
+from mxkit._operators.plans.product_paths import aimed
 
 _SCENARIOS: list[Options] = [
     {"shape": (15, 37, 70)},
@@ -25,6 +29,8 @@ _SCENARIOS: list[Options] = [
     {"shape": (5, 9, 200), "out-dtype": "fp32", "pattern": "heavy-tailed", "generate-bias": True},
     {"shape": (40, 9, 33), "out-dtype": "fp32", "pattern": "nonfinite"},
     {"shape": (3, 2, 40)},
+]
+_EPILOGUES: list[Options] = [
     *(
         {"shape": (24, 33, 3), "out-dtype": out, "beta": 0.75, "c-pattern": "corners"}
         for out in VALUE_FORMATS
@@ -69,6 +75,12 @@ _SCALING_SCENARIOS: dict[Scaling, list[Options]] = {
     ],
     Scaling.NVFP4: [{"a-scale-layout": "swizzled", "b-scale-layout": "dense"}],
 }
+_STORAGES: list[Options] = [
+    {"shape": (3, 133, 70), "a-scale-layout": "swizzled", "b-scale-layout": "swizzled"},
+    {"shape": (15, 37, 70), "a-scale-layout": "dense", "b-kernel": "nontail"},
+    {"shape": (15, 37, 70), "a-kernel": "nontail", "b-scale-layout": "dense"},
+    {"shape": (5, 37, 70), "alpha": 0.3, "scale-a": 0.013, "scale-b": 0.7},
+]
 _FORMATS = {
     Scaling.TENSOR: FP8_FORMATS,
     Scaling.MX: tuple(fmt for fmt in ELEMENT_FORMATS.values() if not fmt.is_integer),
@@ -76,10 +88,53 @@ _FORMATS = {
 }
 
 
-def _checks(row: Row) -> Plan:
-    scaling = SCALING.parse(row["scaling"])
+_PAIRINGS = {
+    "tensor": ["fp8 by fp8", "tensor:e5m2 by fp8", "tensor:e4m3fnuz by tensor:e5m2fnuz"],
+    "mx": ["mxfp4 by mxfp4", "mxfp4 by mxfp8", "mxfp8 by mxfp8", "mx:e2m3 by mx:e5m2"],
+    "nvfp4": ["nvfp4 by nvfp4"],
+    "int8": ["mxfp4 by mxint8", "mxint8 by mxint8", "mxint8 by mxfp4", "mxfp8 by mxint8"],
+    "mixed": [
+        *("mxfp4 by bf16", "nvfp4 by mxint8", "nvfp4 by mxfp8", "nvfp4 by fp16", "fp8 by fp32"),
+        *("mxfp4 by nvfp4", "mxfp4 by fp8", "fp8 by mxint8", "mx:e3m2 by fp32"),
+        *("mxfp4 by fp32", "mxfp8 by bf16", "mxint8 by fp16", "nvfp4 by mxfp4", "mxfp8 by nvfp4"),
+    ],
+    "packed": [
+        *("mxfp4 by mxint8", "nvfp4 by nvfp4", "fp8 by fp8", "mx:e2m3 by bf16"),
+        *("mxfp4 by mxfp4", "mxfp4 by mxfp8", "mxfp4 by bf16", "nvfp4 by mxint8", "nvfp4 by fp32"),
+        *("nvfp4 by mxfp8", "mxfp8 by mxfp8", "mx:e5m2 by fp16", "mxint8 by mxint8"),
+    ],
+}
+"""By TYPE. The full suite gives each of them every aimed case."""
+_KERNEL_COUNTS = {"int8": 3, "mixed": 9, "packed": 4}
+"""So many of a TYPE's first pairings meet the general scenarios too."""
+_AIMED = {
+    "tensor": aimed("fp8 by fp8", "B's codes, 1 row", "2 rows", "long row"),
+    "mx": [
+        *aimed("mxfp4 by mxfp4", "B's scales, 1 row", "A's scales", "all scales", "large blocks"),
+        *aimed("mxfp4 by mxfp8", "wide blocks, 1 row", "A's codes", "largest sums", "6 rows"),
+        *aimed("mxfp8 by mxfp8", "3 rows", "large A"),
+    ],
+    "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "A's scales", "4 rows", "large A"),
+    "int8": aimed("mxfp4 by mxint8", "2 rows", "long row", "largest sums", "B's scales"),
+    "mixed": [
+        *aimed("mxfp4 by bf16", "B's scales, 1 row", "tiny A", "long rows"),
+        *aimed("fp8 by fp32", "tiny A", "13 rows"),
+        *aimed("nvfp4 by mxint8", "all scales", "large blocks"),
+    ],
+    "packed": [
+        *aimed("mxfp4 by mxint8", "many panels", "long rows", "B's scales", "large A"),
+        *aimed("mxfp4 by mxfp8", "wide blocks", "A's codes, 2 rows"),
+        *aimed("nvfp4 by nvfp4", "5 rows", "B's scales, 1 row"),
+        *aimed("mxfp4 by bf16", "2 rows", "large blocks"),
+        *aimed("mxfp8 by mxfp8", "B's codes, 1 row", "many tiles"),
+    ],
+}
+"""Those of the smoke suite."""
+
+
+def _alike_kernels(scaling: Scaling) -> list[Options]:
     formats, results = built_in(_FORMATS[scaling]), built_in(RESULT_FORMATS)
-    kernels = [
+    return [
         {
             "scaling": str(scaling),
             "a-dtype": formats[index % len(formats)].name,
@@ -88,8 +143,35 @@ def _checks(row: Row) -> Plan:
         }
         for index in range(max(len(formats), len(results)))
     ]
-    extras = [_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS[scaling]]
-    return Plan(kernels, [each | {"poison-padding": True} for each in _SCENARIOS + extras])
+
+
+def _checks(row: Row) -> Plan:
+    kind = row.get("scaling", row["operands"])
+    needs = PACKED if kind == "packed" else {}
+    fixed = needs | {"poison-padding": True}
+    if "scaling" in row:
+        scaling = SCALING.parse(kind)
+        kernels = _alike_kernels(scaling)
+        own = [*_SCENARIOS, *(_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS[scaling])]
+        # One epilogue serves every scaling.
+        own, shared = (own + _EPILOGUES, []) if scaling is Scaling.TENSOR else (own, _EPILOGUES)
+        further = []
+    else:
+        names = _PAIRINGS[kind][: _KERNEL_COUNTS[kind]]
+        kernels = [
+            pairing(name) | {"out-dtype": out} | needs
+            for name, out in zip(names, cycle(VALUE_FORMATS), strict=False)
+        ]
+        own, shared = _SCENARIOS[:1], []
+        further = [kernel | each for kernel in kernels for each in _SCENARIOS + _STORAGES]
+    further += [each for name in _PAIRINGS[kind] for each in aimed(name)]
+    return Plan(
+        kernels,
+        [each | fixed for each in own + _AIMED[kind]],
+        shared=[each | fixed for each in shared],
+        further=[each | fixed for each in further],
+        needs=needs,
+    )
 
 
 MATMUL = Plans(_checks, benchmarks.of_products, benchmarks.small_product)

@@ -1,0 +1,80 @@
+"""Packed weights: a product's B in panels of 32 columns, as docs/numerics.md lays them out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._golden.blocks import ceil_div, round_up
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import Array
+from mxkit._golden.layouts import LAYOUTS
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    codes_by_line,
+    from_blocks,
+    per_tensor,
+    scales_by_line,
+)
+from mxkit._golden.tensor import PANEL, PANELS, Spec, Tensor
+
+
+@dataclass(frozen=True)
+class Column:
+    """The bytes of one column of B, top to bottom of its panel."""
+
+    scheme: Scheme
+    k: int
+
+    @property
+    def padded_k(self) -> int:
+        return round_up(self.k, 16 if self.scheme.scaling is Scaling.NVFP4 else 32)
+
+    @property
+    def blocks(self) -> int:
+        return ceil_div(self.k, self.scheme.block_size) if self.scheme.has_blocks else 0
+
+    def _code_bytes(self, count: int) -> int:
+        return self.scheme.code_spec((count,)).nbytes
+
+    @property
+    def length(self) -> int:
+        return self.blocks + self._code_bytes(self.padded_k)
+
+    def scale_mask(self) -> Array:
+        """Which bytes are scales. The others are the codes, in order."""
+        mask = np.zeros(self.length, bool)
+        mask[np.arange(self.blocks) * (1 + self._code_bytes(self.scheme.block_size))] = True
+        return mask
+
+    def check(self, packed: Spec) -> None:
+        if packed.dtype != PANELS or packed.shape[1:] != (self.length,):
+            raise MxkitError(f"B is {packed}, which is not {self.scheme} packed for K = {self.k}")
+
+
+def pack(matrix: Quantized) -> Tensor:
+    """`matrix` is [N, K], or [K, N] with blocks along its first axis."""
+    scheme, codes = matrix.scheme, codes_by_line(matrix)
+    n, k = codes.shape
+    column = Column(scheme, k)
+    columns, is_scale = np.zeros((round_up(n, PANEL), column.length), np.uint8), column.scale_mask()
+    padded = np.pad(codes, ((0, 0), (0, column.padded_k - k)))
+    columns[:n, ~is_scale] = Tensor.from_codes(padded, scheme.dtype.name).bits
+    if scheme.has_blocks:
+        columns[:n, is_scale] = scales_by_line(matrix)
+    panels = columns.reshape(-1, PANEL, column.length).swapaxes(1, 2)
+    return Tensor.of(panels, PANELS, (n, column.length))
+
+
+def unpack(packed: Tensor, scheme: Scheme, k: int) -> Quantized:
+    """The [N, K] matrix, with dense scales."""
+    scheme = replace(scheme, axis=-1, scale_layout=LAYOUTS["dense"])
+    column, n, name = Column(scheme, k), packed.shape[0], scheme.dtype.name
+    column.check(packed.spec)
+    columns = packed.bits.swapaxes(1, 2).reshape(-1, column.length)[:n]
+    is_scale = column.scale_mask()
+    codes = Tensor.of(columns[:, ~is_scale], name, (n, column.padded_k)).codes()[:, :k]
+    if not scheme.has_blocks:
+        return per_tensor(Tensor.from_codes(codes, name), scheme, 1.0)
+    return from_blocks(scheme, codes, columns[:, is_scale, None])

@@ -1,0 +1,132 @@
+"""The table of plantings: codes and scale bytes that no quantiser writes, put into an operand."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+import numpy as np
+from numpy.random import RandomState
+
+from mxkit._golden.blocks import ceil_div
+from mxkit._golden.choices import Entry, Scaling, by_name
+from mxkit._golden.formats import E4M3, NAN_SCALE, Array, Format
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    codes_by_line,
+    from_blocks,
+    scales_by_line,
+)
+from mxkit._golden.tensor import Tensor
+
+_RARE_SCALES = {
+    Scaling.MX: (0, NAN_SCALE, 254, 1, 250, 4, 225, 30, 190, 60),
+    Scaling.NVFP4: (0x01, 0x7F, 0xB9, 0x00, 0x7E, 0x87, 0xFF, 0x80, 0xFE, 0x08),
+}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """An operand to be changed in place."""
+
+    scheme: Scheme
+    codes: Array
+    """[lines, K]"""
+    scales: Array
+    """[lines, blocks]. Without block scales nobody reads it."""
+    random: RandomState
+
+    def sites(self) -> Iterator[tuple[int, int, slice]]:
+        """One block in each third line: the line, the block's number, and its k."""
+        (count, blocks), size = self.scales.shape, self.scheme.block_size
+        places = cycle(self.random.permutation(blocks))
+        for line in self.random.permutation(count)[: ceil_div(count, 3)]:
+            block = next(places)
+            yield line, block, slice(block * size, (block + 1) * size)
+
+    def keep_only(self, line: int, ks: slice) -> None:
+        """Zeros the rest of the line, so that no larger term hides what these give."""
+        self.codes[line, : ks.start] = self.codes[line, ks.stop :] = 0
+
+
+def _rare_scales(lines: Lines) -> None:
+    rare = _RARE_SCALES.get(lines.scheme.scaling, ())
+    for (line, block, ks), scale in zip(lines.sites(), cycle(rare), strict=False):
+        lines.scales[line, block] = scale
+        if lines.scheme.scaling is Scaling.MX and scale < 127:
+            lines.keep_only(line, ks)
+
+
+def _scale_range(lines: Lines) -> None:
+    count, random = len(lines.scales), lines.random
+    if lines.scheme.scaling is Scaling.NVFP4:
+        magnitudes = random.randint(E4M3.largest_code + 1, size=lines.scales.shape)
+        lines.scales[:] = E4M3.signed(magnitudes, random.randint(2, size=magnitudes.shape) == 1)
+    else:
+        levels = np.linspace(0, NAN_SCALE - 1, count).astype(int)[:, None]
+        lines.scales[:] = np.clip(levels + random.randint(-2, 3, lines.scales.shape), 0, 254)
+
+
+def _rare_codes_of(fmt: Format) -> list[int]:
+    """The sign bit alone is -0, a NaN or the least integer, as the format has it."""
+    normal = 1 << fmt.mantissa_bits
+    rare = [1, fmt.nan_code, fmt.sign_bit, fmt.sign_bit + normal - 1, 2 * fmt.sign_bit - 1]
+    rare += [fmt.largest_code + 1, fmt.sign_bit + fmt.largest_code + 1] * fmt.has_infinity
+    return rare + [code + 1 for code in range(normal, min(6 * normal, fmt.largest_code), normal)]
+
+
+def _rare_codes(lines: Lines) -> None:
+    fmt = lines.scheme.dtype
+    for (line, _, ks), code in zip(lines.sites(), cycle([*_rare_codes_of(fmt), 0]), strict=False):
+        block = lines.codes[line, ks]
+        if code == 0:
+            block[:] = 0
+            continue
+        k = ks.start + lines.random.randint(len(block))
+        lines.codes[line, k] = code
+        if 0 < fmt.unsigned(np.array(code)) < 1 << fmt.mantissa_bits:
+            lines.keep_only(line, slice(k, k + 1))
+
+
+def _largest(lines: Lines) -> None:
+    fmt = lines.scheme.dtype
+    least = fmt.sign_bit if fmt.is_integer else fmt.sign_bit | fmt.largest_code
+    lines.codes[0::3], lines.codes[1::3] = least, fmt.largest_code
+    lines.codes[2::3] = lines.random.choice([least, fmt.largest_code], lines.codes[2::3].shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planting(Entry):
+    change: Callable[[Lines], None]
+
+
+PLANTINGS = by_name(
+    Planting(
+        "rare-scales",
+        "in each third line, one block scale that is extreme, negative or NaN",
+        change=_rare_scales,
+    ),
+    Planting("scale-range", "finite block scales from all over their range", change=_scale_range),
+    Planting(
+        "rare-codes",
+        "in each third line, one tiny, non-finite or sign-only code, or a block of zeros",
+        change=_rare_codes,
+    ),
+    Planting("largest", "nothing but the largest and the least code", change=_largest),
+)
+
+
+def planted(operand: Quantized, planting: Planting, random: RandomState) -> Quantized:
+    scheme = operand.scheme
+    blocking, codes = scheme.blocking(operand.shape), codes_by_line(operand).copy()
+    unread = np.zeros((len(codes), blocking.blocks), np.uint8)
+    scales = scales_by_line(operand).copy() if scheme.has_blocks else unread
+    planting.change(Lines(scheme, codes, scales, random))
+    codes, scales = (
+        each.reshape(blocking.pre, blocking.post, -1).swapaxes(1, 2) for each in (codes, scales)
+    )
+    codes = codes.reshape(operand.shape)
+    if not scheme.has_blocks:
+        return replace(operand, codes=Tensor.from_codes(codes, scheme.dtype.name).bits)
+    changed = from_blocks(scheme, codes, scales)
+    return replace(operand, codes=changed.codes, scales=changed.scales)

@@ -1,0 +1,42 @@
+"""The cases of `pack`."""
+
+from collections.abc import Iterator
+
+from mxkit._operators.parts import BenchSuite, Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks
+
+# Only a format's width matters.
+_KERNELS: list[Options] = [
+    {"scaling": "mx", "dtype": "e2m1"},
+    {"scaling": "mx", "dtype": "e4m3"},
+    {"scaling": "nvfp4", "dtype": "e2m1"},
+    {"scaling": "tensor", "dtype": "e5m2"},
+]
+_MX: Options = {"scaling": "mx"}
+_SCENARIOS: list[Options] = [
+    {"shape": (133, 75), "pattern": "random-bits"},
+    *(
+        scenario | {"pattern": "heavy-tailed"}
+        for scenario in (
+            _MX | {"shape": (71, 45), "axis": 0, "dtype": "e2m1", "scale-layout": "interleaved"},
+            _MX | {"shape": (150, 33), "axis": 0, "dtype": "e3m2", "block-size": 64},
+            _MX | {"shape": (131, 200), "block-size": 96, "scale-layout": "swizzled"},
+            {"shape": (35, 70), "axis": 0, "scaling": "tensor", "dtype": "e4m3"},
+            {"shape": (64, 144), "scaling": "nvfp4", "dtype": "e2m1", "scale-layout": "swizzled"},
+            {"shape": (32, 2112)},
+            {"shape": (1, 1)},
+        )
+    ),
+]
+
+
+def _checks(_: Row) -> Plan:
+    return Plan(_KERNELS, [each | {"poison-padding": True} for each in _SCENARIOS])
+
+
+def _benchmarks(plan: Plan, suite: BenchSuite) -> Iterator[Options]:
+    if suite is BenchSuite.STANDARD:
+        yield plan.kernels[0] | {"shape": (64, 1024), "pattern": "normal"}
+
+
+PACK = Plans(_checks, _benchmarks, benchmarks.small_tensor)

@@ -1,0 +1,22 @@
+"""Pairs of operand formats by their usual names, as a product's options."""
+
+from mxkit._golden.formats import VALUE_FORMATS
+from mxkit._operators.parts import Options
+
+_OPERANDS = {
+    "mxfp4": ("mx", "e2m1"),
+    "mxfp8": ("mx", "e4m3"),
+    "mxint8": ("mx", "int8"),
+    "nvfp4": ("nvfp4", "e2m1"),
+    "fp8": ("tensor", "e4m3"),
+    **{name: ("tensor", name) for name in VALUE_FORMATS},
+}
+PACKED: Options = {"b-kernel": "packed"}
+
+
+def pairing(name: str) -> Options:
+    """From `B by A`. Each is a name above, or a scaling and a format, as in `mx:e5m2`."""
+    (scaling, b_dtype), (a_scaling, a_dtype) = (
+        _OPERANDS.get(each) or each.split(":") for each in name.split(" by ")
+    )
+    return {"scaling": scaling, "a-scaling": a_scaling, "a-dtype": a_dtype, "b-dtype": b_dtype}
