@@ -31,5 +31,5 @@ class Allowance:
 
 def ordinals(bits: Array, fmt: Format) -> Array:
     """Codes as integers in the order of their values. -0 is -1, just below +0."""
-    magnitudes = (bits & (fmt.sign_bit - 1)).astype(np.int64)
-    return np.where(bits & fmt.sign_bit, ~magnitudes, magnitudes)
+    magnitudes = fmt.unsigned(bits).astype(np.int64)
+    return np.where(bits & fmt.sign_bit, -magnitudes if fmt.is_integer else ~magnitudes, magnitudes)

@@ -58,13 +58,8 @@ def _rounding_steps(view: BlockView, scaled: float) -> Steps:
         ]
     position = float(code_position(np.array(abs(scaled)), fmt))
     lower = min(int(position), fmt.largest_code - 1)
-    signs = [
-        fmt.sign_bit if np.signbit(scaled) and (code or fmt.has_negative_zero) else 0
-        for code in (lower, lower + 1)
-    ]
-    below, above = (
-        code_text(np.array(lower + step | signs[step], np.uint8), fmt.name) for step in (0, 1)
-    )
+    codes = fmt.signed(np.array([lower, lower + 1], np.uint8), np.signbit(scaled))
+    below, above = (code_text(code, fmt.name) for code in codes)
     fraction = position - lower
     where = {0.0: "exact", 1.0: "exact", 0.5: "a tie"}.get(
         fraction, f"{fraction:.6g} of the way from the first to the second"

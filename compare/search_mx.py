@@ -5,16 +5,17 @@ scales then shrink to their distinct (scaled value, code) pairs, on which every 
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from mxkit._compare.search import Findings, Options, ScaleReading, best, read_codes, read_scales
 from mxkit._golden import mx
 from mxkit._golden.blocks import Blocking, Piece
-from mxkit._golden.cast import cast_table
+from mxkit._golden.cast import cast_table, index_bits
 from mxkit._golden.choices import Scaling
 from mxkit._golden.conventions import Conventions, Stage, options_for
-from mxkit._golden.formats import E8M0_VALUES, NAN_SCALE, Array, decode, formats_of_width
+from mxkit._golden.formats import E8M0_VALUES, NAN_SCALE, Array, Format, decode, formats_of_width
 from mxkit._golden.layouts import layouts_of
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.records import Settings
@@ -29,26 +30,28 @@ _ELEMENT_OPTIONS: Options = (mx.ROUND, mx.NAN_FILL, *options_for(Scaling.MX, Sta
 class _Tally:
     """The distinct (scale byte, table index of the scaled value, actual code), and their counts."""
 
+    fmt: Format
     scales: Array
     indices: Array
     codes: Array
     counts: Array
 
     @staticmethod
-    def key(scales: Array, indices: Array, codes: Array | int) -> Array:
-        return np.asarray(scales.astype(np.uint32) << 24 | indices.astype(np.uint32) << 8 | codes)
+    def key(fmt: Format, scales: Array, indices: Array, codes: Array | int) -> Array:
+        word: np.dtype[Any] = np.min_scalar_type((1 << index_bits(fmt) + 16) - 1)
+        return np.asarray(indices.astype(word) << 16 | scales.astype(word) << 8 | codes)
 
     @staticmethod
-    def of(keys: Array, counts: Array) -> "_Tally":
+    def of(fmt: Format, keys: Array, counts: Array) -> "_Tally":
         keys, places = np.unique(keys, return_inverse=True)
-        parts = (keys >> 24).astype(np.uint8), (keys >> 8).astype(np.uint16), keys.astype(np.uint8)
-        return _Tally(*parts, np.bincount(places, counts))
+        parts = (keys >> 8).astype(np.uint8), (keys >> 16).astype(np.uint32), keys.astype(np.uint8)
+        return _Tally(fmt, *parts, np.bincount(places, counts))
 
     def adjusted(self, conventions: Conventions) -> "_Tally":
         """After the steps that see the scale byte, all that matters of it is whether it is NaN."""
-        indices = mx.adjust_indices(self.indices, self.scales, conventions)
+        indices = mx.adjust_indices(self.indices, self.scales, self.fmt, conventions)
         scales = np.where(self.scales == NAN_SCALE, self.scales, 0)
-        return _Tally.of(_Tally.key(scales, indices, self.codes), self.counts)
+        return _Tally.of(self.fmt, _Tally.key(self.fmt, scales, indices, self.codes), self.counts)
 
     def errors(self, recipe: MxRecipe) -> int:
         cast = cast_table(recipe.dtype, recipe.casting)[self.indices]
@@ -59,12 +62,12 @@ class _Tally:
         )
 
 
-def _tally(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _Tally:
+def _tally(fmt: Format, source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _Tally:
     def keys_of(piece: Piece) -> Array:
         values = decode(piece.take(source.bits.reshape(blocking.shape)), source.dtype)
         of_blocks = scales[piece.scales][:, :, None]
-        indices = mx.scaled_indices(values, of_blocks, source.dtype == "bf16", sticky=True)
-        keys = _Tally.key(of_blocks, indices, 0).reshape(len(values), -1, values.shape[-1])
+        indices = mx.scaled_indices(values, of_blocks, fmt, source.dtype == "bf16", sticky=True)
+        keys = _Tally.key(fmt, of_blocks, indices, 0).reshape(len(values), -1, values.shape[-1])
         actual = codes.reshape(blocking.shape)[piece.elements]
         return np.asarray(keys[:, : actual.shape[1]] | actual).reshape(-1)
 
@@ -72,7 +75,7 @@ def _tally(source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _
     pieces = blocking.pieces()
     while batch := list(itertools.islice(pieces, 64)):
         found.append(np.unique(np.concatenate(list(map(keys_of, batch))), return_counts=True))
-    return _Tally.of(*map(np.concatenate, zip(*found, strict=True)))
+    return _Tally.of(fmt, *map(np.concatenate, zip(*found, strict=True)))
 
 
 def _with_rule(base: MxRecipe, rule: Rule, parameter: float | None = None) -> MxRecipe:
@@ -150,7 +153,7 @@ class _Search:
         spec = base.scheme.code_spec(self.source.shape)
         for of_packing, packed in base.variants(options_for(Scaling.MX, Stage.PACKING)):
             codes, filler_errors = read_codes(self.data, spec, packed.scheme.packing)
-            tally = _tally(self.source, self.blocking, scales, codes)
+            tally = _tally(base.dtype, self.source, self.blocking, scales, codes)
             adjusted: dict[Conventions, _Tally] = {}
             for settings, recipe in packed.variants(_ELEMENT_OPTIONS):
                 steps = tuple(each for each in recipe.steps if each.scaled)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mxkit._golden.choices import Round
-from mxkit._golden.formats import BF16, FORMATS, VALUE_FORMATS, Array, Format, decode
+from mxkit._golden.formats import BF16, FORMATS, FP32, VALUE_FORMATS, Array, Format
 
 MagnitudeStep: TypeAlias = Callable[[Array, Array, Format], Array]
 """From unsigned codes, and what they were before saturating, to other unsigned codes."""
@@ -71,27 +71,34 @@ def cast_plain(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:
     return finish_codes(np.asarray(below + up, np.int64), exact, fmt, casting)
 
 
-def table_index(values: Array) -> Array:
-    """The upper 16 bits of fp32 values, the lowest set if any bit below it is."""
-    words = values.view(np.uint32)
-    return np.asarray((words | ((words & 0xFFFF) + 0xFFFF)) >> 16).astype(np.uint16)
+def index_bits(fmt: Format) -> int:
+    """bf16's 16, or more, so that two are left below the format's last: a half and a sticky bit."""
+    return max(BF16.bits, 1 + FP32.exponent_bits + fmt.mantissa_bits + 2)
 
 
-def index_decides(fmt: Format) -> bool:
-    """Whether every rounding boundary has an even `table_index`, which only it has."""
-    return fmt.mantissa_bits + 2 <= BF16.mantissa_bits
+def table_index(values: Array, fmt: Format) -> Array:
+    """The upper `index_bits` of fp32 values, the lowest set if any bit below it is.
+
+    The format has no rounding boundary strictly between two such indices.
+    """
+    words, dropped = values.view(np.uint32), 32 - index_bits(fmt)
+    low = (1 << dropped) - 1
+    return np.asarray((words | ((words & low) + low)) >> dropped)
+
+
+def indexed_values(indices: Array, fmt: Format) -> Array:
+    """The fp32 values that have these indices and nothing below them."""
+    return np.asarray(indices.astype(np.uint32) << 32 - index_bits(fmt)).view(np.float32)
 
 
 @lru_cache(maxsize=512)
 def cast_table(fmt: Format, casting: Casting = NEAREST) -> Array:
-    return cast_plain(decode(np.arange(1 << 16, dtype=np.uint16), "bf16"), fmt, casting)
+    return cast_plain(indexed_values(np.arange(1 << index_bits(fmt)), fmt), fmt, casting)
 
 
 def cast(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:
     """The codes of fp32 values."""
-    if not index_decides(fmt):
-        return cast_plain(values, fmt, casting)
-    return np.asarray(cast_table(fmt, casting).take(table_index(values)))
+    return np.asarray(cast_table(fmt, casting).take(table_index(values, fmt)))
 
 
 def encode(values: Array, dtype: str) -> Array:

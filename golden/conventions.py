@@ -51,7 +51,7 @@ class Convention(Entry):
     scaled: Callable[[Array, Array], Array] | None = None
     """From scaled elements and their scale bytes, to the values that are rounded.
 
-    In MX the elements come as bf16 rounded to odd, which decides every code and no more.
+    In MX the elements come rounded to odd, with bits that decide every code and no more.
     """
     magnitudes: MagnitudeStep | None = None
     codes: CodeStep | None = None
@@ -172,7 +172,7 @@ CONVENTIONS = (
         option="subnormals",
         usual="keep",
         scalings=_MX_AND_TENSOR,
-        magnitudes=lambda codes, _, fmt: np.where(codes < 1 << fmt.mantissa_bits, 0, codes),
+        magnitudes=lambda codes, _, fmt: np.where(codes < fmt.lowest_normal_code, 0, codes),
     ),
     Convention(
         "skip-nan",

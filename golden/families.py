@@ -208,6 +208,9 @@ def _discriminating_blocks(target: Target) -> Array:
     ordinary = blocks[-1]
     least = target.finish(2.0 ** (element.emax - 127) * falling) | np.arange(block) % 2 * sign
     blocks.append(target.finish(1.97 * 2.0 ** (element.emax - 127) * falling))
+    if element.is_integer:
+        # Among maxima that are bf16, only this subnormal one parts `rceil` from `even`.
+        blocks.append(target.finish(element.largest * 2.0**-127 * falling))
     # A scale that is clamped at 254 brings in ties that a rule which rounds up has nowhere else.
     most = target.finish(np.ldexp(target.grid()[: -steps - 1 : -1], source.emax - element.emax))
     nothing = np.arange(block) % 2 * sign

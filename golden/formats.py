@@ -24,7 +24,7 @@ class Format(Entry):
     """What a NaN is written as, also where the format has none."""
     has_infinity: bool = False
     is_integer: bool = False
-    """Negative codes are in two's complement. Magnitudes are a float's with one exponent bit."""
+    """A two's complement byte, whose magnitudes are those of a float with one exponent bit."""
     spellings: str = "- - - - - -"
     """Its names in torch, CUTLASS, ml_dtypes, CUDA, ONNX and safetensors; `-` for none."""
 
@@ -43,6 +43,11 @@ class Format(Entry):
     @property
     def emin(self) -> int:
         return 1 - self.bias
+
+    @property
+    def lowest_normal_code(self) -> int:
+        """An integer has no subnormals."""
+        return 0 if self.is_integer else 1 << self.mantissa_bits
 
     @property
     def has_nan(self) -> bool:
@@ -73,7 +78,7 @@ class Format(Entry):
 
     def signed(self, unsigned: Array, negative: Array) -> Array:
         """The codes with these magnitudes and signs. Zero has no sign where there is no -0."""
-        negated = 2 * self.sign_bit - unsigned if self.is_integer else unsigned | self.sign_bit
+        negated = np.negative(unsigned) & 0xFF if self.is_integer else unsigned | self.sign_bit
         return np.where(negative & (self.has_negative_zero | (unsigned != 0)), negated, unsigned)
 
     @cached_property
@@ -127,7 +132,7 @@ ELEMENT_FORMATS = by_name(
     ),
     Format(
         "int8", exponent_bits=1, mantissa_bits=6, bias=1, largest_code=0x7F, nan_code=0x7F,
-        is_integer=True,
+        is_integer=True, spellings="int8 Int8 - CUDA_R_8I INT8 I8",
     ),
 )  # fmt: skip
 VALUE_FORMATS = by_name(

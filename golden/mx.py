@@ -7,7 +7,14 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
 from mxkit._golden.blocks import Blocking, block_maxima
-from mxkit._golden.cast import Casting, cast_plain, cast_table, index_decides, table_index
+from mxkit._golden.cast import (
+    Casting,
+    cast_plain,
+    cast_table,
+    index_bits,
+    indexed_values,
+    table_index,
+)
 from mxkit._golden.choices import Choice, Round, Scaling
 from mxkit._golden.conventions import (
     Conventions,
@@ -118,21 +125,24 @@ def scale_bytes(maxima: Array, recipe: MxRecipe) -> Array:
     return adjust_scales(scales, maxima, recipe.dtype, recipe.steps)
 
 
-def scaled_indices(values: Array, scales: Array, from_bf16: bool, sticky: bool) -> Array:
+def scaled_indices(
+    values: Array, scales: Array, fmt: Format, from_bf16: bool, sticky: bool
+) -> Array:
     """`table_index` of each value over its scale. `sticky` keeps an underflow from reading as 0."""
     with np.errstate(all="ignore"):
         scaled = values * _MULTIPLIERS[scales]
     # A bf16 times a power of two has nothing in its lower half, unless it underflows.
-    indices = scaled.view(np.uint32) >> 16 if from_bf16 else table_index(scaled)
+    bits = index_bits(fmt)
+    indices = scaled.view(np.uint32) >> 32 - bits if from_bf16 else table_index(scaled, fmt)
     if sticky:
-        indices |= (values != 0) & (indices & 0x7FFF == 0)
+        indices |= (values != 0) & (indices & (1 << bits - 1) - 1 == 0)
     return np.asarray(indices)
 
 
-def adjust_indices(indices: Array, scales: Array, conventions: Conventions) -> Array:
+def adjust_indices(indices: Array, scales: Array, fmt: Format, conventions: Conventions) -> Array:
     if not any(each.scaled for each in conventions):
         return indices
-    return table_index(adjust_scaled(decode(indices, "bf16"), scales, conventions))
+    return table_index(adjust_scaled(indexed_values(indices, fmt), scales, conventions), fmt)
 
 
 def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe) -> Array:
@@ -142,17 +152,15 @@ def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe
     filled: Array | int = {NanFill.NAN: recipe.dtype.nan_code, NanFill.ZERO: 0}[recipe.nan_fill]
     for each in recipe.steps:
         if each.nan_blocks:
-            filled = each.nan_blocks(decode(indices, "bf16"), recipe.dtype)
+            filled = each.nan_blocks(indexed_values(indices, recipe.dtype), recipe.dtype)
     return np.where(scales == NAN_SCALE, np.asarray(filled, np.uint8), codes)
 
 
 def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: bool = False) -> Array:
     """The codes of fp32 values under their scale bytes."""
-    if not (from_bf16 or index_decides(recipe.dtype)):
-        return element_codes_plain(values, scales, recipe)
     sticky = recipe.round is Round.FLOOR or bool(recipe.steps)
-    indices = scaled_indices(values, scales, from_bf16, sticky)
-    indices = adjust_indices(indices, scales, recipe.steps)
+    indices = scaled_indices(values, scales, recipe.dtype, from_bf16, sticky)
+    indices = adjust_indices(indices, scales, recipe.dtype, recipe.steps)
     codes = cast_table(recipe.dtype, recipe.casting).take(indices, mode="wrap")
     return fill_nonfinite(codes, indices, scales, recipe)
 
@@ -163,7 +171,7 @@ def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array
         exact = np.ldexp(values.astype(np.float64), 127 - scales.astype(np.int64))
     exact = adjust_scaled(exact, scales, recipe.steps)
     codes = cast_plain(exact, recipe.dtype, recipe.casting)
-    return fill_nonfinite(codes, table_index(values), scales, recipe)
+    return fill_nonfinite(codes, table_index(values, recipe.dtype), scales, recipe)
 
 
 def quantize(tensor: Tensor, recipe: MxRecipe) -> Quantized:

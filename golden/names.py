@@ -19,7 +19,7 @@ _SPELLINGS = {
     for ours, row in _ROWS.items()
 }
 _SHORT_NAMES = {"fp8": "e4m3", "fp4": "e2m1", "half": "fp16"}
-_MX_SCHEMES = {"mxfp4": "e2m1", "mxfp6": "e3m2 or e2m3", "mxfp8": "e4m3 or e5m2"}
+_MX_SCHEMES = {"mxfp4": "e2m1", "mxfp6": "e3m2 or e2m3", "mxfp8": "e4m3 or e5m2", "mxint8": "int8"}
 _LOOK_ALIKES = {
     "float8e4m3": "has Inf and a largest value of 240; e4m3 here is float8_e4m3fn",
     "float8e4m3b11fnuz": "has bias 11; e4m3fnuz here has bias 8",

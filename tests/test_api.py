@@ -43,6 +43,8 @@ UNNAMED = {
     "cutlass": {"e4m3fnuz", "e5m2fnuz", "e1m2"},
     "cuda": {"e4m3fnuz", "e5m2fnuz", "e1m2"},
     "onnx": {"e3m2", "e2m3", "e1m2"},
+    "ml_dtypes": {"e1m2", "int8"},
+    "jax": {"e1m2", "int8"},
 }
 
 

@@ -93,6 +93,8 @@ def test_random_conventions_are_found(seed):
     ("base", "change"),
     [
         ({}, {"dtype": "e4m3fnuz"}),
+        ({}, {"dtype": "int8"}),
+        ({"dtype": "int8"}, {"dtype": "e5m2"}),
         ({}, {"axis": 0}),
         ({}, {"block_size": 64}),
         ({}, {"algo": "cublas", "amax_floor": 100}),
@@ -155,7 +157,13 @@ def test_without_a_match_the_nearest_is_described(cli):
 
 @pytest.mark.parametrize(
     ("dtype", "in_dtype", "axis"),
-    [("e4m3", "fp32", -1), ("e2m1", "bf16", 0), ("e5m2", "fp16", -1), ("e1m2", "bf16", -1)],
+    [
+        ("e4m3", "fp32", -1),
+        ("e2m1", "bf16", 0),
+        ("e5m2", "fp16", -1),
+        ("e1m2", "bf16", -1),
+        ("int8", "fp32", -1),
+    ],
 )
 def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):
     base = {"dtype": dtype, "in_dtype": in_dtype, "axis": axis}

@@ -139,6 +139,7 @@ def test_every_code_decodes_under_every_scale(dtype):
     [
         "NONTAIL_DYNAMIC_RANGE_FP4",
         "TAIL_CUBLAS_FP8",
+        "TAIL_EVEN_INT8",
         "NVFP4",
         "DEQUANTIZE_MX",
         "MATMUL_MX",

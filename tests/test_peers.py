@@ -22,6 +22,16 @@ def test_torchao_agrees_on_ordinary_torch_tensors(dtype):
     )
 
 
+def test_a_torch_int8_tensor_is_bits_of_whatever_is_wanted():
+    import torch
+
+    for dtype in ("e4m3", "int8"):
+        case = mxkit.golden(shape=(4, 64), dtype=dtype, pattern="normal")
+        codes, scales = (torch.tensor(each.view(np.int8)) for each in case.outputs.values())
+        found = mxkit.read_quantized(codes, scales, dtype=dtype)
+        assert np.array_equal(mxkit.dequantize(found), mxkit.dequantize(case))
+
+
 def as_torch(case):
     import torch
 

@@ -16,6 +16,7 @@ from mxkit._golden.product import multiply
 NORMAL = {"shape": (16, 128), "pattern": "normal"}
 CORNERS = {"shape": (16, 128)}
 FP4 = {"dtype": "e2m1"}
+INT8 = {"dtype": "int8"}
 PRODUCT = {"op": "matmul", "shape": (16, 24, 96), "scaling": "mx"}
 
 
@@ -108,7 +109,15 @@ def with_a(change):
 
 def negative_zero_kept(case):
     lost = (case.outputs["data"] == 0) & np.signbit(values_of(case))
-    return {"data": np.where(lost, np.uint8(0x80), case.outputs["data"])}
+    return case.outputs | {"data": np.where(lost, np.uint8(0x80), case.outputs["data"])}
+
+
+def sign_and_magnitude(codes):
+    return np.where(codes < 0x80, codes, -codes | 0x80)
+
+
+def through_bf16(scaled, _):
+    return decode(encode(scaled, "bf16"), "bf16")
 
 
 def one_code_misread(case):
@@ -121,6 +130,12 @@ def as_option(**changes):
 
 two_too_low = changed("scale", lambda scales: np.maximum(scales, 2) - 2)
 GALLERY = [
+    ("sign", NORMAL | INT8, changed("data", sign_and_magnitude), "two's complement"),
+    ("sign", NORMAL | INT8, with_scaled(lambda scaled, _: abs(scaled)), "only signs"),
+    ("negative-zero", CORNERS | INT8, negative_zero_kept, "-0 became -2"),
+    ("ties", CORNERS | INT8, as_option(round="away"), "halfway"),
+    ("sticky-bit", CORNERS | INT8 | {"in_dtype": "fp32"}, with_scaled(keeping_bits(12)), "sticky"),
+    ("double-rounding", NORMAL | INT8 | {"in_dtype": "fp32"}, with_scaled(through_bf16), "twice"),
     ("scale-offset", NORMAL | FP4, two_too_low, "off by -2"),
     ("scale-offset", CORNERS | FP4, two_too_low, "off by -2"),
     ("clipped", NORMAL | FP4, under_scales(lambda m: field(m.max(-1) / 6)), "of 64 blocks"),

@@ -26,10 +26,13 @@ def _causes(rounded: Rounded, fmt: Format) -> list[_Cause]:
     position = code_position(magnitudes, fmt)
     fraction, to_zero = position % 1, finite & (position <= 0.5)
     fields = rounded.bits & (source.sign_bit - 1)
+    # How far a first rounding to bf16 may move a position.
+    beside_a_tie = position * 2.0**-8 if fmt.is_integer else 2.0 ** (fmt.mantissa_bits - 7)
     return [
         _Cause(
             Kind.NEGATIVE_ZERO,
-            f"-0 became NaN: {fmt} has no negative zero, so a negative that rounds to 0 must be 00",
+            f"-0 became {'-2' if fmt.is_integer else 'NaN'}: {fmt} has no negative zero, so a "
+            "negative that rounds to 0 must be 00",
             to_zero & np.signbit(rounded.scaled) & (not fmt.has_negative_zero),
         ),
         _Cause(Kind.NEGATIVE_ZERO, "only the sign of zero is wrong", to_zero),
@@ -57,25 +60,38 @@ def _causes(rounded: Rounded, fmt: Format) -> list[_Cause]:
         _Cause(
             Kind.SUBNORMAL_RESULT,
             "only subnormal results are wrong",
-            position < 1 << fmt.mantissa_bits,
+            position < fmt.lowest_normal_code,
         ),
         _Cause(
             Kind.DOUBLE_ROUNDING,
             "only values next to a tie are wrong, as if they were rounded twice",
-            abs(fraction - 0.5) < 2.0 ** (fmt.mantissa_bits - 7),
+            abs(fraction - 0.5) < beside_a_tie,
         ),
     ]
 
 
 def _effects(errors: Errors, fmt: Format) -> dict[Kind, tuple[Array, float]]:
     """For the causes that have only one: which errors show it, and how often a random one would."""
-    flipped = (errors.expected ^ errors.actual) == fmt.sign_bit, 1 / 4
+    expected, actual = fmt.unsigned(errors.expected), fmt.unsigned(errors.actual)
+    flipped = errors.expected ^ errors.actual
+    same_sign = (flipped & fmt.sign_bit == 0) | (errors.actual == 0)
     return {
-        Kind.NEGATIVE_ZERO: flipped,
-        Kind.SIGN: flipped,
-        Kind.SUBNORMAL_INPUT: (errors.actual & (fmt.sign_bit - 1) == 0, 1 / 4),
-        Kind.STICKY_BIT: (errors.actual + 1 == errors.expected, 1 / 2),
+        Kind.NEGATIVE_ZERO: (flipped == fmt.sign_bit, 1 / 4),
+        Kind.SIGN: (actual == expected, 1 / 4),
+        Kind.SUBNORMAL_INPUT: (actual == 0, 1 / 4),
+        Kind.STICKY_BIT: (same_sign & (actual + 1 == expected), 1 / 2),
     }
+
+
+def _sign_and_magnitude(errors: Errors, fmt: Format) -> Iterator[Symptom]:
+    text = f"negative codes have a sign bit and a magnitude: {fmt} is in two's complement"
+    hits = (errors.expected >= fmt.sign_bit) & (
+        errors.actual == fmt.unsigned(errors.expected) | fmt.sign_bit
+    )
+    # Such a kernel may have a -0 too, which alone is another fault.
+    zeros = (errors.expected == 0) & (errors.actual == fmt.sign_bit)
+    if hits.any():
+        yield from observed(Kind.SIGN, text, hits | zeros, 1 / 64)
 
 
 def wrong_rounding(errors: Errors) -> Iterator[Symptom]:
@@ -87,6 +103,9 @@ def wrong_rounding(errors: Errors) -> Iterator[Symptom]:
     if wrong is None or usual is None:
         return
     fmt = FORMATS[errors.golden.dtype]
+    if fmt.is_integer and (found := list(_sign_and_magnitude(errors, fmt))):
+        yield from found
+        return
     effects = _effects(errors, fmt)
     for cause, anywhere in zip(_causes(wrong, fmt), _causes(usual, fmt), strict=True):
         shown, chance = effects.get(cause.kind, (True, 1))

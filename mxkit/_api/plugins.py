@@ -29,7 +29,7 @@ from mxkit._run.suite import RunSettings
 from mxkit._wording import listed
 
 _QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4)}
-_OUTPUT_TYPE = type_option("outputs", FORMATS.values(), "")
+_OUTPUT_TYPE = type_option("outputs", (fmt for fmt in FORMATS.values() if not fmt.is_integer), "")
 _TAKEN = {
     *("op", "input", "data", "preset", "values"),
     *("plugin", "type", "junit", "output", "hex", "help"),

@@ -8,7 +8,7 @@ from mxkit._errors import MxkitError
 from mxkit._files.limits import WIDEST_HEX_WORD
 from mxkit._golden.choices import Choice
 from mxkit._golden.common_options import type_option
-from mxkit._golden.formats import Format, formats_of_width
+from mxkit._golden.formats import FP8_FORMATS, Format
 from mxkit._golden.options import Option, choice, number, whole
 from mxkit._golden.records import Record, setting
 from mxkit._wording import listed
@@ -26,7 +26,7 @@ def _count(name: str) -> Option[int | None]:
 WORD_BITS: Option[int | None] = number(
     "word-bits", None, whole(4, WIDEST_HEX_WORD, 4), "bits in a hex word, if a file leaves it open"
 )
-BYTE_TYPE = type_option("dtype", formats_of_width(8), "")
+BYTE_TYPE = type_option("dtype", FP8_FORMATS, "")
 
 
 @dataclass(frozen=True)

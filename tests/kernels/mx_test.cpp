@@ -11,6 +11,9 @@ static_assert(supports_mx(Format::e1m2, Rule::even, Round::floor) &&
               !supports_mx(Format::e4m3, Rule::ocp, Round::floor));
 static_assert(!supports_mx(Format::e4m3, Rule{6}) && !supports_mx(Format{9}, Rule::ocp) &&
               !supports_mx(Format::e2m1, Rule::ocp, Round{4}) && !supports_per_tensor(Format{9}));
+static_assert(supports_mx(Format::int8, Rule::even) && !supports_mx(Format::int8, Rule::cublas) &&
+              !supports_mx(Format::int8, Rule::ocp, Round::away) &&
+              !supports_per_tensor(Format::int8));
 static_assert(supports_value<Fp16> && !supports_value<double> && !supports_nvfp4(Round::floor));
 static_assert(code_bytes(Format::e2m1, MatrixShape{3, 5}) == 9);
 static_assert(code_bytes(Format::e4m3, MatrixShape{3, 5, 0, 8}) == 21);
@@ -54,6 +57,26 @@ TEST(Mx, SubnormalsTiesAndSaturationHaveTheirKnownCodes) {
   EXPECT_EQ(quantize<Format::e4m3>(block, MatrixShape{1, 32}), Result(codes, {0x7F, 0}));
   EXPECT_EQ(quantize<Format::e4m3>(block, NonTailShape{.length = 32, .columns = 1}),
             Result(codes, {0x7F, 0}));
+}
+
+TEST(Mx, Int8IsTwosComplementAndNeverWritesMinus128) {
+  const auto block = padded<float>(
+      {1, -1, -0.0F, -0x1p-7F, -0x3p-7F, 1.999F, -1.999F, 1 + 0x1p-7F, 1 + 0x1p-7F + 0x1p-23F}, 32);
+  const Result expected(
+      padded<std::uint8_t>({0x40, 0xC0, 0x00, 0x00, 0xFE, 0x7F, 0x81, 0x40, 0x41}, 32), {0x7F, 0});
+  EXPECT_EQ(quantize<Format::int8>(block, MatrixShape{1, 32}), expected);
+  EXPECT_EQ(quantize<Format::int8>(block, NonTailShape{.length = 32, .columns = 1}), expected);
+}
+
+TEST(Mx, Int8DecodesMinus128AndHasNoPerTensorScaling) {
+  const Bytes codes{0x80, 0xFF, 0x7F};
+  const Bytes scales{0x80, 0};
+  std::vector<float> values(3);
+  QuantizedView view{codes.data(), scales.data(), {Scaling::mx, Format::int8}, MatrixShape{1, 3}};
+  ASSERT_EQ(dequantize(view, values.data()), Status::ok);
+  EXPECT_EQ(values, (std::vector<float>{-4, -1 / 32.0F, 127 / 32.0F}));
+  view.scheme.scaling = Scaling::tensor;
+  EXPECT_EQ(dequantize(view, values.data()), Status::bad_option);
 }
 
 TEST(Mx, AnOddRowEndsInAZeroNibble) {
