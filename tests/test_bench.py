@@ -1,12 +1,15 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, SMALL_TYPE, run_ok
 
 import mxkit
-from mxkit._bench import llvm
+from mxkit._bench import llvm, products
 from mxkit._bench.measure import trace_case
+from mxkit._operators.plans import product_targets
+from mxkit._operators.plans.product_targets import Targets
 from mxkit._run.build import Builder
 from mxkit._run.machine import Machine
 
@@ -59,3 +62,34 @@ def test_the_baseline_fails_a_kernel_that_got_worse(cli):
     ):
         Path("counts.json").write_text(json.dumps(recorded | {"instructions": counts}))
         cli(SMALL, "--baseline counts.json", expect=status)
+
+
+def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypatch):
+    row, targets = ("fp8 by fp8", (1, 128, 32)), Targets((0.001, 0.002), (900, 800))
+    for module in (product_targets, products):
+        monkeypatch.setattr(module, "TARGETS", {row: targets})
+        monkeypatch.setattr(module, "ON_SEVERAL_PES", row)
+    monkeypatch.setattr(product_targets, "_WITH_OUTLIERS", ())
+    out = cli("bench --suite products -j 1 --json figures.json", expect=0).out
+    found = {
+        each["product"]["storage"]: each
+        for each in json.loads(Path("figures.json").read_text())["results"]
+    }
+    assert [found[each]["type"] for each in ("packed", "stored")] == ["MATMUL_PACKED", "MATMUL_FP8"]
+    packed, stored = (
+        " / ".join(f"{core['kernel']['cycles']:.3f}" for core in found[each]["cores"].values())
+        for each in ("packed", "stored")
+    )
+    cells = f"* {packed} 0.001 / 0.002 {stored} 900.000 / 800.000 vfmacc 0.12"
+    assert f"fp8 by fp8 1x128x32 normal {cells}" in " ".join(out.split())
+    assert "4 PE" in out
+
+
+def test_products_are_measured_on_someones_own_files(cli):
+    random = np.random.default_rng(0)
+    for name, lines in (("a", 1), ("b", 32)):
+        np.save(name, random.standard_normal((lines, 64)).astype(np.float32))
+    own = "--a a.npy --b b.npy --a-dtype int8 --scaling mx"
+    rows = cli("bench --suite products -j 1 --b-dtype e2m1", own, expect=0).out.splitlines()[1:]
+    assert rows[0].split()[:5] == ["mxfp4", "by", "mxint8", "1x32x64", "yours"]
+    assert rows[0].count(" / ") == 3 and "vwmacc" in rows[0] and rows[1].startswith("Cycles")

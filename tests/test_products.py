@@ -303,3 +303,15 @@ def test_plantings_reach_what_no_quantiser_writes():
     assert {0x7F, 0x80} == set(b_of("mxint8 by bf16", "largest")["b"].flat)
     values = decode(b_of("tensor:e5m2 by bf16", "rare-codes")["b"], "e5m2")
     assert np.isinf(values).any() and np.isnan(values).any() and (values == 2.0**-16).any()
+
+
+def test_someones_own_operands_and_shapes_meet_only_the_types_that_take_them(cli):
+    def kinds(given):
+        selector = Selector([], given, Machine())
+        jobs = selector.jobs(
+            (kind, options) for kind in selector.kinds for options in selector.pairings(kind, False)
+        )
+        return {job.kind.name for job in jobs}
+
+    assert kinds({"a": "a.bin", "b": "b.bin", "scaling": "tensor"}) == {"MATMUL_FP8"}
+    assert "PACK" in kinds({"shape": "2x64"}) - kinds({"shape": "2x2x64"})

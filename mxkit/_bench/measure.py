@@ -9,6 +9,7 @@ from typing import Any
 
 from mxkit._bench import llvm
 from mxkit._bench.trace import trace
+from mxkit._golden.formats import VALUE_FORMATS
 from mxkit._operators.case import Case
 from mxkit._operators.storage import save_case
 from mxkit._run.execute import work_of
@@ -43,10 +44,11 @@ def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> Cost:
 
 
 @cache
-def yardstick(elf: Path, machine: Machine, core: str, in_dtype: str | None) -> Cost:
-    """The floor for this input type, or with none the bare `vfmacc` loop."""
-    work = 64 * 1024 if in_dtype else 3 << 16
-    loop = ["loop=floor", f"in-dtype={in_dtype}"] if in_dtype else ["loop=vfmacc"]
+def yardstick(elf: Path, machine: Machine, core: str, kind: str) -> Cost:
+    """The floor for an input type, or the bare loop of a multiply-add instruction."""
+    is_type = kind in VALUE_FORMATS
+    work = 64 * 1024 if is_type else 3 << 16
+    loop = ["loop=floor", f"in-dtype={kind}"] if is_type else [f"loop={kind}"]
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         traces = trace(
             elf,

@@ -6,13 +6,14 @@ from typing import Any
 
 from mxkit._bench.baseline import TOLERANCE
 from mxkit._bench.llvm import CORES
+from mxkit._bench.products import products_table
 from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import Report, table
 
 _CAVEAT = "Cycles come from llvm-mca, which models neither caches nor branch misses."
 _FOOTNOTE = (
     "Figures are for each element, or each multiply-add of a product, whose floor is a bare "
-    f"vfmacc loop.\n{_CAVEAT}"
+    f"vfmacc or vwmacc loop.\n{_CAVEAT}"
 )
 _PROFILE_ROWS = 20
 
@@ -79,7 +80,12 @@ class BenchReport(Report):
         return True
 
     def _tables(self) -> list[str]:
-        return [*(_cost_table(self.results, core) for core in CORES), _scaling_table(self.results)]
+        usual = [each for each in self.results if "product" not in each]
+        return [
+            *(_cost_table(usual, core) for core in CORES if usual),
+            products_table([each for each in self.results if "product" in each]),
+            _scaling_table(self.results),
+        ]
 
     def text(self) -> str:
         return "\n\n".join([*filter(None, self._tables()), _FOOTNOTE])

@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mxkit._bench import products
 from mxkit._bench.llvm import CORES
 from mxkit._bench.measure import measure, profile, trace_case, yardstick
 from mxkit._errors import MxkitError
 from mxkit._operators.generate import generate
 from mxkit._operators.parts import BenchSuite, Options, Unit
+from mxkit._operators.plans.product_targets import bare_loop
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType
 from mxkit._run.machine import Backend, Machine
@@ -27,13 +29,15 @@ class Benchmark:
     yardstick_elf: Path
     scalar_elf: Path | None
     scaling: bool
+    in_products_table: bool = False
 
     @property
     def name(self) -> str:
         options = self.job.options
         shape = options.get("shape", "")
+        dtype = options.get("in-dtype") or options.get("out-dtype")
         words = [
-            options.get("in-dtype") or options.get("out-dtype"),
+            products.title(options) if self.in_products_table else dtype,
             "x".join(map(str, shape)) if isinstance(shape, tuple) else shape,
         ]
         words += [
@@ -56,11 +60,13 @@ def plan_benchmarks(
     selector: Selector, suite: BenchSuite, machine: Machine, kernel_only: bool
 ) -> list[Benchmark]:
     """It builds what they need."""
-    jobs = selector.jobs(
+    of_products = suite is BenchSuite.PRODUCTS
+    candidates = (
         (kind, options)
         for kind in selector.kinds
         for options in kind.operator.plans.benchmarks(kind.plan, suite)
     )
+    jobs = selector.jobs(candidates, every_type=of_products and not machine.elf)
     kinds, builder = list({job.kind.name: job.kind for job in jobs}.values()), Builder.of(machine)
     progress(f"building {len(kinds)} TYPE(s)")
     yardstick_elf, built = builder.build("yardstick"), {} if machine.elf else _built(builder, kinds)
@@ -73,17 +79,23 @@ def plan_benchmarks(
         for job in reversed(jobs)
         if job.kind.operator.driver.unit is Unit.ELEMENT
     }
-    return [
+    planned = [
         Benchmark(
             job,
             machine,
             Path(machine.elf or built[job.kind.name]),
             yardstick_elf,
             twins.get(job.kind.name),
-            scaling=suite is BenchSuite.SCALING or (whole and firsts.get(job.kind.name) is job),
+            scaling=suite is BenchSuite.SCALING
+            or (whole and firsts.get(job.kind.name) is job)
+            or (of_products and not kernel_only and products.runs_on_several_pes(job.options)),
+            in_products_table=of_products,
         )
         for job in jobs
     ]
+    if whole and not (selector.types or selector.given or machine.elf):
+        planned += plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
+    return planned
 
 
 def _small_twin(job: Job) -> Options:
@@ -100,7 +112,9 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     case, unit = generate(job.options), job.kind.operator.driver.unit
     recipe = case.recipe.as_options()
     floor_type = (
-        str(recipe.get("in-dtype") or recipe["out-dtype"]) if unit is Unit.ELEMENT else None
+        str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
+        if unit is Unit.ELEMENT
+        else bare_loop(recipe)
     )
     cores: dict[str, Any] = {}
     for core in CORES:
@@ -117,6 +131,8 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         "unit": unit.value,
         "cores": cores,
     }
+    if benchmark.in_products_table:
+        result["product"] = products.place_in_table(case)
     if benchmark.scaling:
         core = next(iter(CORES))
         result["busiest_pe"] = {

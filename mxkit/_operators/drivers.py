@@ -68,6 +68,11 @@ def _axis_keys(recipe: MxRecipe | DequantizeRecipe, shape: Shape) -> Settings:
     return recipe.settings() | {"kernel": kernel, "bits": recipe.dtype.bits}
 
 
+def _matrix_keys(recipe: PackRecipe, shape: Shape) -> Settings:
+    recipe.sizes(shape)
+    return recipe.settings()
+
+
 def _operands(recipe: MatmulRecipe) -> str:
     """The first that applies."""
     if recipe.b_kernel is Kernel.PACKED:
@@ -103,7 +108,7 @@ MATMUL = Driver[MatmulRecipe](
     lacking=Record.foreign,
     type_keys=lambda recipe, _: recipe.settings() | {"operands": _operands(recipe)},
 )
-PACK = Driver[PackRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _settings)
+PACK = Driver[PackRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _matrix_keys)
 CAST = Driver[CastRecipe](matrix_sizes, elements, Unit.ELEMENT, Record.foreign, _settings)
 DOT = Driver[DotRecipe](
     _product_sizes, _multiply_adds, Unit.MULTIPLY_ADD, Record.foreign, _settings

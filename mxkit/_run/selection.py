@@ -14,7 +14,7 @@ from mxkit._golden.options import Given, scalar
 from mxkit._operators.generate import OtherOperatorsOption, expand
 from mxkit._operators.parts import Options, Source
 from mxkit._operators.registry import find_operator
-from mxkit._operators.request import Request
+from mxkit._operators.request import B_PATTERN, Request
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
 from mxkit._run.machine import Machine
 from mxkit._wording import as_words, spell
@@ -71,7 +71,6 @@ class Selector:
 
     def __init__(self, types: Sequence[str], given: Given, machine: Machine) -> None:
         self.types, built_in = types, machine.needs_build
-        self._skips_optional = not types and not (built_in and machine.launcher is None)
         self.operator = find_operator(given["op"]) if "op" in given else None
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
         if not types and self.operator and not self.operator.driver.in_tree:
@@ -80,6 +79,11 @@ class Selector:
         sources = [source for kind in self.kinds for source in kind.operator.inputs.sources]
         self.given, self.built_in = _as_written(given, sources), built_in
         self.own_data = any(each.replaces_pattern and each.name in given for each in sources)
+        # Values suit any TYPE, but operands that are someone's own may be of one kind already.
+        own_operands = self.own_data and "input" not in given
+        self._skips_optional = not types and (
+            own_operands or not built_in or bool(machine.launcher)
+        )
         if not (types or built_in):
             self.kinds, self.given = _for_own_kernel(self.given, self.own_data)
         request = Request(self.given)
@@ -93,7 +97,7 @@ class Selector:
 
     def _fitted(self, kind: KernelType, options: Options) -> Options:
         """The TYPE's case without what the user's own shape or data replaces."""
-        dropped = ["shape", "pattern", IN_DTYPE.name] if self.own_data else []
+        dropped = ["shape", "pattern", B_PATTERN.name, IN_DTYPE.name] if self.own_data else []
         if not (self.types or self.built_in):
             dropped += [each.name for each in kind.operator.recipe.options() if each.silent]
         if "preset" in self.given:
@@ -126,7 +130,9 @@ class Selector:
         distinct = kind.name, recipe.as_options(), sorted(rest.items())
         return repr(distinct), Job(kind, options)
 
-    def jobs(self, candidates: Iterable[tuple[KernelType, Options]]) -> list[Job]:
+    def jobs(
+        self, candidates: Iterable[tuple[KernelType, Options]], every_type: bool = False
+    ) -> list[Job]:
         distinct = dict(found for each in candidates if (found := self._job(*each)))
         if not distinct:
             # That an option is another operator's says least about what is wrong.
@@ -138,7 +144,7 @@ class Selector:
             raise MxkitError(f"nothing selected: {reason}")
         jobs = list(distinct.values())
         usual = [job for job in jobs if not job.kind.optional]
-        return usual if usual and self._skips_optional else jobs
+        return usual if usual and self._skips_optional and not every_type else jobs
 
     def pairings(self, kind: KernelType, full: bool) -> Iterator[Options]:
         plan = kind.plan

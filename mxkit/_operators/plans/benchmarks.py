@@ -13,7 +13,7 @@ _CLIFFS: list[Options] = [
     {"shape": (704, 96)},
     {"shape": (1000, 1000)},
 ]
-_PRODUCT_ROWS = {BenchSuite.STANDARD: (128, 1), BenchSuite.CLIFFS: (), BenchSuite.SCALING: (128,)}
+_PRODUCT_ROWS = {BenchSuite.STANDARD: (128, 1), BenchSuite.SCALING: (128,)}
 _PRODUCT_SIDES = (128, 256)
 
 
@@ -31,14 +31,14 @@ def of_elements(
             yield base | {"shape": _SHAPE, value_type: dtype}
     elif suite is BenchSuite.CLIFFS:
         yield from (base | {"shape": _SHAPE} | cliff for cliff in _CLIFFS)
-    else:
+    elif suite is BenchSuite.SCALING:
         shapes = [(512, 256), (4096, 32), (32, 4096), *([] if plan.direction else [(1, 131072)])]
         yield from (base | {"shape": shape} | each for shape in shapes for each in scaling)
 
 
 def of_products(plan: Plan, suite: BenchSuite) -> Iterator[Options]:
     base = plan.kernels[0] | {"pattern": "normal"}
-    return (base | {"shape": (m, *_PRODUCT_SIDES)} for m in _PRODUCT_ROWS[suite])
+    return (base | {"shape": (m, *_PRODUCT_SIDES)} for m in _PRODUCT_ROWS.get(suite, ()))
 
 
 def small_tensor(_: Options) -> Shape:

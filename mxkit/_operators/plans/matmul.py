@@ -1,12 +1,13 @@
 """The cases of `matmul`."""
 
+from collections.abc import Iterator
 from itertools import cycle
 
 from mxkit._golden.choices import Scaling, built_in
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.matmul import RESULT_FORMATS, SCALING
-from mxkit._operators.parts import Options, Plan, Plans, Row
-from mxkit._operators.plans import benchmarks
+from mxkit._operators.parts import BenchSuite, Options, Plan, Plans, Row
+from mxkit._operators.plans import benchmarks, product_targets
 from mxkit._operators.plans.pairings import PACKED, pairing
 from mxkit._operators.plans.product_paths import aimed
 
@@ -174,4 +175,10 @@ def _checks(row: Row) -> Plan:
     )
 
 
-MATMUL = Plans(_checks, benchmarks.of_products, benchmarks.small_product)
+def _benchmarks(plan: Plan, suite: BenchSuite) -> Iterator[Options]:
+    if suite is BenchSuite.PRODUCTS:
+        return product_targets.cases()
+    return benchmarks.of_products(plan, suite)
+
+
+MATMUL = Plans(_checks, _benchmarks, benchmarks.small_product)

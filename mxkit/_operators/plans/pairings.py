@@ -1,6 +1,7 @@
 """Pairs of operand formats by their usual names, as a product's options."""
 
 from mxkit._golden.formats import VALUE_FORMATS
+from mxkit._golden.matmul import A, B, MatmulRecipe
 from mxkit._operators.parts import Options
 
 _OPERANDS = {
@@ -20,3 +21,10 @@ def pairing(name: str) -> Options:
         _OPERANDS.get(each) or each.split(":") for each in name.split(" by ")
     )
     return {"scaling": scaling, "a-scaling": a_scaling, "a-dtype": a_dtype, "b-dtype": b_dtype}
+
+
+def name_of(recipe: MatmulRecipe) -> str:
+    """The inverse of `pairing`."""
+    names = {scheme: name for name, scheme in _OPERANDS.items()}
+    schemes = ((str(each.scaling), each.dtype.name) for each in map(recipe.scheme, (B, A)))
+    return " by ".join(names.get(each, ":".join(each)) for each in schemes)
