@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -20,7 +21,7 @@ from mxkit._golden.quantized import (
 from mxkit._golden.tensor import Tensor
 
 _RARE_SCALES = {
-    Scaling.MX: (0, NAN_SCALE, 254, 1, 250, 4, 225, 30, 190, 60),
+    Scaling.MX: (0, NAN_SCALE, 254, 1, 12, 240, 4, 20, 190, 60),
     Scaling.NVFP4: (0x01, 0x7F, 0xB9, 0x00, 0x7E, 0x87, 0xFF, 0x80, 0xFE, 0x08),
 }
 
@@ -57,13 +58,13 @@ def _rare_scales(lines: Lines) -> None:
             lines.keep_only(line, ks)
 
 
-def _scale_range(lines: Lines) -> None:
+def _spread_scales(lines: Lines, binades: int) -> None:
     count, random = len(lines.scales), lines.random
     if lines.scheme.scaling is Scaling.NVFP4:
         magnitudes = random.randint(E4M3.largest_code + 1, size=lines.scales.shape)
         lines.scales[:] = E4M3.signed(magnitudes, random.randint(2, size=magnitudes.shape) == 1)
     else:
-        levels = np.linspace(0, NAN_SCALE - 1, count).astype(int)[:, None]
+        levels = 127 + np.linspace(-binades, binades, count).astype(int)[:, None]
         lines.scales[:] = np.clip(levels + random.randint(-2, 3, lines.scales.shape), 0, 254)
 
 
@@ -106,7 +107,16 @@ PLANTINGS = by_name(
         "in each third line, one block scale that is extreme, negative or NaN",
         change=_rare_scales,
     ),
-    Planting("scale-range", "finite block scales from all over their range", change=_scale_range),
+    Planting(
+        "scale-range",
+        "finite block scales from all over their range",
+        change=partial(_spread_scales, binades=127),
+    ),
+    Planting(
+        "scale-spread",
+        "the same, but within 2^-47 to 2^47 for MX",
+        change=partial(_spread_scales, binades=45),
+    ),
     Planting(
         "rare-codes",
         "in each third line, one tiny, non-finite or sign-only code, or a block of zeros",

@@ -26,20 +26,23 @@ _NOT_MUTATED = "checks.hpp|backend.hpp|capabilities.hpp|types.hpp"
 @dataclass(frozen=True)
 class Program:
     types: tuple[str, ...]
-    """TYPEs that are built from one driver with the same definitions."""
+    """TYPEs whose cases the first one's ELF serves."""
     sample: int
     left_to_others: str = _NOT_MUTATED
     """Files that it includes and is not the one to check."""
+    beyond: "Program | None" = None
+    """Likewise the lines that this one has code for, and the constants of its files."""
 
     @property
     def name(self) -> str:
         return self.types[0]
 
 
-_PRODUCTS = ("FP8", "MX", "NVFP4", "INT8", "MIXED", "PACKED")
+_PRODUCTS = Program(("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8"), 70)
 PROGRAMS = (
-    Program(tuple(f"MATMUL_{each}" for each in _PRODUCTS), 90),
-    Program(("PACK",), 15),
+    _PRODUCTS,
+    Program(("MATMUL_PACKED",), 15, beyond=_PRODUCTS),
+    Program(("PACK",), 15, beyond=_PRODUCTS),
     Program(("NVFP4",), 55),
     Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
     Program(("FP8_CAST",), 35),
@@ -108,11 +111,14 @@ def _compiled_lines(program: Program) -> dict[str, set[int]]:
 
 def candidates(program: Program) -> Iterator[Mutant]:
     """Changes to the lines that it has code for, and to the constants of the same files."""
+    elsewhere = _compiled_lines(program.beyond) if program.beyond else {}
     for file, compiled in sorted(_compiled_lines(program).items()):
         if re.search(program.left_to_others, file):
             continue
         for number, line in enumerate((KERNELS / file).read_text().splitlines(), 1):
-            is_constant = re.search(r"constexpr [\w:<>]+ \w+ = ", line)
+            if number in elsewhere.get(file, ()):
+                continue
+            is_constant = file not in elsewhere and re.search(r"constexpr [\w:<>]+ \w+ = ", line)
             if (number in compiled or is_constant) and not _NOT_ARITHMETIC.search(line):
                 for kind, changed in mutations(line):
                     yield Mutant(program.name, file, number, kind, changed.strip())

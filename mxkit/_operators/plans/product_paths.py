@@ -31,14 +31,14 @@ _AIMS: dict[str, Options] = {
     "largest block": {"shape": (9, 33, 2100), "block-size": 1024},
     # One rare block among ordinary ones, in either operand, for few rows and for many.
     "B's scales, 1 row": _planted((1, 70, 808), b="rare-scales"),
-    "B's scales": _planted((9, 70, 296), b="rare-scales"),
     "A's scales, 2 rows": _planted((2, 33, 136), a="rare-scales"),
-    "A's scales": _planted((31, 17, 360), a="rare-scales"),
     "B's codes, 1 row": _planted((1, 70, 808), b="rare-codes"),
     "B's codes": _planted((9, 70, 296), b="rare-codes"),
     "A's codes, 2 rows": _planted((2, 33, 136), a="rare-codes"),
     "A's codes": _planted((37, 17, 424), a="rare-codes"),
     # A block's sum times its scales is inexact only beyond fp32's normal range.
+    "B's scales": _planted((23, 30, 1800), a="scale-spread", b="rare-scales"),
+    "A's scales": _planted((23, 33, 1800), a="rare-scales", b="scale-spread"),
     "all scales, 1 row": _planted((1, 260, 96), a="scale-range", b="scale-range"),
     "all scales": _planted((33, 130, 96), a="scale-range", b="scale-range"),
     "largest sums, 1 row": _planted((1, 33, 72), a="largest", b="largest"),
