@@ -1,4 +1,4 @@
-/// The loops that `mxkit bench` measures kernels against. Neither computes anything of use.
+/// The loops that `mxkit bench` measures kernels against. None computes anything of use.
 #include "mxkit/detail/rvv/values.hpp"
 #include "mxkit/driver_arguments.hpp"
 
@@ -21,7 +21,8 @@ void narrow_only(const In* values, std::uint8_t* bytes, std::size_t count) {
   });
 }
 
-/// The ceiling of any matrix product: independent `vfmacc`s on registers, `count` lanes in all.
+/// The ceiling of a matrix product in floats: independent `vfmacc`s on registers, `count` lanes in
+/// all.
 void multiply_add_only(std::size_t count) {
   const std::size_t vl = F32<m2>::lanes();
   for (std::size_t left = count / (24 * vl); left != 0; --left) {
@@ -40,11 +41,31 @@ void multiply_add_only(std::size_t count) {
   }
 }
 
+/// Likewise of one that sums bytes in 16 bits, by `vwmacc`.
+void multiply_add_bytes_only(std::size_t count) {
+  const std::size_t vl = U8<m4>::lanes();
+  for (std::size_t left = count / (24 * vl); left != 0; --left) {
+    asm volatile(
+        "vsetvli zero, %0, e8, m2, ta, ma\n"
+        ".rept 4\n"
+        ".irp sum, v8, v12, v16, v20, v24, v28\n"
+        "vwmacc.vx \\sum, %0, v4\n"
+        ".endr\n"
+        ".endr"
+        :
+        : "r"(vl)
+        : "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18",
+          "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
+          "v31");
+  }
+}
+
 }  // namespace
 
 void run_case() {
   const std::size_t count = number("count");
   if (is("loop", "vfmacc")) return launch([&](Pe) { multiply_add_only(count); });
+  if (is("loop", "vwmacc")) return launch([&](Pe) { multiply_add_bytes_only(count); });
   require("loop", "floor");
   with_value_type("in-dtype", [&]<class In>() {
     const In* values = scratch<In>(count);

@@ -21,6 +21,8 @@ namespace mxkit::driver {
 /// Defined by the driver and called on PE 0: once for the result, and again for each check.
 void run_case();
 
+/// Whether there is an argument `key=value`.
+bool has(const char* key);
 /// The value of the argument `key=value`.
 const char* text(const char* key);
 bool is(const char* key, const char* value);

@@ -6,6 +6,7 @@
 #include "mxkit/detail/rules.hpp"
 #include "mxkit/driver.hpp"
 #include "mxkit/mx_layout.hpp"
+#include "mxkit/quantized_view.hpp"
 
 namespace mxkit::driver {
 namespace detail {
@@ -24,6 +25,8 @@ inline constexpr const char* names<ScaleLayout>[] = {"compact", "interleaved", "
                                                      "padded"};
 template <>
 inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
+template <>
+inline constexpr const char* names<Scaling>[] = {"tensor", "mx", "nvfp4"};
 
 template <class Enum>
 inline constexpr std::size_t name_count =
@@ -40,7 +43,7 @@ constexpr const char* name_at(std::size_t index) {
 
 }  // namespace detail
 
-/// The argument as a `Format`, `Rule`, `Round`, `ScaleLayout` or `NanFill`.
+/// The argument as a `Format`, `Rule`, `Round`, `Scaling`, `ScaleLayout` or `NanFill`.
 template <class Enum>
 Enum choice(const char* key) {
   for (std::size_t index = 0; index < detail::name_count<Enum>; ++index) {

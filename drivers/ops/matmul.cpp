@@ -1,75 +1,99 @@
-/// `matmul`: every scaling, operand format and result type.
+/// `matmul`: every scaling, operand format and result type, for the TYPE's kinds of operand.
 #include "mxkit/matmul.hpp"
 
-#include "mxkit/driver_arguments.hpp"
+#include "mxkit/pack.hpp"
+#include "quantized_input.hpp"
 
 namespace mxkit::driver {
 namespace {
 
-struct OperandKeys {
-  const char* codes;
-  const char* scales;
-  const char* format;
-  const char* scale;
-  const char* layout;
-  const char* kernel;
-};
+/// Named as in types.mk. Only `mixed` and `packed` have plain A.
+enum class Operands : std::uint8_t { alike, int8, mixed, packed };
+constexpr Operands operands = Operands::MXKIT_TYPE_operands;
 
-MatmulOperand read_operand(const MatmulProblem& problem, std::size_t lines,
-                           const OperandKeys& keys) {
-  const auto layout = choice<ScaleLayout>(keys.layout);
-  MatmulOperand operand{.format = choice<Format>(keys.format),
-                        .tensor_scale = real(keys.scale),
-                        .scale_layout = layout,
-                        .nontail = is(keys.kernel, "nontail")};
-  MatrixShape tail{lines, problem.k};
-  NonTailShape nontail{.length = problem.k, .columns = lines};
-  const MxOptions options{problem.block_size, layout};
-  const Pitch pitch =
-      operand.nontail ? pitch_codes(nontail, operand.format) : pitch_codes(tail, operand.format);
-  operand.codes = input<std::uint8_t>(pitch, keys.codes);
-  operand.code_stride = stride_argument(pitch);
-  if (problem.scaling == Scaling::nvfp4) {
-    operand.block_scales =
-        input<std::uint8_t>(nvfp4_scale_bytes(tail, {.scale_layout = layout}), keys.scales);
-  } else if (problem.scaling == Scaling::mx) {
-    operand.block_scales = input<std::uint8_t>(
-        operand.nontail ? mx_scale_bytes(nontail, options) : mx_scale_bytes(tail, options),
-        keys.scales);
-  }
-  return operand;
+QuantizedView read_a() {
+  Scheme scheme = read_scheme(has("a-scaling") ? "a-scaling" : "scaling", "a-dtype");
+  scheme.scale_layout = choice<ScaleLayout>("a-scale-layout");
+  QuantizedView a =
+      read_view(scheme, number("m"), number("k"), is("a-kernel", "nontail"), "", "a_scale");
+  a.tensor_scale = real("scale-a");
+  return a;
 }
 
-template <class C, class D>
-void multiply() {
-  MatmulProblem problem{.m = number("m"), .n = number("n"), .k = number("k")};
-  problem.scaling = is("scaling", "tensor") ? Scaling::tensor
-                    : is("scaling", "mx")   ? Scaling::mx
-                                            : Scaling::nvfp4;
-  if (problem.scaling == Scaling::mx) problem.block_size = number("block-size");
-  problem.a = read_operand(problem, problem.m,
-                           {"", "a_scale", "a-dtype", "scale-a", "a-scale-layout", "a-kernel"});
-  problem.b = read_operand(problem, problem.n,
-                           {"b", "b_scale", "b-dtype", "scale-b", "b-scale-layout", "b-kernel"});
-  problem.alpha = real("alpha");
-  problem.beta = real("beta");
-  problem.scale_c = real("scale-c");
-  problem.scale_d = real("scale-d");
-  if (is("bias", "yes")) problem.bias = input<float>(problem.n, "bias");
-  const Pitch result = pitch_of(problem.m, problem.n);
-  problem.result_stride = stride_argument(result);
+template <class In>
+ValueView<In> read_plain_a() {
+  MatrixShape shape{number("m"), number("k")};
+  const In* values = input<In>(pitch_values(shape));
+  return {values, shape};
+}
+
+template <Operands Kind>
+auto read_b() {
+  Scheme scheme = read_scheme("scaling", "b-dtype");
+  const std::size_t n = number("n");
+  const std::size_t k = number("k");
+  if constexpr (Kind == Operands::packed) {
+    require("b-kernel", "packed");
+    const std::size_t bytes = packed_bytes({.scheme = scheme, .shape = MatrixShape{n, k}});
+    return PackedView{input<std::uint8_t>(bytes, "b"), scheme, n, k, real("scale-b")};
+  } else {
+    if (is("b-kernel", "packed")) refuse("b-kernel");
+    scheme.scale_layout = choice<ScaleLayout>("b-scale-layout");
+    QuantizedView b = read_view(scheme, n, k, is("b-kernel", "nontail"), "b", "b_scale");
+    b.tensor_scale = real("scale-b");
+    return b;
+  }
+}
+
+template <class C, class D, class A>
+void multiply(const A& a) {
+  const auto b = read_b<operands>();
+  const std::size_t n = number("n");
+  const Pitch result = pitch_of(number("m"), n);
+  const MatmulOptions options{.alpha = real("alpha"),
+                              .beta = real("beta"),
+                              .scale_c = real("scale-c"),
+                              .scale_d = real("scale-d"),
+                              .bias = is("bias", "yes") ? input<float>(n, "bias") : nullptr,
+                              .result_stride = stride_argument(result)};
   // Under a beta of 0, C is there but must not be read.
-  const C* c = problem.beta != 0 ? input<C>(result, "c") : scratch<C>(problem.n);
+  const C* c = options.beta != 0 ? input<C>(result, "c") : scratch<C>(n);
   D* d = output<D>(result);
   auto* amax = output<float>(1, "amax");
-  auto* workspace = scratch<float>(matmul_workspace_floats(problem, pe_count()));
+  auto* workspace = scratch<float>(matmul_workspace_floats(a, b, pe_count()));
   auto* found = scratch<float>(1);
   launch([&](Pe pe) {
-    const Status status = matmul(problem, c, d, found, workspace, pe, Barrier{pe});
+    const Status status = matmul(a, b, options, c, d, found, workspace, pe, Barrier{pe});
     // It must be ready on every PE, not only on the one that wrote it.
     if (pe.index + 1 == pe.count) *amax = *found;
     return status;
   });
+}
+
+bool is_value_type(const char* key) {
+  return is(key, "bf16") || is(key, "fp16") || is(key, "fp32");
+}
+
+template <class A>
+void multiply_into_any(const A& a) {
+  if (is_value_type("out-dtype"))
+    return with_value_type("out-dtype", [&]<class D>() { multiply<D, D>(a); });
+  with_choice<Format>("out-dtype", [&]<Format F>() {
+    if constexpr (supports_per_tensor(F)) {
+      multiply<Bf16, Fp8<F>>(a);
+    } else {
+      refuse("out-dtype");
+    }
+  });
+}
+
+template <Operands Kind>
+void multiply_any() {
+  if constexpr (Kind == Operands::mixed || Kind == Operands::packed) {
+    if (is_value_type("a-dtype"))
+      return with_value_type("a-dtype", []<class In>() { multiply_into_any(read_plain_a<In>()); });
+  }
+  multiply_into_any(read_a());
 }
 
 }  // namespace
@@ -78,16 +102,7 @@ void run_case() {
   require("op", "matmul");
   try_unaligned_buffers();
   try_rounding_modes();
-  if (is("out-dtype", "bf16") || is("out-dtype", "fp16") || is("out-dtype", "fp32")) {
-    return with_value_type("out-dtype", []<class D>() { multiply<D, D>(); });
-  }
-  with_choice<Format>("out-dtype", []<Format F>() {
-    if constexpr (supports_per_tensor(F)) {
-      multiply<Bf16, Fp8<F>>();
-    } else {
-      refuse("out-dtype");
-    }
-  });
+  multiply_any<operands>();
 }
 
 }  // namespace mxkit::driver

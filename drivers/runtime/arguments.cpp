@@ -19,6 +19,15 @@ const char* after(const char* word, const char* prefix) {
   return word;
 }
 
+/// Null if there is no such argument.
+const char* value_of(const char* key) {
+  for (int index = word_count - 1; index >= 0; --index) {
+    const char* rest = after(all_words[index], key);
+    if (rest != nullptr && *rest == '=') return rest + 1;
+  }
+  return nullptr;
+}
+
 unsigned digit_value(char digit) {
   if (digit >= '0' && digit <= '9') return static_cast<unsigned>(digit - '0');
   return digit >= 'a' && digit <= 'f' ? static_cast<unsigned>(digit - 'a') + 10 : 16;
@@ -37,11 +46,10 @@ void detail::set_arguments(int count, const char* const* words) {
   all_words = words;
 }
 
+bool has(const char* key) { return value_of(key) != nullptr; }
+
 const char* text(const char* key) {
-  for (int index = word_count - 1; index >= 0; --index) {
-    const char* rest = after(all_words[index], key);
-    if (rest != nullptr && *rest == '=') return rest + 1;
-  }
+  if (const char* value = value_of(key)) return value;
   detail::fail(
       "the argument ", key,
       "= is missing; `mxkit exec` passes a case's arguments, and a launcher must hand on {args}");

@@ -95,7 +95,8 @@ template <Genre G, bool Gradient = false, class Backend = detail::Backend, class
   const Quantized second = to_fp8<genre_format(G, false), Backend>(b.values, b.codes, b_shape,
                                                                    b.state, workspace, pe, sync);
   if (second.status != Status::ok) return second.status;
-  return matmul<Backend>(first.view, second.view, {}, nullptr, d, amax_d, workspace, pe, sync);
+  return matmul<genre_format(G, Gradient), genre_format(G, false), Backend>(
+      first.view, second.view, {}, nullptr, d, amax_d, workspace, pe, sync);
 }
 
 }  // namespace mxkit

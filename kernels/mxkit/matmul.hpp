@@ -1,4 +1,4 @@
-/// D = alpha * A * B^T + beta * C + bias on FP8 or block-scaled operands, with cuBLASLt's
+/// D = alpha * A * B^T + beta * C + bias on FP8 or block-scaled weights, with cuBLASLt's
 /// arguments. Each element of D is summed by one PE in rising k.
 #pragma once
 
@@ -10,18 +10,20 @@
 
 namespace mxkit {
 
-/// Floats to allocate for the workspace of `matmul(a, b, ...)` on so many PEs. Only the operands'
-/// shapes and schemes are read.
-constexpr std::size_t matmul_workspace_floats(const QuantizedView& a, const QuantizedView& b,
-                                              unsigned pe_count = 1) {
+/// Floats to allocate for the workspace of `matmul(a, b, ...)` on so many PEs: at most 48 KiB for
+/// each. Only the operands' shapes and schemes are read.
+template <detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>
+constexpr std::size_t matmul_workspace_floats(const A& a, const B& b, unsigned pe_count = 1) {
   return detail::workspace_floats(a, b, pe_count);
 }
 
-/// Multiplies two quantised matrices.
+/// Multiplies activations by quantised weights.
 ///
-/// - `a`, `b`: [m, k] and [n, k] as tail tensors, or [k, m] and [k, n] as non-tail ones. They have
-///   one scaling and one block size; their formats and layouts may differ. A quantiser's PEs must
-///   all have returned.
+/// - `a`: a `QuantizedView` or a `ValueView` of [m, k]. A non-tail tensor is [k, m].
+/// - `b`: a `QuantizedView` or a `PackedView` of [n, k]. A non-tail tensor is [k, n]. Its scheme
+/// may
+///   differ from A's, but of two block sizes one must divide the other. The PEs that quantised or
+///   packed an operand must all have returned.
 /// - `c`: [m, n] of D's type, or of `Bf16` under an FP8 D. It may be `d` itself. With beta 0 it is
 ///   never read and may be null.
 /// - `d`: room for [m, n] `Bf16`, `Fp16`, `float` or `Fp8<F>`.
@@ -37,11 +39,38 @@ constexpr std::size_t matmul_workspace_floats(const QuantizedView& a, const Quan
 /// - `bad_option`: the operands do not fit each other, the scaling does not have an operand's
 ///   format or direction, an enumerator is out of range, or a needed pointer is null.
 /// - `bad_stride`: a stride is shorter than its row.
-template <class Backend = detail::Backend, class D, class Sync = NoSync>
-[[nodiscard]] Status matmul(const QuantizedView& a, const QuantizedView& b,
-                            const MatmulOptions& options, const detail::AddendOf<D>* c, D* d,
-                            float* amax_d, float* workspace, Pe pe = {}, Sync sync = {}) {
-  return detail::multiply<Backend>(a, b, options, c, d, amax_d, workspace, pe, sync);
+template <class Backend = detail::Backend, class D, class Sync = NoSync,
+          detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>
+[[nodiscard]] Status matmul(const A& a, const B& b, const MatmulOptions& options,
+                            const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
+                            Pe pe = {}, Sync sync = {}) {
+  return detail::multiply<Backend, detail::FormatSet{}, detail::FormatSet{}>(
+      a, b, options, c, d, amax_d, workspace, pe, sync);
+}
+
+/// `matmul` for codes of the formats `OfA` and `OfB`, which links only their loops and tables.
+/// Other formats are a `bad_option`.
+template <Format OfA, Format OfB, class Backend = detail::Backend, class D, class Sync = NoSync,
+          detail::Weights B = QuantizedView>
+[[nodiscard]] Status matmul(const QuantizedView& a, const B& b, const MatmulOptions& options,
+                            const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
+                            Pe pe = {}, Sync sync = {}) {
+  using namespace detail;
+  static_assert(is_known(OfA) && is_known(OfB), "mxkit: there is no such Format");
+  return multiply<Backend, FormatSet::only(OfA), FormatSet::only(OfB)>(a, b, options, c, d, amax_d,
+                                                                       workspace, pe, sync);
+}
+
+/// Likewise for plain activations by weights of the format `OfB`.
+template <Format OfB, class Backend = detail::Backend, class In, class D, class Sync = NoSync,
+          detail::Weights B = QuantizedView>
+[[nodiscard]] Status matmul(const ValueView<In>& a, const B& b, const MatmulOptions& options,
+                            const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
+                            Pe pe = {}, Sync sync = {}) {
+  using namespace detail;
+  static_assert(is_known(OfB), "mxkit: there is no such Format");
+  return multiply<Backend, FormatSet{}, FormatSet::only(OfB)>(a, b, options, c, d, amax_d,
+                                                              workspace, pe, sync);
 }
 
 /// An operand of a `MatmulProblem`, which has its sizes and its scaling.
@@ -53,6 +82,7 @@ struct MatmulOperand {
   std::optional<ScaleLayout> scale_layout = std::nullopt;  ///< By default, the quantiser's default.
   bool nontail = false;  ///< Stored [k, m] or [k, n]. Not for NVFP4.
   std::size_t code_stride = 0;
+  std::size_t scale_stride = 0;  ///< As in a `QuantizedView`.
 };
 
 /// Both operands and the options in one struct, as cuBLASLt has them.

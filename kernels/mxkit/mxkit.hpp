@@ -7,4 +7,5 @@
 #include "mxkit/matmul.hpp"
 #include "mxkit/mx_quantize.hpp"
 #include "mxkit/nvfp4_quantize.hpp"
+#include "mxkit/pack.hpp"
 #include "mxkit/quantized_view.hpp"

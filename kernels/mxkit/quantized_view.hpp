@@ -49,6 +49,9 @@ struct QuantizedView {
   float tensor_scale = 1;
   /// If not 0, NVFP4's tensor scale is made from this amax, and `tensor_scale` is not read.
   float amax = 0;
+  /// For a slice of a larger tensor: how many scales a row of that tensor's has, with its padding.
+  /// 0 means the view's own. See "Slices" in docs/kernels.md.
+  std::size_t scale_stride = 0;
 };
 
 /// What a quantiser returns. `view` means nothing unless `status` is `ok`.

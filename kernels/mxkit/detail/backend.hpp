@@ -1,6 +1,6 @@
 /// What a back end provides, and which one a translation unit gets.
 ///
-/// A back end is an empty tag type, with these 13 functions in its namespace. Operators check the
+/// A back end is an empty tag type, with these functions in its namespace. Operators check the
 /// arguments, share out the work and walk the tensor; a back end sees only spans that are not
 /// empty. The tag is part of each kernel's symbol, so files built for different back ends can share
 /// a program.
@@ -38,7 +38,15 @@ using Backend = scalar::Scalar;
 inline constexpr unsigned spread_slack = 32;
 
 struct CodeTable;
-struct Decoded;
+struct Chunk;
+struct Method;
+struct Prepared;
+struct ProductRecipe;
+struct ScaleGrid;
+struct Sizes;
+struct StoredCodes;
+struct Target;
+struct AnyPairing;
 struct Nvfp4Recipe;
 struct RandomStream;
 template <class D>
@@ -113,13 +121,39 @@ concept Dequantizes =
       dequantize_span(backend, group_log2, table, codes, count, factors, values);
     };
 
-template <class B, class D>
+template <class B>
+concept Packs =
+    requires(B backend, const StoredCodes& from, size_t column, Range ks, uint8_t* rows) {
+      // The rows of codes of the panel from `column` on, for whole bytes of k. What lies outside
+      // the matrix is zero.
+      pack_codes(backend, from, column, ks, rows);
+    };
+
+template <class B, class D, class P = AnyPairing>
 concept Multiplies =
-    Decodes<B> && requires(B backend, const Decoded& operands, const Epilogue<D>& epilogue,
-                           Range rows, Range columns) {
-      // Writes those elements of D, at most `panel_width` columns, and returns the bits of their
-      // amax.
-      { multiply_panel(backend, operands, epilogue, rows, columns) } -> std::same_as<uint32_t>;
+    Packs<B> && Decodes<B> &&
+    requires(B backend, P pairings, const ProductRecipe& recipe, const Sizes& sizes, bool direct,
+             const StoredCodes& codes, const CodeTable& table, const Bf16* values,
+             const Prepared& a, size_t at, size_t count, Range range, const ScaleGrid& grid,
+             const Chunk& chunk, const Target& target, float* floats, const Epilogue<D>& epilogue) {
+      // Up to so many rows, the product is direct.
+      { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
+      { method_of(backend, pairings, recipe, sizes, direct) } -> std::same_as<Method>;
+      // Whether `add_chunk` takes these codes as lines, in a direct product.
+      { reads_lines(backend, pairings, recipe, codes) } -> std::same_as<bool>;
+      // floats[i] = 0, and floats[i] *= 2; likewise for any other float.
+      fill_floats(backend, floats, count, 0.0F);
+      multiply_span(backend, floats, count, 2.0F);
+      // Prepares a range of one line of A from element `at` on, with -0 beyond the line's end.
+      prepare_codes(backend, pairings, recipe, codes, table, at, range, a, at);
+      // floats[i] = values[i] * the method's factor.
+      prepare_values(backend, recipe, values, count, floats);
+      // The values of `count` columns of scales, `panel_width` apart.
+      decode_scales(backend, recipe, grid, count, floats);
+      // Adds the chunk's products to the sums. `floats` is room for a tile, or null if direct.
+      add_chunk(backend, pairings, recipe, chunk, target, floats);
+      // Writes those rows and columns of D from their sums, and returns the bits of their amax.
+      { finish_sums(backend, epilogue, floats, range, range) } -> std::same_as<uint32_t>;
     };
 
 /// All of the above, for the value type of one MX recipe. Each operator asks only for its own part.

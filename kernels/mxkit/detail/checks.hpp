@@ -49,18 +49,22 @@ constexpr Status check_options(const Nvfp4Options& options, float amax) {
   return amax >= 0 && options.scaling <= Nvfp4Scaling::two_d ? Status::ok : Status::bad_option;
 }
 
-constexpr Status check_scheme(const QuantizedView& view) {
-  const Scheme& scheme = view.scheme;
+constexpr Status check_scheme(const Scheme& scheme, bool nontail, float amax) {
   if (!is_known(scheme.format)) return Status::bad_option;
   switch (scheme.scaling) {
     case Scaling::tensor:
       return supports_per_tensor(scheme.format) ? Status::ok : Status::bad_option;
     case Scaling::mx: return check_options(MxOptions{scheme.block_size, layout_of(scheme)});
     case Scaling::nvfp4:
-      if (scheme.format != Format::e2m1 || view.shape.is_nontail()) break;
-      return check_options({.scale_layout = layout_of(scheme)}, view.amax);
+      if (scheme.format != Format::e2m1 || nontail) break;
+      return check_options({.scale_layout = layout_of(scheme)}, amax);
   }
   return Status::bad_option;
+}
+
+constexpr Status check_scheme(const QuantizedView& view) {
+  const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
+  return status != Status::ok || valid_scale_stride(view) ? status : Status::bad_stride;
 }
 
 /// What must not be null beside the codes.

@@ -1,8 +1,6 @@
 /// The value of every byte, as constant tables. Decoding is a look-up, whatever the format.
 #pragma once
 
-#include <utility>
-
 #include "mxkit/detail/formats.hpp"
 
 namespace mxkit::detail {
@@ -27,16 +25,30 @@ inline constexpr CodeTable e8m0_table = tabulate(false, [](unsigned code) {
   return code == nan_scale ? float_of(f32_nan) : power_of_two(static_cast<int>(code) - 127);
 });
 
-template <size_t... Index>
-constexpr const CodeTable* table_among(Format format, std::index_sequence<Index...>) {
-  const CodeTable* found = nullptr;
-  ((found = format == Format{Index} ? &code_table<Format{Index}> : found), ...);
-  return found;
-}
+/// The formats that a call may meet, a bit for each. Only their kernels and tables are linked.
+struct FormatSet {
+  uint32_t bits = (1U << format_count) - 1;
 
-/// For a known format. It links every format's table.
+  static constexpr FormatSet only(Format format) { return {1U << static_cast<unsigned>(format)}; }
+  /// For a known format.
+  [[nodiscard]] constexpr bool has(Format format) const { return (bits & only(format).bits) != 0; }
+  template <class Test>
+  [[nodiscard]] constexpr bool any(Test test) const {
+    for (uint8_t index = 0; index < format_count; ++index) {
+      if (has(Format{index}) && test(Format{index})) return true;
+    }
+    return false;
+  }
+};
+
+/// For a format of the set.
+template <FormatSet Formats = FormatSet{}, uint8_t Index = 0>
 constexpr const CodeTable& table_of(Format format) {
-  return *table_among(format, std::make_index_sequence<format_count>());
+  constexpr bool is_last = Formats.bits >> Index == 1;
+  if constexpr (Formats.has(Format{Index})) {
+    if (is_last || format == Format{Index}) return code_table<Format{Index}>;
+  }
+  if constexpr (!is_last) return table_of<Formats, Index + 1>(format);
 }
 
 }  // namespace mxkit::detail

@@ -1,44 +1,152 @@
-/// What the matmul back ends get: decoded operands, and what to do with the sums.
+/// How a product is cut up to fit its workspace.
+///
+/// The PEs prepare some rows of A over a span of k together. Then each takes panels of B through
+/// that span, a chunk at a time. With few rows the product is *direct*: codes are decoded in
+/// registers, for each row. With more it is *tiled*: a chunk is decoded once, into a tile.
 #pragma once
 
-#include "mxkit/detail/partition.hpp"
+#include "mxkit/detail/matmul_operands.hpp"
 
 namespace mxkit::detail {
 
-/// Decoded operands are filled with zeros to a multiple of this many k, which changes no sum.
-inline constexpr size_t k_unit = 16;
+/// What the multiply-adds work on, and so what A is prepared as.
+enum class Arithmetic : uint8_t {
+  floats,
+  integers,  ///< A byte for each element.
+  digits     ///< Two bytes, beside the floats for the parts that these cannot hold.
+};
 
-struct Decoded {
-  const float* a;       ///< [m, k]
-  const float* b;       ///< [k, n]
-  const float* scales;  ///< [blocks, m + n]: A's, then B's.
+/// A back end's choice for a product. Both factors are powers of two.
+struct Method {
+  Arithmetic arithmetic = Arithmetic::floats;
+  float a_factor = 1;  ///< Prepared floats are A's values times this.
+  float unit = 1;      ///< A part is this many times the sum that the multiply-adds give.
+};
+
+/// Inner loops take this many k at a time. A part of one or two steps is *short*.
+inline constexpr size_t k_step = 16;
+inline constexpr size_t span_unit = 2 * k_step;
+inline constexpr size_t most_chunk_parts = 8;
+inline constexpr size_t longest_chunk = most_chunk_parts * span_unit;
+inline constexpr size_t most_direct_rows = 8;
+inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
+
+/// A float for each PE's amax, and never more than both operands would take as floats.
+template <class A, class B>
+constexpr size_t workspace_floats(const A& a, const B& b, unsigned pe_count) {
+  const size_t part = part_of(a, b);
+  const size_t line = round_up(k_of(a), k_step) + (part == 0 ? 0 : ceil_div(k_of(a), part));
+  const size_t lines = lines_of(a) + lines_of(b);
+  const size_t room = (most_floats_a_pe - 1) * pe_count;
+  return pe_count +
+         (lesser(lines, room) * uint64_t{lesser(line, room)} < room ? lines * line : room);
+}
+
+struct Sizes {
   size_t m;
   size_t n;
-  size_t k;
-  size_t block_size;  ///< 0 without block scales.
-  size_t blocks;
+  size_t k;     ///< Padded to whole steps, and to a whole part if that is short.
+  size_t part;  ///< 0 without block scales.
+  bool a_has_scales;
+
+  [[nodiscard]] constexpr bool has_short_parts() const { return part != 0 && part <= span_unit; }
+  /// Prepared A has a scale for each `1 << grain_log2()` of k.
+  [[nodiscard]] constexpr int grain_log2() const { return part == k_step ? 4 : 5; }
 };
 
-template <class D>
-inline constexpr bool is_fp8 = false;
-template <Format F>
-inline constexpr bool is_fp8<Fp8<F>> = spec_of(F).is_fp8();
+template <class A, class B>
+constexpr Sizes sizes_of(const A& a, const B& b) {
+  const size_t part = part_of(a, b);
+  const size_t k = part == span_unit ? round_up(k_of(a), span_unit) : round_up(k_of(a), k_step);
+  return {lines_of(a), lines_of(b), k, part, block_of(a) != 0};
+}
 
-template <class D>
-using AddendOf = std::conditional_t<is_fp8<D>, Bf16, D>;
-
-template <class D>
-struct Epilogue {
-  float sum_factor;
-  const AddendOf<D>* c;  ///< Null when beta is 0.
-  float c_factor;
-  const float* bias;
-  float scale_d;
-  D* d;
-  size_t stride;
+/// Some rows of A over a span. Only the planes that the arithmetic uses are there.
+struct Prepared {
+  float* floats;
+  std::int8_t* integers;  ///< Of two digits, the low one comes first.
+  uint8_t* misfits;       ///< A bit for each element, set if its digits are not its value.
+  float* scales;
+  size_t span;          ///< Elements from one row to the next.
+  size_t scale_stride;  ///< 0 if A has no scales.
 };
 
-/// PEs share the result in panels of this many columns.
-inline constexpr size_t panel_width = 64;
+/// The floats that each plane of `Prepared` takes for `span_unit` elements.
+struct PlaneSizes {
+  size_t floats;
+  size_t integers;
+  size_t misfits;
+  size_t scales;
+
+  [[nodiscard]] constexpr size_t total() const { return floats + integers + misfits + scales; }
+};
+
+constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
+  constexpr size_t byte_plane = span_unit / sizeof(float);
+  const size_t scales = sizes.a_has_scales ? span_unit >> sizes.grain_log2() : 0;
+  if (arithmetic == Arithmetic::floats) return {span_unit, 0, 0, scales};
+  if (arithmetic == Arithmetic::integers) return {0, byte_plane, 0, scales};
+  return {span_unit, 2 * byte_plane, byte_plane / 8, scales};
+}
+
+/// Sizes of buffers are in floats, for each PE. A direct product has those on its stack.
+struct Plan {
+  size_t rows = 0;  ///< Of A, prepared at a time.
+  size_t span = 0;
+  size_t depth = longest_chunk;  ///< The most k in a chunk.
+  size_t panels = 1;             ///< Whose sums a PE keeps from one span to the next.
+  size_t sums = 0;
+  size_t tile = 0;
+  size_t codes = 0;  ///< For a chunk of stored weights, packed.
+
+  [[nodiscard]] constexpr size_t own_floats() const { return sums + tile + codes; }
+};
+
+/// A long part is kept apart from the total until its last chunk.
+constexpr size_t sums_a_row(const Sizes& sizes) {
+  return sizes.part > span_unit ? 2 * panel_width : panel_width;
+}
+
+/// Rows give way before the span does, because a whole row is prepared only once. The workspace
+/// always has `room` for the shortest span of one row.
+constexpr Plan direct_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room) {
+  const size_t units = room / plane_sizes(sizes, arithmetic).total();
+  const size_t units_a_row = greater(ceil_div(sizes.k, span_unit), 1);
+  const size_t most_rows = lesser(sizes.m, most_direct_rows * panel_width / sums_a_row(sizes));
+  if (units < units_a_row) return {.rows = 1, .span = units * span_unit};
+  return {.rows = lesser(most_rows, units / units_a_row), .span = units_a_row * span_unit};
+}
+
+/// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for
+/// each `panels`. If not even a few rows fit, `rows` is 0.
+constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room, size_t pe_count) {
+  constexpr size_t most_rows = 48;
+  constexpr size_t fewest_rows = 6;
+  constexpr size_t most_panels = 4;
+  const bool of_floats = arithmetic == Arithmetic::floats;
+  const size_t whole = round_up(sizes.k, span_unit);
+  const size_t depth = lesser(whole, of_floats ? longest_chunk / 4 : longest_chunk);
+  const size_t bytes = depth * panel_width / sizeof(float);
+  Plan plan{.depth = depth,
+            .tile = of_floats ? depth * panel_width : bytes,
+            .codes = of_floats ? bytes : bytes / 2};
+  const auto fits = [&](size_t rows, size_t panels, size_t shortest) {
+    plan.rows = rows;
+    plan.panels = panels;
+    plan.sums = rows * panels * sums_a_row(sizes);
+    if (plan.own_floats() * pe_count >= room) return false;
+    const size_t left = room - (plan.own_floats() * pe_count);
+    const size_t longest = left / (rows * plane_sizes(sizes, arithmetic).total()) * span_unit;
+    plan.span = longest >= whole ? whole : longest / depth * depth;
+    return plan.span >= shortest;
+  };
+  for (size_t rows = lesser(sizes.m, most_rows); rows >= lesser(sizes.m, fewest_rows); rows /= 2) {
+    if (fits(rows, 1, whole)) return plan;
+    for (size_t panels = most_panels; panels != 0; panels /= 2) {
+      if (fits(rows, panels, depth)) return plan;
+    }
+  }
+  return {};
+}
 
 }  // namespace mxkit::detail

@@ -19,6 +19,7 @@ class ScaleMap {
   constexpr ScaleMap(ScaleLayout layout, size_t pre, size_t blocks, size_t post)
       : layout_(layout),
         post_(post),
+        post_stride_(post),
         lines_(pre * post),
         blocks_(blocks),
         padded_lines_(tiled() ? round_up(lines_, 128) : lines_),
@@ -30,23 +31,38 @@ class ScaleMap {
   [[nodiscard]] constexpr size_t padded_blocks() const { return padded_blocks_; }
   [[nodiscard]] constexpr size_t bytes() const { return padded_lines_ * padded_blocks_; }
 
+  /// The map of a slice, for reading, with the rows of a larger tensor's scales: `stride` blocks
+  /// to a line, or if `of_lines`, `stride` lines to a block.
+  [[nodiscard]] constexpr ScaleMap with_stride(size_t stride, bool of_lines) const {
+    ScaleMap map = *this;
+    (of_lines ? map.post_stride_ : map.padded_blocks_) = stride;
+    return map;
+  }
+
   /// The same block of consecutive lines.
   [[nodiscard]] constexpr ScaleRun across_lines(size_t line, size_t block) const {
     if (layout_ == ScaleLayout::swizzled) return {swizzle(line, block), 16, 32 - (line % 32)};
-    if (post_ == 1) return {(line * padded_blocks_) + block, padded_blocks_, padded_lines_ - line};
+    if (post_stride_ == 1)
+      return {(line * padded_blocks_) + block, padded_blocks_, padded_lines_ - line};
     const size_t column = line % post_;
-    const size_t plane = (line - column) * padded_blocks_;
+    const size_t plane = line / post_ * post_stride_ * padded_blocks_;
     if (layout_ == ScaleLayout::interleaved) {
-      return {plane + ((((block / 2) * post_) + column) * 2) + (block % 2), 2, post_ - column};
+      return {plane + ((((block / 2) * post_stride_) + column) * 2) + (block % 2), 2,
+              post_ - column};
     }
-    return {plane + (block * post_) + column, 1, post_ - column};
+    return {plane + (block * post_stride_) + column, 1, post_ - column};
   }
 
-  /// Consecutive blocks of one line, for `post == 1`. Where no padding parts the lines, the run
-  /// carries on into the next ones.
+  /// Consecutive blocks of one line. Where lines follow each other without padding, the run carries
+  /// on into the next ones.
   [[nodiscard]] constexpr ScaleRun along_line(size_t line, size_t block) const {
     if (layout_ == ScaleLayout::swizzled) {
       return {swizzle(line, block), 1, lesser(4 - (block % 4), blocks_ - block)};
+    }
+    if (post_stride_ != 1) {
+      const size_t offset = across_lines(line, block).offset;
+      if (layout_ != ScaleLayout::interleaved) return {offset, post_stride_, blocks_ - block};
+      return {offset, 1, lesser(2 - (block % 2), blocks_ - block)};
     }
     const size_t offset = (line * padded_blocks_) + block;
     return {offset, 1, padded_blocks_ == blocks_ ? bytes() - offset : blocks_ - block};
@@ -63,6 +79,7 @@ class ScaleMap {
 
   ScaleLayout layout_;
   size_t post_;
+  size_t post_stride_;
   size_t lines_;
   size_t blocks_;
   size_t padded_lines_;

@@ -22,13 +22,32 @@ constexpr const CodeTable& scale_table_of(Scaling scaling) {
   return scaling == Scaling::nvfp4 ? code_table<Format::e4m3> : e8m0_table;
 }
 
+/// Whether a row of the view's scales holds one block of many lines, and not the blocks of one.
+constexpr bool scale_rows_cross_lines(const QuantizedView& view) {
+  return view.shape.is_nontail() && layout_of(view.scheme) != ScaleLayout::swizzled;
+}
+
 /// For a view that has block scales.
 constexpr ScaleMap scale_map(const QuantizedView& view) {
   const ScaleLayout layout = layout_of(view.scheme);
   const size_t block = block_size_of(view.scheme);
   const NonTailShape sizes = view.shape.nontail();
-  if (!view.shape.is_nontail()) return {layout, sizes.length, ceil_div(sizes.columns, block), 1};
-  return {layout, sizes.outer, ceil_div(sizes.length, block), sizes.inner * sizes.columns};
+  const ScaleMap own = view.shape.is_nontail()
+                           ? ScaleMap(layout, sizes.outer, ceil_div(sizes.length, block),
+                                      sizes.inner * sizes.columns)
+                           : ScaleMap(layout, sizes.length, ceil_div(sizes.columns, block), 1);
+  if (view.scale_stride == 0) return own;
+  return own.with_stride(view.scale_stride, scale_rows_cross_lines(view));
+}
+
+/// For a view with a checked scheme. Swizzled scales come in tiles of four blocks.
+constexpr bool valid_scale_stride(const QuantizedView& view) {
+  if (view.scale_stride == 0 || view.scheme.scaling == Scaling::tensor) return true;
+  const NonTailShape sizes = view.shape.nontail();
+  if (scale_rows_cross_lines(view)) return view.scale_stride >= sizes.inner * sizes.columns;
+  const bool whole_tiles =
+      layout_of(view.scheme) != ScaleLayout::swizzled || view.scale_stride % 4 == 0;
+  return whole_tiles && view.scale_stride >= scale_map(view).blocks();
 }
 
 }  // namespace mxkit::detail

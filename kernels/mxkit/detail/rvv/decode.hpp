@@ -24,6 +24,12 @@ inline void decode_span(Rvv, const CodeTable& table, const uint8_t* codes, size_
   });
 }
 
+inline void fill_floats(Rvv, float* values, size_t count, float value) {
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    store(values + first, F32<m2>::splat(value, vl), vl);
+  });
+}
+
 inline void multiply_span(Rvv, float* values, size_t count, float factor) {
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
     store(values + first, fmul(F32<m2>::load(values + first, vl), factor, vl), vl);

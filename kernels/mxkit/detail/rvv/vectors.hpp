@@ -9,6 +9,8 @@
 #include "mxkit/detail/partition.hpp"
 
 #define MXKIT_DETAIL_INLINE [[gnu::always_inline]] inline
+/// For a call of a lambda that takes or captures vectors, which would otherwise go through memory.
+#define MXKIT_DETAIL_CALL [[clang::always_inline]]
 
 namespace mxkit::detail::rvv {
 
@@ -122,6 +124,10 @@ MXKIT_DETAIL_OP(mul_high, vmulhu)
 MXKIT_DETAIL_OP(mul_widening, vwmulu)
 MXKIT_DETAIL_OP(mul_add, vmacc)
 MXKIT_DETAIL_OP(mul_add_widening, vwmaccsu)
+MXKIT_DETAIL_OP(mul_signed, vwmul)
+MXKIT_DETAIL_OP(mul_signed_by_unsigned, vwmulsu)
+MXKIT_DETAIL_OP(mul_add_signed, vwmacc)
+MXKIT_DETAIL_OP(add_signed, vwadd_vv)
 MXKIT_DETAIL_OP(min, vminu)
 MXKIT_DETAIL_OP(max, vmaxu)
 MXKIT_DETAIL_OP(max_keeping_tail, vmaxu_tu)

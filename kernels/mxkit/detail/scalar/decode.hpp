@@ -14,6 +14,10 @@ inline void decode_span(Scalar, const CodeTable& table, const uint8_t* codes, si
     to[i * stride] = table.values[load_code(table.packed, codes, i * code_stride)];
 }
 
+inline void fill_floats(Scalar, float* values, size_t count, float value) {
+  for (size_t i = 0; i < count; ++i) values[i] = value;
+}
+
 inline void multiply_span(Scalar, float* values, size_t count, float factor) {
   for (size_t i = 0; i < count; ++i) values[i] *= factor;
 }

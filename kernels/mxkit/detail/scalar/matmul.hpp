@@ -1,44 +1,92 @@
-/// Scalar back end: the product of decoded operands.
+/// Scalar back end: the product. It always sums floats, and decodes each code where it is used.
 #pragma once
 
-#include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/matmul_plan.hpp"
-#include "mxkit/detail/scalar/elements.hpp"
+#include "mxkit/detail/matmul_work.hpp"
+#include "mxkit/detail/scalar/decode.hpp"
+#include "mxkit/detail/scalar/pack.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
-/// The products are exact, so it does not matter whether the compiler fuses them.
-inline float sum_products(const Decoded& operands, size_t row, size_t column, Range ks) {
-  float sum = 0;
-  for (size_t k = ks.begin; k < ks.end; ++k) {
-    sum += operands.a[(row * operands.k) + k] * operands.b[(k * operands.n) + column];
+inline size_t direct_rows(Scalar, const ProductRecipe&, const Sizes&) { return most_direct_rows; }
+
+template <class P>
+Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {
+  return {};
+}
+
+template <class P>
+bool reads_lines(Scalar, P, const ProductRecipe&, const StoredCodes&) {
+  return false;
+}
+
+template <class P>
+void prepare_codes(Scalar, P, const ProductRecipe&, const StoredCodes& from, const CodeTable& table,
+                   size_t line, Range ks, const Prepared& a, size_t at) {
+  for (size_t k = ks.begin; k < ks.end; ++k)
+    a.floats[at++] = k < from.k ? table.values[code_at(from, line, k)] : -0.0F;
+}
+
+template <class In>
+void prepare_values(Scalar, const ProductRecipe&, const In* values, size_t count, float* to) {
+  for (size_t i = 0; i < count; ++i) to[i] = widen(values[i]);
+}
+
+inline void decode_scales(Scalar, const ProductRecipe& recipe, const ScaleGrid& grid,
+                          size_t columns, float* values) {
+  for (size_t part = 0; part < grid.parts; ++part) {
+    decode_span(Scalar{}, scale_table_of(recipe.b_scaling), grid.first + (part * grid.part_stride),
+                grid.line_stride, columns, values + (part * panel_width), 1);
+  }
+}
+
+/// Adds `length` products down a column of a panel. Those of two codes are exact, so only plain A
+/// needs the fused step, which may be a library call.
+template <class P>
+float add_products(float sum, const float* a, const CodeTable& table, const uint8_t* column,
+                   size_t length) {
+  for (size_t k = 0; k < length; ++k) {
+    const unsigned code =
+        table.packed ? (column[k / 2 * panel_width] >> (k % 2 * 4)) & 15U : column[k * panel_width];
+    const float of_b = table.values[code];
+    sum = P::a_kind == AKind::codes ? sum + (a[k] * of_b) : __builtin_fmaf(a[k], of_b, sum);
   }
   return sum;
 }
 
-inline float accumulate(const Decoded& operands, size_t row, size_t column) {
-  if (operands.block_size == 0) return sum_products(operands, row, column, {0, operands.k});
-  float sum = 0;
-  for (size_t block = 0; block < operands.blocks; ++block) {
-    const Range ks{block * operands.block_size,
-                   lesser((block + 1) * operands.block_size, operands.k)};
-    const float* scales = operands.scales + (block * (operands.m + operands.n));
-    const float scale = scales[row] * scales[operands.m + column];
-    sum += unfused_product(sum_products(operands, row, column, ks), scale);
+template <class P>
+void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+               float*) {
+  const CodeTable& table = *recipe.b_table;
+  const size_t part_bytes = (chunk.length / (table.packed ? 2 : 1) * panel_width) + chunk.gap;
+  for (size_t row = 0; row < target.rows; ++row) {
+    for (size_t part = 0; part < chunk.parts; ++part) {
+      const float* a =
+          target.a->floats + target.element + (row * target.a->span) + (part * chunk.length);
+      const float a_scale = target.scales[(row * target.a->scale_stride) + part];
+      for (size_t column = 0; column < chunk.columns; ++column) {
+        const size_t at = (row * panel_width) + column;
+        const float sum = add_products<P>(chunk.resumes ? target.sums.parts[at] : 0, a, table,
+                                          chunk.codes + (part * part_bytes) + column, chunk.length);
+        if (chunk.finishes) {
+          const float scale = a_scale * chunk.scales[(part * panel_width) + column];
+          target.sums.totals[at] += unfused_product(sum, scale);
+        } else {
+          target.sums.parts[at] = sum;
+        }
+      }
+    }
   }
-  return sum;
 }
 
-/// Writes those rows and columns of D, and returns the bits of their largest magnitude.
 template <class D>
-uint32_t multiply_panel(Scalar, const Decoded& operands, const Epilogue<D>& epilogue, Range rows,
-                        Range columns) {
+uint32_t finish_sums(Scalar, const Epilogue<D>& epilogue, const float* sums, Range rows,
+                     Range columns) {
   uint32_t amax = 0;
-  for (size_t row = rows.begin; row < rows.end; ++row) {
+  for (size_t row = rows.begin; row < rows.end; ++row, sums += panel_width) {
     for (size_t column = columns.begin; column < columns.end; ++column) {
       const size_t at = (row * epilogue.stride) + column;
-      float result = unfused_product(epilogue.sum_factor, accumulate(operands, row, column));
+      float result = unfused_product(epilogue.sum_factor, sums[column - columns.begin]);
       if (epilogue.c != nullptr)
         result += unfused_product(epilogue.c_factor, widen(epilogue.c[at]));
       if (epilogue.bias != nullptr) result += epilogue.bias[column];

@@ -58,7 +58,7 @@ template <class Backend, Scaling S, class Out>
 void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out* values,
                       const MatrixShape& shape, Pe pe) {
   const size_t block = block_size_of({S, from.scheme.format, from.scheme.block_size});
-  const ScaleMap map(layout_of(from.scheme), shape.rows, ceil_div(shape.columns, block), 1);
+  const ScaleMap map = scale_map(from);
   const TensorFactors of_tensor = tensor_factors<S>(from);
   const size_t groups = block >> group_of_16;
   float factors[most_groups];
@@ -78,7 +78,7 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
 template <class Backend, Scaling S, class Out>
 void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out* values,
                       const NonTailShape& shape, Pe pe) {
-  const ScaleMap map = scale_map(shape, {from.scheme.block_size, layout_of(from.scheme)});
+  const ScaleMap map = scale_map(from);
   const TensorFactors of_tensor = tensor_factors<S>(from);
   const FormatSpec spec = spec_of(from.scheme.format);
   for_each_strip(shape, from.scheme.block_size, pe, [&](const Strip& strip) {

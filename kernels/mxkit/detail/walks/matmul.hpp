@@ -1,143 +1,225 @@
-/// The product: the PEs decode both operands into the workspace once, meet, and then each sums
-/// whole elements of D in rising k.
+/// The product, in the order that matmul_plan.hpp gives. One PE sums each element of D in rising k.
 #pragma once
 
 #include "mxkit/detail/amax.hpp"
-#include "mxkit/detail/checks.hpp"
-#include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/nvfp4_geometry.hpp"
-#include "mxkit/detail/scalar/decode.hpp"
-#include "mxkit/detail/scalar/matmul.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/decode.hpp"
-#include "mxkit/detail/rvv/matmul.hpp"
-#endif
+#include "mxkit/detail/walks/matmul_sides.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
-inline float tensor_scale_of(const QuantizedView& view) {
-  const bool from_amax = view.scheme.scaling == Scaling::nvfp4 && view.amax != 0;
-  return from_amax ? operand_scale(view.amax) : view.tensor_scale;
-}
-
-/// An operand is [lines, k] if it is a tail tensor, and [k, lines] if not.
-constexpr size_t lines_of(const QuantizedView& operand) {
-  const MatrixShape shape = operand.shape.matrix();
-  return operand.shape.is_nontail() ? shape.columns : shape.rows;
-}
-
-constexpr size_t k_of(const QuantizedView& operand) {
-  const MatrixShape shape = operand.shape.matrix();
-  return operand.shape.is_nontail() ? shape.rows : shape.columns;
-}
-
-/// One operand of a `MatmulProblem`.
-template <class Problem, class Operand>
-constexpr QuantizedView view_of(const Problem& problem, const Operand& operand, size_t lines) {
-  const MatrixShape tail{lines, problem.k, 0, operand.code_stride};
-  const NonTailShape nontail{
-      .length = problem.k, .columns = lines, .code_stride = operand.code_stride};
-  const Scheme scheme{problem.scaling, operand.format, problem.block_size, operand.scale_layout};
-  return {operand.codes, operand.block_scales, scheme,
-          operand.nontail ? CodeShape(nontail) : CodeShape(tail), operand.tensor_scale};
-}
-
-constexpr size_t blocks_of(const QuantizedView& operand) {
-  const size_t block_size = block_size_of(operand.scheme);
-  return block_size == 0 ? 0 : ceil_div(k_of(operand), block_size);
-}
-
-constexpr Status check_operands(const QuantizedView& a, const QuantizedView& b, Pe pe) {
-  Status status = check_view(a, pe);
-  if (status == Status::ok) status = check_view(b, pe);
-  if (status != Status::ok) return status;
-  const auto is_matrix = [](const NonTailShape& shape) {
-    return shape.outer == 1 && shape.inner == 1;
-  };
-  const bool fit = is_matrix(a.shape.nontail()) && is_matrix(b.shape.nontail()) &&
-                   k_of(a) == k_of(b) && a.scheme.scaling == b.scheme.scaling &&
-                   block_size_of(a.scheme) == block_size_of(b.scheme);
-  return fit ? Status::ok : Status::bad_option;
-}
-
-/// Floats with a stride for each of the two axes: the operand's lines, and k.
-struct Plane {
-  float* data;
-  size_t line_stride;
-  size_t k_stride;
+/// `finish_sums` with D's type erased, so that all result types share one walk.
+struct Finisher {
+  const void* epilogue;
+  uint32_t (*finish)(const void* epilogue, const float* sums, Range rows, Range columns);
 };
 
-/// Block `j`'s scales go to `scales + j * scale_stride`, one for each line.
-template <class Backend>
-void decode_share(Backend backend, const QuantizedView& operand, Plane values, float* scales,
-                  size_t scale_stride, Pe pe) {
-  const Format format = operand.scheme.format;
-  const MatrixShape shape = with_strides(operand.shape.matrix(), format);
-  const bool nontail = operand.shape.is_nontail();
-  const size_t row_stride = nontail ? values.k_stride : values.line_stride;
-  const size_t stride = nontail ? values.line_stride : values.k_stride;
-  const CodeTable& elements = table_of(format);
-  const auto piece = [&](size_t row, size_t first, size_t count) {
-    const uint8_t* codes =
-        operand.codes + (row * shape.code_stride) + (elements.packed ? first / 2 : first);
-    decode_span(backend, elements, codes, 1, count,
-                values.data + (row * row_stride) + (first * stride), stride);
-  };
-  for_each_piece(shape.rows, shape.columns, 32, round_up(shape.columns, 32), pe, piece);
+/// The scales of a side that has none.
+inline constexpr float unit_scales[most_chunk_parts] = {1, 1, 1, 1, 1, 1, 1, 1};
 
-  const size_t lines = lines_of(operand);
-  const Range mine = share(lines, pe);
-  for (size_t k = k_of(operand); k % k_unit != 0; ++k) {
-    for (size_t line = mine.begin; line < mine.end; ++line) {
-      values.data[(line * values.line_stride) + (k * values.k_stride)] = 0;
+template <class Operand>
+constexpr Scheme scheme_of(const Operand& operand) {
+  if constexpr (is_plain<Operand>) {
+    return {Scaling::tensor, Format{format_count}};
+  } else {
+    return operand.scheme;
+  }
+}
+
+template <class Backend, class P, class A, class B>
+class ProductWalk {
+ public:
+  /// `workspace` has `room` floats.
+  ProductWalk(const A& a, const B& b, float* workspace, size_t room, Pe pe)
+      : pe_(pe),
+        sizes_(sizes_of(a, b)),
+        b_block_(block_of(b)),
+        recipe_{.a_format = scheme_of(a).format,
+                .b_format = b.scheme.format,
+                .a_scaling = scheme_of(a).scaling,
+                .b_scaling = b.scheme.scaling,
+                .b_table = &table_of<P::b>(b.scheme.format)},
+        plan_(choose_plan(room)),
+        sums_(direct() ? direct_sums_ : workspace + (pe.index * plan_.own_floats())),
+        tile_(direct() ? nullptr : sums_ + plan_.sums),
+        prepared_(lay_out_a(workspace + (pe.count * plan_.own_floats()))),
+        a_(a, sizes_),
+        b_(b, recipe_, sizes_, direct(), chunk_buffers()) {
+    if (b_block_ == 0) fill_floats(Backend{}, b_scales_, most_chunk_parts * panel_width, 1);
+  }
+
+  /// Writes the PE's share of D, and returns the bits of its amax. Other PEs may still be reading
+  /// prepared A.
+  template <class Sync>
+  uint32_t run(const Finisher& finisher, Sync& sync) {
+    const size_t panels = ceil_div(sizes_.n, panel_width);
+    const size_t round = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
+    uint32_t amax = 0;
+    bool in_use = false;
+    for (size_t row = 0; row < sizes_.m; row += plan_.rows) {
+      const Range rows{row, lesser(row + plan_.rows, sizes_.m)};
+      for (size_t panel = 0; panel < panels; panel += round) {
+        Range ks{0, 0};
+        do {
+          ks = {ks.end, lesser(ks.end + plan_.span, sizes_.k)};
+          if (ks.end != 0) {
+            if (in_use) sync();
+            in_use = true;
+            prepare_share(rows, ks);
+            sync();
+          }
+          amax =
+              greater(amax, add_share(rows, {panel, lesser(panel + round, panels)}, ks, finisher));
+        } while (ks.end != sizes_.k);
+      }
+    }
+    return amax;
+  }
+
+ private:
+  [[nodiscard]] bool direct() const { return plan_.tile == 0; }
+
+  /// It also settles the recipe's method.
+  Plan choose_plan(size_t room) {
+    if (sizes_.m > direct_rows(Backend{}, recipe_, sizes_) && sizes_.k != 0) {
+      recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, false);
+      const Plan plan = tiled_plan(sizes_, recipe_.method.arithmetic, room, pe_.count);
+      if (plan.rows != 0) return plan;
+    }
+    recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, true);
+    return direct_plan(sizes_, recipe_.method.arithmetic, room);
+  }
+
+  [[nodiscard]] Prepared lay_out_a(float* floats) const {
+    const PlaneSizes planes = plane_sizes(sizes_, recipe_.method.arithmetic);
+    const size_t units = plan_.span / span_unit;
+    float* const integers = floats + (plan_.rows * units * planes.floats);
+    float* const misfits = integers + (plan_.rows * units * planes.integers);
+    return {.floats = floats,
+            .integers = reinterpret_cast<std::int8_t*>(integers),
+            .misfits = reinterpret_cast<uint8_t*>(misfits),
+            .scales = misfits + (plan_.rows * units * planes.misfits),
+            .span = plan_.span,
+            .scale_stride = units * planes.scales};
+  }
+
+  ChunkBuffers chunk_buffers() {
+    if (direct()) return {b_scales_, direct_codes_, sizeof direct_codes_ / panel_width};
+    return {b_scales_, reinterpret_cast<uint8_t*>(tile_ + plan_.tile),
+            plan_.codes * sizeof(float) / panel_width};
+  }
+
+  void prepare_share(Range rows, Range ks) const {
+    const size_t length = ks.end - ks.begin;
+    const auto piece = [&](size_t row, size_t first, size_t count) {
+      const Range mine{ks.begin + first, ks.begin + first + count};
+      a_.prepare(recipe_, rows.begin + row, mine, prepared_, row, first);
+    };
+    for_each_piece(rows.end - rows.begin, length, span_unit, plan_.span, pe_, piece);
+  }
+
+  /// The PE takes the same rows of the same panels through every span. The last writes them to D.
+  uint32_t add_share(Range rows, Range panels, Range ks, const Finisher& finisher) {
+    const size_t height = rows.end - rows.begin;
+    const bool keeps_sums = plan_.span < sizes_.k;
+    float* totals = sums_;
+    uint32_t amax = 0;
+    const auto piece = [&](size_t panel, size_t first, size_t count) {
+      const size_t column = (panels.begin + panel) * panel_width;
+      const Range columns{column, lesser(column + panel_width, sizes_.n)};
+      const size_t sums = count * panel_width;
+      if (ks.begin == 0) fill_floats(Backend{}, totals, sums, 0);
+      add_span({first, first + count}, columns, ks,
+               {totals, sizes_.part > span_unit ? totals + sums : totals});
+      if (ks.end == sizes_.k) {
+        // Without block scales there is one part, which no chunk has finished.
+        if (sizes_.part == 0) multiply_span(Backend{}, totals, sums, recipe_.method.unit);
+        const Range mine{rows.begin + first, rows.begin + first + count};
+        amax = greater(amax, finisher.finish(finisher.epilogue, totals, mine, columns));
+      }
+      if (keeps_sums) totals += count * sums_a_row(sizes_);
+    };
+    for_each_piece(panels.end - panels.begin, height, 1, height, pe_, piece);
+    return amax;
+  }
+
+  /// `rows` counts those of prepared A.
+  void add_span(Range rows, Range columns, Range ks, Sums sums) const {
+    Target target{&prepared_, rows.begin * prepared_.span, unit_scales, rows.end - rows.begin,
+                  sums};
+    const float* a_scales = prepared_.scales + (rows.begin * prepared_.scale_stride);
+    for (size_t k = ks.begin; k < ks.end;) {
+      Chunk chunk = cut_chunk(k, lesser(lesser(ks.end - k, plan_.depth), b_.reach(k)));
+      chunk.scales = b_scales_;
+      chunk.columns = columns.end - columns.begin;
+      b_.find(recipe_, columns.begin, k, chunk);
+      if (sizes_.a_has_scales) target.scales = a_scales + ((k - ks.begin) >> sizes_.grain_log2());
+      add_chunk(Backend{}, P{}, recipe_, chunk, target, tile_);
+      k += chunk.parts * chunk.length;
+      target.element += chunk.parts * chunk.length;
     }
   }
 
-  if (operand.scheme.scaling == Scaling::tensor) return;
-  const ScaleMap map = scale_map(operand);
-  const CodeTable& table = scale_table_of(operand.scheme.scaling);
-  for_each_piece(map.blocks(), lines, 1, lines, pe, [&](size_t block, size_t first, size_t count) {
-    runs_across_lines(map, first, block, count, [&](const ScaleRun& run, size_t done) {
-      float* to = scales + (block * scale_stride) + first + done;
-      decode_span(backend, table, operand.scales + run.offset, run.stride, run.length, to, 1);
-    });
-  });
+  /// The longest chunk from `k` on, of at most `limit`, whose parts are evenly spaced in B.
+  [[nodiscard]] Chunk cut_chunk(size_t k, size_t limit) const {
+    const size_t part = sizes_.part;
+    if (part == 0) return {.length = limit, .resumes = true, .finishes = false};
+    if (sizes_.has_short_parts()) {
+      if (b_block_ > part) limit = lesser(limit, b_block_ - (k % b_block_));
+      return {.parts = lesser(limit >> sizes_.grain_log2(), most_chunk_parts), .length = part};
+    }
+    const size_t done = k % part;
+    const size_t length = lesser(limit, part - done);
+    return {.length = length,
+            .resumes = done != 0,
+            .finishes = done + length == part || k + length == sizes_.k};
+  }
+
+  float b_scales_[most_chunk_parts * panel_width];
+  float direct_sums_[most_direct_rows * panel_width];
+  uint8_t direct_codes_[P::b_is_packed ? 1 : span_unit * panel_width];
+  Pe pe_;
+  Sizes sizes_;
+  size_t b_block_;
+  ProductRecipe recipe_;
+  Plan plan_;
+  float* sums_;
+  float* tile_;
+  Prepared prepared_;
+  SideA<Backend, P, A> a_;
+  SideB<Backend, P, B> b_;
+};
+
+/// The workspace starts with a float for each PE's amax.
+template <class Backend, class P, class A, class B, class Sync>
+[[gnu::noinline]] uint32_t walk_product(const A& a, const B& b, const Finisher& finisher,
+                                        float* workspace, Pe pe, Sync& sync) {
+  const size_t room = workspace_floats(a, b, pe.count) - pe.count;
+  return ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, room, pe).run(finisher, sync);
 }
 
-/// A float for each PE's amax, then both operands, then their block scales.
-constexpr size_t workspace_floats(const QuantizedView& a, const QuantizedView& b,
-                                  unsigned pe_count) {
-  return pe_count + ((lines_of(a) + lines_of(b)) * (round_up(k_of(a), k_unit) + blocks_of(a)));
-}
-
-template <class Backend, class D, class Sync>
-Status multiply(const QuantizedView& a, const QuantizedView& b, const MatmulOptions& options,
-                const AddendOf<D>* c, D* d, float* amax_d, float* workspace, Pe pe, Sync& sync) {
+/// `OfA` and `OfB` are the formats to link.
+template <class Backend, FormatSet OfA, FormatSet OfB, class A, class B, class D, class Sync>
+Status multiply(const A& a, const B& b, const MatmulOptions& options, const AddendOf<D>* c, D* d,
+                float* amax_d, float* workspace, Pe pe, Sync& sync) {
   static_assert(is_value_type<D> || is_fp8<D>,
                 "mxkit: D must be Bf16, Fp16, float or Fp8 of an 8-bit format");
   static_assert(Multiplies<Backend, D>);
+  using P =
+      Pairings<kind_of<A>, is_plain<A> ? FormatSet{0} : OfA, OfB, std::is_same_v<B, PackedView>>;
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
-  const size_t m = lines_of(a);
-  const size_t n = lines_of(b);
   const Status status = check_operands(a, b, pe);
-  if (status != Status::ok || m == 0 || n == 0) return status;
+  if (status != Status::ok) return status;
+  if (!(is_plain<A> || OfA.has(scheme_of(a).format)) || !OfB.has(b.scheme.format))
+    return Status::bad_option;
+  const size_t n = lines_of(b);
+  if (lines_of(a) == 0 || n == 0) return Status::ok;
   if (options.result_stride != 0 && options.result_stride < n) return Status::bad_stride;
   if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
     return Status::bad_option;
   }
 
-  const size_t k = round_up(k_of(a), k_unit);
-  float* const of_a = workspace + pe.count;
-  float* const of_b = of_a + (m * k);
-  float* const scales = of_b + (n * k);
-  decode_share(Backend{}, a, {of_a, k, 1}, scales, m + n, pe);
-  decode_share(Backend{}, b, {of_b, 1, n}, scales + m, m + n, pe);
-  sync();
-
   uint32_t amax = 0;
   with_nearest_even([&] {
-    const Decoded decoded{of_a, of_b, scales, m, n, k, block_size_of(a.scheme), blocks_of(a)};
     const Epilogue<D> epilogue{
         .sum_factor = (options.alpha * tensor_scale_of(a)) * tensor_scale_of(b),
         .c = options.beta != 0 ? c : nullptr,
@@ -146,12 +228,10 @@ Status multiply(const QuantizedView& a, const QuantizedView& b, const MatmulOpti
         .scale_d = options.scale_d,
         .d = d,
         .stride = greater(options.result_stride, n)};
-    const auto piece = [&](size_t panel, size_t first, size_t count) {
-      const Range columns{panel * panel_width, lesser((panel + 1) * panel_width, n)};
-      amax = greater(
-          amax, multiply_panel(Backend{}, decoded, epilogue, Range{first, first + count}, columns));
+    const auto finish = [](const void* erased, const float* sums, Range rows, Range columns) {
+      return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(erased), sums, rows, columns);
     };
-    for_each_piece(ceil_div(n, panel_width), m, 1, m, pe, piece);
+    amax = walk_product<Backend, P>(a, b, Finisher{&epilogue, finish}, workspace, pe, sync);
   });
   const float largest = combine_amax(amax, workspace, pe, sync);
   if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;

@@ -1,0 +1,90 @@
+/// What the product's walk hands to a back end.
+#pragma once
+
+#include "mxkit/detail/matmul_plan.hpp"
+
+namespace mxkit::detail {
+
+enum class AKind : uint8_t { codes, halves, floats };
+
+template <class A>
+inline constexpr AKind kind_of = AKind::codes;
+template <class T>
+inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : AKind::floats;
+
+/// What is known of a call's operands at compile time. Plain A has no formats.
+template <AKind Kind, FormatSet OfA, FormatSet OfB, bool BIsPacked>
+struct Pairings {
+  static constexpr AKind a_kind = Kind;
+  static constexpr FormatSet a = OfA;
+  static constexpr FormatSet b = OfB;
+  static constexpr bool b_is_packed = BIsPacked;
+};
+struct AnyPairing : Pairings<AKind::codes, FormatSet{}, FormatSet{}, false> {};
+
+/// What stays the same through a product.
+struct ProductRecipe {
+  Format a_format;  ///< No known one for plain A.
+  Format b_format;
+  Scaling a_scaling;
+  Scaling b_scaling;
+  const CodeTable* b_table;
+  Method method = {};
+};
+
+/// Scale bytes for some parts of a panel.
+struct ScaleGrid {
+  const uint8_t* first;
+  size_t line_stride;
+  size_t part_stride;
+  size_t parts;
+};
+
+/// A panel of B over some short parts, or over a piece of any other.
+struct Chunk {
+  const uint8_t* codes = nullptr;
+  size_t line_stride = 0;  ///< If not 0, the codes are a tail tensor's lines, not a panel's rows.
+  size_t gap = 0;          ///< Bytes between one part's rows and the next one's.
+  const float* scales = nullptr;  ///< [parts, panel_width]
+  size_t columns = 0;
+  size_t parts = 1;
+  size_t length = 0;     ///< Of each part, in whole steps.
+  bool resumes = false;  ///< The part so far is in `Sums::parts`.
+  bool finishes = true;  ///< If not, the part is left there.
+};
+
+/// [rows, panel_width] each.
+struct Sums {
+  float* totals;
+  float* parts;
+};
+
+/// Rows of prepared A from an element on, and their sums.
+struct Target {
+  const Prepared* a;
+  size_t element;
+  const float* scales;
+  size_t rows;
+  Sums sums;
+};
+
+template <class D>
+inline constexpr bool is_fp8 = false;
+template <Format F>
+inline constexpr bool is_fp8<Fp8<F>> = supports_per_tensor(F);
+
+template <class D>
+using AddendOf = std::conditional_t<is_fp8<D>, Bf16, D>;
+
+template <class D>
+struct Epilogue {
+  float sum_factor;
+  const AddendOf<D>* c;  ///< Null when beta is 0.
+  float c_factor;
+  const float* bias;
+  float scale_d;
+  D* d;
+  size_t stride;
+};
+
+}  // namespace mxkit::detail

@@ -1,0 +1,202 @@
+/// RVV back end: from a panel's rows of codes to vectors of values, in registers.
+///
+/// A decoder's `with(recipe, vl, body)` calls `body(read, all_right)`. `read(rows, use)` takes the
+/// next `k_step` of k and calls `use(k, four vectors)` for every fourth. `all_right()` says whether
+/// the decoder has got every code right so far.
+#pragma once
+
+#include "mxkit/detail/matmul_work.hpp"
+#include "mxkit/detail/rvv/decode.hpp"
+#include "mxkit/detail/rvv/panel_rows.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail::rvv {
+
+constexpr bool is_nibble(Format format) { return spec_of(format).packed(); }
+constexpr bool is_int8(Format format) { return spec_of(format).is_integer; }
+/// Whether each value is a signed byte times the format's `step_of_format`.
+constexpr bool is_small_integer(Format format) { return is_nibble(format) || is_int8(format); }
+constexpr bool is_minifloat(Format format) { return !is_small_integer(format); }
+/// The smallest positive value.
+constexpr float step_of_format(Format format) {
+  return power_of_two(1 - spec_of(format).bias - spec_of(format).mantissa_bits);
+}
+
+/// A 4-bit format's values in its steps.
+struct NibbleTable {
+  std::int8_t steps[16];
+};
+template <Format F>
+inline constexpr NibbleTable nibble_table = [] {
+  NibbleTable table{};
+  for (unsigned code = 0; code < 16; ++code)
+    table.steps[code] = static_cast<std::int8_t>(decode(F, code) / step_of_format(F));
+  return table;
+}();
+
+using IntegerRow = Vec<std::int8_t, m1>;
+
+/// Calls `body(steps_of)`, where `steps_of(codes, vl)` looks up a register of 4-bit codes.
+template <class Body>
+MXKIT_DETAIL_INLINE void with_nibble_table(Format format, Body body) {
+  const std::int8_t* steps =
+      (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
+#if __riscv_v_min_vlen >= 128
+  const auto table = IntegerRow::load(steps, 16);
+  MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
+#else
+  MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
+#endif
+}
+
+/// Calls `visit(k)` for each `Stride`th k below `Length`, unrolled.
+template <size_t Stride, size_t Length = k_step, class Visit>
+MXKIT_DETAIL_INLINE void through_step(Visit visit) {
+  if constexpr (Length != Stride) through_step<Stride, Length - Stride>(visit);
+  MXKIT_DETAIL_CALL visit(Length - Stride);
+}
+
+inline constexpr auto always_right = [] { return true; };
+
+/// 4-bit codes as signed bytes, in the format's steps.
+struct NibbleIntegers {
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+    with_nibble_table(recipe.b_format, [&](auto steps_of) {
+      const auto read = [&](auto& rows, auto use) {
+        through_step<8>([&](size_t k) {
+          rows.next_four(vl, [&](auto first, auto second, auto third, auto fourth) {
+            const auto look_up = [&](size_t at, auto... codes) {
+              MXKIT_DETAIL_CALL use(at, steps_of(codes, vl)...);
+            };
+            const auto split = [&](size_t at, auto one, auto other) {
+              MXKIT_DETAIL_CALL look_up(at, bit_and(one, 15, vl), shift_right(one, 4, vl),
+                                        bit_and(other, 15, vl), shift_right(other, 4, vl));
+            };
+            MXKIT_DETAIL_CALL split(k, first, second);
+            MXKIT_DETAIL_CALL split(k + 4, third, fourth);
+          });
+        });
+      };
+      MXKIT_DETAIL_CALL body(read, always_right);
+    });
+  }
+};
+
+/// Signed bytes as they are: int8 codes, or a tile.
+struct ByteIntegers {
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe&, size_t vl, Body body) {
+    const auto read = [&](auto& rows, auto use) {
+      through_step<4>([&](size_t k) {
+        rows.next_four(
+            vl, [&](auto... bytes) { MXKIT_DETAIL_CALL use(k, view<std::int8_t>(bytes)...); });
+      });
+    };
+    MXKIT_DETAIL_CALL body(read, always_right);
+  }
+};
+
+/// Either kind of integers as floats.
+template <class Integers>
+struct Converted {
+  static float factor(Format format) { return step_of_format(format); }
+
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+    Integers::with(recipe, vl, [&](auto read_integers, auto all_right) {
+      const auto read = [&](auto& rows, auto use) {
+        MXKIT_DETAIL_CALL read_integers(rows, [&](size_t k, auto... bytes) {
+          const auto convert = [&](auto... halves) {
+            MXKIT_DETAIL_CALL use(k, __riscv_vfwcvt_f(halves, vl)...);
+          };
+          MXKIT_DETAIL_CALL convert(__riscv_vwcvt_x(bytes, vl)...);
+        });
+      };
+      MXKIT_DETAIL_CALL body(read, all_right);
+    });
+  }
+};
+
+/// 8- or 6-bit floats with their fields moved to fp32's. That is the value over `factor`, exactly,
+/// subnormals included. It is wrong for an Inf or a NaN.
+template <bool MayBeShort>
+struct Fields {
+  static float factor(Format format) { return power_of_two(f32_bias - spec_of(format).bias); }
+
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+    const FormatSpec& spec = format_specs[static_cast<size_t>(recipe.b_format)];
+    const auto spare_bits = static_cast<uint8_t>(8 - spec.bits);
+    const int shift = f32_mantissa_bits - spec.mantissa_bits - spare_bits;
+    const auto upward = static_cast<uint16_t>(1 << (shift - 7));
+    const uint32_t mask = ~f32_magnitude | (uint32_t{0x7F} << shift);
+    // Ranks put the codes that are not finite on top: doubling drops the sign, and adding 7F moves
+    // the NaN at 80 to FF.
+    const bool nan_at_80 = !spec.has_negative_zero();
+    const uint8_t rank_factor = nan_at_80 ? 1 : 2;
+    const auto rank_offset = ByteRow::splat(nan_at_80 ? 0x7F : 0, vl);
+    const auto last_finite = static_cast<uint8_t>(spec.largest_code << (spare_bits + 1));
+    auto highest = ByteRow::splat(0, vl);
+
+    const auto read = [&](auto& rows, auto use) {
+      through_step<4>([&](size_t k) {
+        const auto clear = [&](auto... words) {
+          MXKIT_DETAIL_CALL use(k, view<float>(bit_and(view<uint32_t>(words), mask, vl))...);
+        };
+        const auto widen = [&](auto... codes) {
+          [&](auto... halves) __attribute__((always_inline)) {
+            ((highest = max(highest, __riscv_vmadd(codes, rank_factor, rank_offset, vl), vl)), ...);
+            MXKIT_DETAIL_CALL clear(mul_signed_by_unsigned(halves, upward, vl)...);
+          }(mul_signed_by_unsigned(view<std::int8_t>(codes), uint8_t{128}, vl)...);
+        };
+        rows.next_four(vl, [&](auto... codes) {
+          if constexpr (MayBeShort) {
+            MXKIT_DETAIL_CALL widen(shift_left(codes, spare_bits, vl)...);
+          } else {
+            MXKIT_DETAIL_CALL widen(codes...);
+          }
+        });
+      });
+    };
+    MXKIT_DETAIL_CALL body(read, [&] { return !any(above(highest, last_finite, vl), vl); });
+  }
+};
+
+/// A decoder's floats times its factor, which makes them the codes' own values.
+template <class Decoder>
+struct Restored {
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+    const float factor = Decoder::factor(recipe.b_format);
+    Decoder::with(recipe, vl, [&](auto read_floats, auto all_right) {
+      const auto read = [&](auto& rows, auto use) {
+        MXKIT_DETAIL_CALL read_floats(rows, [&](size_t k, auto... floats) {
+          MXKIT_DETAIL_CALL use(k, fmul(floats, factor, vl)...);
+        });
+      };
+      MXKIT_DETAIL_CALL body(read, all_right);
+    });
+  }
+};
+
+/// Any byte code by its table, at the size that the method expects. It is slow, and always right.
+struct LookedUp {
+  template <class Body>
+  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+    const float* table = recipe.b_table->values;
+    const float factor = 1 / (recipe.method.a_factor * recipe.method.unit);
+    const auto read = [&](auto& rows, auto use) {
+#pragma clang loop unroll(disable)
+      for (size_t k = 0; k < k_step; k += 4) {
+        rows.next_four(vl, [&](auto... codes) {
+          MXKIT_DETAIL_CALL use(k, fmul(look_up(table, codes, vl), factor, vl)...);
+        });
+      }
+    };
+    MXKIT_DETAIL_CALL body(read, always_right);
+  }
+};
+
+}  // namespace mxkit::detail::rvv
+MXKIT_DETAIL_IEEE_END

@@ -1,0 +1,38 @@
+/// Packing: a PE's share of the panels' blocks.
+#pragma once
+
+#include "mxkit/detail/scalar/pack.hpp"
+#if MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/pack.hpp"
+#endif
+
+namespace mxkit::detail {
+
+template <class Backend>
+Status pack_share(const QuantizedView& from, uint8_t* bytes, Pe pe) {
+  static_assert(Packs<Backend>);
+  const Status status = check_operand(from, pe);
+  if (status != Status::ok || is_empty(from.shape.matrix())) return status;
+  if (bytes == nullptr) return Status::bad_option;
+
+  const StoredCodes codes = codes_of(from);
+  const ScaleMap scales = scales_of(from);
+  const PanelMap panels(from.scheme, codes.k);
+  const bool scaled = block_of(from) != 0;
+  const size_t unit = scaled ? block_of(from) : 256;
+  const auto piece = [&](size_t panel, size_t first, size_t count) {
+    const size_t column = panel * panel_width;
+    const size_t block = first / unit;
+    pack_codes(Backend{}, codes, column, Range{first, first + count},
+               bytes + panels.codes_at(column, block, first));
+    if (!scaled) return;
+    const ScaleRun run = scales.across_lines(column, block);
+    uint8_t* row = bytes + panels.scales_at(column, block);
+    for (size_t line = 0; line < panel_width; ++line)
+      row[line] = column + line < codes.lines ? from.scales[run.offset + (line * run.stride)] : 0;
+  };
+  for_each_piece(ceil_div(codes.lines, panel_width), panels.padded_k(), unit, unit, pe, piece);
+  return Status::ok;
+}
+
+}  // namespace mxkit::detail

@@ -1,0 +1,34 @@
+/// What a product takes besides a `QuantizedView`: plain activations and packed weights.
+#pragma once
+
+#include "mxkit/quantized_view.hpp"
+
+namespace mxkit {
+
+/// A matrix of `Bf16`, `Fp16` or `float`, with rows `shape.value_stride` apart.
+template <class T>
+struct ValueView {
+  const T* values = nullptr;
+  MatrixShape shape = {};
+};
+template <class T>
+ValueView(const T*, MatrixShape) -> ValueView<T>;
+
+/// Weights [n, k] in the order that `matmul` reads them. `pack` gives one; the view owns nothing,
+/// so you may also build one over bytes that were packed elsewhere.
+struct PackedView {
+  const std::uint8_t* bytes = nullptr;
+  Scheme scheme = {};  ///< Its scale layout is not read.
+  std::size_t n = 0;
+  std::size_t k = 0;
+  float tensor_scale = 1;
+  float amax = 0;  ///< As in a `QuantizedView`.
+};
+
+/// What `pack` returns. `view` means nothing unless `status` is `ok`.
+struct [[nodiscard]] Packed {
+  Status status;
+  PackedView view;
+};
+
+}  // namespace mxkit

@@ -1,0 +1,33 @@
+/// Packing weights once, so that every later product reads them in order.
+#pragma once
+
+#include "mxkit/detail/walks/pack.hpp"
+
+namespace mxkit {
+
+/// Bytes to allocate for `pack`. Only the view's shape and scheme are read.
+constexpr std::size_t packed_bytes(const QuantizedView& weights) {
+  return detail::PanelMap(weights.scheme, detail::k_of(weights)).bytes(detail::lines_of(weights));
+}
+
+/// Copies a matrix's codes and scales into the packed layout of docs/numerics.md, which is the same
+/// on every CPU.
+///
+/// - `weights`: [n, k] as a tail tensor, or [k, n] as a non-tail one.
+/// - `bytes`: room for `packed_bytes(weights)` bytes. It must not overlap the weights.
+/// - `pe`: the caller. The bytes are ready when all PEs have returned.
+///
+/// The status is `ok`, or:
+/// - `bad_pe`: `pe.index` is not below `pe.count`.
+/// - `bad_block_size`, `bad_layout`: the scaling does not have the view's.
+/// - `bad_option`: the view is no matrix, the scaling does not have its format or direction, an
+///   enumerator is out of range, or a needed pointer is null.
+/// - `bad_stride`: a stride is shorter than its row.
+template <class Backend = detail::Backend>
+Packed pack(const QuantizedView& weights, std::uint8_t* bytes, Pe pe = {}) {
+  return {detail::pack_share<Backend>(weights, bytes, pe),
+          {bytes, weights.scheme, detail::lines_of(weights), detail::k_of(weights),
+           weights.tensor_scale, weights.amax}};
+}
+
+}  // namespace mxkit
