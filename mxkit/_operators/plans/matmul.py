@@ -109,24 +109,34 @@ _PAIRINGS = {
 _KERNEL_COUNTS = {"int8": 3, "mixed": 9, "packed": 4}
 """So many of a TYPE's first pairings meet the general scenarios too."""
 _AIMED = {
-    "tensor": aimed("fp8 by fp8", "B's codes, 1 row", "2 rows", "long row"),
+    "tensor": [
+        *aimed("fp8 by fp8", "B's codes, 1 row", "long row"),
+        *aimed("tensor:e5m2 by fp8", "B's codes"),
+        *aimed("tensor:e4m3fnuz by tensor:e5m2fnuz", "B's codes, 1 row"),
+    ],
     "mx": [
         *aimed("mxfp4 by mxfp4", "B's scales, 1 row", "A's scales", "all scales", "large blocks"),
-        *aimed("mxfp4 by mxfp8", "wide blocks, 1 row", "A's codes", "largest sums", "6 rows"),
-        *aimed("mxfp8 by mxfp8", "3 rows", "large A"),
+        *aimed("mxfp4 by mxfp8", "wide blocks, 1 row", "largest sums", "6 rows"),
+        *aimed("mxfp8 by mxfp8", "longest row", "large A"),
     ],
-    "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "A's scales", "4 rows", "large A"),
-    "int8": aimed("mxfp4 by mxint8", "2 rows", "long row", "largest sums", "B's scales"),
+    "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "13 rows", "large A"),
+    "int8": [
+        *aimed("mxfp4 by mxint8", "2 rows", "largest sums", "B's scales"),
+        *aimed("mxint8 by mxint8", "large blocks, 2 rows"),
+    ],
     "mixed": [
-        *aimed("mxfp4 by bf16", "B's scales, 1 row", "tiny A", "long rows"),
-        *aimed("fp8 by fp32", "tiny A", "13 rows"),
-        *aimed("nvfp4 by mxint8", "all scales", "large blocks"),
+        *aimed("mxfp4 by bf16", "tiny A", "large A and B"),
+        *aimed("mxfp4 by fp32", "tiny A"),
+        *aimed("fp8 by fp32", "tiny A"),
+        *aimed("mxfp8 by bf16", "B's codes, 1 row"),
+        *aimed("nvfp4 by mxint8", "all scales", "large blocks, 2 rows"),
+        *aimed("nvfp4 by mxfp8", "A's codes, 2 rows"),
     ],
     "packed": [
-        *aimed("mxfp4 by mxint8", "many panels", "long rows", "B's scales", "large A"),
-        *aimed("mxfp4 by mxfp8", "wide blocks", "A's codes, 2 rows"),
-        *aimed("nvfp4 by nvfp4", "5 rows", "B's scales, 1 row"),
-        *aimed("mxfp4 by bf16", "2 rows", "large blocks"),
+        *aimed("mxfp4 by mxint8", "many panels", "large A"),
+        *aimed("mxfp4 by mxfp8", "long row"),
+        *aimed("nvfp4 by mxfp8", "wider blocks", "large blocks"),
+        *aimed("mxfp4 by fp32", "large blocks, 2 rows"),
         *aimed("mxfp8 by mxfp8", "B's codes, 1 row", "many tiles"),
     ],
 }

@@ -23,11 +23,15 @@ _AIMS: dict[str, Options] = {
     # A is prepared a span at a time, and sums are carried from one to the next.
     "long row": {"shape": (1, 33, 13000), "beta": 0.5},
     "long rows": {"shape": (3, 17, 13003)},
-    "large A": {"shape": (70, 34, 1100), "beta": 0.5, "generate-bias": True},
+    "longest row": {"shape": (1, 3, 50000)},
+    "large A": {"shape": (50, 33, 700), "beta": 0.5, "generate-bias": True},
+    "large A and B": {"shape": (50, 130, 170)},
+    "larger A": {"shape": (70, 34, 2700)},
     "many panels": {"shape": (1, 300, 64), "generate-bias": True},
     "many tiles": {"shape": (19, 290, 40), "beta": 0.5},
     "narrow result": {"shape": (9, 37, 4200), "out-dtype": "bf16", "beta": 1.0},
-    "large blocks": {"shape": (3, 33, 200), "block-size": 96},
+    "large blocks, 2 rows": {"shape": (2, 33, 200), "block-size": 96},
+    "large blocks": {"shape": (9, 40, 200), "block-size": 96},
     "largest block": {"shape": (9, 33, 2100), "block-size": 1024},
     # One rare block among ordinary ones, in either operand, for few rows and for many.
     "B's scales, 1 row": _planted((1, 70, 808), b="rare-scales"),
@@ -37,8 +41,8 @@ _AIMS: dict[str, Options] = {
     "A's codes, 2 rows": _planted((2, 33, 136), a="rare-codes"),
     "A's codes": _planted((37, 17, 424), a="rare-codes"),
     # A block's sum times its scales is inexact only beyond fp32's normal range.
-    "B's scales": _planted((23, 30, 1800), a="scale-spread", b="rare-scales"),
-    "A's scales": _planted((23, 33, 1800), a="rare-scales", b="scale-spread"),
+    "B's scales": _planted((23, 30, 1300), a="scale-spread", b="rare-scales"),
+    "A's scales": _planted((23, 33, 1300), a="rare-scales", b="scale-spread"),
     "all scales, 1 row": _planted((1, 260, 96), a="scale-range", b="scale-range"),
     "all scales": _planted((33, 130, 96), a="scale-range", b="scale-range"),
     "largest sums, 1 row": _planted((1, 33, 72), a="largest", b="largest"),
@@ -48,9 +52,9 @@ _AIMS: dict[str, Options] = {
     "wider blocks": {"shape": (3, 33, 136), "pattern": "heavy-tailed"},
     "zeros": {"shape": (3, 33, 136), "pattern": "zeros"},
     # Only a plain A's products underflow and overflow, which shows whether they are fused.
-    "tiny A": {"shape": (3, 33, 37), "pattern": "tiny", "b-pattern": "normal"},
+    "tiny A": {"shape": (2, 33, 37), "pattern": "tiny", "b-pattern": "normal"},
     "tiny As": {"shape": (21, 33, 72), "pattern": "tiny", "b-pattern": "heavy-tailed"},
-    "huge A": {"shape": (3, 33, 3), "pattern": "huge", "b-pattern": "normal"},
+    "huge A": {"shape": (2, 33, 3), "pattern": "huge", "b-pattern": "normal"},
     "corners, 2 rows": {"shape": (2, 40, 136), "pattern": "finite", "b-pattern": "corners"},
     "corners": {"shape": (24, 40, 72), "pattern": "corners"},
 }
