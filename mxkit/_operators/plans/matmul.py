@@ -121,13 +121,13 @@ _AIMED = {
     ],
     "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "13 rows", "large A"),
     "int8": [
-        *aimed("mxfp4 by mxint8", "2 rows", "largest sums", "B's scales"),
+        *aimed("mxfp4 by mxint8", "all scales, 2 rows", "largest sums", "B's scales"),
         *aimed("mxint8 by mxint8", "large blocks, 2 rows"),
     ],
     "mixed": [
         *aimed("mxfp4 by bf16", "tiny A", "large A and B"),
-        *aimed("mxfp4 by fp32", "tiny A"),
-        *aimed("fp8 by fp32", "tiny A"),
+        *aimed("mxfp4 by fp32", "least A"),
+        *aimed("fp8 by fp32", "least A"),
         *aimed("mxfp8 by bf16", "B's codes, 1 row"),
         *aimed("nvfp4 by mxint8", "all scales", "large blocks, 2 rows"),
         *aimed("nvfp4 by mxfp8", "A's codes, 2 rows"),

@@ -43,7 +43,7 @@ _AIMS: dict[str, Options] = {
     # A block's sum times its scales is inexact only beyond fp32's normal range.
     "B's scales": _planted((23, 30, 1300), a="scale-spread", b="rare-scales"),
     "A's scales": _planted((23, 33, 1300), a="rare-scales", b="scale-spread"),
-    "all scales, 1 row": _planted((1, 260, 96), a="scale-range", b="scale-range"),
+    "all scales, 2 rows": _planted((2, 260, 96), a="scale-spread", b="scale-range"),
     "all scales": _planted((33, 130, 96), a="scale-range", b="scale-range"),
     "largest sums, 1 row": _planted((1, 33, 72), a="largest", b="largest"),
     "largest sums": _planted((7, 33, 72), a="largest", b="largest"),
@@ -54,6 +54,8 @@ _AIMS: dict[str, Options] = {
     # Only a plain A's products underflow and overflow, which shows whether they are fused.
     "tiny A": {"shape": (2, 33, 37), "pattern": "tiny", "b-pattern": "normal"},
     "tiny As": {"shape": (21, 33, 72), "pattern": "tiny", "b-pattern": "heavy-tailed"},
+    # Its one element is the least subnormal, so that some sums are -0.
+    "least A": _planted((2, 33, 1), a="rare-codes"),
     "huge A": {"shape": (2, 33, 3), "pattern": "huge", "b-pattern": "normal"},
     "corners, 2 rows": {"shape": (2, 40, 136), "pattern": "finite", "b-pattern": "corners"},
     "corners": {"shape": (24, 40, 72), "pattern": "corners"},
