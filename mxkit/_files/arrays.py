@@ -73,7 +73,8 @@ def from_object(value: Any, what: str) -> Tensor:
         raise MxkitError(f"{what} is on {value.device}; move it to the CPU first")
     value = value.detach().contiguous()
     dtype = find_type(value.dtype)
-    if dtype is None or not value.is_floating_point():
+    # torch.int8 is bits, as any integer is.
+    if dtype is None or dtype == "int8":
         return from_numpy(value.numpy(), what)
     shape = checked_shape(tuple(value.shape), what)
     if dtype == "e2m1":

@@ -51,6 +51,7 @@ PROGRAMS = (
     Program(("TAIL_EVEN_FP4",), 25),
     Program(("NONTAIL_OCP_FP4",), 25),
     Program(("NONTAIL_RCEIL_FP8",), 25),
+    Program(("TAIL_RCEIL_INT8",), 15, r"^(?!.*rvv/(encode|mx_encoders|mx_scales)\.hpp)"),
 )
 
 

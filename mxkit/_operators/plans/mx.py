@@ -57,6 +57,10 @@ _RULE_SCENARIOS: dict[str, list[Options]] = {
 }
 
 
+_INTEGER_SCENARIO: Options = {"pattern": "tiny", "in-dtype": "fp32"}
+"""Without an Inf or a NaN beside them, tiny fp32 blocks reach int8's fast encoder."""
+
+
 def _checks(row: Row) -> Plan:
     rule, bits = RULES[row["algo"]], int(row["bits"])
     kernels = [
@@ -68,7 +72,8 @@ def _checks(row: Row) -> Plan:
     ]
     scenarios = _TAIL_SCENARIOS if row["kernel"] == str(Kernel.TAIL) else _NONTAIL_SCENARIOS
     tuned = [scenarios[0] | extra for extra in _RULE_SCENARIOS.get(rule.name, [])]
-    return Plan(kernels, scenarios + tuned, brief="dtype" in row)
+    tuned += [scenarios[0] | _INTEGER_SCENARIO] if "dtype" in row else []
+    return Plan(kernels, scenarios + tuned, brief="dtype" in row or bits == 6)
 
 
 MX = Plans(

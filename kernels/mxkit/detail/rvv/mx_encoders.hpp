@@ -93,9 +93,9 @@ struct Fp16Encoder {
 template <class Recipe>
 struct IntegerEncoder {
   static constexpr int width = m4;
-  /// It is right under any scale. But under these the ratio may be subnormal, and `scale_span` has
-  /// to look again.
-  static constexpr uint8_t lowest_scale = Recipe::divides ? 2 : 0;
+  /// It is right under any scale. But sticky bf16 cannot tell where `rceil` leaves scale 0, so
+  /// `scale_span` must look at such blocks again.
+  static constexpr uint8_t lowest_scale = Recipe::divides ? 1 : 0;
   static constexpr float offset =
       1.5F * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
 
