@@ -42,10 +42,10 @@ struct Chunk;
 struct Method;
 struct Prepared;
 struct ProductRecipe;
-struct ScaleGrid;
 struct Sizes;
 struct StoredCodes;
 struct Target;
+struct Tile;
 struct AnyPairing;
 struct Nvfp4Recipe;
 struct RandomStream;
@@ -134,24 +134,22 @@ concept Multiplies =
     Packs<B> && Decodes<B> &&
     requires(B backend, P pairings, const ProductRecipe& recipe, const Sizes& sizes, bool direct,
              const StoredCodes& codes, const CodeTable& table, const Bf16* values,
-             const Prepared& a, size_t at, size_t count, Range range, const ScaleGrid& grid,
-             const Chunk& chunk, const Target& target, float* floats, const Epilogue<D>& epilogue) {
+             const Prepared& a, size_t at, size_t count, Range range, const Chunk& chunk,
+             const Target& target, const Tile& tile, float* floats, const Epilogue<D>& epilogue) {
       // Up to so many rows, the product is direct.
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
       { method_of(backend, pairings, recipe, sizes, direct) } -> std::same_as<Method>;
-      // Whether `add_chunk` takes these codes as lines, in a direct product.
-      { reads_lines(backend, pairings, recipe, codes) } -> std::same_as<bool>;
+      // Whether `add_chunk` takes these codes as lines.
+      { reads_lines(backend, pairings, recipe, codes, direct) } -> std::same_as<bool>;
       // floats[i] = 0, and floats[i] *= 2; likewise for any other float.
       fill_floats(backend, floats, count, 0.0F);
       multiply_span(backend, floats, count, 2.0F);
-      // Prepares a range of one line of A from element `at` on, with -0 beyond the line's end.
-      prepare_codes(backend, pairings, recipe, codes, table, at, range, a, at);
+      // Prepares some lines of A over some k, from element `at` on, with -0 beyond a line's end.
+      prepare_codes(backend, pairings, recipe, codes, table, range, range, a, at);
       // floats[i] = values[i] * the method's factor.
       prepare_values(backend, recipe, values, count, floats);
-      // The values of `count` columns of scales, `panel_width` apart.
-      decode_scales(backend, recipe, grid, count, floats);
-      // Adds the chunk's products to the sums. `floats` is room for a tile, or null if direct.
-      add_chunk(backend, pairings, recipe, chunk, target, floats);
+      // Adds the chunk's products to the sums.
+      add_chunk(backend, pairings, recipe, chunk, target, tile);
       // Writes those rows and columns of D from their sums, and returns the bits of their amax.
       { finish_sums(backend, epilogue, floats, range, range) } -> std::same_as<uint32_t>;
     };

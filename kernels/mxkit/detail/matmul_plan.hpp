@@ -26,8 +26,10 @@ struct Method {
 /// Inner loops take this many k at a time. A part of one or two steps is *short*.
 inline constexpr size_t k_step = 16;
 inline constexpr size_t span_unit = 2 * k_step;
-inline constexpr size_t most_chunk_parts = 8;
-inline constexpr size_t longest_chunk = most_chunk_parts * span_unit;
+/// A chunk is read again for each row of a direct product, so it should fit a first-level cache.
+inline constexpr size_t longest_chunk = 512;
+/// Under a tile of integers A's pitch is fixed, so that one address reaches many rows.
+inline constexpr size_t integer_tile_pitch = 256;
 inline constexpr size_t most_direct_rows = 8;
 inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
 
@@ -66,9 +68,10 @@ struct Prepared {
   float* floats;
   std::int8_t* integers;  ///< Of two digits, the low one comes first.
   uint8_t* misfits;       ///< A bit for each element, set if its digits are not its value.
-  float* scales;
-  size_t span;          ///< Elements from one row to the next.
-  size_t scale_stride;  ///< 0 if A has no scales.
+  size_t pitch;           ///< The planes are [span / pitch, rows, pitch].
+  /// Of its scales, which are [grains, rows]. Both are 0 if it has none, and one 1 stands in.
+  size_t grain_stride;
+  size_t row_stride;
 };
 
 /// The floats that each plane of `Prepared` takes for `span_unit` elements.
@@ -93,6 +96,7 @@ constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
 struct Plan {
   size_t rows = 0;  ///< Of A, prepared at a time.
   size_t span = 0;
+  size_t pitch = span;
   size_t depth = longest_chunk;  ///< The most k in a chunk.
   size_t panels = 1;             ///< Whose sums a PE keeps from one span to the next.
   size_t sums = 0;
@@ -124,12 +128,13 @@ constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room
   constexpr size_t fewest_rows = 6;
   constexpr size_t most_panels = 4;
   const bool of_floats = arithmetic == Arithmetic::floats;
-  const size_t whole = round_up(sizes.k, span_unit);
-  const size_t depth = lesser(whole, of_floats ? longest_chunk / 4 : longest_chunk);
-  const size_t bytes = depth * panel_width / sizeof(float);
-  Plan plan{.depth = depth,
-            .tile = of_floats ? depth * panel_width : bytes,
-            .codes = of_floats ? bytes : bytes / 2};
+  const size_t whole = round_up(sizes.k, of_floats ? span_unit : integer_tile_pitch);
+  Plan plan{.depth = of_floats ? lesser(whole, 64) : integer_tile_pitch};
+  plan.codes = plan.depth * panel_width / sizeof(float) / (of_floats ? 1 : 2);
+  const size_t depth = plan.depth;
+  // A tile of integers also has a row of scales for each step.
+  plan.tile =
+      of_floats ? depth * panel_width : depth * panel_width / 4 + depth / k_step * panel_width;
   const auto fits = [&](size_t rows, size_t panels, size_t shortest) {
     plan.rows = rows;
     plan.panels = panels;
@@ -138,6 +143,7 @@ constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room
     const size_t left = room - (plan.own_floats() * pe_count);
     const size_t longest = left / (rows * plane_sizes(sizes, arithmetic).total()) * span_unit;
     plan.span = longest >= whole ? whole : longest / depth * depth;
+    plan.pitch = of_floats ? plan.span : integer_tile_pitch;
     return plan.span >= shortest;
   };
   for (size_t rows = lesser(sizes.m, most_rows); rows >= lesser(sizes.m, fewest_rows); rows /= 2) {

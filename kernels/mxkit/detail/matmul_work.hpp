@@ -32,12 +32,11 @@ struct ProductRecipe {
   Method method = {};
 };
 
-/// Scale bytes for some parts of a panel.
+/// Scale bytes for the columns and parts of a chunk.
 struct ScaleGrid {
-  const uint8_t* first;
-  size_t line_stride;
-  size_t part_stride;
-  size_t parts;
+  const uint8_t* first = nullptr;
+  size_t line_stride = 0;
+  size_t part_stride = 0;
 };
 
 /// A panel of B over some short parts, or over a piece of any other.
@@ -45,7 +44,7 @@ struct Chunk {
   const uint8_t* codes = nullptr;
   size_t line_stride = 0;  ///< If not 0, the codes are a tail tensor's lines, not a panel's rows.
   size_t gap = 0;          ///< Bytes between one part's rows and the next one's.
-  const float* scales = nullptr;  ///< [parts, panel_width]
+  ScaleGrid scales = {};
   size_t columns = 0;
   size_t parts = 1;
   size_t length = 0;     ///< Of each part, in whole steps.
@@ -59,11 +58,17 @@ struct Sums {
   float* parts;
 };
 
+/// Room for decoded weights. A direct product has none.
+struct Tile {
+  float* data;
+  size_t floats;
+};
+
 /// Rows of prepared A from an element on, and their sums.
 struct Target {
   const Prepared* a;
   size_t element;
-  const float* scales;
+  const float* scales;  ///< Of the first row and part.
   size_t rows;
   Sums sums;
 };

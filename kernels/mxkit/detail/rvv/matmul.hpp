@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/rvv/float_products.hpp"
-#include "mxkit/detail/rvv/integer_products.hpp"
+#include "mxkit/detail/rvv/integer_tile.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
@@ -18,11 +18,18 @@ constexpr bool a_makes_up(Format of_b) {
   return supports_per_tensor(of_b) && P::a_kind == AKind::codes;
 }
 
+constexpr bool has_nan_at_80(Format format) {
+  return supports_per_tensor(format) && !spec_of(format).has_negative_zero();
+}
+constexpr bool has_nan_on_top(Format format) {
+  return supports_per_tensor(format) && !has_nan_at_80(format);
+}
+
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
   return is_known(recipe.a_format) && is_nibble(recipe.b_format) && sizes.has_short_parts();
 }
 
-/// Two digits have no tiled loop, and beat the tile of floats for longer.
+/// Two digits have no loop for many rows, and beat the tile of floats for longer.
 inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) {
   return sums_integers(recipe, sizes) && is_minifloat(recipe.a_format) ? most_direct_rows : 2;
 }
@@ -39,37 +46,13 @@ Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool d
   }
   if (!direct || !a_makes_up<P>(recipe.b_format)) return {};
   if (is_nibble(recipe.b_format)) return {.a_factor = b_step};
-  return {.a_factor = fields_a_factor,
-          .unit = Fields<false>::factor(recipe.b_format) / fields_a_factor};
+  return {.a_factor = fields_a_factor, .unit = Fields::factor(recipe.b_format) / fields_a_factor};
 }
 
 template <class P>
 inline constexpr bool may_sum_integers = P::b.any(is_nibble) && P::a.any(is_small_integer);
 template <class P>
 inline constexpr bool may_sum_digits = P::b.any(is_nibble) && P::a.any(is_minifloat);
-
-/// Whether the scales are within 2^-50 to 2^50. Then a product of two is normal, and so is that
-/// times a part of integers. It is also exact: the part has at most 16 bits, and a scale 4.
-inline bool are_moderate(const float* scales, size_t stride, size_t rows, size_t columns) {
-  constexpr uint32_t lowest = bits_of(0x1p-50F);
-  bool moderate = true;
-  for_each_slice(columns, [&](size_t first, size_t vl) {
-    auto farthest = U32<m2>::splat(0, vl);
-    for (size_t row = 0; row < rows; ++row) {
-      const auto bits = view<uint32_t>(FloatRow::load(scales + (row * stride) + first, vl));
-      farthest = max(farthest, sub(bits, lowest, vl), vl);
-    }
-    moderate = moderate && !any(above(farthest, bits_of(0x1p50F) - lowest, vl), vl);
-  });
-  return moderate;
-}
-
-/// Calls `body.operator()<length of a short part>()`.
-template <class Body>
-MXKIT_DETAIL_INLINE auto with_part_length(const Chunk& chunk, Body body) {
-  return chunk.length == k_step ? body.template operator()<k_step>()
-                                : body.template operator()<span_unit>();
-}
 
 /// Calls `body(rows of the slice)`, of the kind that its chunk has.
 template <class P, class Body>
@@ -81,6 +64,10 @@ MXKIT_DETAIL_INLINE auto with_rows(const Slice& slice, Body body) {
 }
 
 inline constexpr std::index_sequence<0> one_row;
+/// For a method whose unit is 1.
+template <class P>
+inline constexpr Factors factors_of =
+    P::a_kind == AKind::codes ? Factors::scales : Factors::b_scale;
 
 /// Runs `fast` over the slice's parts, and `slow` on each one at which that stops.
 template <class Fast, class Slow>
@@ -93,10 +80,10 @@ MXKIT_DETAIL_INLINE void add_with_fallback(Slice& slice, Fast fast, Slow slow) {
   }
 }
 
-template <class P, class Decoder, bool HasUnit>
+template <class P, class Step, Factors By>
 MXKIT_DETAIL_INLINE size_t add_floats(const Slice& slice) {
-  return with_rows<P>(
-      slice, [&](auto rows) { return add_float_parts<Decoder, HasUnit>(slice, rows, one_row); });
+  return with_rows<P>(slice,
+                      [&](auto rows) { return add_float_parts<Step, By>(slice, rows, one_row); });
 }
 
 /// Calls `body.operator()<Decoder>()` with one that gives the codes' own values.
@@ -108,29 +95,37 @@ MXKIT_DETAIL_INLINE void with_restoring_decoder(Format format, Body body) {
   if constexpr (P::b.any(is_int8)) {
     if (is_int8(format)) return body.template operator()<Restored<Converted<ByteIntegers>>>();
   }
-  if constexpr (P::b.any(is_minifloat)) body.template operator()<Restored<Fields<true>>>();
+  if constexpr (P::b.any(is_minifloat)) body.template operator()<Restored<Fields>>();
 }
 
-/// Whether `add_chunk` takes a direct product's B as stored lines.
+/// Whether `add_chunk` takes B as stored lines.
 template <class P>
-bool reads_lines(Rvv, P, const ProductRecipe& recipe, const StoredCodes& b) {
+bool reads_lines(Rvv, P, const ProductRecipe& recipe, const StoredCodes& b, bool direct) {
   const bool fast =
-      recipe.method.arithmetic != Arithmetic::floats || a_makes_up<P>(recipe.b_format);
-  return fast && StoredRows::can_read(b.codes, b.stride);
+      recipe.method.arithmetic != Arithmetic::floats || (direct && a_makes_up<P>(recipe.b_format));
+  return fast && StoredRows{b.codes, b.stride}.is_aligned();
 }
 
 template <class P>
 void add_row_of_floats(Slice& slice) {
   const Format format = slice.recipe->b_format;
   const auto look_up = [&] {
-    if constexpr (P::b.any(supports_per_tensor)) add_floats<P, LookedUp, true>(slice);
+    if constexpr (P::b.any(supports_per_tensor))
+      add_floats<P, DecodingStep<LookedUp>, Factors::unit_and_scales>(slice);
   };
   if constexpr (P::b.any(is_nibble) && a_makes_up<P>(Format::e2m1)) {
     if (is_nibble(format))
-      return static_cast<void>(add_floats<P, Converted<NibbleIntegers>, false>(slice));
+      return static_cast<void>(add_floats<P, NibbleStep, factors_of<P>>(slice));
   }
   if constexpr (P::b.any(supports_per_tensor) && a_makes_up<P>(Format::e4m3)) {
-    const auto by_fields = [&] { return add_floats<P, Fields<false>, true>(slice); };
+    const auto by_fields = [&] {
+      if constexpr (P::b.any(has_nan_at_80)) {
+        if (!P::b.any(has_nan_on_top) || has_nan_at_80(format))
+          return add_floats<P, FieldsStep<true>, Factors::unit_and_scales>(slice);
+      }
+      if constexpr (P::b.any(has_nan_on_top))
+        return add_floats<P, FieldsStep<false>, Factors::unit_and_scales>(slice);
+    };
     if (supports_per_tensor(format)) return add_with_fallback(slice, by_fields, look_up);
   }
   with_restoring_decoder<P>(format, [&]<class Decoder>() {
@@ -139,68 +134,88 @@ void add_row_of_floats(Slice& slice) {
         [](Format other) { return is_nibble(other) == for_nibbles && !a_makes_up<P>(other); });
     if constexpr (needed) {
       const auto restored = [&] {
-        return add_float_parts<Decoder, false>(slice, slice.rows<PackedRows>(), one_row);
+        return add_float_parts<DecodingStep<Decoder>, factors_of<P>>(
+            slice, slice.rows<PackedRows>(), one_row);
       };
       add_with_fallback(slice, restored, look_up);
     }
   });
 }
 
-template <class P>
-MXKIT_DETAIL_INLINE void add_row(Slice& slice, bool exact) {
-  const Arithmetic arithmetic = slice.recipe->method.arithmetic;
-  const auto by_length = [&](auto loop) {
-    return with_rows<P>(slice, [&](auto rows) {
-      return with_part_length(
-          *slice.chunk, [&]<size_t Length>() { return loop.template operator()<Length>(rows); });
-    });
-  };
-  if constexpr (may_sum_integers<P>) {
-    const auto integers = [&]<size_t Length>(auto rows) {
-      add_integer_parts<NibbleIntegers, Length>(slice, rows, exact, one_row);
-    };
-    if (arithmetic == Arithmetic::integers) return by_length(integers);
-  }
-  if constexpr (may_sum_digits<P>) {
-    const auto digits = [&]<size_t Length>(auto rows) {
-      return add_digit_parts<Length>(slice, rows);
-    };
-    if (arithmetic == Arithmetic::digits) {
-      return add_with_fallback(
-          slice, [&] { return by_length(digits); },
-          [&] { add_floats<P, Converted<NibbleIntegers>, false>(slice); });
-    }
-  }
-  add_row_of_floats<P>(slice);
+/// Calls `loop.operator()<length of a short part>(rows of the slice)`.
+template <class P, class Loop>
+MXKIT_DETAIL_INLINE auto with_short_parts(const Slice& slice, Loop loop) {
+  return with_rows<P>(slice, [&](auto rows) {
+    return slice.chunk->length == k_step ? loop.template operator()<k_step>(rows)
+                                         : loop.template operator()<span_unit>(rows);
+  });
 }
 
-/// Calls `add(index_sequence of rows)` down the target's rows, with the tallest that fit.
-template <size_t... Height, class Add>
+/// Calls `add(index_sequence of rows)` down the target's rows, with the tallest that fit. Two of
+/// the second height are taken where they finish the rows.
+template <size_t Tallest, size_t Second, size_t... Rest, class Add>
 MXKIT_DETAIL_INLINE void in_heights(Slice& slice, Add add) {
-  const size_t rows = slice.target->rows;
   const auto take = [&]<size_t Rows>() {
-    for (; slice.row + Rows <= rows; slice.row += Rows) add(std::make_index_sequence<Rows>());
+    for (size_t left = slice.target->rows - slice.row; left >= Rows; left -= Rows) {
+      if (Rows == Tallest && left == 2 * Second && left % Tallest != 0) return;
+      add(std::make_index_sequence<Rows>());
+      slice.row += Rows;
+    }
   };
   slice.row = 0;
-  (take.template operator()<Height>(), ...);
+  take.template operator()<Tallest>();
+  take.template operator()<Second>();
+  (take.template operator()<Rest>(), ...);
+}
+
+/// On long vectors the tile holds fewer parts, and perhaps none.
+template <class P>
+MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
+  const bool moderate_a = has_moderate_a(slice);
+  const size_t length = slice.chunk->length;
+  if (tile.floats * sizeof(float) < tile_part_bytes(length)) {
+    return with_short_parts<P>(slice, [&]<size_t Length>(auto rows) {
+      for (; slice.row < slice.target->rows; ++slice.row) {
+        if constexpr (Length == k_step) {
+          if (moderate_a && slice.recipe->b_scaling == Scaling::nvfp4) {
+            add_integer_parts<Length, 1, true>(slice, rows);
+            continue;
+          }
+        }
+        add_integer_parts<Length, 1, false>(slice, rows);
+      }
+    });
+  }
+  auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
+  const size_t at_once = tile.floats * sizeof(float) / tile_part_bytes(length);
+  for_each_step(slice.chunk->parts, at_once, [&](size_t first, size_t count) {
+    slice.parts = {first, first + count};
+    slice.row = 0;
+    const bool moderate =
+        with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
+        moderate_a;
+    if (length == k_step) {
+      return in_heights<11, 10, 4, 2, 1>(
+          slice, [&](auto rows) { add_integer_tile<k_step, rows.size()>(slice, bytes, moderate); });
+    }
+    in_heights<6, 4, 2, 1>(slice, [&](auto rows) {
+      add_integer_tile<span_unit, rows.size()>(slice, bytes, moderate);
+    });
+  });
 }
 
 template <class P>
-void add_tile(Slice& slice, float* tile, bool exact) {
-  if constexpr (may_sum_integers<P>) {
-    if (slice.recipe->method.arithmetic == Arithmetic::integers) {
-      fill_tile<NibbleIntegers>(slice, reinterpret_cast<std::int8_t*>(tile));
-      const PackedRows rows(reinterpret_cast<const uint8_t*>(tile) + slice.column, 0);
-      if (slice.chunk->length == k_step) {
-        return in_heights<8, 3, 1>(slice, [&](auto lines) {
-          add_integer_parts<ByteIntegers, k_step>(slice, rows, exact, lines);
-        });
-      }
-      return in_heights<4, 1>(slice, [&](auto lines) {
-        add_integer_parts<ByteIntegers, span_unit>(slice, rows, exact, lines);
-      });
-    }
-  }
+void add_row_of_digits(Slice& slice) {
+  const auto digits = [&]<size_t Length>(auto rows) {
+    return add_integer_parts<Length, 2, false>(slice, rows);
+  };
+  add_with_fallback(
+      slice, [&] { return with_short_parts<P>(slice, digits); },
+      [&] { add_floats<P, NibbleStep, factors_of<P>>(slice); });
+}
+
+template <class P>
+void add_tile(Slice& slice, float* tile) {
   with_restoring_decoder<P>(slice.recipe->b_format, [&]<class Decoder>() {
     const bool right = fill_tile<Decoder>(slice, tile);
     if constexpr (P::b.any(supports_per_tensor)) {
@@ -208,33 +223,29 @@ void add_tile(Slice& slice, float* tile, bool exact) {
     }
   });
   in_heights<6, 3, 2, 1>(slice, [&](auto lines) {
-    add_float_parts<FloatTile, false>(slice, FloatTile{tile + slice.column}, lines);
+    add_float_parts<TileStep, factors_of<P>>(slice, TileStep{tile + slice.column}, lines);
   });
-}
-
-/// Whether `Totals::add_exact` holds for a chunk of integers. Every NVFP4 scale is moderate, or 0
-/// or NaN, which do no harm. For a row or two, looking at MX scales costs more than it saves.
-inline bool scales_exactly(const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
-                           bool tiled) {
-  if (recipe.method.arithmetic != Arithmetic::integers) return false;
-  if (recipe.b_scaling != Scaling::nvfp4 &&
-      !(tiled && are_moderate(chunk.scales, panel_width, chunk.parts, chunk.columns))) {
-    return false;
-  }
-  return recipe.a_scaling == Scaling::nvfp4 ||
-         are_moderate(target.scales, target.a->scale_stride, target.rows, chunk.parts);
 }
 
 template <class P>
 void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
-               float* tile) {
-  const bool exact = may_sum_integers<P> && scales_exactly(recipe, chunk, target, tile != nullptr);
+               const Tile& tile) {
+  const Arithmetic arithmetic = recipe.method.arithmetic;
   for_each_slice(chunk.columns, [&](size_t column, size_t vl) {
     Slice slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.parts}};
-    if (tile != nullptr) return add_tile<P>(slice, tile, exact);
+    if constexpr (may_sum_integers<P>) {
+      if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
+    }
+    if (tile.floats != 0) return add_tile<P>(slice, tile.data);
     for (; slice.row < target.rows; ++slice.row) {
       slice.parts.begin = 0;
-      add_row<P>(slice, exact);
+      if constexpr (may_sum_digits<P>) {
+        if (arithmetic == Arithmetic::digits) {
+          add_row_of_digits<P>(slice);
+          continue;
+        }
+      }
+      add_row_of_floats<P>(slice);
     }
   });
 }

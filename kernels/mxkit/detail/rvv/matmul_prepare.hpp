@@ -17,14 +17,23 @@ MXKIT_DETAIL_INLINE auto load_line(const StoredCodes& from, size_t line, size_t 
   return from.packed ? bit_and(shift_right(bytes, line % 2 * 4, vl), 15, vl) : bytes;
 }
 
-inline void prepare_integers(const StoredCodes& from, Format format, size_t line, size_t first,
-                             size_t count, std::int8_t* to) {
-  const StoredCodes a = from;
+inline void prepare_integers(const StoredCodes from, Format format, Range lines, size_t k,
+                             size_t count, std::int8_t* to, size_t pitch) {
+  using Wide = Vec<std::int8_t, m4>;
   with_nibble_table(format, [&](auto steps_of) {
-    for_each_step(count, ByteRow::lanes(), [&](size_t done, size_t vl) {
-      const auto codes = load_line<m2>(a, line, first + done, vl);
-      MXKIT_DETAIL_CALL store(to + done, a.packed ? steps_of(codes, vl) : view<std::int8_t>(codes),
-                              vl);
+    for_each_step(count, Wide::lanes(), [&](size_t first, size_t vl) {
+      std::int8_t* row = to + first;
+      for (size_t line = lines.begin; line < lines.end; ++line, row += pitch) {
+        const auto codes = load_line<m8>(from, line, k + first, vl);
+        const auto look_up_quarters = [&]<size_t... Quarter>() {
+          return __riscv_vcreate_v_i8m1_i8m4(
+              steps_of(ByteRow::part<Quarter>(codes), ByteRow::lanes())...);
+        };
+        MXKIT_DETAIL_CALL store(
+            row,
+            from.packed ? look_up_quarters.template operator()<0, 1, 2, 3>() : Wide::view(codes),
+            vl);
+      }
     });
   });
 }
@@ -45,24 +54,28 @@ inline void split_into_digits(const Prepared& a, size_t at, size_t count, float 
 
 template <class P>
 void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
-                   const CodeTable& table, size_t line, Range ks, const Prepared& a, size_t at) {
+                   const CodeTable& table, Range lines, Range ks, const Prepared& a, size_t at) {
   const size_t count = lesser(ks.end, from.k) - ks.begin;
-  const size_t padded = ks.end - ks.begin;
+  const size_t padding = ks.end - ks.begin - count;
   const Method method = recipe.method;
   if (may_sum_integers<P> && method.arithmetic == Arithmetic::integers) {
-    prepare_integers(from, recipe.a_format, line, ks.begin, count, a.integers + at);
-    return zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1,
-                      padded - count);
+    prepare_integers(from, recipe.a_format, lines, ks.begin, count, a.integers + at, a.pitch);
+    for (size_t line = lines.begin; padding != 0 && line < lines.end; ++line, at += a.pitch)
+      zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1, padding);
+    return;
   }
   const StoredCodes codes = from;
-  float* const floats = a.floats + at;
-  for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
-    const auto values = look_up(table.values, load_line<m4>(codes, line, ks.begin + first, vl), vl);
-    store(floats + first, fmul(values, method.a_factor, vl), vl);
-  });
-  fill_floats(Rvv{}, floats + count, padded - count, -0.0F);
-  if (may_sum_digits<P> && method.arithmetic == Arithmetic::digits)
-    split_into_digits(a, at, padded, method.unit);
+  for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {
+    float* const floats = a.floats + at;
+    for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
+      const auto values =
+          look_up(table.values, load_line<m4>(codes, line, ks.begin + first, vl), vl);
+      store(floats + first, fmul(values, method.a_factor, vl), vl);
+    });
+    fill_floats(Rvv{}, floats + count, padding, -0.0F);
+    if (may_sum_digits<P> && method.arithmetic == Arithmetic::digits)
+      split_into_digits(a, at, count + padding, method.unit);
+  }
 }
 
 template <class In>
@@ -71,38 +84,6 @@ void prepare_values(Rvv, const ProductRecipe& recipe, const In* values, size_t c
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
     store(to + first, fmul(load_values<m2>(values + first, 1, vl), factor, vl), vl);
   });
-}
-
-/// As 16 bits, a scale byte times 256 is twice the upper half of its float, but for 00 and FF.
-MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
-  const auto nans = equal(bytes, nan_scale, vl);
-  const auto upper = max(mul_widening(bytes, uint8_t{128}, vl), 0x40, vl);
-  const auto halves = merge(upper, 0x7FC0, nans, vl);
-  return view<float>(mul_widening(add(halves, halves, vl), uint16_t{0x8000}, vl));
-}
-
-/// As `Fields` has them, and restored.
-MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
-  const auto nans = equal(add(bytes, bytes, vl), 0xFE, vl);
-  const auto halves = mul_signed_by_unsigned(view<std::int8_t>(bytes), uint8_t{128}, vl);
-  const auto words = view<uint32_t>(mul_signed_by_unsigned(halves, uint16_t{1 << 13}, vl));
-  const auto values = fmul(view<float>(bit_and(words, 0x87F0'0000, vl)), 0x1p120F, vl);
-  return __riscv_vfmerge(values, float_of(f32_nan), nans, vl);
-}
-
-inline void decode_scales(Rvv, const ProductRecipe& recipe, const ScaleGrid& grid, size_t columns,
-                          float* values) {
-  const auto decode_by = [&, grid](auto values_of) {
-    for_each_slice(columns, [&](size_t first, size_t vl) {
-      const uint8_t* from = grid.first + (first * grid.line_stride);
-      float* to = values + first;
-      for (size_t part = 0; part < grid.parts; ++part, from += grid.part_stride)
-        store_rows(to, vl, values_of(load<ByteRow>(from, grid.line_stride, vl), vl));
-    });
-  };
-  if (recipe.b_scaling == Scaling::nvfp4)
-    return decode_by([](auto bytes, size_t vl) { return e4m3_values(bytes, vl); });
-  decode_by([](auto bytes, size_t vl) { return e8m0_values(bytes, vl); });
 }
 
 }  // namespace mxkit::detail::rvv

@@ -14,8 +14,7 @@ inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* 
   const size_t whole_bytes = count >> halving;
   const uint8_t* const first = from.codes + (line * from.stride) + (ks.begin >> halving);
   size_t byte = 0;
-  if (StoredRows::can_read(first, from.stride)) {
-    StoredRows rows(first, from.stride);
+  if (StoredRows rows{first, from.stride}; rows.is_aligned()) {
     for (; byte + 4 <= whole_bytes; byte += 4)
       rows.next_four(vl, [&](auto... four) { store_rows(to, vl, four...); });
   }

@@ -17,48 +17,42 @@ MXKIT_DETAIL_INLINE void for_each_slice(size_t columns, Body body) {
 }
 
 /// Rows that are in memory as such.
-class PackedRows {
- public:
-  /// `gap` bytes lie between one part's rows and the next one's.
-  PackedRows(const uint8_t* first, size_t gap) : row_(first), gap_(gap) {}
+struct PackedRows {
+  static constexpr size_t stride = 1;
+  const uint8_t* next;
+  size_t gap;  ///< Bytes between one part's rows and the next one's.
 
   template <class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
-    const uint8_t* const row = row_;
-    row_ += 4 * panel_width;
+    const uint8_t* const row = next;
+    next += 4 * panel_width;
     MXKIT_DETAIL_CALL use(ByteRow::load(row, vl), ByteRow::load(row + panel_width, vl),
                           ByteRow::load(row + (2 * panel_width), vl),
                           ByteRow::load(row + (3 * panel_width), vl));
   }
-  void end_part() { row_ += gap_; }
-
- private:
-  const uint8_t* row_;
-  size_t gap_;
+  void end_part() { next += gap; }
 };
 
 /// Rows made from a tail tensor's lines. A strided load costs by the element, so it takes words.
-class StoredRows {
- public:
-  static bool can_read(const uint8_t* first, size_t stride) {
-    return (reinterpret_cast<std::uintptr_t>(first) | stride) % sizeof(uint32_t) == 0;
+struct StoredRows {
+  const uint8_t* next;
+  size_t stride;
+
+  [[nodiscard]] bool is_aligned() const {
+    return (reinterpret_cast<std::uintptr_t>(next) | stride) % sizeof(uint32_t) == 0;
   }
-  StoredRows(const uint8_t* first, size_t stride)
-      : word_(reinterpret_cast<const uint32_t*>(first)), stride_(stride / sizeof(uint32_t)) {}
 
   template <class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
-    const auto words = U32<m2>::load(word_++, stride_, vl);
+    const auto words =
+        U32<m2>::load(reinterpret_cast<const uint32_t*>(next), stride / sizeof(uint32_t), vl);
+    next += sizeof(uint32_t);
     const auto low = narrow(words, 0, vl);
     const auto high = narrow(words, 16, vl);
     MXKIT_DETAIL_CALL use(narrow(low, 0, vl), narrow(low, 8, vl), narrow(high, 0, vl),
                           narrow(high, 8, vl));
   }
   void end_part() {}
-
- private:
-  const uint32_t* word_;
-  size_t stride_;
 };
 
 /// Stores each vector as the next row of a panel.

@@ -36,11 +36,14 @@ inline constexpr NibbleTable nibble_table = [] {
 
 using IntegerRow = Vec<std::int8_t, m1>;
 
+constexpr const std::int8_t* nibble_steps(Format format) {
+  return (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
+}
+
 /// Calls `body(steps_of)`, where `steps_of(codes, vl)` looks up a register of 4-bit codes.
 template <class Body>
 MXKIT_DETAIL_INLINE void with_nibble_table(Format format, Body body) {
-  const std::int8_t* steps =
-      (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
+  const std::int8_t* steps = nibble_steps(format);
 #if __riscv_v_min_vlen >= 128
   const auto table = IntegerRow::load(steps, 16);
   MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
@@ -83,7 +86,7 @@ struct NibbleIntegers {
   }
 };
 
-/// Signed bytes as they are: int8 codes, or a tile.
+/// Signed bytes as they are: int8 codes.
 struct ByteIntegers {
   template <class Body>
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe&, size_t vl, Body body) {
@@ -118,9 +121,20 @@ struct Converted {
   }
 };
 
+/// How a code with its sign on top gets to fp32's fields: sign-extended and multiplied twice, then
+/// masked.
+struct FieldPlaces {
+  static constexpr uint8_t first_factor = 1 << 7;
+  uint16_t factor;
+  uint32_t mask;
+
+  constexpr explicit FieldPlaces(const FormatSpec& spec)
+      : factor(static_cast<uint16_t>(1 << (8 + spec.bits - spec.mantissa_bits))),
+        mask(~f32_magnitude | (uint32_t{0x7F} * first_factor * factor)) {}
+};
+
 /// 8- or 6-bit floats with their fields moved to fp32's. That is the value over `factor`, exactly,
 /// subnormals included. It is wrong for an Inf or a NaN.
-template <bool MayBeShort>
 struct Fields {
   static float factor(Format format) { return power_of_two(f32_bias - spec_of(format).bias); }
 
@@ -128,9 +142,7 @@ struct Fields {
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
     const FormatSpec& spec = format_specs[static_cast<size_t>(recipe.b_format)];
     const auto spare_bits = static_cast<uint8_t>(8 - spec.bits);
-    const int shift = f32_mantissa_bits - spec.mantissa_bits - spare_bits;
-    const auto upward = static_cast<uint16_t>(1 << (shift - 7));
-    const uint32_t mask = ~f32_magnitude | (uint32_t{0x7F} << shift);
+    const FieldPlaces places(spec);
     // Ranks put the codes that are not finite on top: doubling drops the sign, and adding 7F moves
     // the NaN at 80 to FF.
     const bool nan_at_80 = !spec.has_negative_zero();
@@ -142,20 +154,16 @@ struct Fields {
     const auto read = [&](auto& rows, auto use) {
       through_step<4>([&](size_t k) {
         const auto clear = [&](auto... words) {
-          MXKIT_DETAIL_CALL use(k, view<float>(bit_and(view<uint32_t>(words), mask, vl))...);
+          MXKIT_DETAIL_CALL use(k, view<float>(bit_and(view<uint32_t>(words), places.mask, vl))...);
         };
         const auto widen = [&](auto... codes) {
           [&](auto... halves) __attribute__((always_inline)) {
             ((highest = max(highest, __riscv_vmadd(codes, rank_factor, rank_offset, vl), vl)), ...);
-            MXKIT_DETAIL_CALL clear(mul_signed_by_unsigned(halves, upward, vl)...);
-          }(mul_signed_by_unsigned(view<std::int8_t>(codes), uint8_t{128}, vl)...);
+            MXKIT_DETAIL_CALL clear(mul_signed_by_unsigned(halves, places.factor, vl)...);
+          }(mul_signed_by_unsigned(view<std::int8_t>(codes), FieldPlaces::first_factor, vl)...);
         };
         rows.next_four(vl, [&](auto... codes) {
-          if constexpr (MayBeShort) {
-            MXKIT_DETAIL_CALL widen(shift_left(codes, spare_bits, vl)...);
-          } else {
-            MXKIT_DETAIL_CALL widen(codes...);
-          }
+          MXKIT_DETAIL_CALL widen(shift_left(codes, spare_bits, vl)...);
         });
       });
     };

@@ -18,7 +18,7 @@ struct Slice {
 
   /// Where the first row's first element is in a plane of prepared A.
   [[nodiscard]] size_t element() const {
-    return target->element + (row * target->a->span) + (parts.begin * chunk->length);
+    return target->element + (row * target->a->pitch) + (parts.begin * chunk->length);
   }
   [[nodiscard]] size_t sum() const { return (row * panel_width) + column; }
 
@@ -34,61 +34,62 @@ struct Slice {
   }
 };
 
-/// Scales finished parts and adds them to their totals.
-class Totals {
+/// As 16 bits, a scale byte times 256 is twice the upper half of its float, but for 00 and FF.
+MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
+  const auto nans = equal(bytes, nan_scale, vl);
+  const auto upper = max(mul_widening(bytes, uint8_t{128}, vl), 0x40, vl);
+  const auto halves = merge(upper, 0x7FC0, nans, vl);
+  return view<float>(mul_widening(add(halves, halves, vl), uint16_t{0x8000}, vl));
+}
+
+/// As `Fields` has them, and restored.
+MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
+  const auto nans = equal(add(bytes, bytes, vl), 0xFE, vl);
+  const auto halves = mul_signed_by_unsigned(view<std::int8_t>(bytes), uint8_t{128}, vl);
+  const auto words = view<uint32_t>(mul_signed_by_unsigned(halves, uint16_t{1 << 13}, vl));
+  const auto values = fmul(view<float>(bit_and(words, 0x87F0'0000, vl)), 0x1p120F, vl);
+  return __riscv_vfmerge(values, float_of(f32_nan), nans, vl);
+}
+
+/// Walks through the scales of a slice's parts.
+class Scales {
  public:
-  explicit Totals(const Slice& slice)
-      : totals_(slice.target->sums.totals + slice.sum()),
-        a_stride_(slice.target->a->scale_stride),
-        a_scales_(slice.target->scales + (slice.row * a_stride_) + slice.parts.begin),
-        b_scales_(slice.chunk->scales + (slice.parts.begin * panel_width) + slice.column),
-        vl_(slice.vl) {}
-
-  [[nodiscard]] MXKIT_DETAIL_INLINE auto b_scales() const { return FloatRow::load(b_scales_, vl_); }
-
-  /// total += part * (sa * sb), with each of its three roundings.
-  MXKIT_DETAIL_INLINE void add(size_t row, FloatRow::Type part, FloatRow::Type of_b) const {
-    float* total = totals_ + (row * panel_width);
-    const auto term = fmul(part, fmul(of_b, a_scales_[row * a_stride_], vl_), vl_);
-    store(total, fadd(FloatRow::load(total, vl_), term, vl_), vl_);
+  explicit Scales(const Slice& slice)
+      : grain_stride_(slice.target->a->grain_stride),
+        row_stride_(slice.target->a->row_stride),
+        of_a_(slice.target->scales + (slice.parts.begin * grain_stride_) +
+              (slice.row * row_stride_)),
+        of_b_(slice.chunk->scales),
+        b_scaling_(slice.recipe->b_scaling) {
+    of_b_.first += (slice.column * of_b_.line_stride) + (slice.parts.begin * of_b_.part_stride);
   }
 
-  /// The same if neither product rounds, in fewer steps. The part is `unit` times `sum`.
-  MXKIT_DETAIL_INLINE void add_exact(size_t row, FloatRow::Type sum, float unit,
-                                     FloatRow::Type of_b) const {
-    float* total = totals_ + (row * panel_width);
-    const auto scales = fmul(of_b, a_scales_[row * a_stride_] * unit, vl_);
-    store(total, fmul_add(FloatRow::load(total, vl_), sum, scales, vl_), vl_);
+  [[nodiscard]] float of_a(size_t row) const { return of_a_[row * row_stride_]; }
+  [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
+    if (b_scaling_ == Scaling::tensor) return FloatRow::splat(1, vl);
+    const auto bytes = load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
+    return b_scaling_ == Scaling::mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
-
   void next_part() {
-    ++a_scales_;
-    b_scales_ += panel_width;
+    of_a_ += grain_stride_;
+    of_b_.first += of_b_.part_stride;
   }
 
  private:
-  float* totals_;
-  size_t a_stride_;
-  const float* a_scales_;
-  const float* b_scales_;
-  size_t vl_;
+  size_t grain_stride_;
+  size_t row_stride_;
+  const float* of_a_;
+  ScaleGrid of_b_;
+  Scaling b_scaling_;
 };
 
-/// Keeps the compiler from moving what made this sum past this point. It would otherwise decode a
-/// whole part first and spill it.
-template <class Vector>
-MXKIT_DETAIL_INLINE void pin(Vector& sum) {
-  asm volatile("" : "+vr"(sum));
+/// part * (sa * sb), with both roundings.
+MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type part, float of_a, FloatRow::Type of_b, size_t vl) {
+  return fmul(part, fmul(of_b, of_a, vl), vl);
 }
 
-/// Calls `add(k, vector)` for four vectors from `first` on.
-template <class Add, class Vector>
-MXKIT_DETAIL_INLINE void in_turn(size_t first, Add add, Vector v0, Vector v1, Vector v2,
-                                 Vector v3) {
-  MXKIT_DETAIL_CALL add(first, v0);
-  MXKIT_DETAIL_CALL add(first + 1, v1);
-  MXKIT_DETAIL_CALL add(first + 2, v2);
-  MXKIT_DETAIL_CALL add(first + 3, v3);
+MXKIT_DETAIL_INLINE void add_to(float* total, FloatRow::Type term, size_t vl) {
+  store(total, fadd(FloatRow::load(total, vl), term, vl), vl);
 }
 
 /// Decodes a slice's parts into a tile of [k, panel_width], and returns whether it is right.

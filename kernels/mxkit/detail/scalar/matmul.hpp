@@ -16,15 +16,17 @@ Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {
 }
 
 template <class P>
-bool reads_lines(Scalar, P, const ProductRecipe&, const StoredCodes&) {
+bool reads_lines(Scalar, P, const ProductRecipe&, const StoredCodes&, bool) {
   return false;
 }
 
 template <class P>
 void prepare_codes(Scalar, P, const ProductRecipe&, const StoredCodes& from, const CodeTable& table,
-                   size_t line, Range ks, const Prepared& a, size_t at) {
-  for (size_t k = ks.begin; k < ks.end; ++k)
-    a.floats[at++] = k < from.k ? table.values[code_at(from, line, k)] : -0.0F;
+                   Range lines, Range ks, const Prepared& a, size_t at) {
+  for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {
+    for (size_t k = ks.begin; k < ks.end; ++k)
+      a.floats[at + k - ks.begin] = k < from.k ? table.values[code_at(from, line, k)] : -0.0F;
+  }
 }
 
 template <class In>
@@ -32,12 +34,11 @@ void prepare_values(Scalar, const ProductRecipe&, const In* values, size_t count
   for (size_t i = 0; i < count; ++i) to[i] = widen(values[i]);
 }
 
-inline void decode_scales(Scalar, const ProductRecipe& recipe, const ScaleGrid& grid,
-                          size_t columns, float* values) {
-  for (size_t part = 0; part < grid.parts; ++part) {
-    decode_span(Scalar{}, scale_table_of(recipe.b_scaling), grid.first + (part * grid.part_stride),
-                grid.line_stride, columns, values + (part * panel_width), 1);
-  }
+inline float scale_at(const ProductRecipe& recipe, const ScaleGrid& grid, size_t column,
+                      size_t part) {
+  if (recipe.b_scaling == Scaling::tensor) return 1;
+  const uint8_t byte = grid.first[(column * grid.line_stride) + (part * grid.part_stride)];
+  return scale_table_of(recipe.b_scaling).values[byte];
 }
 
 /// Adds `length` products down a column of a panel. Those of two codes are exact, so only plain A
@@ -56,20 +57,21 @@ float add_products(float sum, const float* a, const CodeTable& table, const uint
 
 template <class P>
 void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
-               float*) {
+               const Tile&) {
   const CodeTable& table = *recipe.b_table;
   const size_t part_bytes = (chunk.length / (table.packed ? 2 : 1) * panel_width) + chunk.gap;
   for (size_t row = 0; row < target.rows; ++row) {
     for (size_t part = 0; part < chunk.parts; ++part) {
       const float* a =
-          target.a->floats + target.element + (row * target.a->span) + (part * chunk.length);
-      const float a_scale = target.scales[(row * target.a->scale_stride) + part];
+          target.a->floats + target.element + (row * target.a->pitch) + (part * chunk.length);
+      const float a_scale =
+          target.scales[(part * target.a->grain_stride) + (row * target.a->row_stride)];
       for (size_t column = 0; column < chunk.columns; ++column) {
         const size_t at = (row * panel_width) + column;
         const float sum = add_products<P>(chunk.resumes ? target.sums.parts[at] : 0, a, table,
                                           chunk.codes + (part * part_bytes) + column, chunk.length);
         if (chunk.finishes) {
-          const float scale = a_scale * chunk.scales[(part * panel_width) + column];
+          const float scale = a_scale * scale_at(recipe, chunk.scales, column, part);
           target.sums.totals[at] += unfused_product(sum, scale);
         } else {
           target.sums.parts[at] = sum;

@@ -13,8 +13,7 @@ struct Finisher {
   uint32_t (*finish)(const void* epilogue, const float* sums, Range rows, Range columns);
 };
 
-/// The scales of a side that has none.
-inline constexpr float unit_scales[most_chunk_parts] = {1, 1, 1, 1, 1, 1, 1, 1};
+inline constexpr float unit_scale = 1;
 
 template <class Operand>
 constexpr Scheme scheme_of(const Operand& operand) {
@@ -41,10 +40,9 @@ class ProductWalk {
         plan_(choose_plan(room)),
         sums_(direct() ? direct_sums_ : workspace + (pe.index * plan_.own_floats())),
         tile_(direct() ? nullptr : sums_ + plan_.sums),
-        prepared_(lay_out_a(workspace + (pe.count * plan_.own_floats()))),
         a_(a, sizes_),
-        b_(b, recipe_, sizes_, direct(), chunk_buffers()) {
-    if (b_block_ == 0) fill_floats(Backend{}, b_scales_, most_chunk_parts * panel_width, 1);
+        b_(b, recipe_, sizes_, direct(), row_buffer()) {
+    lay_out_a(workspace + (pe.count * plan_.own_floats()));
   }
 
   /// Writes the PE's share of D, and returns the bits of its amax. Other PEs may still be reading
@@ -89,32 +87,56 @@ class ProductWalk {
     return direct_plan(sizes_, recipe_.method.arithmetic, room);
   }
 
-  [[nodiscard]] Prepared lay_out_a(float* floats) const {
+  void lay_out_a(float* floats) {
     const PlaneSizes planes = plane_sizes(sizes_, recipe_.method.arithmetic);
-    const size_t units = plan_.span / span_unit;
-    float* const integers = floats + (plan_.rows * units * planes.floats);
-    float* const misfits = integers + (plan_.rows * units * planes.integers);
-    return {.floats = floats,
-            .integers = reinterpret_cast<std::int8_t*>(integers),
-            .misfits = reinterpret_cast<uint8_t*>(misfits),
-            .scales = misfits + (plan_.rows * units * planes.misfits),
-            .span = plan_.span,
-            .scale_stride = units * planes.scales};
+    const size_t units = plan_.rows * (plan_.span / span_unit);
+    float* const integers = floats + (units * planes.floats);
+    float* const misfits = integers + (units * planes.integers);
+    a_scales_ = misfits + (units * planes.misfits);
+    prepared_ = {.floats = floats,
+                 .integers = reinterpret_cast<std::int8_t*>(integers),
+                 .misfits = reinterpret_cast<uint8_t*>(misfits),
+                 .pitch = plan_.pitch,
+                 .grain_stride = sizes_.a_has_scales ? plan_.rows : 0,
+                 .row_stride = sizes_.a_has_scales ? size_t{1} : 0};
   }
 
-  ChunkBuffers chunk_buffers() {
-    if (direct()) return {b_scales_, direct_codes_, sizeof direct_codes_ / panel_width};
-    return {b_scales_, reinterpret_cast<uint8_t*>(tile_ + plan_.tile),
+  /// Of a row of prepared A, and a k of its span.
+  [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
+    const size_t within = offset % plan_.pitch;
+    return ((offset - within) * plan_.rows) + (row * plan_.pitch) + within;
+  }
+  [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
+    return a_scales_ + ((offset >> sizes_.grain_log2()) * prepared_.grain_stride) +
+           (row * prepared_.row_stride);
+  }
+
+  RowBuffer row_buffer() {
+    if (direct()) return {direct_codes_, sizeof direct_codes_ / panel_width};
+    return {reinterpret_cast<uint8_t*>(tile_ + plan_.tile),
             plan_.codes * sizeof(float) / panel_width};
   }
 
+  /// The PEs share the rows, or if those are too few, the span.
   void prepare_share(Range rows, Range ks) const {
+    const size_t height = rows.end - rows.begin;
     const size_t length = ks.end - ks.begin;
-    const auto piece = [&](size_t row, size_t first, size_t count) {
-      const Range mine{ks.begin + first, ks.begin + first + count};
-      a_.prepare(recipe_, rows.begin + row, mine, prepared_, row, first);
-    };
-    for_each_piece(rows.end - rows.begin, length, span_unit, plan_.span, pe_, piece);
+    const bool by_rows = height >= pe_.count;
+    const Range mine = share(by_rows ? height : ceil_div(length, span_unit), pe_);
+    if (mine.begin == mine.end) return;
+    const Range down = by_rows ? mine : Range{0, height};
+    const Range along = by_rows
+                            ? Range{0, length}
+                            : Range{mine.begin * span_unit, lesser(mine.end * span_unit, length)};
+    for (size_t first = along.begin; first < along.end;) {
+      const size_t end = lesser(round_up(first + 1, plan_.pitch), along.end);
+      const Patch patch{.lines = {rows.begin + down.begin, rows.begin + down.end},
+                        .ks = {ks.begin + first, ks.begin + end},
+                        .element = element_at(down.begin, first),
+                        .scales = a_scale_at(down.begin, first)};
+      a_.prepare(recipe_, patch, prepared_);
+      first = end;
+    }
   }
 
   /// The PE takes the same rows of the same panels through every span. The last writes them to D.
@@ -144,18 +166,16 @@ class ProductWalk {
 
   /// `rows` counts those of prepared A.
   void add_span(Range rows, Range columns, Range ks, Sums sums) const {
-    Target target{&prepared_, rows.begin * prepared_.span, unit_scales, rows.end - rows.begin,
-                  sums};
-    const float* a_scales = prepared_.scales + (rows.begin * prepared_.scale_stride);
+    Target target{&prepared_, 0, &unit_scale, rows.end - rows.begin, sums};
     for (size_t k = ks.begin; k < ks.end;) {
-      Chunk chunk = cut_chunk(k, lesser(lesser(ks.end - k, plan_.depth), b_.reach(k)));
-      chunk.scales = b_scales_;
+      const size_t in_a = lesser(ks.end - k, plan_.pitch - ((k - ks.begin) % plan_.pitch));
+      Chunk chunk = cut_chunk(k, lesser(lesser(in_a, plan_.depth), b_.reach(k)));
+      target.element = element_at(rows.begin, k - ks.begin);
       chunk.columns = columns.end - columns.begin;
-      b_.find(recipe_, columns.begin, k, chunk);
-      if (sizes_.a_has_scales) target.scales = a_scales + ((k - ks.begin) >> sizes_.grain_log2());
-      add_chunk(Backend{}, P{}, recipe_, chunk, target, tile_);
+      b_.find(columns.begin, k, chunk);
+      if (sizes_.a_has_scales) target.scales = a_scale_at(rows.begin, k - ks.begin);
+      add_chunk(Backend{}, P{}, recipe_, chunk, target, Tile{tile_, plan_.tile});
       k += chunk.parts * chunk.length;
-      target.element += chunk.parts * chunk.length;
     }
   }
 
@@ -165,7 +185,7 @@ class ProductWalk {
     if (part == 0) return {.length = limit, .resumes = true, .finishes = false};
     if (sizes_.has_short_parts()) {
       if (b_block_ > part) limit = lesser(limit, b_block_ - (k % b_block_));
-      return {.parts = lesser(limit >> sizes_.grain_log2(), most_chunk_parts), .length = part};
+      return {.parts = limit >> sizes_.grain_log2(), .length = part};
     }
     const size_t done = k % part;
     const size_t length = lesser(limit, part - done);
@@ -174,7 +194,6 @@ class ProductWalk {
             .finishes = done + length == part || k + length == sizes_.k};
   }
 
-  float b_scales_[most_chunk_parts * panel_width];
   float direct_sums_[most_direct_rows * panel_width];
   uint8_t direct_codes_[P::b_is_packed ? 1 : span_unit * panel_width];
   Pe pe_;
@@ -184,7 +203,8 @@ class ProductWalk {
   Plan plan_;
   float* sums_;
   float* tile_;
-  Prepared prepared_;
+  float* a_scales_ = nullptr;
+  Prepared prepared_ = {};
   SideA<Backend, P, A> a_;
   SideB<Backend, P, B> b_;
 };

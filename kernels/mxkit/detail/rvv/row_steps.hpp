@@ -1,0 +1,191 @@
+/// RVV back end: a step of `k_step` products for one row of A, from B's codes, in assembly.
+///
+/// These are the loops of text generation. On an in-order core the compiler's order costs them up
+/// to 70%: it groups the loads, and parts instructions that share a `vsetvli`. Here a packed row is
+/// loaded while the one before it is decoded. They use v8 to v31 and need a VLEN of 128 or more.
+#pragma once
+
+#include "mxkit/detail/rvv/panel_values.hpp"
+
+/// Both put four rows in v8 to v11, as `StoredRows` and `PackedRows` do: `stored_rows` all at once,
+/// and `packed_row` one by one. Each is empty for the other kind.
+#define MXKIT_DETAIL_WITH_ROWS(step)                \
+  ".macro stored_rows\n"                            \
+  ".if %[stored]\n"                                 \
+  "  vsetvli zero, %[vl], e16, m2, ta, ma\n"        \
+  "  vlse32.v v16, (%[b]), %[stride]\n"             \
+  "  addi %[b], %[b], 4\n"                          \
+  "  vnsrl.wi v20, v16, 0; vnsrl.wi v22, v16, 16\n" \
+  "  vsetvli zero, zero, e8, m1, ta, ma\n"          \
+  "  vnsrl.wi v8, v20, 0; vnsrl.wi v9, v20, 8\n"    \
+  "  vnsrl.wi v10, v22, 0; vnsrl.wi v11, v22, 8\n"  \
+  ".endif\n"                                        \
+  ".endm\n"                                         \
+  ".macro packed_row row, wanted=1\n"               \
+  ".if !%[stored] && \\wanted\n"                    \
+  "  vle8.v \\row, (%[b]); addi %[b], %[b], 32\n"   \
+  ".endif\n"                                        \
+  ".endm\n"                                         \
+  "vsetvli zero, %[vl], e8, m1, ta, ma\n" step ".purgem stored_rows; .purgem packed_row"
+#define MXKIT_DETAIL_ROW_INPUTS \
+  [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl)
+#define MXKIT_DETAIL_STEP_CLOBBERS                                                               \
+  "memory", "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17",   \
+      "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", \
+      "v31"
+
+namespace mxkit::detail::rvv {
+
+static_assert(k_step == 16 && panel_width == 32, "the assembly has these as numbers");
+
+inline bool has_row_steps() { return ByteRow::lanes() >= 16; }
+
+using HalfSums = Vec<std::int16_t, m2>::Type;
+
+/// Adds 4-bit weights times bytes of A, or if `First` starts the sums. Even and odd k are summed
+/// apart, or each multiply-add would wait for the last. With two `Digits`, A's bytes alternate
+/// between the low sums and the high ones; with one, the high ones are not touched.
+template <bool First, int Digits, class Rows>
+MXKIT_DETAIL_INLINE void add_integer_step(Rows& rows, IntegerRow::Type table, const std::int8_t* a,
+                                          size_t vl, HalfSums& even, HalfSums& odd,
+                                          HalfSums& high_even, HalfSums& high_odd) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+    .macro add_product sum, of_a, of_b, k
+      .if %[first] && \k == 0
+        vwmul.vx \sum, \of_b, \of_a
+      .else
+        vwmacc.vx \sum, \of_a, \of_b
+      .endif
+    .endm
+    .macro add_row row, next, k
+      vand.vi v12, \row, 15
+      vsrl.vi v13, \row, 4
+      lb t0, \k * %[digits](%[a])
+      lb t1, (\k + 1) * %[digits](%[a])
+      vrgather.vv v14, %[table], v12
+      packed_row \next, (\k != 14)
+      vrgather.vv v15, %[table], v13
+      .if %[digits] == 2
+        lb t2, \k * 2 + 1(%[a])
+        lb t3, \k * 2 + 3(%[a])
+      .endif
+      add_product %[even], t0, v14, \k
+      add_product %[odd], t1, v15, \k
+      .if %[digits] == 2
+        add_product %[high_even], t2, v14, \k
+        add_product %[high_odd], t3, v15, \k
+      .endif
+    .endm
+    packed_row v8
+    .irp k, 0, 8
+      stored_rows
+      add_row v8, v9, \k; add_row v9, v10, (\k + 2); add_row v10, v11, (\k + 4); add_row v11, v8, (\k + 6)
+    .endr
+    .purgem add_product; .purgem add_row
+  )")
+               : [b] "+&r"(rows.next), [even] "+&vr"(even), [odd] "+&vr"(odd),
+                 [high_even] "+&vr"(high_even), [high_odd] "+&vr"(high_odd)
+               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a),
+                 [first] "i"(First ? 1 : 0), [digits] "i"(Digits)
+               : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12",
+                 "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
+}
+
+/// Adds 4-bit weights, in their steps, times floats of A.
+template <class Rows>
+MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, IntegerRow::Type table, const float* a,
+                                         size_t vl, FloatRow::Type& sum) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+    .macro add_rows one, other, next, after, k
+      vand.vi v12, \one, 15; vsrl.vi v13, \one, 4; vand.vi v14, \other, 15; vsrl.vi v15, \other, 4
+      vrgather.vv v16, %[table], v12; vrgather.vv v17, %[table], v13
+      vrgather.vv v18, %[table], v14; vrgather.vv v19, %[table], v15
+      vwcvt.x.x.v v24, v16; vwcvt.x.x.v v26, v17
+      vsetvli zero, zero, e16, m2, ta, ma
+      vfwcvt.f.x.v v12, v24; vsext.vf2 v28, v18
+      packed_row \next, (\k != 12)
+      vfwcvt.f.x.v v20, v26; vsext.vf2 v30, v19
+      packed_row \after, (\k != 12)
+      vfwcvt.f.x.v v24, v28
+      flw ft0, \k * 4(%[a]); flw ft1, \k * 4 + 4(%[a])
+      vfwcvt.f.x.v v28, v30
+      flw ft2, \k * 4 + 8(%[a]); flw ft3, \k * 4 + 12(%[a])
+      vsetvli zero, zero, e32, m4, ta, ma
+      vfmacc.vf %[sum], ft0, v12; vfmacc.vf %[sum], ft1, v20
+      vfmacc.vf %[sum], ft2, v24; vfmacc.vf %[sum], ft3, v28
+    .endm
+    packed_row v8; packed_row v9
+    .irp k, 0, 8
+      stored_rows
+      add_rows v8, v9, v10, v11, \k
+      vsetvli zero, zero, e8, m1, ta, ma
+      add_rows v10, v11, v8, v9, (\k + 4)
+      .if \k == 0 && !%[stored]
+        vsetvli zero, zero, e8, m1, ta, ma
+      .endif
+    .endr
+    .purgem add_rows
+  )")
+               : [b] "+&r"(rows.next), [sum] "+&vr"(sum)
+               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a)
+               : MXKIT_DETAIL_STEP_CLOBBERS, "ft0", "ft1", "ft2", "ft3");
+}
+
+/// Adds 8-bit floats, as `Fields` has them, times floats of A. `most` keeps the largest code as a
+/// signed byte, or if `NanAt80` the smallest, and `most_unsigned` the largest as it is.
+template <bool NanAt80, class Rows>
+MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, const float* a,
+                                         size_t vl, FloatRow::Type& sum, IntegerRow::Type& most,
+                                         ByteRow::Type& most_unsigned) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+    .macro widen half, row, next, wanted, of_a, k
+      packed_row \next, \wanted
+      vwmulsu.vx \half, \row, %[first_factor]
+      flw \of_a, \k * 4(%[a])
+      .if %[nan_at_80]
+        vmin.vv %[most], %[most], \row
+      .else
+        vmax.vv %[most], %[most], \row; vmaxu.vv %[most_unsigned], %[most_unsigned], \row
+      .endif
+    .endm
+    # The last multiply-add of each four waits in v12, to run beside the next masking.
+    .macro add_four k, waiting, next_waiting
+      stored_rows
+      widen v24, v8, v9, (\k == 0), ft0, \k; widen v26, v9, v10, (\k == 0), ft1, (\k + 1)
+      widen v28, v10, v11, (\k == 0), ft2, (\k + 2); widen v30, v11, v8, 0, \next_waiting, (\k + 3)
+      vsetvli zero, zero, e16, m2, ta, ma
+      vwmulsu.vx v16, v24, %[factor]; packed_row v8, (\k != 12)
+      vwmulsu.vx v20, v26, %[factor]; packed_row v9, (\k != 12)
+      vwmulsu.vx v24, v28, %[factor]; packed_row v10, (\k != 12)
+      vwmulsu.vx v28, v30, %[factor]; packed_row v11, (\k != 12)
+      vsetvli zero, zero, e32, m4, ta, ma
+      vand.vx v16, v16, %[mask]
+      .if \k != 0
+        vfmacc.vf %[sum], \waiting, v12
+      .endif
+      vand.vx v20, v20, %[mask]; vfmacc.vf %[sum], ft0, v16
+      vand.vx v24, v24, %[mask]; vfmacc.vf %[sum], ft1, v20
+      vand.vx v12, v28, %[mask]; vfmacc.vf %[sum], ft2, v24
+      .if \k == 12
+        vfmacc.vf %[sum], \next_waiting, v12
+      .elseif !%[stored]
+        vsetvli zero, zero, e8, m1, ta, ma
+      .endif
+    .endm
+    packed_row v8
+    add_four 0, ft4, ft3; add_four 4, ft3, ft4; add_four 8, ft4, ft3; add_four 12, ft3, ft4
+    .purgem widen; .purgem add_four
+  )")
+               : [b] "+&r"(rows.next), [sum] "+&vr"(sum), [most] "+&vr"(most),
+                 [most_unsigned] "+&vr"(most_unsigned)
+               : MXKIT_DETAIL_ROW_INPUTS, [a] "r"(a), [nan_at_80] "i"(NanAt80 ? 1 : 0),
+                 [first_factor] "r"(FieldPlaces::first_factor), [factor] "r"(places.factor),
+                 [mask] "r"(places.mask)
+               : MXKIT_DETAIL_STEP_CLOBBERS, "ft0", "ft1", "ft2", "ft3", "ft4");
+}
+
+}  // namespace mxkit::detail::rvv
+
+#undef MXKIT_DETAIL_WITH_ROWS
+#undef MXKIT_DETAIL_ROW_INPUTS
+#undef MXKIT_DETAIL_STEP_CLOBBERS
