@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mxkit._errors import MxkitError
 
@@ -66,6 +67,46 @@ def _assembly(elf: Path, trace: Sequence[int]) -> list[str]:
     return [lines[address] for address in trace]
 
 
+def _iterations(addresses: NDArray[np.int64]) -> list[int]:
+    """Where the outermost loop's iterations start, or else the middle."""
+    order = np.argsort(addresses, kind="stable")
+    firsts = np.flatnonzero(np.diff(addresses[order], prepend=-1))
+    counts, gaps = np.diff(firsts, append=len(order)), np.diff(order, prepend=0)
+    gaps[firsts] = order[firsts]
+    widest = np.maximum(np.maximum.reduceat(gaps, firsts), len(order) - order[firsts + counts - 1])
+    # The rarest instruction that recurs all along the stream.
+    spread = np.flatnonzero((counts > 1) & (3 * widest <= 2 * len(order)))
+    if not len(spread):
+        return [len(order) // 2]
+    best = min(spread, key=lambda at: (counts[at], order[firsts[at]]))
+    return [int(at) for at in order[firsts[best] :][: counts[best]] if at]
+
+
+def _cuts(addresses: NDArray[np.int64], settings: list[int], first: int, end: int) -> Iterator[int]:
+    """The ends of windows. They follow the loops, so that most windows repeat an earlier one."""
+
+    def fits(start: int, stop: int) -> bool:
+        count = bisect_left(settings, stop) - bisect_left(settings, start)
+        return count <= _SETTINGS_IN_WINDOW and stop - start <= _LONGEST_WINDOW
+
+    if fits(first, end):
+        yield end
+        return
+    opened = first
+    for start, stop in pairwise(
+        [first, *(first + at for at in _iterations(addresses[first:end])), end]
+    ):
+        if fits(opened, stop):
+            continue
+        if opened != start:
+            yield (opened := start)
+        if not fits(start, stop):
+            yield from _cuts(addresses, settings, start, stop)
+            opened = stop
+    if opened != end:
+        yield end
+
+
 def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
     """Each window of the stream, after a lead-in that fills the pipeline as the stream had.
 
@@ -73,12 +114,7 @@ def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
     """
     lines = _assembly(elf, trace)
     settings = [at for at, line in enumerate(lines) if line.startswith("vset")]
-    cuts = {
-        *range(0, len(lines), _LONGEST_WINDOW),
-        *settings[_SETTINGS_IN_WINDOW::_SETTINGS_IN_WINDOW],
-        len(lines),
-    }
-    for first, end in pairwise(sorted(cuts)):
+    for first, end in pairwise([0, *_cuts(np.array(trace), settings, 0, len(lines))]):
         start = max(0, first - _LEAD_IN)
         in_force = [lines[at] for at in settings[: bisect_left(settings, start)][-1:]]
         lead_in, window = (
@@ -113,19 +149,21 @@ def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
     return sum(_window_cycles(lead_in, window, core) for lead_in, window in _windows(elf, trace))
 
 
+@lru_cache(maxsize=16)
+def _window_timeline(lead_in: str, window: str, core: str) -> list[int]:
+    report = json.loads(
+        _model(lead_in + window, core, "-json", "-timeline", "-timeline-max-cycles=0")
+    )
+    finished = [
+        entry["CycleExecuted"] for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]
+    ]
+    spent = np.diff(np.maximum.accumulate(finished), prepend=0)
+    return list(map(int, spent[lead_in.count("\n") :]))
+
+
 def cycles_by_instruction(elf: Path, trace: Sequence[int], core: str) -> list[int]:
     """How much later each instruction finishes than all before it."""
-    spent: list[int] = []
-    for lead_in, window in _windows(elf, trace):
-        report = json.loads(
-            _model(lead_in + window, core, "-json", "-timeline", "-timeline-max-cycles=0")
-        )
-        finished = [
-            entry["CycleExecuted"]
-            for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]
-        ]
-        spent += np.diff(np.maximum.accumulate(finished), prepend=0)[lead_in.count("\n") :].tolist()
-    return spent
+    return [spent for each in _windows(elf, trace) for spent in _window_timeline(*each, core)]
 
 
 def source_places(elf: Path, addresses: Sequence[int]) -> dict[int, tuple[str, str]]:
