@@ -48,6 +48,9 @@ def default_runs(program: Program, scratch: Path) -> Runs:
     """What `mxkit run --type ...` does, in its order."""
     machine = Machine(timeout=_SECONDS_FOR_A_RUN)
     selector = Selector(program.types, {}, machine)
+    if any(kind.plan.shared for kind in selector.kinds):
+        # Naming a TYPE would bring in scenarios that the default run leaves to another.
+        selector.types = ()
     runs = []
     for task in plan_tasks(selector, RunSettings(), replace(machine, elf="mutant"), EQUAL_BYTES):
         case: Case[Any] = generate(task.job.options)

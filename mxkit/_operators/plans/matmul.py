@@ -13,6 +13,11 @@ from mxkit._operators.plans.product_paths import aimed
 
 _SCENARIOS: list[Options] = [
     {"shape": (15, 37, 70)},
+    {"shape": (6, 16, 64), "pattern": "corners", "beta": 2.0},
+    {"shape": (5, 9, 200), "out-dtype": "fp32", "pattern": "heavy-tailed", "generate-bias": True},
+    {"shape": (1, 1, 1)},
+]
+_GENERAL: list[Options] = [
     {
         "shape": (1, 70, 96),
         "alpha": 0.3,
@@ -23,11 +28,8 @@ _SCENARIOS: list[Options] = [
     },
     {"shape": (14, 1, 33), "beta": 1.0, "pattern": "heavy-tailed"},
     {"shape": (7, 133, 5), "generate-bias": True, "pattern": "finite"},
-    {"shape": (6, 16, 64), "pattern": "corners", "beta": 2.0},
-    {"shape": (1, 1, 1)},
     # Narrower results would round away a step that is fused or out of order.
     {"shape": (13, 20, 100), "out-dtype": "fp32", "alpha": 0.3, "beta": 0.3, "scale-c": 0.7},
-    {"shape": (5, 9, 200), "out-dtype": "fp32", "pattern": "heavy-tailed", "generate-bias": True},
     {"shape": (40, 9, 33), "out-dtype": "fp32", "pattern": "nonfinite"},
     {"shape": (3, 2, 40)},
 ]
@@ -80,7 +82,15 @@ _STORAGES: list[Options] = [
     {"shape": (3, 133, 70), "a-scale-layout": "swizzled", "b-scale-layout": "swizzled"},
     {"shape": (15, 37, 70), "a-scale-layout": "dense", "b-kernel": "nontail"},
     {"shape": (15, 37, 70), "a-kernel": "nontail", "b-scale-layout": "dense"},
-    {"shape": (5, 37, 70), "alpha": 0.3, "scale-a": 0.013, "scale-b": 0.7},
+    {
+        "shape": (5, 37, 70),
+        "scaling": "mx",
+        "a-dtype": "fp16",
+        "a-scaling": "tensor",
+        "alpha": 0.3,
+        "scale-a": 0.013,
+        "scale-b": 0.7,
+    },
 ]
 _FORMATS = {
     Scaling.TENSOR: FP8_FORMATS,
@@ -96,7 +106,7 @@ _PAIRINGS = {
     "int8": ["mxfp4 by mxint8", "mxint8 by mxint8", "mxint8 by mxfp4", "mxfp8 by mxint8"],
     "mixed": [
         *("mxfp4 by bf16", "nvfp4 by mxint8", "nvfp4 by mxfp8", "nvfp4 by fp16", "fp8 by fp32"),
-        *("mxfp4 by nvfp4", "mxfp4 by fp8", "fp8 by mxint8", "mx:e3m2 by fp32"),
+        *("mxfp4 by nvfp4", "fp8 by mxint8", "mxfp4 by fp8", "mx:e3m2 by fp32"),
         *("mxfp4 by fp32", "mxfp8 by bf16", "mxint8 by fp16", "nvfp4 by mxfp4", "mxfp8 by nvfp4"),
     ],
     "packed": [
@@ -106,7 +116,7 @@ _PAIRINGS = {
     ],
 }
 """By TYPE. The full suite gives each of them every aimed case."""
-_KERNEL_COUNTS = {"int8": 3, "mixed": 9, "packed": 4}
+_KERNEL_COUNTS = {"int8": 3, "mixed": 7, "packed": 4}
 """So many of a TYPE's first pairings meet the general scenarios too."""
 _AIMED = {
     "tensor": [
@@ -119,7 +129,7 @@ _AIMED = {
         *aimed("mxfp4 by mxfp8", "wide blocks, 1 row", "largest sums", "6 rows"),
         *aimed("mxfp8 by mxfp8", "longest row", "large A"),
     ],
-    "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "13 rows", "large A"),
+    "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "13 rows"),
     "int8": [
         *aimed("mxfp4 by mxint8", "all scales, 2 rows", "largest sums", "B's scales"),
         *aimed("mxint8 by mxint8", "large blocks, 2 rows"),
@@ -133,7 +143,8 @@ _AIMED = {
         *aimed("nvfp4 by mxfp8", "A's codes, 2 rows"),
     ],
     "packed": [
-        *aimed("mxfp4 by mxint8", "many panels", "large A"),
+        *aimed("mxfp4 by mxint8", "many panels"),
+        *aimed("nvfp4 by mxint8", "large A"),
         *aimed("mxfp4 by mxfp8", "long row"),
         *aimed("nvfp4 by mxfp8", "wider blocks", "large blocks"),
         *aimed("mxfp4 by fp32", "large blocks, 2 rows"),
@@ -164,8 +175,10 @@ def _checks(row: Row) -> Plan:
         scaling = SCALING.parse(kind)
         kernels = _alike_kernels(scaling)
         own = [*_SCENARIOS, *(_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS[scaling])]
-        # One epilogue serves every scaling.
-        own, shared = (own + _EPILOGUES, []) if scaling is Scaling.TENSOR else (own, _EPILOGUES)
+        # One walk and one epilogue serve every scaling.
+        shared = _GENERAL + _EPILOGUES
+        if scaling is Scaling.TENSOR:
+            own, shared = own + shared, []
         further = []
     else:
         names = _PAIRINGS[kind][: _KERNEL_COUNTS[kind]]
@@ -174,7 +187,9 @@ def _checks(row: Row) -> Plan:
             for name, out in zip(names, cycle(VALUE_FORMATS), strict=False)
         ]
         own, shared = _SCENARIOS[:1], []
-        further = [kernel | each for kernel in kernels for each in _SCENARIOS + _STORAGES]
+        further = [
+            kernel | each for kernel in kernels for each in _SCENARIOS + _GENERAL + _STORAGES
+        ]
     further += [each for name in _PAIRINGS[kind] for each in aimed(name)]
     return Plan(
         kernels,

@@ -21,17 +21,17 @@ _SCENARIOS: list[Options] = [
             _MX | {"shape": (71, 45), "axis": 0, "dtype": "e2m1", "scale-layout": "interleaved"},
             _MX | {"shape": (150, 33), "axis": 0, "dtype": "e3m2", "block-size": 64},
             _MX | {"shape": (131, 200), "block-size": 96, "scale-layout": "swizzled"},
-            {"shape": (35, 70), "axis": 0, "scaling": "tensor", "dtype": "e4m3"},
-            {"shape": (64, 144), "scaling": "nvfp4", "dtype": "e2m1", "scale-layout": "swizzled"},
-            {"shape": (32, 2112)},
-            {"shape": (1, 1)},
+            {"shape": (300, 35), "axis": 0, "scaling": "tensor", "dtype": "e4m3"},
+            {"shape": (64, 304), "scaling": "nvfp4", "dtype": "e2m1", "scale-layout": "swizzled"},
         )
     ),
 ]
+_FURTHER_SHAPES = ((1, 1), (32, 2112), (300, 17))
 
 
 def _checks(_: Row) -> Plan:
-    return Plan(_KERNELS, [each | {"poison-padding": True} for each in _SCENARIOS])
+    further = [kernel | {"shape": shape} for kernel in _KERNELS for shape in _FURTHER_SHAPES]
+    return Plan(_KERNELS, [each | {"poison-padding": True} for each in _SCENARIOS], further=further)
 
 
 def _benchmarks(plan: Plan, suite: BenchSuite) -> Iterator[Options]:
