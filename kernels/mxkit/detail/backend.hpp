@@ -106,7 +106,7 @@ concept CastsFp8 = MovesBytes<B> && FindsAmax<B, In> &&
 template <class B>
 concept Decodes = requires(B backend, const CodeTable& table, const uint8_t* codes,
                            size_t code_stride, size_t count, float* to, size_t stride) {
-  // to[i * stride] = the value of code i. `code_stride` is 1 if the codes are packed.
+  // to[i * stride] = the value of codes[i * code_stride].
   decode_span(backend, table, codes, code_stride, count, to, stride);
 };
 

@@ -21,13 +21,14 @@ struct Method {
   Arithmetic arithmetic = Arithmetic::floats;
   float a_factor = 1;  ///< Prepared floats are A's values times this.
   float unit = 1;      ///< A part is this many times the sum that the multiply-adds give.
+  bool takes_whole_rows = false;  ///< Of a panel, and not some columns at a time.
 };
 
 /// Inner loops take this many k at a time. A part of one or two steps is *short*.
 inline constexpr size_t k_step = 16;
 inline constexpr size_t span_unit = 2 * k_step;
-/// A chunk is read again for each row of a direct product, so it should fit a first-level cache.
-inline constexpr size_t longest_chunk = 512;
+/// A chunk that is read more than once should fit a first-level cache.
+inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
 /// Under a tile of integers A's pitch is fixed, so that one address reaches many rows.
 inline constexpr size_t integer_tile_pitch = 256;
 inline constexpr size_t most_direct_rows = 8;
@@ -50,6 +51,7 @@ struct Sizes {
   size_t k;     ///< Padded to whole steps, and to a whole part if that is short.
   size_t part;  ///< 0 without block scales.
   bool a_has_scales;
+  bool b_has_nibbles;
 
   [[nodiscard]] constexpr bool has_short_parts() const { return part != 0 && part <= span_unit; }
   /// Prepared A has a scale for each `1 << grain_log2()` of k.
@@ -60,7 +62,7 @@ template <class A, class B>
 constexpr Sizes sizes_of(const A& a, const B& b) {
   const size_t part = part_of(a, b);
   const size_t k = part == span_unit ? round_up(k_of(a), span_unit) : round_up(k_of(a), k_step);
-  return {lines_of(a), lines_of(b), k, part, block_of(a) != 0};
+  return {lines_of(a), lines_of(b), k, part, block_of(a) != 0, spec_of(b.scheme.format).packed()};
 }
 
 /// Some rows of A over a span. Only the planes that the arithmetic uses are there.
@@ -97,7 +99,7 @@ struct Plan {
   size_t rows = 0;  ///< Of A, prepared at a time.
   size_t span = 0;
   size_t pitch = span;
-  size_t depth = longest_chunk;  ///< The most k in a chunk.
+  size_t depth = 0;  ///< The most k in a chunk.
   size_t panels = 1;             ///< Whose sums a PE keeps from one span to the next.
   size_t sums = 0;
   size_t tile = 0;
@@ -113,12 +115,14 @@ constexpr size_t sums_a_row(const Sizes& sizes) {
 
 /// Rows give way before the span does, because a whole row is prepared only once. The workspace
 /// always has `room` for the shortest span of one row.
-constexpr Plan direct_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room) {
-  const size_t units = room / plane_sizes(sizes, arithmetic).total();
+constexpr Plan direct_plan(const Sizes& sizes, const Method& method, size_t room) {
+  const size_t units = room / plane_sizes(sizes, method.arithmetic).total();
   const size_t units_a_row = greater(ceil_div(sizes.k, span_unit), 1);
   const size_t most_rows = lesser(sizes.m, most_direct_rows * panel_width / sums_a_row(sizes));
-  if (units < units_a_row) return {.rows = 1, .span = units * span_unit};
-  return {.rows = lesser(most_rows, units / units_a_row), .span = units_a_row * span_unit};
+  const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
+  const size_t depth = sizes.m == 1 && method.takes_whole_rows ? sizes.k : cached;
+  if (units < units_a_row) return {.rows = 1, .span = units * span_unit, .depth = depth};
+  return {.rows = lesser(most_rows, units / units_a_row), .span = units_a_row * span_unit, .depth = depth};
 }
 
 /// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for

@@ -13,21 +13,19 @@ MXKIT_DETAIL_INLINE auto look_up(const float* table, Bytes codes, size_t vl) {
   return __riscv_vluxei16(table, mul_widening(codes, uint8_t{sizeof(float)}, vl), vl);
 }
 
-/// Decodes `count` codes, `code_stride` bytes apart unless packed, into floats `stride` apart.
+/// Decodes `count` bytes, `code_stride` apart, into floats `stride` apart.
 inline void decode_span(Rvv, const CodeTable& table, const uint8_t* codes, size_t code_stride,
                         size_t count, float* to, size_t stride) {
-  const bool packed = table.packed;
-  for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
-    const auto lanes = packed ? load_codes<m4>(true, codes + (first / 2), vl)
-                              : load<U8<m4>>(codes + (first * code_stride), code_stride, vl);
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    const auto lanes = load<U8<m2>>(codes + (first * code_stride), code_stride, vl);
     store(to + (first * stride), stride, look_up(table.values, lanes, vl), vl);
   });
 }
 
 inline void fill_floats(Rvv, float* values, size_t count, float value) {
-  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
-    store(values + first, F32<m2>::splat(value, vl), vl);
-  });
+  if (count == 0) return;
+  const auto lanes = F32<m2>::splat(value, step_of<m2>());
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) { store(values + first, lanes, vl); });
 }
 
 inline void multiply_span(Rvv, float* values, size_t count, float factor) {

@@ -30,9 +30,10 @@ struct DecodingStep {
 struct NibbleStep {
   template <class Body>
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
-    const auto table = IntegerRow::load(nibble_steps(recipe.b_format), 16);
+    const std::int8_t* steps = nibble_steps(recipe.b_format);
+    const auto table = IntegerRow::load(steps, 16);
     const auto step = [&](auto& rows, const float* a, size_t, auto& sum) {
-      add_nibble_step(rows, table, a, vl, sum);
+      add_nibble_step(rows, steps, table, a, vl, sum);
     };
     MXKIT_DETAIL_CALL body(step, always_right);
   }
@@ -95,55 +96,59 @@ struct TileStep {
 /// What a finished sum is multiplied by.
 enum class Factors : uint8_t { b_scale, scales, unit_and_scales };
 
-inline constexpr float row_of_zeros[panel_width] = {};
+/// Zeros that the compiler cannot make once, and then reload for each part.
+MXKIT_DETAIL_INLINE auto fresh_zeros(size_t vl) {
+  uint32_t zero = 0;
+  asm volatile("" : "+r"(zero));
+  return view<float>(U32<m2>::splat(zero, vl));
+}
 
-/// Adds the slice's parts for `sizeof...(Row)` rows, up to one that the step gets wrong, and
-/// returns the number of that one.
+/// Adds the slice's parts for `sizeof...(Row)` rows. If the step gets a code wrong, it returns false
+/// and leaves the sums as they were.
 template <class Step, Factors By, class Rows, size_t... Row>
-[[gnu::noinline]] size_t add_float_parts(const Slice& slice, Rows rows,
+[[gnu::noinline]] bool add_float_parts(const Slice& slice, Rows rows,
                                          std::index_sequence<Row...>) {
   const size_t vl = slice.vl;
   const size_t length = slice.chunk->length;
-  const size_t end = slice.parts.end;
   const bool finishes = slice.chunk->finishes;
   const float unit = slice.recipe->method.unit;
   const size_t pitch = slice.target->a->pitch;
   const float* a = slice.target->a->floats + slice.element();
   float* const kept = slice.target->sums.parts + slice.sum();
   float* const totals = slice.target->sums.totals + slice.sum();
-  const float* const start = slice.chunk->resumes ? kept : row_of_zeros;
-  const size_t start_stride = slice.chunk->resumes ? panel_width : 0;
+  const bool resumes = slice.chunk->resumes;
   Scales scales(slice);
-  size_t part = slice.parts.begin;
+  size_t left = slice.parts.end - slice.parts.begin;
 
   Step::with(*slice.recipe, vl, [&](auto step, auto all_right) {
-    const auto add_part = [&](auto... sums) {
-      const float* const end_of_part = a + length;
-      do {
-        MXKIT_DETAIL_CALL step(rows, a, pitch, sums...);
-        a += k_step;
-      } while (a != end_of_part);
-      MXKIT_DETAIL_CALL if (!all_right()) return false;
-      if (finishes) {
+    constexpr bool may_fail = !std::is_same_v<decltype(all_right), AlwaysRight>;
+    static_assert(!may_fail || sizeof...(Row) == 1);
+    float before[panel_width];
+    if (may_fail && finishes) store(before, FloatRow::load(totals, vl), vl);
+    const auto add_parts = [&](auto... sums) {
+      for (; left != 0; --left, rows.end_part(), scales.next_part()) {
+        const float* const end_of_part = a + length;
+        do {
+          MXKIT_DETAIL_CALL step(rows, a, pitch, sums...);
+          a += k_step;
+        } while (a != end_of_part);
+        MXKIT_DETAIL_CALL if (left == 1 && !all_right()) return;
+        if (!finishes) {
+          (store(kept + (Row * panel_width), sums, vl), ...);
+          continue;
+        }
         const auto of_b = scales.of_b(vl);
         const auto term = [&](size_t row, auto sum) {
           if constexpr (By == Factors::b_scale) return fmul(sum, of_b, vl);
-          return scaled(By == Factors::scales ? sum : fmul(sum, unit, vl), scales.of_a(row), of_b,
-                        vl);
+          return scaled(By == Factors::scales ? sum : fmul(sum, unit, vl), scales.of_a(row), of_b, vl);
         };
-        MXKIT_DETAIL_CALL(add_to(totals + (Row * panel_width), term(Row, sums), vl), ...);
-      } else {
-        (store(kept + (Row * panel_width), sums, vl), ...);
+        MXKIT_DETAIL_CALL((add_to(totals + (Row * panel_width), term(Row, sums), vl), sums = fresh_zeros(vl)), ...);
       }
-      return true;
     };
-    for (; part != end; ++part) {
-      MXKIT_DETAIL_CALL if (!add_part(FloatRow::load(start + (Row * start_stride), vl)...)) break;
-      rows.end_part();
-      scales.next_part();
-    }
+    MXKIT_DETAIL_CALL add_parts((resumes ? FloatRow::load(kept + (Row * panel_width), vl) : fresh_zeros(vl))...);
+    if (may_fail && finishes && left != 0) store(totals, FloatRow::load(before, vl), vl);
   });
-  return part;
+  return left == 0;
 }
 
 }  // namespace mxkit::detail::rvv

@@ -16,23 +16,20 @@ template <class Rows>
   const size_t length = slice.chunk->length;
   const size_t pitch = ByteRow::lanes();
   Scales scales(slice);
-  auto farthest = U32<m2>::splat(0, vl);
-  NibbleIntegers::with(*slice.recipe, vl, [&](auto read, auto) {
-    for (size_t left = slice.parts.end - slice.parts.begin; left != 0; --left) {
-      for (size_t k = 0; k != length; k += k_step) {
-        MXKIT_DETAIL_CALL read(
-            rows, [&](size_t, auto... four) { ((store(tile, four, vl), tile += pitch), ...); });
-      }
-      const auto of_b = scales.of_b(vl);
-      farthest = max(farthest, moderation_rank(of_b, vl), vl);
-      store(reinterpret_cast<float*>(tile), of_b, vl);
-      tile += sizeof(float) * pitch;
-      rows.end_part();
-      scales.next_part();
-    }
-  });
-  return slice.recipe->b_scaling != Scaling::mx ||
-         !any(above(farthest, last_moderate_rank, vl), vl);
+  const std::int8_t* steps = nibble_steps(slice.recipe->b_format);
+  const auto table = IntegerRow::load(steps, 16);
+  const bool of_mx = slice.recipe->b_scaling == Scaling::mx;
+  auto farthest = ByteRow::splat(0, vl);
+  for (size_t left = slice.parts.end - slice.parts.begin; left != 0; --left) {
+    for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
+    const auto bytes = scales.bytes_of_b(vl);
+    if (of_mx) note_scales(farthest, bytes, vl);
+    store(reinterpret_cast<float*>(tile), of_mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl), vl);
+    tile += sizeof(float) * pitch;
+    rows.end_part();
+    scales.next_part();
+  }
+  return were_moderate(farthest, vl);
 }
 
 /// Adds one part of the tile for so many rows, and moves `tile` on. Row `i` has its bytes at
@@ -76,9 +73,12 @@ MXKIT_DETAIL_INLINE void add_tile_part(const std::int8_t*& tile, const std::int8
       .endif
     .endm
 
+    # The row's scale follows its last byte.
     .macro load_a k, b, row, x, rest:vararg
       .if \k < %[length]
         lb \x, \row * %[pitch] + \k - 1024(%[a])
+      .else
+        flw ft\row, \row * 4(%[a_scales])
       .endif
     .endm
     .macro add_product k, b, row, x, even, odd, rest:vararg
@@ -100,8 +100,8 @@ MXKIT_DETAIL_INLINE void add_tile_part(const std::int8_t*& tile, const std::int8
       .endif
       each_row add_product, (\k + 1), \odd
     .endm
-    .macro load_scale k, b, row, x, rest:vararg
-      flw ft\row, \row * 4(%[a_scales]); addi \x, %[totals], \row * 128
+    .macro find_total k, b, row, x, rest:vararg
+      addi \x, %[totals], \row * 128
     .endm
     .macro join k, b, row, x, even, odd, part, rest:vararg
       vwadd.vv \part, \even, \odd
@@ -156,13 +156,13 @@ MXKIT_DETAIL_INLINE void add_tile_part(const std::int8_t*& tile, const std::int8
       each_row join
     .endif
     vsetvli zero, zero, e32, m4, ta, ma
-    each_row load_scale
+    each_row find_total
     bnez %[moderate], 1f
     each_row add_rounding
     j 2f
 1:  each_row add_fused
 2:
-    .irp name, for_row, each_row, load_a, add_product, add_two, load_scale, join, convert, add_fused, add_rounding
+    .irp name, for_row, each_row, load_a, add_product, add_two, find_total, join, convert, add_fused, add_rounding
       .purgem \name
     .endr
   )"

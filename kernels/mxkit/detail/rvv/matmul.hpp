@@ -35,7 +35,7 @@ inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) 
 }
 
 template <class P>
-Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool direct) {
+Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes, bool direct) {
   const float b_step = step_of_format(recipe.b_format);
   if (sums_integers(recipe, sizes)) {
     if (is_small_integer(recipe.a_format))
@@ -50,6 +50,13 @@ Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool d
 }
 
 template <class P>
+Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool direct) {
+  Method method = choose_arithmetic<P>(recipe, sizes, direct);
+  method.takes_whole_rows = ByteRow::lanes() >= panel_width;
+  return method;
+}
+
+template <class P>
 inline constexpr bool may_sum_integers = P::b.any(is_nibble) && P::a.any(is_small_integer);
 template <class P>
 inline constexpr bool may_sum_digits = P::b.any(is_nibble) && P::a.any(is_minifloat);
@@ -58,9 +65,9 @@ inline constexpr bool may_sum_digits = P::b.any(is_nibble) && P::a.any(is_minifl
 template <class P, class Body>
 MXKIT_DETAIL_INLINE auto with_rows(const Slice& slice, Body body) {
   if constexpr (!P::b_is_packed) {
-    if (slice.chunk->line_stride != 0) return body(slice.rows<StoredRows>());
+    if (slice.chunk->line_stride != 0) MXKIT_DETAIL_CALL return body(slice.rows<StoredRows>());
   }
-  return body(slice.rows<PackedRows>());
+  MXKIT_DETAIL_CALL return body(slice.rows<PackedRows>());
 }
 
 inline constexpr std::index_sequence<0> one_row;
@@ -69,34 +76,28 @@ template <class P>
 inline constexpr Factors factors_of =
     P::a_kind == AKind::codes ? Factors::scales : Factors::b_scale;
 
-/// Runs `fast` over the slice's parts, and `slow` on each one at which that stops.
-template <class Fast, class Slow>
-MXKIT_DETAIL_INLINE void add_with_fallback(Slice& slice, Fast fast, Slow slow) {
-  const size_t end = slice.parts.end;
-  for (size_t stop = fast(); stop != end; stop = fast()) {
-    slice.parts = {stop, stop + 1};
-    slow();
-    slice.parts = {stop + 1, end};
-  }
-}
-
 template <class P, class Step, Factors By>
-MXKIT_DETAIL_INLINE size_t add_floats(const Slice& slice) {
+MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
   return with_rows<P>(slice,
                       [&](auto rows) { return add_float_parts<Step, By>(slice, rows, one_row); });
 }
 
 /// Calls `body.operator()<Decoder>()` with one that gives the codes' own values.
-template <class P, class Body>
+template <FormatSet Formats, class Body>
 MXKIT_DETAIL_INLINE void with_restoring_decoder(Format format, Body body) {
-  if constexpr (P::b.any(is_nibble)) {
+  if constexpr (Formats.any(is_nibble)) {
     if (is_nibble(format)) return body.template operator()<Restored<Converted<NibbleIntegers>>>();
   }
-  if constexpr (P::b.any(is_int8)) {
+  if constexpr (Formats.any(is_int8)) {
     if (is_int8(format)) return body.template operator()<Restored<Converted<ByteIntegers>>>();
   }
-  if constexpr (P::b.any(is_minifloat)) body.template operator()<Restored<Fields>>();
+  if constexpr (Formats.any(is_minifloat)) body.template operator()<Restored<Fields>>();
 }
+
+/// Those that a direct product restores.
+template <class P>
+inline constexpr FormatSet restored_formats =
+    P::b.where([](Format format) { return !a_makes_up<P>(format); });
 
 /// Whether `add_chunk` takes B as stored lines.
 template <class P>
@@ -106,48 +107,46 @@ bool reads_lines(Rvv, P, const ProductRecipe& recipe, const StoredCodes& b, bool
   return fast && StoredRows{b.codes, b.stride}.is_aligned();
 }
 
+/// Returns false, having added nothing, if B has a code that is not finite.
 template <class P>
-void add_row_of_floats(Slice& slice) {
+MXKIT_DETAIL_INLINE bool add_finite_floats(const Slice& slice) {
   const Format format = slice.recipe->b_format;
-  const auto look_up = [&] {
-    if constexpr (P::b.any(supports_per_tensor))
-      add_floats<P, DecodingStep<LookedUp>, Factors::unit_and_scales>(slice);
-  };
   if constexpr (P::b.any(is_nibble) && a_makes_up<P>(Format::e2m1)) {
-    if (is_nibble(format))
-      return static_cast<void>(add_floats<P, NibbleStep, factors_of<P>>(slice));
+    if (is_nibble(format)) return add_floats<P, NibbleStep, factors_of<P>>(slice);
   }
-  if constexpr (P::b.any(supports_per_tensor) && a_makes_up<P>(Format::e4m3)) {
-    const auto by_fields = [&] {
-      if constexpr (P::b.any(has_nan_at_80)) {
-        if (!P::b.any(has_nan_on_top) || has_nan_at_80(format))
-          return add_floats<P, FieldsStep<true>, Factors::unit_and_scales>(slice);
-      }
-      if constexpr (P::b.any(has_nan_on_top))
-        return add_floats<P, FieldsStep<false>, Factors::unit_and_scales>(slice);
-    };
-    if (supports_per_tensor(format)) return add_with_fallback(slice, by_fields, look_up);
+  if constexpr (P::b.any(has_nan_on_top) && a_makes_up<P>(Format::e4m3)) {
+    if (has_nan_on_top(format)) return add_floats<P, FieldsStep<false>, Factors::unit_and_scales>(slice);
   }
-  with_restoring_decoder<P>(format, [&]<class Decoder>() {
-    constexpr bool for_nibbles = std::is_same_v<Decoder, Restored<Converted<NibbleIntegers>>>;
-    constexpr bool needed = P::b.any(
-        [](Format other) { return is_nibble(other) == for_nibbles && !a_makes_up<P>(other); });
-    if constexpr (needed) {
-      const auto restored = [&] {
-        return add_float_parts<DecodingStep<Decoder>, factors_of<P>>(
-            slice, slice.rows<PackedRows>(), one_row);
-      };
-      add_with_fallback(slice, restored, look_up);
-    }
+  if constexpr (P::b.any(has_nan_at_80) && a_makes_up<P>(Format::e4m3fnuz)) {
+    if (has_nan_at_80(format)) return add_floats<P, FieldsStep<true>, Factors::unit_and_scales>(slice);
+  }
+  bool added = false;
+  with_restoring_decoder<restored_formats<P>>(format, [&]<class Decoder>() {
+    added = add_float_parts<DecodingStep<Decoder>, factors_of<P>>(slice, slice.rows<PackedRows>(), one_row);
   });
+  return added;
 }
 
-/// Calls `loop.operator()<length of a short part>(rows of the slice)`.
-template <class P, class Loop>
-MXKIT_DETAIL_INLINE auto with_short_parts(const Slice& slice, Loop loop) {
+template <class P>
+MXKIT_DETAIL_INLINE void add_row_of_floats(const Slice& slice) {
+  if (add_finite_floats<P>(slice)) return;
+  if constexpr (P::b.any(supports_per_tensor))
+    add_floats<P, DecodingStep<LookedUp>, Factors::unit_and_scales>(slice);
+}
+
+/// `add_integer_parts`, fused where that may hold. Two digits times an NVFP4 scale may round.
+template <class P, int Digits>
+MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
   return with_rows<P>(slice, [&](auto rows) {
-    return slice.chunk->length == k_step ? loop.template operator()<k_step>(rows)
-                                         : loop.template operator()<span_unit>(rows);
+    if (slice.chunk->length == span_unit) {
+      const size_t stop = moderate_a ? add_integer_parts<span_unit, Digits, true>(slice, rows) : not_moderate;
+      return stop != not_moderate ? stop : add_integer_parts<span_unit, Digits, false>(slice, rows);
+    }
+    if constexpr (Digits == 1) {
+      if (moderate_a && slice.recipe->b_scaling == Scaling::nvfp4)
+        return add_integer_parts<k_step, 1, true>(slice, rows);
+    }
+    return add_integer_parts<k_step, Digits, false>(slice, rows);
   });
 }
 
@@ -174,17 +173,8 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
   const bool moderate_a = has_moderate_a(slice);
   const size_t length = slice.chunk->length;
   if (tile.floats * sizeof(float) < tile_part_bytes(length)) {
-    return with_short_parts<P>(slice, [&]<size_t Length>(auto rows) {
-      for (; slice.row < slice.target->rows; ++slice.row) {
-        if constexpr (Length == k_step) {
-          if (moderate_a && slice.recipe->b_scaling == Scaling::nvfp4) {
-            add_integer_parts<Length, 1, true>(slice, rows);
-            continue;
-          }
-        }
-        add_integer_parts<Length, 1, false>(slice, rows);
-      }
-    });
+    for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice, moderate_a);
+    return;
   }
   auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
   const size_t at_once = tile.floats * sizeof(float) / tile_part_bytes(length);
@@ -204,19 +194,22 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
   });
 }
 
+/// A part with a misfit is summed in floats.
 template <class P>
-void add_row_of_digits(Slice& slice) {
-  const auto digits = [&]<size_t Length>(auto rows) {
-    return add_integer_parts<Length, 2, false>(slice, rows);
-  };
-  add_with_fallback(
-      slice, [&] { return with_short_parts<P>(slice, digits); },
-      [&] { add_floats<P, NibbleStep, factors_of<P>>(slice); });
+MXKIT_DETAIL_INLINE void add_row_of_digits(Slice& slice, bool moderate_a) {
+  const size_t end = slice.chunk->parts;
+  for (slice.parts.begin = 0; slice.parts.begin < end; ++slice.parts.begin) {
+    slice.parts.end = end;
+    slice.parts.begin = add_integer_row<P, 2>(slice, moderate_a);
+    if (slice.parts.begin == end) return;
+    slice.parts.end = slice.parts.begin + 1;
+    add_floats<P, NibbleStep, factors_of<P>>(slice);
+  }
 }
 
 template <class P>
 void add_tile(Slice& slice, float* tile) {
-  with_restoring_decoder<P>(slice.recipe->b_format, [&]<class Decoder>() {
+  with_restoring_decoder<P::b>(slice.recipe->b_format, [&]<class Decoder>() {
     const bool right = fill_tile<Decoder>(slice, tile);
     if constexpr (P::b.any(supports_per_tensor)) {
       if (!right) fill_tile<LookedUp>(slice, tile);
@@ -237,16 +230,14 @@ void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Ta
       if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
     }
     if (tile.floats != 0) return add_tile<P>(slice, tile.data);
-    for (; slice.row < target.rows; ++slice.row) {
-      slice.parts.begin = 0;
-      if constexpr (may_sum_digits<P>) {
-        if (arithmetic == Arithmetic::digits) {
-          add_row_of_digits<P>(slice);
-          continue;
-        }
+    if constexpr (may_sum_digits<P>) {
+      if (arithmetic == Arithmetic::digits) {
+        const bool moderate_a = has_moderate_a(slice);
+        for (; slice.row < target.rows; ++slice.row) add_row_of_digits<P>(slice, moderate_a);
+        return;
       }
-      add_row_of_floats<P>(slice);
     }
+    for (; slice.row < target.rows; ++slice.row) add_row_of_floats<P>(slice);
   });
 }
 

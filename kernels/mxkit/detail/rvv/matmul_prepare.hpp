@@ -41,8 +41,8 @@ inline void prepare_integers(const StoredCodes from, Format format, Range lines,
 /// Writes `value / unit` as low + 256 * high, and marks it if that is no whole number.
 inline void split_into_digits(const Prepared& a, size_t at, size_t count, float unit) {
   const float per_unit = 1 / unit;
-  for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
-    const auto values = fmul(F32<m4>::load(a.floats + at + first, vl), per_unit, vl);
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    const auto values = fmul(F32<m2>::load(a.floats + at + first, vl), per_unit, vl);
     const auto whole = __riscv_vfncvt_x(values, vl);
     const auto misfits = __riscv_vmfne(__riscv_vfwcvt_f(whole, vl), values, vl);
     __riscv_vsm(a.misfits + ((at + first) / 8), misfits, vl);
@@ -67,9 +67,9 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
   const StoredCodes codes = from;
   for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {
     float* const floats = a.floats + at;
-    for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
+    for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
       const auto values =
-          look_up(table.values, load_line<m4>(codes, line, ks.begin + first, vl), vl);
+          look_up(table.values, load_line<m2>(codes, line, ks.begin + first, vl), vl);
       store(floats + first, fmul(values, method.a_factor, vl), vl);
     });
     fill_floats(Rvv{}, floats + count, padding, -0.0F);

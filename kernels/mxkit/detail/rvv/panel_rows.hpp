@@ -13,7 +13,9 @@ using FloatRow = F32<m2>;
 /// Calls `body(first, vl)` on as many of a panel's columns at a time as a vector has lanes.
 template <class Body>
 MXKIT_DETAIL_INLINE void for_each_slice(size_t columns, Body body) {
-  for_each_step(columns, ByteRow::lanes(), body);
+  const size_t lanes = ByteRow::lanes();
+  for (size_t first = 0; first < columns; first += lanes)
+    MXKIT_DETAIL_CALL body(first, lesser(lanes, columns - first));
 }
 
 /// Rows that are in memory as such.

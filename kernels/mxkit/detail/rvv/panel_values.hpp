@@ -36,6 +36,9 @@ inline constexpr NibbleTable nibble_table = [] {
 
 using IntegerRow = Vec<std::int8_t, m1>;
 
+/// Without Zvl128b, the table is read from memory, which is much slower.
+inline constexpr bool table_fits_register = __riscv_v_min_vlen >= 128;
+
 constexpr const std::int8_t* nibble_steps(Format format) {
   return (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
 }
@@ -44,12 +47,12 @@ constexpr const std::int8_t* nibble_steps(Format format) {
 template <class Body>
 MXKIT_DETAIL_INLINE void with_nibble_table(Format format, Body body) {
   const std::int8_t* steps = nibble_steps(format);
-#if __riscv_v_min_vlen >= 128
-  const auto table = IntegerRow::load(steps, 16);
-  MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
-#else
-  MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
-#endif
+  if constexpr (table_fits_register) {
+    const auto table = IntegerRow::load(steps, 16);
+    MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
+  } else {
+    MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
+  }
 }
 
 /// Calls `visit(k)` for each `Stride`th k below `Length`, unrolled.
@@ -59,7 +62,10 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
   MXKIT_DETAIL_CALL visit(Length - Stride);
 }
 
-inline constexpr auto always_right = [] { return true; };
+struct AlwaysRight {
+  constexpr bool operator()() const { return true; }
+};
+inline constexpr AlwaysRight always_right;
 
 /// 4-bit codes as signed bytes, in the format's steps.
 struct NibbleIntegers {

@@ -34,12 +34,20 @@ struct Slice {
   }
 };
 
-/// As 16 bits, a scale byte times 256 is twice the upper half of its float, but for 00 and FF.
-MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
-  const auto nans = equal(bytes, nan_scale, vl);
-  const auto upper = max(mul_widening(bytes, uint8_t{128}, vl), 0x40, vl);
-  const auto halves = merge(upper, 0x7FC0, nans, vl);
+/// bf16 bits as floats, for positive values.
+MXKIT_DETAIL_INLINE auto widen_upper(U16<m2>::Type halves, size_t vl) {
   return view<float>(mul_widening(add(halves, halves, vl), uint16_t{0x8000}, vl));
+}
+
+/// Wrong for 00 and FF.
+MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(ByteRow::Type bytes, size_t vl) {
+  return widen_upper(mul_widening(bytes, uint8_t{128}, vl), vl);
+}
+
+MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
+  const auto upper = mul_widening(bytes, uint8_t{128}, vl);
+  const auto nans = equal(bytes, nan_scale, vl);
+  return widen_upper(merge(max(upper, 0x40, vl), 0x7FC0, nans, vl), vl);
 }
 
 /// As `Fields` has them, and restored.
@@ -65,9 +73,12 @@ class Scales {
   }
 
   [[nodiscard]] float of_a(size_t row) const { return of_a_[row * row_stride_]; }
+  [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
+    return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
+  }
   [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
     if (b_scaling_ == Scaling::tensor) return FloatRow::splat(1, vl);
-    const auto bytes = load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
+    const auto bytes = bytes_of_b(vl);
     return b_scaling_ == Scaling::mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
   void next_part() {

@@ -2,7 +2,7 @@
 ///
 /// These are the loops of text generation. On an in-order core the compiler's order costs them up
 /// to 70%: it groups the loads, and parts instructions that share a `vsetvli`. Here a packed row is
-/// loaded while the one before it is decoded. They use v8 to v31 and need a VLEN of 128 or more.
+/// loaded while the one before it is decoded.
 #pragma once
 
 #include "mxkit/detail/rvv/panel_values.hpp"
@@ -29,6 +29,17 @@
   "vsetvli zero, %[vl], e8, m1, ta, ma\n" step ".purgem stored_rows; .purgem packed_row"
 #define MXKIT_DETAIL_ROW_INPUTS \
   [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl)
+/// As `with_nibble_table` does.
+#define MXKIT_DETAIL_WITH_NIBBLES(step)       \
+  ".macro look_up to, codes\n"                \
+  ".if %[gathers]\n"                          \
+  "  vrgather.vv \\to, %[table], \\codes\n"   \
+  ".else\n"                                   \
+  "  vluxei8.v \\to, (%[steps]), \\codes\n"   \
+  ".endif\n"                                  \
+  ".endm\n" MXKIT_DETAIL_WITH_ROWS(step) "; .purgem look_up"
+#define MXKIT_DETAIL_NIBBLE_INPUTS \
+  MXKIT_DETAIL_ROW_INPUTS, [gathers] "i"(table_fits_register ? 1 : 0), [table] "vr"(table), [steps] "r"(steps)
 #define MXKIT_DETAIL_STEP_CLOBBERS                                                               \
   "memory", "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17",   \
       "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", \
@@ -38,20 +49,18 @@ namespace mxkit::detail::rvv {
 
 static_assert(k_step == 16 && panel_width == 32, "the assembly has these as numbers");
 
-inline bool has_row_steps() { return ByteRow::lanes() >= 16; }
-
 using HalfSums = Vec<std::int16_t, m2>::Type;
 
-/// Adds 4-bit weights times bytes of A, or if `First` starts the sums. Even and odd k are summed
+/// Sums a part of 4-bit weights times bytes of A. Even and odd k are summed
 /// apart, or each multiply-add would wait for the last. With two `Digits`, A's bytes alternate
-/// between the low sums and the high ones; with one, the high ones are not touched.
-template <bool First, int Digits, class Rows>
-MXKIT_DETAIL_INLINE void add_integer_step(Rows& rows, IntegerRow::Type table, const std::int8_t* a,
+/// between the low sums and the high ones; with one, the high ones mean nothing.
+template <size_t Length, int Digits, class Rows>
+MXKIT_DETAIL_INLINE void sum_integer_part(Rows& rows, const std::int8_t* steps, IntegerRow::Type table, const std::int8_t* a,
                                           size_t vl, HalfSums& even, HalfSums& odd,
                                           HalfSums& high_even, HalfSums& high_odd) {
-  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro add_product sum, of_a, of_b, k
-      .if %[first] && \k == 0
+      .if \k == 0
         vwmul.vx \sum, \of_b, \of_a
       .else
         vwmacc.vx \sum, \of_a, \of_b
@@ -62,9 +71,9 @@ MXKIT_DETAIL_INLINE void add_integer_step(Rows& rows, IntegerRow::Type table, co
       vsrl.vi v13, \row, 4
       lb t0, \k * %[digits](%[a])
       lb t1, (\k + 1) * %[digits](%[a])
-      vrgather.vv v14, %[table], v12
-      packed_row \next, (\k != 14)
-      vrgather.vv v15, %[table], v13
+      look_up v14, v12
+      packed_row \next, (\k + 2 != %[length])
+      look_up v15, v13
       .if %[digits] == 2
         lb t2, \k * 2 + 1(%[a])
         lb t3, \k * 2 + 3(%[a])
@@ -77,29 +86,62 @@ MXKIT_DETAIL_INLINE void add_integer_step(Rows& rows, IntegerRow::Type table, co
       .endif
     .endm
     packed_row v8
-    .irp k, 0, 8
-      stored_rows
-      add_row v8, v9, \k; add_row v9, v10, (\k + 2); add_row v10, v11, (\k + 4); add_row v11, v8, (\k + 6)
+    .irp k, 0, 8, 16, 24
+      .if \k < %[length]
+        stored_rows
+        add_row v8, v9, \k; add_row v9, v10, (\k + 2)
+        add_row v10, v11, (\k + 4); add_row v11, v8, (\k + 6)
+      .endif
     .endr
     .purgem add_product; .purgem add_row
   )")
-               : [b] "+&r"(rows.next), [even] "+&vr"(even), [odd] "+&vr"(odd),
-                 [high_even] "+&vr"(high_even), [high_odd] "+&vr"(high_odd)
-               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a),
-                 [first] "i"(First ? 1 : 0), [digits] "i"(Digits)
+               : [b] "+&r"(rows.next), [even] "=&vr"(even), [odd] "=&vr"(odd),
+                 [high_even] "=&vr"(high_even), [high_odd] "=&vr"(high_odd)
+               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a),
+                 [length] "i"(Length), [digits] "i"(Digits)
                : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12",
                  "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
 }
 
+/// Writes 4-bit weights as signed bytes, a whole register for each k, and moves `to` on.
+template <class Rows>
+MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, const std::int8_t* steps, IntegerRow::Type table,
+                                            std::int8_t*& to, size_t vl) {
+  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
+    .macro store_pair pair
+      vs2r.v \pair, (%[to]); add %[to], %[to], %[two_rows]
+    .endm
+    .macro decode_row row, next, low, high, last, k
+      vand.vi v12, \row, 15; vsrl.vi v13, \row, 4
+      look_up \low, v12; packed_row \next, (\k != 14)
+      look_up \high, v13
+      .if \k != 0
+        store_pair \last
+      .endif
+    .endm
+    packed_row v8
+    .irp k, 0, 8
+      stored_rows
+      decode_row v8, v9, v14, v15, v24, \k; decode_row v9, v10, v24, v25, v14, (\k + 2)
+      decode_row v10, v11, v14, v15, v24, (\k + 4); decode_row v11, v8, v24, v25, v14, (\k + 6)
+    .endr
+    store_pair v24
+    .purgem store_pair; .purgem decode_row
+  )")
+               : [b] "+&r"(rows.next), [to] "+&r"(to)
+               : MXKIT_DETAIL_NIBBLE_INPUTS, [two_rows] "r"(2 * ByteRow::lanes())
+               : MXKIT_DETAIL_STEP_CLOBBERS);
+}
+
 /// Adds 4-bit weights, in their steps, times floats of A.
 template <class Rows>
-MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, IntegerRow::Type table, const float* a,
+MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps, IntegerRow::Type table, const float* a,
                                          size_t vl, FloatRow::Type& sum) {
-  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro add_rows one, other, next, after, k
       vand.vi v12, \one, 15; vsrl.vi v13, \one, 4; vand.vi v14, \other, 15; vsrl.vi v15, \other, 4
-      vrgather.vv v16, %[table], v12; vrgather.vv v17, %[table], v13
-      vrgather.vv v18, %[table], v14; vrgather.vv v19, %[table], v15
+      look_up v16, v12; look_up v17, v13
+      look_up v18, v14; look_up v19, v15
       vwcvt.x.x.v v24, v16; vwcvt.x.x.v v26, v17
       vsetvli zero, zero, e16, m2, ta, ma
       vfwcvt.f.x.v v12, v24; vsext.vf2 v28, v18
@@ -127,7 +169,7 @@ MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, IntegerRow::Type table, con
     .purgem add_rows
   )")
                : [b] "+&r"(rows.next), [sum] "+&vr"(sum)
-               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a)
+               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a)
                : MXKIT_DETAIL_STEP_CLOBBERS, "ft0", "ft1", "ft2", "ft3");
 }
 
@@ -138,10 +180,9 @@ MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, 
                                          size_t vl, FloatRow::Type& sum, IntegerRow::Type& most,
                                          ByteRow::Type& most_unsigned) {
   asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
-    .macro widen half, row, next, wanted, of_a, k
+    .macro widen half, row, next, wanted
       packed_row \next, \wanted
       vwmulsu.vx \half, \row, %[first_factor]
-      flw \of_a, \k * 4(%[a])
       .if %[nan_at_80]
         vmin.vv %[most], %[most], \row
       .else
@@ -151,8 +192,8 @@ MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, 
     # The last multiply-add of each four waits in v12, to run beside the next masking.
     .macro add_four k, waiting, next_waiting
       stored_rows
-      widen v24, v8, v9, (\k == 0), ft0, \k; widen v26, v9, v10, (\k == 0), ft1, (\k + 1)
-      widen v28, v10, v11, (\k == 0), ft2, (\k + 2); widen v30, v11, v8, 0, \next_waiting, (\k + 3)
+      widen v24, v8, v9, (\k == 0); widen v26, v9, v10, (\k == 0)
+      widen v28, v10, v11, (\k == 0); widen v30, v11, v8, 0
       vsetvli zero, zero, e16, m2, ta, ma
       vwmulsu.vx v16, v24, %[factor]; packed_row v8, (\k != 12)
       vwmulsu.vx v20, v26, %[factor]; packed_row v9, (\k != 12)
@@ -160,6 +201,8 @@ MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, 
       vwmulsu.vx v28, v30, %[factor]; packed_row v11, (\k != 12)
       vsetvli zero, zero, e32, m4, ta, ma
       vand.vx v16, v16, %[mask]
+      flw ft0, \k * 4(%[a]); flw ft1, \k * 4 + 4(%[a])
+      flw ft2, \k * 4 + 8(%[a]); flw \next_waiting, \k * 4 + 12(%[a])
       .if \k != 0
         vfmacc.vf %[sum], \waiting, v12
       .endif
@@ -188,4 +231,6 @@ MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, 
 
 #undef MXKIT_DETAIL_WITH_ROWS
 #undef MXKIT_DETAIL_ROW_INPUTS
+#undef MXKIT_DETAIL_WITH_NIBBLES
+#undef MXKIT_DETAIL_NIBBLE_INPUTS
 #undef MXKIT_DETAIL_STEP_CLOBBERS

@@ -84,7 +84,7 @@ class ProductWalk {
       if (plan.rows != 0) return plan;
     }
     recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, true);
-    return direct_plan(sizes_, recipe_.method.arithmetic, room);
+    return direct_plan(sizes_, recipe_.method, room);
   }
 
   void lay_out_a(float* floats) {
@@ -101,9 +101,12 @@ class ProductWalk {
                  .row_stride = sizes_.a_has_scales ? size_t{1} : 0};
   }
 
+  [[nodiscard]] size_t within_pitch(size_t offset) const {
+    return offset < plan_.pitch ? offset : offset % integer_tile_pitch;
+  }
   /// Of a row of prepared A, and a k of its span.
   [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
-    const size_t within = offset % plan_.pitch;
+    const size_t within = within_pitch(offset);
     return ((offset - within) * plan_.rows) + (row * plan_.pitch) + within;
   }
   [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
@@ -129,7 +132,7 @@ class ProductWalk {
                             ? Range{0, length}
                             : Range{mine.begin * span_unit, lesser(mine.end * span_unit, length)};
     for (size_t first = along.begin; first < along.end;) {
-      const size_t end = lesser(round_up(first + 1, plan_.pitch), along.end);
+      const size_t end = lesser(first - within_pitch(first) + plan_.pitch, along.end);
       const Patch patch{.lines = {rows.begin + down.begin, rows.begin + down.end},
                         .ks = {ks.begin + first, ks.begin + end},
                         .element = element_at(down.begin, first),
@@ -165,10 +168,10 @@ class ProductWalk {
   }
 
   /// `rows` counts those of prepared A.
-  void add_span(Range rows, Range columns, Range ks, Sums sums) const {
+  [[gnu::always_inline]] void add_span(Range rows, Range columns, Range ks, Sums sums) const {
     Target target{&prepared_, 0, &unit_scale, rows.end - rows.begin, sums};
     for (size_t k = ks.begin; k < ks.end;) {
-      const size_t in_a = lesser(ks.end - k, plan_.pitch - ((k - ks.begin) % plan_.pitch));
+      const size_t in_a = lesser(ks.end - k, plan_.pitch - within_pitch(k - ks.begin));
       Chunk chunk = cut_chunk(k, lesser(lesser(in_a, plan_.depth), b_.reach(k)));
       target.element = element_at(rows.begin, k - ks.begin);
       chunk.columns = columns.end - columns.begin;

@@ -118,7 +118,7 @@ class SideB<Backend, P, PackedView> {
         block_is_part_(block_ != 0 && block_ == sizes.part) {}
 
   /// The most k that a chunk from `k` on may have.
-  [[nodiscard]] size_t reach(size_t) const { return longest_chunk; }
+  [[nodiscard]] size_t reach(size_t) const { return SIZE_MAX; }
 
   void find(size_t column, size_t k, Chunk& chunk) const {
     const size_t block = block_ == 0 ? 0 : k / block_;
