@@ -140,7 +140,7 @@ concept Multiplies =
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
       { method_of(backend, pairings, recipe, sizes, direct) } -> std::same_as<Method>;
       // Whether `add_chunk` takes these codes as lines.
-      { reads_lines(backend, pairings, recipe, codes, direct) } -> std::same_as<bool>;
+      { reads_lines(backend, codes) } -> std::same_as<bool>;
       // floats[i] = 0, and floats[i] *= 2; likewise for any other float.
       fill_floats(backend, floats, count, 0.0F);
       multiply_span(backend, floats, count, 2.0F);

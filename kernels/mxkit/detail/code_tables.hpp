@@ -33,16 +33,11 @@ struct FormatSet {
   /// For a known format.
   [[nodiscard]] constexpr bool has(Format format) const { return (bits & only(format).bits) != 0; }
   template <class Test>
-  [[nodiscard]] constexpr FormatSet where(Test test) const {
-    FormatSet found{0};
-    for (uint8_t index = 0; index < format_count; ++index) {
-      if (has(Format{index}) && test(Format{index})) found.bits |= only(Format{index}).bits;
-    }
-    return found;
-  }
-  template <class Test>
   [[nodiscard]] constexpr bool any(Test test) const {
-    return where(test).bits != 0;
+    for (uint8_t index = 0; index < format_count; ++index) {
+      if (has(Format{index}) && test(Format{index})) return true;
+    }
+    return false;
   }
 };
 

@@ -29,8 +29,8 @@ inline constexpr size_t k_step = 16;
 inline constexpr size_t span_unit = 2 * k_step;
 /// A chunk that is read more than once should fit a first-level cache.
 inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
-/// Under a tile of integers A's pitch is fixed, so that one address reaches many rows.
-inline constexpr size_t integer_tile_pitch = 256;
+/// In a tiled product A's pitch is fixed, so that one address reaches many rows.
+inline constexpr size_t tile_pitch_bytes = 256;
 inline constexpr size_t most_direct_rows = 8;
 inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
 
@@ -99,8 +99,8 @@ struct Plan {
   size_t rows = 0;  ///< Of A, prepared at a time.
   size_t span = 0;
   size_t pitch = span;
-  size_t depth = 0;  ///< The most k in a chunk.
-  size_t panels = 1;             ///< Whose sums a PE keeps from one span to the next.
+  size_t depth = 0;   ///< The most k in a chunk.
+  size_t panels = 1;  ///< Whose sums a PE keeps from one span to the next.
   size_t sums = 0;
   size_t tile = 0;
   size_t codes = 0;  ///< For a chunk of stored weights, packed.
@@ -122,7 +122,9 @@ constexpr Plan direct_plan(const Sizes& sizes, const Method& method, size_t room
   const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
   const size_t depth = sizes.m == 1 && method.takes_whole_rows ? sizes.k : cached;
   if (units < units_a_row) return {.rows = 1, .span = units * span_unit, .depth = depth};
-  return {.rows = lesser(most_rows, units / units_a_row), .span = units_a_row * span_unit, .depth = depth};
+  return {.rows = lesser(most_rows, units / units_a_row),
+          .span = units_a_row * span_unit,
+          .depth = depth};
 }
 
 /// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for
@@ -132,13 +134,12 @@ constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room
   constexpr size_t fewest_rows = 6;
   constexpr size_t most_panels = 4;
   const bool of_floats = arithmetic == Arithmetic::floats;
-  const size_t whole = round_up(sizes.k, of_floats ? span_unit : integer_tile_pitch);
-  Plan plan{.depth = of_floats ? lesser(whole, 64) : integer_tile_pitch};
-  plan.codes = plan.depth * panel_width / sizeof(float) / (of_floats ? 1 : 2);
-  const size_t depth = plan.depth;
-  // A tile of integers also has a row of scales for each step.
-  plan.tile =
-      of_floats ? depth * panel_width : depth * panel_width / 4 + depth / k_step * panel_width;
+  const size_t depth = of_floats ? tile_pitch_bytes / sizeof(float) : tile_pitch_bytes;
+  const size_t whole = round_up(sizes.k, depth);
+  Plan plan{.pitch = depth, .depth = depth};
+  plan.codes = depth * panel_width / sizeof(float) / (sizes.b_has_nibbles ? 2 : 1);
+  // A tile also has a row of scales for each step.
+  plan.tile = ((of_floats ? depth : depth / sizeof(float)) + (depth / k_step)) * panel_width;
   const auto fits = [&](size_t rows, size_t panels, size_t shortest) {
     plan.rows = rows;
     plan.panels = panels;
@@ -147,7 +148,6 @@ constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room
     const size_t left = room - (plan.own_floats() * pe_count);
     const size_t longest = left / (rows * plane_sizes(sizes, arithmetic).total()) * span_unit;
     plan.span = longest >= whole ? whole : longest / depth * depth;
-    plan.pitch = of_floats ? plan.span : integer_tile_pitch;
     return plan.span >= shortest;
   };
   for (size_t rows = lesser(sizes.m, most_rows); rows >= lesser(sizes.m, fewest_rows); rows /= 2) {

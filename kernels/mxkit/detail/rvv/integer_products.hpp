@@ -50,8 +50,8 @@ inline bool has_moderate_a(const Slice& slice) {
 inline constexpr size_t not_moderate = SIZE_MAX;
 
 /// Adds the slice's parts for one row whose elements have so many `Digits`, up to one with a
-/// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and for parts of
-/// 16 only with NVFP4 weights. If B's scales turn out `not_moderate`, it adds nothing.
+/// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and for parts
+/// of 16 only with NVFP4 weights. If B's scales turn out `not_moderate`, it adds nothing.
 template <size_t Length, int Digits, bool Fused, class Rows>
 [[gnu::noinline]] size_t add_integer_parts(const Slice& slice, Rows rows) {
   const size_t vl = slice.vl;
@@ -84,8 +84,8 @@ template <size_t Length, int Digits, bool Fused, class Rows>
       whole = mul_add_signed(mul_add_signed(whole, 256, high_even, vl), 256, high_odd, vl);
     }
     const auto sum = __riscv_vfcvt_f(whole, vl);
-    total = Fused ? fmul_add(total, fmul(sum, scales.of_a(0) * unit, vl), of_b, vl)
-                  : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(0), of_b, vl), vl);
+    total = Fused ? __riscv_vfmacc_tu(total, fmul(sum, scales.of_a() * unit, vl), of_b, vl)
+                  : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(), of_b, vl), vl);
   }
   if (Fused && Length != k_step && !were_moderate(farthest, vl)) return not_moderate;
   store(totals, total, vl);

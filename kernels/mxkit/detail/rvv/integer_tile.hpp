@@ -24,7 +24,8 @@ template <class Rows>
     for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
     const auto bytes = scales.bytes_of_b(vl);
     if (of_mx) note_scales(farthest, bytes, vl);
-    store(reinterpret_cast<float*>(tile), of_mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl), vl);
+    store(reinterpret_cast<float*>(tile), of_mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl),
+          vl);
     tile += sizeof(float) * pitch;
     rows.end_part();
     scales.next_part();
@@ -33,14 +34,14 @@ template <class Rows>
 }
 
 /// Adds one part of the tile for so many rows, and moves `tile` on. Row `i` has its bytes at
-/// `a + i * integer_tile_pitch` and its scale at `a_scales[i]`.
+/// `a + i * tile_pitch_bytes` and its scale at `a_scales[i]`.
 ///
 /// An out-of-order core needs about twelve sums in flight, which with the scaling fills the
 /// registers. Compilers spill there, and lose a third. Up to six rows sum even and odd k apart.
 template <size_t Length, size_t Rows>
-MXKIT_DETAIL_INLINE void add_tile_part(const std::int8_t*& tile, const std::int8_t* a,
-                                       const float* a_scales, float unit, bool moderate,
-                                       float* totals, size_t vl) {
+MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const std::int8_t* a,
+                                               const float* a_scales, float unit, bool moderate,
+                                               float* totals, size_t vl) {
   constexpr bool split = Rows <= 6;
   static_assert(split || (Length == k_step && Rows <= 11));
   asm volatile(R"(
@@ -170,30 +171,37 @@ MXKIT_DETAIL_INLINE void add_tile_part(const std::int8_t*& tile, const std::int8
                : [a] "r"(a + 1024), [a_scales] "r"(a_scales), [totals] "r"(totals), [vl] "r"(vl),
                  [two_rows] "r"(2 * ByteRow::lanes()), [moderate] "r"(moderate), [unit] "f"(unit),
                  [rows] "i"(Rows), [length] "i"(Length), [split] "i"(split ? 1 : 0),
-                 [pitch] "i"(integer_tile_pitch)
-               : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "t4", "t5", "t6", "a4", "a5",
-                 "a6", "a7", "ft0", "ft1", "ft2", "ft3", "ft4", "ft5", "ft6", "ft7", "ft8", "ft9",
-                 "ft10", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11",
-                 "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23",
-                 "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31");
+                 [pitch] "i"(tile_pitch_bytes)
+               : "memory", "t0", "t1", "t2", "t3", "t4", "t5", "t6", "a4", "a5", "a6", "a7", "ft0",
+                 "ft1", "ft2", "ft3", "ft4", "ft5", "ft6", "ft7", "ft8", "ft9", "ft10",
+                 MXKIT_DETAIL_ALL_VECTORS);
   tile += sizeof(float) * ByteRow::lanes();
 }
 
-/// Adds the tile's parts for so many rows.
-template <size_t Length, size_t Rows>
-[[gnu::noinline]] void add_integer_tile(const Slice& slice, const std::int8_t* tile,
-                                        bool moderate) {
+/// Adds the tile's parts for all of the target's rows.
+[[gnu::noinline]] inline void add_integer_tile(const Slice& slice, const std::int8_t* tile,
+                                               bool moderate) {
+  const Target& target = *slice.target;
   const size_t vl = slice.vl;
-  const size_t grain_stride = slice.target->a->grain_stride;
+  const size_t parts = slice.parts.end - slice.parts.begin;
+  const size_t grain_stride = target.a->grain_stride;
   const float unit = slice.recipe->method.unit;
-  const std::int8_t* a = slice.target->a->integers + slice.element();
-  const float* a_scales = slice.target->scales + (slice.parts.begin * grain_stride) + slice.row;
-  float* const totals = slice.target->sums.totals + slice.sum();
-  for (size_t left = slice.parts.end - slice.parts.begin; left != 0; --left) {
-    add_tile_part<Length, Rows>(tile, a, a_scales, unit, moderate, totals, vl);
-    a += Length;
-    a_scales += grain_stride;
-  }
+  const std::int8_t* const bytes = target.a->integers + slice.element();
+  const float* const scales = target.scales + (slice.parts.begin * grain_stride);
+  float* const totals = target.sums.totals + slice.column;
+  const auto add = [&]<size_t Length, size_t... Height>() {
+    in_heights<Height...>(target.rows, [&](auto height, size_t row) {
+      const std::int8_t* rest = tile;
+      const std::int8_t* a = bytes + (row * tile_pitch_bytes);
+      const float* a_scales = scales + row;
+      for (size_t left = parts; left != 0; --left, a += Length, a_scales += grain_stride)
+        add_integer_tile_part<Length, height()>(rest, a, a_scales, unit, moderate,
+                                                totals + (row * panel_width), vl);
+    });
+  };
+  MXKIT_DETAIL_CALL if (slice.chunk->length ==
+                        k_step) return add.template operator()<k_step, 11, 10, 4, 2, 1>();
+  MXKIT_DETAIL_CALL add.template operator()<span_unit, 6, 4, 2, 1>();
 }
 
 }  // namespace mxkit::detail::rvv

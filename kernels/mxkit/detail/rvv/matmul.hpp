@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/rvv/float_products.hpp"
+#include "mxkit/detail/rvv/float_tile.hpp"
 #include "mxkit/detail/rvv/integer_tile.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
@@ -15,14 +16,7 @@ inline constexpr float fields_a_factor = 0x1p104F;
 template <class P>
 constexpr bool a_makes_up(Format of_b) {
   if (is_nibble(of_b)) return P::a_kind != AKind::floats;
-  return supports_per_tensor(of_b) && P::a_kind == AKind::codes;
-}
-
-constexpr bool has_nan_at_80(Format format) {
-  return supports_per_tensor(format) && !spec_of(format).has_negative_zero();
-}
-constexpr bool has_nan_on_top(Format format) {
-  return supports_per_tensor(format) && !has_nan_at_80(format);
+  return is_minifloat(of_b) && P::a_kind == AKind::codes;
 }
 
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
@@ -46,7 +40,8 @@ Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes, bool d
   }
   if (!direct || !a_makes_up<P>(recipe.b_format)) return {};
   if (is_nibble(recipe.b_format)) return {.a_factor = b_step};
-  return {.a_factor = fields_a_factor, .unit = Fields::factor(recipe.b_format) / fields_a_factor};
+  return {.a_factor = fields_a_factor,
+          .unit = Fields(spec_of(recipe.b_format)).factor / fields_a_factor};
 }
 
 template <class P>
@@ -70,68 +65,63 @@ MXKIT_DETAIL_INLINE auto with_rows(const Slice& slice, Body body) {
   MXKIT_DETAIL_CALL return body(slice.rows<PackedRows>());
 }
 
-inline constexpr std::index_sequence<0> one_row;
-/// For a method whose unit is 1.
-template <class P>
-inline constexpr Factors factors_of =
-    P::a_kind == AKind::codes ? Factors::scales : Factors::b_scale;
+constexpr Specials specials_of(Format format) {
+  if (spec_of(format).bits == 6) return Specials::none_in_six_bits;
+  return spec_of(format).has_negative_zero() ? Specials::on_top : Specials::at_80;
+}
 
-template <class P, class Step, Factors By>
+/// Returns `body.operator()<Step>()` for the fast kind of step of B's format, which gives the
+/// codes' own values unless the product is `Direct` and A makes up for it.
+template <class P, bool Direct, class Body>
+MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
+  if constexpr (P::b.any(is_nibble)) {
+    using Step = std::conditional_t<Direct && a_makes_up<P>(Format::e2m1), NibbleStep,
+                                    DecodingStep<Converted<NibbleIntegers>>>;
+    if (is_nibble(format)) return body.template operator()<Step>();
+  }
+  if constexpr (P::b.any(is_int8)) {
+    if (is_int8(format)) return body.template operator()<DecodingStep<Converted<ByteIntegers>>>();
+  }
+  const auto by_fields = [&]<Specials S>() {
+    constexpr auto has_them = [](Format other) {
+      return is_minifloat(other) && specials_of(other) == S;
+    };
+    if constexpr (P::b.any(has_them)) {
+      return body.template operator()<FieldsStep<S, !(Direct && a_makes_up<P>(Format::e4m3))>>();
+    } else {
+      return false;
+    }
+  };
+  switch (specials_of(format)) {
+    case Specials::on_top: return by_fields.template operator()<Specials::on_top>();
+    case Specials::at_80: return by_fields.template operator()<Specials::at_80>();
+    default: return by_fields.template operator()<Specials::none_in_six_bits>();
+  }
+}
+
+/// Calls `body` so, and if that has met an Inf or a NaN, again with the table.
+template <class P, bool Direct, class Body>
+MXKIT_DETAIL_INLINE void with_step(Format format, Body body) {
+  if (with_fast_step<P, Direct>(format, body)) return;
+  if constexpr (P::b.any(supports_per_tensor)) body.template operator()<DecodingStep<LookedUp>>();
+}
+
+inline bool reads_lines(Rvv, const StoredCodes& b) {
+  return StoredRows{b.codes, b.stride}.is_aligned();
+}
+
+template <class Step>
+inline constexpr bool may_have_unit = std::is_same_v<Step, DecodingStep<LookedUp>>;
+template <Specials S>
+inline constexpr bool may_have_unit<FieldsStep<S, false>> = true;
+
+template <class P, class Step>
 MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
+  constexpr Factors factors = P::a_kind != AKind::codes ? Factors::b_scale
+                              : may_have_unit<Step>     ? Factors::unit_and_scales
+                                                        : Factors::scales;
   return with_rows<P>(slice,
-                      [&](auto rows) { return add_float_parts<Step, By>(slice, rows, one_row); });
-}
-
-/// Calls `body.operator()<Decoder>()` with one that gives the codes' own values.
-template <FormatSet Formats, class Body>
-MXKIT_DETAIL_INLINE void with_restoring_decoder(Format format, Body body) {
-  if constexpr (Formats.any(is_nibble)) {
-    if (is_nibble(format)) return body.template operator()<Restored<Converted<NibbleIntegers>>>();
-  }
-  if constexpr (Formats.any(is_int8)) {
-    if (is_int8(format)) return body.template operator()<Restored<Converted<ByteIntegers>>>();
-  }
-  if constexpr (Formats.any(is_minifloat)) body.template operator()<Restored<Fields>>();
-}
-
-/// Those that a direct product restores.
-template <class P>
-inline constexpr FormatSet restored_formats =
-    P::b.where([](Format format) { return !a_makes_up<P>(format); });
-
-/// Whether `add_chunk` takes B as stored lines.
-template <class P>
-bool reads_lines(Rvv, P, const ProductRecipe& recipe, const StoredCodes& b, bool direct) {
-  const bool fast =
-      recipe.method.arithmetic != Arithmetic::floats || (direct && a_makes_up<P>(recipe.b_format));
-  return fast && StoredRows{b.codes, b.stride}.is_aligned();
-}
-
-/// Returns false, having added nothing, if B has a code that is not finite.
-template <class P>
-MXKIT_DETAIL_INLINE bool add_finite_floats(const Slice& slice) {
-  const Format format = slice.recipe->b_format;
-  if constexpr (P::b.any(is_nibble) && a_makes_up<P>(Format::e2m1)) {
-    if (is_nibble(format)) return add_floats<P, NibbleStep, factors_of<P>>(slice);
-  }
-  if constexpr (P::b.any(has_nan_on_top) && a_makes_up<P>(Format::e4m3)) {
-    if (has_nan_on_top(format)) return add_floats<P, FieldsStep<false>, Factors::unit_and_scales>(slice);
-  }
-  if constexpr (P::b.any(has_nan_at_80) && a_makes_up<P>(Format::e4m3fnuz)) {
-    if (has_nan_at_80(format)) return add_floats<P, FieldsStep<true>, Factors::unit_and_scales>(slice);
-  }
-  bool added = false;
-  with_restoring_decoder<restored_formats<P>>(format, [&]<class Decoder>() {
-    added = add_float_parts<DecodingStep<Decoder>, factors_of<P>>(slice, slice.rows<PackedRows>(), one_row);
-  });
-  return added;
-}
-
-template <class P>
-MXKIT_DETAIL_INLINE void add_row_of_floats(const Slice& slice) {
-  if (add_finite_floats<P>(slice)) return;
-  if constexpr (P::b.any(supports_per_tensor))
-    add_floats<P, DecodingStep<LookedUp>, Factors::unit_and_scales>(slice);
+                      [&](auto rows) { return add_float_parts<Step, factors>(slice, rows); });
 }
 
 /// `add_integer_parts`, fused where that may hold. Two digits times an NVFP4 scale may round.
@@ -139,7 +129,8 @@ template <class P, int Digits>
 MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
   return with_rows<P>(slice, [&](auto rows) {
     if (slice.chunk->length == span_unit) {
-      const size_t stop = moderate_a ? add_integer_parts<span_unit, Digits, true>(slice, rows) : not_moderate;
+      const size_t stop =
+          moderate_a ? add_integer_parts<span_unit, Digits, true>(slice, rows) : not_moderate;
       return stop != not_moderate ? stop : add_integer_parts<span_unit, Digits, false>(slice, rows);
     }
     if constexpr (Digits == 1) {
@@ -148,23 +139,6 @@ MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) 
     }
     return add_integer_parts<k_step, Digits, false>(slice, rows);
   });
-}
-
-/// Calls `add(index_sequence of rows)` down the target's rows, with the tallest that fit. Two of
-/// the second height are taken where they finish the rows.
-template <size_t Tallest, size_t Second, size_t... Rest, class Add>
-MXKIT_DETAIL_INLINE void in_heights(Slice& slice, Add add) {
-  const auto take = [&]<size_t Rows>() {
-    for (size_t left = slice.target->rows - slice.row; left >= Rows; left -= Rows) {
-      if (Rows == Tallest && left == 2 * Second && left % Tallest != 0) return;
-      add(std::make_index_sequence<Rows>());
-      slice.row += Rows;
-    }
-  };
-  slice.row = 0;
-  take.template operator()<Tallest>();
-  take.template operator()<Second>();
-  (take.template operator()<Rest>(), ...);
 }
 
 /// On long vectors the tile holds fewer parts, and perhaps none.
@@ -180,17 +154,10 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
   const size_t at_once = tile.floats * sizeof(float) / tile_part_bytes(length);
   for_each_step(slice.chunk->parts, at_once, [&](size_t first, size_t count) {
     slice.parts = {first, first + count};
-    slice.row = 0;
     const bool moderate =
         with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
         moderate_a;
-    if (length == k_step) {
-      return in_heights<11, 10, 4, 2, 1>(
-          slice, [&](auto rows) { add_integer_tile<k_step, rows.size()>(slice, bytes, moderate); });
-    }
-    in_heights<6, 4, 2, 1>(slice, [&](auto rows) {
-      add_integer_tile<span_unit, rows.size()>(slice, bytes, moderate);
-    });
+    add_integer_tile(slice, bytes, moderate);
   });
 }
 
@@ -203,21 +170,16 @@ MXKIT_DETAIL_INLINE void add_row_of_digits(Slice& slice, bool moderate_a) {
     slice.parts.begin = add_integer_row<P, 2>(slice, moderate_a);
     if (slice.parts.begin == end) return;
     slice.parts.end = slice.parts.begin + 1;
-    add_floats<P, NibbleStep, factors_of<P>>(slice);
+    add_floats<P, NibbleStep>(slice);
   }
 }
 
 template <class P>
-void add_tile(Slice& slice, float* tile) {
-  with_restoring_decoder<P::b>(slice.recipe->b_format, [&]<class Decoder>() {
-    const bool right = fill_tile<Decoder>(slice, tile);
-    if constexpr (P::b.any(supports_per_tensor)) {
-      if (!right) fill_tile<LookedUp>(slice, tile);
-    }
+MXKIT_DETAIL_INLINE void add_float_rows(const Slice& slice, float* tile) {
+  with_step<P, false>(slice.recipe->b_format, [&]<class Step>() {
+    return with_rows<P>(slice, [&](auto rows) { return fill_float_tile<Step>(slice, rows, tile); });
   });
-  in_heights<6, 3, 2, 1>(slice, [&](auto lines) {
-    add_float_parts<TileStep, factors_of<P>>(slice, TileStep{tile + slice.column}, lines);
-  });
+  add_float_tile(slice, tile);
 }
 
 template <class P>
@@ -229,7 +191,7 @@ void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Ta
     if constexpr (may_sum_integers<P>) {
       if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
     }
-    if (tile.floats != 0) return add_tile<P>(slice, tile.data);
+    if (tile.floats != 0) return add_float_rows<P>(slice, tile.data + column);
     if constexpr (may_sum_digits<P>) {
       if (arithmetic == Arithmetic::digits) {
         const bool moderate_a = has_moderate_a(slice);
@@ -237,7 +199,8 @@ void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Ta
         return;
       }
     }
-    for (; slice.row < target.rows; ++slice.row) add_row_of_floats<P>(slice);
+    for (; slice.row < target.rows; ++slice.row)
+      with_step<P, true>(recipe.b_format, [&]<class Step>() { return add_floats<P, Step>(slice); });
   });
 }
 

@@ -1,8 +1,7 @@
 /// RVV back end: from a panel's rows of codes to vectors of values, in registers.
 ///
-/// A decoder's `with(recipe, vl, body)` calls `body(read, all_right)`. `read(rows, use)` takes the
-/// next `k_step` of k and calls `use(k, four vectors)` for every fourth. `all_right()` says whether
-/// the decoder has got every code right so far.
+/// A decoder's `with(recipe, vl, body)` calls `body(read)`. `read(rows, use)` takes the next
+/// `k_step` of k, and calls `use(k, four vectors)` for every fourth.
 #pragma once
 
 #include "mxkit/detail/matmul_work.hpp"
@@ -51,7 +50,8 @@ MXKIT_DETAIL_INLINE void with_nibble_table(Format format, Body body) {
     const auto table = IntegerRow::load(steps, 16);
     MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
   } else {
-    MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
+    MXKIT_DETAIL_CALL body(
+        [&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
   }
 }
 
@@ -62,10 +62,12 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
   MXKIT_DETAIL_CALL visit(Length - Stride);
 }
 
-struct AlwaysRight {
-  constexpr bool operator()() const { return true; }
-};
-inline constexpr AlwaysRight always_right;
+/// Ends a stage of work on four vectors. Compilers would otherwise take one vector through every
+/// stage before the next, with a `vsetvli` and a stall for each.
+template <class Vector>
+MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v3) {
+  asm volatile("" : "+vr"(v0), "+vr"(v1), "+vr"(v2), "+vr"(v3));
+}
 
 /// 4-bit codes as signed bytes, in the format's steps.
 struct NibbleIntegers {
@@ -87,7 +89,7 @@ struct NibbleIntegers {
           });
         });
       };
-      MXKIT_DETAIL_CALL body(read, always_right);
+      MXKIT_DETAIL_CALL body(read);
     });
   }
 };
@@ -102,99 +104,50 @@ struct ByteIntegers {
             vl, [&](auto... bytes) { MXKIT_DETAIL_CALL use(k, view<std::int8_t>(bytes)...); });
       });
     };
-    MXKIT_DETAIL_CALL body(read, always_right);
+    MXKIT_DETAIL_CALL body(read);
   }
 };
 
-/// Either kind of integers as floats.
+/// Either kind of integers as the codes' values.
 template <class Integers>
 struct Converted {
-  static float factor(Format format) { return step_of_format(format); }
-
   template <class Body>
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
-    Integers::with(recipe, vl, [&](auto read_integers, auto all_right) {
-      const auto read = [&](auto& rows, auto use) {
+    const float step = step_of_format(recipe.b_format);
+    Integers::with(recipe, vl, [&](auto read_integers) {
+      MXKIT_DETAIL_CALL body([&](auto& rows, auto use) {
         MXKIT_DETAIL_CALL read_integers(rows, [&](size_t k, auto... bytes) {
+          const auto scale = [&](auto... floats) {
+            end_stage(floats...);
+            MXKIT_DETAIL_CALL use(k, fmul(floats, step, vl)...);
+          };
           const auto convert = [&](auto... halves) {
-            MXKIT_DETAIL_CALL use(k, __riscv_vfwcvt_f(halves, vl)...);
+            end_stage(halves...);
+            MXKIT_DETAIL_CALL scale(__riscv_vfwcvt_f(halves, vl)...);
           };
           MXKIT_DETAIL_CALL convert(__riscv_vwcvt_x(bytes, vl)...);
         });
-      };
-      MXKIT_DETAIL_CALL body(read, all_right);
-    });
-  }
-};
-
-/// How a code with its sign on top gets to fp32's fields: sign-extended and multiplied twice, then
-/// masked.
-struct FieldPlaces {
-  static constexpr uint8_t first_factor = 1 << 7;
-  uint16_t factor;
-  uint32_t mask;
-
-  constexpr explicit FieldPlaces(const FormatSpec& spec)
-      : factor(static_cast<uint16_t>(1 << (8 + spec.bits - spec.mantissa_bits))),
-        mask(~f32_magnitude | (uint32_t{0x7F} * first_factor * factor)) {}
-};
-
-/// 8- or 6-bit floats with their fields moved to fp32's. That is the value over `factor`, exactly,
-/// subnormals included. It is wrong for an Inf or a NaN.
-struct Fields {
-  static float factor(Format format) { return power_of_two(f32_bias - spec_of(format).bias); }
-
-  template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
-    const FormatSpec& spec = format_specs[static_cast<size_t>(recipe.b_format)];
-    const auto spare_bits = static_cast<uint8_t>(8 - spec.bits);
-    const FieldPlaces places(spec);
-    // Ranks put the codes that are not finite on top: doubling drops the sign, and adding 7F moves
-    // the NaN at 80 to FF.
-    const bool nan_at_80 = !spec.has_negative_zero();
-    const uint8_t rank_factor = nan_at_80 ? 1 : 2;
-    const auto rank_offset = ByteRow::splat(nan_at_80 ? 0x7F : 0, vl);
-    const auto last_finite = static_cast<uint8_t>(spec.largest_code << (spare_bits + 1));
-    auto highest = ByteRow::splat(0, vl);
-
-    const auto read = [&](auto& rows, auto use) {
-      through_step<4>([&](size_t k) {
-        const auto clear = [&](auto... words) {
-          MXKIT_DETAIL_CALL use(k, view<float>(bit_and(view<uint32_t>(words), places.mask, vl))...);
-        };
-        const auto widen = [&](auto... codes) {
-          [&](auto... halves) __attribute__((always_inline)) {
-            ((highest = max(highest, __riscv_vmadd(codes, rank_factor, rank_offset, vl), vl)), ...);
-            MXKIT_DETAIL_CALL clear(mul_signed_by_unsigned(halves, places.factor, vl)...);
-          }(mul_signed_by_unsigned(view<std::int8_t>(codes), FieldPlaces::first_factor, vl)...);
-        };
-        rows.next_four(vl, [&](auto... codes) {
-          MXKIT_DETAIL_CALL widen(shift_left(codes, spare_bits, vl)...);
-        });
       });
-    };
-    MXKIT_DETAIL_CALL body(read, [&] { return !any(above(highest, last_finite, vl), vl); });
-  }
-};
-
-/// A decoder's floats times its factor, which makes them the codes' own values.
-template <class Decoder>
-struct Restored {
-  template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
-    const float factor = Decoder::factor(recipe.b_format);
-    Decoder::with(recipe, vl, [&](auto read_floats, auto all_right) {
-      const auto read = [&](auto& rows, auto use) {
-        MXKIT_DETAIL_CALL read_floats(rows, [&](size_t k, auto... floats) {
-          MXKIT_DETAIL_CALL use(k, fmul(floats, factor, vl)...);
-        });
-      };
-      MXKIT_DETAIL_CALL body(read, all_right);
     });
   }
 };
 
-/// Any byte code by its table, at the size that the method expects. It is slow, and always right.
+/// How a code with its sign on top gets to fp32's fields: it is sign-extended and shifted by two
+/// multiplications, and masked. Times `factor`, that is its value.
+struct Fields {
+  static constexpr uint8_t first_shift = 1 << 7;
+  uint16_t second_shift;
+  uint32_t mask;
+  float factor;
+
+  constexpr explicit Fields(const FormatSpec& spec)
+      : second_shift(static_cast<uint16_t>(1 << (8 + spec.bits - spec.mantissa_bits))),
+        mask(~f32_magnitude | (uint32_t{0x7F} * first_shift * second_shift)),
+        factor(power_of_two(f32_bias - spec.bias)) {}
+};
+
+/// Any byte code by its table, at the size that the method expects. It is slow, but right for an
+/// Inf or a NaN.
 struct LookedUp {
   template <class Body>
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
@@ -208,7 +161,7 @@ struct LookedUp {
         });
       }
     };
-    MXKIT_DETAIL_CALL body(read, always_right);
+    MXKIT_DETAIL_CALL body(read);
   }
 };
 

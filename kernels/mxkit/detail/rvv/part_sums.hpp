@@ -3,6 +3,13 @@
 
 #include "mxkit/detail/rvv/panel_values.hpp"
 
+/// What an inner loop in assembly clobbers: the vector state from v8 on, or all of it.
+#define MXKIT_DETAIL_UPPER_VECTORS                                                                 \
+  "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", \
+      "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31"
+#define MXKIT_DETAIL_ALL_VECTORS \
+  "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", MXKIT_DETAIL_UPPER_VECTORS
+
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
@@ -64,15 +71,14 @@ class Scales {
  public:
   explicit Scales(const Slice& slice)
       : grain_stride_(slice.target->a->grain_stride),
-        row_stride_(slice.target->a->row_stride),
         of_a_(slice.target->scales + (slice.parts.begin * grain_stride_) +
-              (slice.row * row_stride_)),
+              (slice.row * slice.target->a->row_stride)),
         of_b_(slice.chunk->scales),
         b_scaling_(slice.recipe->b_scaling) {
     of_b_.first += (slice.column * of_b_.line_stride) + (slice.parts.begin * of_b_.part_stride);
   }
 
-  [[nodiscard]] float of_a(size_t row) const { return of_a_[row * row_stride_]; }
+  [[nodiscard]] float of_a() const { return *of_a_; }
   [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
     return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
   }
@@ -88,7 +94,6 @@ class Scales {
 
  private:
   size_t grain_stride_;
-  size_t row_stride_;
   const float* of_a_;
   ScaleGrid of_b_;
   Scaling b_scaling_;
@@ -103,24 +108,20 @@ MXKIT_DETAIL_INLINE void add_to(float* total, FloatRow::Type term, size_t vl) {
   store(total, fadd(FloatRow::load(total, vl), term, vl), vl);
 }
 
-/// Decodes a slice's parts into a tile of [k, panel_width], and returns whether it is right.
-template <class Decoder, class T>
-[[gnu::noinline]] bool fill_tile(const Slice& slice, T* tile) {
-  auto rows = slice.rows<PackedRows>();
-  const size_t vl = slice.vl;
-  const size_t length = slice.chunk->length;
-  T* to = tile + slice.column;
-  bool right = false;
-  Decoder::with(*slice.recipe, vl, [&](auto read, auto all_right) {
-    for (size_t left = slice.parts.end; left != 0; --left) {
-      for (size_t k = 0; k != length; k += k_step) {
-        MXKIT_DETAIL_CALL read(rows, [&](size_t, auto... four) { store_rows(to, vl, four...); });
-      }
-      rows.end_part();
+/// Calls `add(constant height, first row)` down so many rows, with the tallest that fit. Two of the
+/// second height are taken where they finish the rows.
+template <size_t Tallest, size_t Second, size_t... Rest, class Add>
+MXKIT_DETAIL_INLINE void in_heights(size_t rows, Add add) {
+  size_t row = 0;
+  const auto take = [&]<size_t Height>() {
+    for (; rows - row >= Height; row += Height) {
+      if (Height == Tallest && rows - row == 2 * Second) return;
+      MXKIT_DETAIL_CALL add(std::integral_constant<size_t, Height>(), row);
     }
-    MXKIT_DETAIL_CALL right = all_right();
-  });
-  return right;
+  };
+  MXKIT_DETAIL_CALL take.template operator()<Tallest>();
+  MXKIT_DETAIL_CALL take.template operator()<Second>();
+  MXKIT_DETAIL_CALL(take.template operator()<Rest>(), ...);
 }
 
 }  // namespace mxkit::detail::rvv

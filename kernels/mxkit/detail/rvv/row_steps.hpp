@@ -5,7 +5,7 @@
 /// loaded while the one before it is decoded.
 #pragma once
 
-#include "mxkit/detail/rvv/panel_values.hpp"
+#include "mxkit/detail/rvv/part_sums.hpp"
 
 /// Both put four rows in v8 to v11, as `StoredRows` and `PackedRows` do: `stored_rows` all at once,
 /// and `packed_row` one by one. Each is empty for the other kind.
@@ -30,20 +30,17 @@
 #define MXKIT_DETAIL_ROW_INPUTS \
   [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl)
 /// As `with_nibble_table` does.
-#define MXKIT_DETAIL_WITH_NIBBLES(step)       \
-  ".macro look_up to, codes\n"                \
-  ".if %[gathers]\n"                          \
-  "  vrgather.vv \\to, %[table], \\codes\n"   \
-  ".else\n"                                   \
-  "  vluxei8.v \\to, (%[steps]), \\codes\n"   \
-  ".endif\n"                                  \
+#define MXKIT_DETAIL_WITH_NIBBLES(step)     \
+  ".macro look_up to, codes\n"              \
+  ".if %[gathers]\n"                        \
+  "  vrgather.vv \\to, %[table], \\codes\n" \
+  ".else\n"                                 \
+  "  vluxei8.v \\to, (%[steps]), \\codes\n" \
+  ".endif\n"                                \
   ".endm\n" MXKIT_DETAIL_WITH_ROWS(step) "; .purgem look_up"
-#define MXKIT_DETAIL_NIBBLE_INPUTS \
-  MXKIT_DETAIL_ROW_INPUTS, [gathers] "i"(table_fits_register ? 1 : 0), [table] "vr"(table), [steps] "r"(steps)
-#define MXKIT_DETAIL_STEP_CLOBBERS                                                               \
-  "memory", "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17",   \
-      "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", \
-      "v31"
+#define MXKIT_DETAIL_NIBBLE_INPUTS                                                          \
+  MXKIT_DETAIL_ROW_INPUTS, [gathers] "i"(table_fits_register ? 1 : 0), [table] "vr"(table), \
+      [steps] "r"(steps)
 
 namespace mxkit::detail::rvv {
 
@@ -55,9 +52,10 @@ using HalfSums = Vec<std::int16_t, m2>::Type;
 /// apart, or each multiply-add would wait for the last. With two `Digits`, A's bytes alternate
 /// between the low sums and the high ones; with one, the high ones mean nothing.
 template <size_t Length, int Digits, class Rows>
-MXKIT_DETAIL_INLINE void sum_integer_part(Rows& rows, const std::int8_t* steps, IntegerRow::Type table, const std::int8_t* a,
-                                          size_t vl, HalfSums& even, HalfSums& odd,
-                                          HalfSums& high_even, HalfSums& high_odd) {
+MXKIT_DETAIL_INLINE void sum_integer_part(Rows& rows, const std::int8_t* steps,
+                                          IntegerRow::Type table, const std::int8_t* a, size_t vl,
+                                          HalfSums& even, HalfSums& odd, HalfSums& high_even,
+                                          HalfSums& high_odd) {
   asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro add_product sum, of_a, of_b, k
       .if \k == 0
@@ -97,16 +95,15 @@ MXKIT_DETAIL_INLINE void sum_integer_part(Rows& rows, const std::int8_t* steps, 
   )")
                : [b] "+&r"(rows.next), [even] "=&vr"(even), [odd] "=&vr"(odd),
                  [high_even] "=&vr"(high_even), [high_odd] "=&vr"(high_odd)
-               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a),
-                 [length] "i"(Length), [digits] "i"(Digits)
+               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a), [length] "i"(Length), [digits] "i"(Digits)
                : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12",
                  "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
 }
 
 /// Writes 4-bit weights as signed bytes, a whole register for each k, and moves `to` on.
 template <class Rows>
-MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, const std::int8_t* steps, IntegerRow::Type table,
-                                            std::int8_t*& to, size_t vl) {
+MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, const std::int8_t* steps,
+                                            IntegerRow::Type table, std::int8_t*& to, size_t vl) {
   asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro store_pair pair
       vs2r.v \pair, (%[to]); add %[to], %[to], %[two_rows]
@@ -130,13 +127,14 @@ MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, const std::int8_t* steps
   )")
                : [b] "+&r"(rows.next), [to] "+&r"(to)
                : MXKIT_DETAIL_NIBBLE_INPUTS, [two_rows] "r"(2 * ByteRow::lanes())
-               : MXKIT_DETAIL_STEP_CLOBBERS);
+               : "memory", MXKIT_DETAIL_UPPER_VECTORS);
 }
 
 /// Adds 4-bit weights, in their steps, times floats of A.
 template <class Rows>
-MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps, IntegerRow::Type table, const float* a,
-                                         size_t vl, FloatRow::Type& sum) {
+MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps,
+                                         IntegerRow::Type table, const float* a, size_t vl,
+                                         FloatRow::Type& sum) {
   asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro add_rows one, other, next, after, k
       vand.vi v12, \one, 15; vsrl.vi v13, \one, 4; vand.vi v14, \other, 15; vsrl.vi v15, \other, 4
@@ -170,61 +168,89 @@ MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps, I
   )")
                : [b] "+&r"(rows.next), [sum] "+&vr"(sum)
                : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a)
-               : MXKIT_DETAIL_STEP_CLOBBERS, "ft0", "ft1", "ft2", "ft3");
+               : "memory", MXKIT_DETAIL_UPPER_VECTORS, "ft0", "ft1", "ft2", "ft3");
 }
 
-/// Adds 8-bit floats, as `Fields` has them, times floats of A. `most` keeps the largest code as a
-/// signed byte, or if `NanAt80` the smallest, and `most_unsigned` the largest as it is.
-template <bool NanAt80, class Rows>
-MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, const float* a,
-                                         size_t vl, FloatRow::Type& sum, IntegerRow::Type& most,
-                                         ByteRow::Type& most_unsigned) {
+/// Where a format of 8 or 6 bits has the codes that are not finite.
+enum class Specials : uint8_t { on_top, at_80, none_in_six_bits };
+
+/// Takes 8- or 6-bit floats to fp32 by moving their fields. That gives the value over
+/// `fields.factor` exactly, subnormals included, and the value itself if it `Restores`. It is wrong
+/// for an Inf or a NaN: `most` keeps the largest code as a signed byte, or for `at_80` the
+/// smallest, and `most_unsigned` the largest as it is.
+///
+/// It adds the floats times those at `a` to `sum`, or if it `Stores`, writes them there as rows.
+template <Specials S, bool Restores, bool Stores, class Rows>
+MXKIT_DETAIL_INLINE void take_fields_step(Rows& rows, const Fields& fields, const float* a,
+                                          size_t vl, FloatRow::Type& sum, IntegerRow::Type& most,
+                                          ByteRow::Type& most_unsigned) {
   asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
     .macro widen half, row, next, wanted
       packed_row \next, \wanted
-      vwmulsu.vx \half, \row, %[first_factor]
-      .if %[nan_at_80]
-        vmin.vv %[most], %[most], \row
-      .else
+      .if %[specials] == 2
+        vsll.vi \row, \row, 2
+      .endif
+      vwmulsu.vx \half, \row, %[first_shift]
+      .if %[specials] == 0
         vmax.vv %[most], %[most], \row; vmaxu.vv %[most_unsigned], %[most_unsigned], \row
+      .elseif %[specials] == 1
+        vmin.vv %[most], %[most], \row
       .endif
     .endm
-    # The last multiply-add of each four waits in v12, to run beside the next masking.
-    .macro add_four k, waiting, next_waiting
+    .macro find k, place
+      .if %[stores]
+        addi t\place, %[a], \k * 128
+      .else
+        flw ft\place, \k * 4(%[a])
+      .endif
+    .endm
+    .macro use floats, place
+      .if %[restores]
+        vfmul.vf \floats, \floats, %[factor]
+      .endif
+      .if %[stores]
+        vse32.v \floats, (t\place)
+      .else
+        vfmacc.vf %[sum], ft\place, \floats
+      .endif
+    .endm
+    # The last of each four waits in v12, to be used beside the next masking.
+    .macro take_four k, waiting, next_waiting
       stored_rows
       widen v24, v8, v9, (\k == 0); widen v26, v9, v10, (\k == 0)
       widen v28, v10, v11, (\k == 0); widen v30, v11, v8, 0
       vsetvli zero, zero, e16, m2, ta, ma
-      vwmulsu.vx v16, v24, %[factor]; packed_row v8, (\k != 12)
-      vwmulsu.vx v20, v26, %[factor]; packed_row v9, (\k != 12)
-      vwmulsu.vx v24, v28, %[factor]; packed_row v10, (\k != 12)
-      vwmulsu.vx v28, v30, %[factor]; packed_row v11, (\k != 12)
+      vwmulsu.vx v16, v24, %[second_shift]; packed_row v8, (\k != 12)
+      vwmulsu.vx v20, v26, %[second_shift]; packed_row v9, (\k != 12)
+      vwmulsu.vx v24, v28, %[second_shift]; packed_row v10, (\k != 12)
+      vwmulsu.vx v28, v30, %[second_shift]; packed_row v11, (\k != 12)
       vsetvli zero, zero, e32, m4, ta, ma
       vand.vx v16, v16, %[mask]
-      flw ft0, \k * 4(%[a]); flw ft1, \k * 4 + 4(%[a])
-      flw ft2, \k * 4 + 8(%[a]); flw \next_waiting, \k * 4 + 12(%[a])
+      find \k, 0; find (\k + 1), 1; find (\k + 2), 2; find (\k + 3), \next_waiting
       .if \k != 0
-        vfmacc.vf %[sum], \waiting, v12
+        use v12, \waiting
       .endif
-      vand.vx v20, v20, %[mask]; vfmacc.vf %[sum], ft0, v16
-      vand.vx v24, v24, %[mask]; vfmacc.vf %[sum], ft1, v20
-      vand.vx v12, v28, %[mask]; vfmacc.vf %[sum], ft2, v24
+      vand.vx v20, v20, %[mask]; use v16, 0
+      vand.vx v24, v24, %[mask]; use v20, 1
+      vand.vx v12, v28, %[mask]; use v24, 2
       .if \k == 12
-        vfmacc.vf %[sum], \next_waiting, v12
+        use v12, \next_waiting
       .elseif !%[stored]
         vsetvli zero, zero, e8, m1, ta, ma
       .endif
     .endm
     packed_row v8
-    add_four 0, ft4, ft3; add_four 4, ft3, ft4; add_four 8, ft4, ft3; add_four 12, ft3, ft4
-    .purgem widen; .purgem add_four
+    take_four 0, 4, 3; take_four 4, 3, 4; take_four 8, 4, 3; take_four 12, 3, 4
+    .purgem widen; .purgem find; .purgem use; .purgem take_four
   )")
                : [b] "+&r"(rows.next), [sum] "+&vr"(sum), [most] "+&vr"(most),
                  [most_unsigned] "+&vr"(most_unsigned)
-               : MXKIT_DETAIL_ROW_INPUTS, [a] "r"(a), [nan_at_80] "i"(NanAt80 ? 1 : 0),
-                 [first_factor] "r"(FieldPlaces::first_factor), [factor] "r"(places.factor),
-                 [mask] "r"(places.mask)
-               : MXKIT_DETAIL_STEP_CLOBBERS, "ft0", "ft1", "ft2", "ft3", "ft4");
+               : MXKIT_DETAIL_ROW_INPUTS, [a] "r"(a), [specials] "i"(static_cast<int>(S)),
+                 [restores] "i"(Restores ? 1 : 0), [stores] "i"(Stores ? 1 : 0),
+                 [first_shift] "r"(Fields::first_shift), [second_shift] "r"(fields.second_shift),
+                 [mask] "r"(fields.mask), [factor] "f"(fields.factor)
+               : "memory", MXKIT_DETAIL_UPPER_VECTORS, "t0", "t1", "t2", "t3", "t4", "ft0", "ft1",
+                 "ft2", "ft3", "ft4");
 }
 
 }  // namespace mxkit::detail::rvv
@@ -233,4 +259,3 @@ MXKIT_DETAIL_INLINE void add_fields_step(Rows& rows, const FieldPlaces& places, 
 #undef MXKIT_DETAIL_ROW_INPUTS
 #undef MXKIT_DETAIL_WITH_NIBBLES
 #undef MXKIT_DETAIL_NIBBLE_INPUTS
-#undef MXKIT_DETAIL_STEP_CLOBBERS

@@ -15,10 +15,7 @@ Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {
   return {};
 }
 
-template <class P>
-bool reads_lines(Scalar, P, const ProductRecipe&, const StoredCodes&, bool) {
-  return false;
-}
+inline bool reads_lines(Scalar, const StoredCodes&) { return false; }
 
 template <class P>
 void prepare_codes(Scalar, P, const ProductRecipe&, const StoredCodes& from, const CodeTable& table,

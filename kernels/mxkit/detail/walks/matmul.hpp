@@ -41,7 +41,7 @@ class ProductWalk {
         sums_(direct() ? direct_sums_ : workspace + (pe.index * plan_.own_floats())),
         tile_(direct() ? nullptr : sums_ + plan_.sums),
         a_(a, sizes_),
-        b_(b, recipe_, sizes_, direct(), row_buffer()) {
+        b_(b, sizes_, row_buffer()) {
     lay_out_a(workspace + (pe.count * plan_.own_floats()));
   }
 
@@ -101,8 +101,9 @@ class ProductWalk {
                  .row_stride = sizes_.a_has_scales ? size_t{1} : 0};
   }
 
+  /// A pitch below the span is a power of two.
   [[nodiscard]] size_t within_pitch(size_t offset) const {
-    return offset < plan_.pitch ? offset : offset % integer_tile_pitch;
+    return offset < plan_.pitch ? offset : offset & (plan_.pitch - 1);
   }
   /// Of a row of prepared A, and a k of its span.
   [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
@@ -157,7 +158,8 @@ class ProductWalk {
                {totals, sizes_.part > span_unit ? totals + sums : totals});
       if (ks.end == sizes_.k) {
         // Without block scales there is one part, which no chunk has finished.
-        if (sizes_.part == 0) multiply_span(Backend{}, totals, sums, recipe_.method.unit);
+        if (sizes_.part == 0 && recipe_.method.unit != 1)
+          multiply_span(Backend{}, totals, sums, recipe_.method.unit);
         const Range mine{rows.begin + first, rows.begin + first + count};
         amax = greater(amax, finisher.finish(finisher.epilogue, totals, mine, columns));
       }
@@ -209,7 +211,7 @@ class ProductWalk {
   float* a_scales_ = nullptr;
   Prepared prepared_ = {};
   SideA<Backend, P, A> a_;
-  SideB<Backend, P, B> b_;
+  SideB<Backend, B> b_;
 };
 
 /// The workspace starts with a float for each PE's amax.

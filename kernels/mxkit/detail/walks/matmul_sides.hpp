@@ -105,13 +105,13 @@ struct RowBuffer {
 };
 
 /// B's side fills in where a chunk's codes and scales are. It may make the chunk shorter.
-template <class Backend, class P, class B>
+template <class Backend, class B>
 class SideB;
 
-template <class Backend, class P>
-class SideB<Backend, P, PackedView> {
+template <class Backend>
+class SideB<Backend, PackedView> {
  public:
-  SideB(const PackedView& b, const ProductRecipe&, const Sizes& sizes, bool, RowBuffer)
+  SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
         block_(block_of(b)),
@@ -136,18 +136,17 @@ class SideB<Backend, P, PackedView> {
 };
 
 /// Stored weights are read in place where the back end can, and otherwise packed chunk by chunk.
-template <class Backend, class P>
-class SideB<Backend, P, QuantizedView> {
+template <class Backend>
+class SideB<Backend, QuantizedView> {
  public:
-  SideB(const QuantizedView& b, const ProductRecipe& recipe, const Sizes& sizes, bool direct,
-        RowBuffer buffer)
+  SideB(const QuantizedView& b, const Sizes& sizes, RowBuffer buffer)
       : codes_(codes_of(b)),
         map_(scales_of(b)),
         scales_(b.scales),
         block_(block_of(b)),
         block_is_part_(block_ == sizes.part),
         buffer_(buffer) {
-    if (!codes_.nontail && reads_lines(Backend{}, P{}, recipe, codes_, direct))
+    if (!codes_.nontail && reads_lines(Backend{}, codes_))
       in_place_ = sizes.k == codes_.k ? sizes.k : codes_.k / span_unit * span_unit;
   }
 
