@@ -8,9 +8,6 @@ namespace mxkit::detail::rvv {
 /// What a finished sum is multiplied by.
 enum class Factors : uint8_t { b_scale, scales, unit_and_scales };
 
-/// Zeros that were splat would be made once, and reloaded from the stack for each part.
-inline constexpr float row_of_zeros[panel_width] = {};
-
 /// Adds the slice's parts for one row. If the step gets a code wrong, it returns false and leaves
 /// the sums as they were.
 template <class Step, Factors By, class Rows>
@@ -22,7 +19,7 @@ template <class Step, Factors By, class Rows>
   const float* a = slice.target->a->floats + slice.element();
   float* const kept = slice.target->sums.parts + slice.sum();
   float* const total = slice.target->sums.totals + slice.sum();
-  const float* const start = slice.chunk->resumes ? kept : row_of_zeros;
+  const float* const start = slice.chunk->resumes ? kept : row_of_zeros.values;
   Scales scales(slice);
   size_t left = slice.parts.end - slice.parts.begin;
 
@@ -30,8 +27,8 @@ template <class Step, Factors By, class Rows>
     const bool may_undo = finishes && !std::is_same_v<decltype(all_right), AlwaysRight>;
     float before[panel_width];
     if (may_undo) store(before, FloatRow::load(total, vl), vl);
+    auto sum = FloatRow::load(start, vl);
     for (; left != 0; --left, rows.end_part(), scales.next_part()) {
-      auto sum = FloatRow::load(start, vl);
       const float* const end_of_part = a + length;
       do {
         MXKIT_DETAIL_CALL step(rows, a, sum);
@@ -40,12 +37,16 @@ template <class Step, Factors By, class Rows>
       MXKIT_DETAIL_CALL if (left == 1 && !all_right()) break;
       if (!finishes) {
         store(kept, sum, vl);
-      } else if constexpr (By == Factors::b_scale) {
-        add_to(total, fmul(sum, scales.of_b(vl), vl), vl);
-      } else {
-        const auto part = By == Factors::scales ? sum : fmul(sum, unit, vl);
-        add_to(total, scaled(part, scales.of_a(), scales.of_b(vl), vl), vl);
+        continue;
       }
+      const auto of_b = scales.of_b(vl);
+      const auto so_far = FloatRow::load(total, vl);
+      const auto part = By == Factors::unit_and_scales ? fmul(sum, unit, vl) : sum;
+      const auto term =
+          By == Factors::b_scale ? fmul(part, of_b, vl) : scaled(part, scales.of_a(), of_b, vl);
+      // The next part's zeros load while this one is scaled.
+      sum = FloatRow::load(start, vl);
+      store(total, fadd(so_far, term, vl), vl);
     }
     if (may_undo && left != 0) store(total, FloatRow::load(before, vl), vl);
   });

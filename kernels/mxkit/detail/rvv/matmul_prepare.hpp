@@ -48,7 +48,7 @@ inline void prepare_integers(const StoredCodes& from, Format format, Range lines
 
 inline void prepare_floats(const StoredCodes& from, const float* table, float factor, Range lines,
                            size_t k, size_t count, float* to, size_t pitch) {
-  for_each_run<m2>(from, lines, k, count, pitch, [=](auto codes, size_t offset, size_t vl) {
+  for_each_run<m4>(from, lines, k, count, pitch, [=](auto codes, size_t offset, size_t vl) {
     const auto values = look_up(table, codes, vl);
     if (factor == 1) return store(to + offset, values, vl);
     store(to + offset, fmul(values, factor, vl), vl);

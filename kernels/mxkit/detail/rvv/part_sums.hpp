@@ -41,20 +41,24 @@ struct Slice {
   }
 };
 
-/// bf16 bits as floats, for positive values.
-MXKIT_DETAIL_INLINE auto widen_upper(U16<m2>::Type halves, size_t vl) {
-  return view<float>(mul_widening(add(halves, halves, vl), uint16_t{0x8000}, vl));
+/// A scale byte times 256, which is twice the upper half of its float, but for 00 and FF.
+MXKIT_DETAIL_INLINE auto doubled_upper_halves(ByteRow::Type bytes, size_t vl) {
+  return __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
 }
 
 /// Wrong for 00 and FF.
 MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(ByteRow::Type bytes, size_t vl) {
-  return widen_upper(mul_widening(bytes, uint8_t{128}, vl), vl);
+  return view<float>(mul_widening(doubled_upper_halves(bytes, vl), uint16_t{0x8000}, vl));
 }
 
+/// Both 00, which is 2^-127, and FF, a NaN, need the first bit of the mantissa.
 MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
+  const auto next = add(bytes, 1, vl);
   const auto upper = mul_widening(bytes, uint8_t{128}, vl);
-  const auto nans = equal(bytes, nan_scale, vl);
-  return widen_upper(merge(max(upper, 0x40, vl), 0x7FC0, nans, vl), vl);
+  const auto ends = below(next, 2, vl);
+  const auto doubled = __riscv_vwmaccu(upper, 128, bytes, vl);
+  const auto mended = __riscv_vwaddu_wx_mu(ends, doubled, doubled, 0x80, vl);
+  return view<float>(mul_widening(mended, uint16_t{0x8000}, vl));
 }
 
 /// As `Fields` has them, and restored.
@@ -65,6 +69,17 @@ MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
   const auto values = fmul(view<float>(bit_and(words, 0x87F0'0000, vl)), 0x1p120F, vl);
   return __riscv_vfmerge(values, float_of(f32_nan), nans, vl);
 }
+
+/// A constant to load. One that is splat is made before a loop, and spilled around its assembly.
+struct ConstantRow {
+  float values[panel_width] = {};
+
+  constexpr explicit ConstantRow(float value) {
+    for (float& each : values) each = value;
+  }
+};
+inline constexpr ConstantRow row_of_zeros(0);
+inline constexpr ConstantRow row_of_ones(1);
 
 /// Walks through the scales of a slice's parts.
 class Scales {
@@ -83,7 +98,7 @@ class Scales {
     return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
   }
   [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
-    if (b_scaling_ == Scaling::tensor) return FloatRow::splat(1, vl);
+    if (b_scaling_ == Scaling::tensor) return FloatRow::load(row_of_ones.values, vl);
     const auto bytes = bytes_of_b(vl);
     return b_scaling_ == Scaling::mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
@@ -102,10 +117,6 @@ class Scales {
 /// part * (sa * sb), with both roundings.
 MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type part, float of_a, FloatRow::Type of_b, size_t vl) {
   return fmul(part, fmul(of_b, of_a, vl), vl);
-}
-
-MXKIT_DETAIL_INLINE void add_to(float* total, FloatRow::Type term, size_t vl) {
-  store(total, fadd(FloatRow::load(total, vl), term, vl), vl);
 }
 
 /// Calls `add(constant height, first row)` down so many rows, with the tallest that fit. Two of the

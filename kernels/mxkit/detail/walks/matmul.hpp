@@ -149,8 +149,12 @@ class ProductWalk {
     const bool keeps_sums = plan_.span < sizes_.k;
     float* totals = sums_;
     uint32_t amax = 0;
-    const auto piece = [&](size_t panel, size_t first, size_t count) {
-      const size_t column = (panels.begin + panel) * panel_width;
+    const Range mine = share((panels.end - panels.begin) * height, pe_);
+    size_t column = (panels.begin + (mine.begin / height)) * panel_width;
+    size_t first = mine.begin % height;
+    for (size_t left = mine.end - mine.begin; left != 0; column += panel_width, first = 0) {
+      const size_t count = lesser(left, height - first);
+      left -= count;
       const Range columns{column, lesser(column + panel_width, sizes_.n)};
       const size_t sums = count * panel_width;
       if (ks.begin == 0) fill_floats(Backend{}, totals, sums, 0);
@@ -160,12 +164,11 @@ class ProductWalk {
         // Without block scales there is one part, which no chunk has finished.
         if (sizes_.part == 0 && recipe_.method.unit != 1)
           multiply_span(Backend{}, totals, sums, recipe_.method.unit);
-        const Range mine{rows.begin + first, rows.begin + first + count};
-        amax = greater(amax, finisher.finish(finisher.epilogue, totals, mine, columns));
+        const Range done{rows.begin + first, rows.begin + first + count};
+        amax = greater(amax, finisher.finish(finisher.epilogue, totals, done, columns));
       }
       if (keeps_sums) totals += count * sums_a_row(sizes_);
-    };
-    for_each_piece(panels.end - panels.begin, height, 1, height, pe_, piece);
+    }
     return amax;
   }
 

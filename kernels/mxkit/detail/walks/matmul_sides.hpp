@@ -98,6 +98,11 @@ class SideA<Backend, P, QuantizedView> {
   int grain_log2_;
 };
 
+/// It divides only if it must: a chunk often starts at 0, and dividing is slow.
+constexpr size_t block_holding(size_t k, size_t block) {
+  return k < block || block == 0 ? 0 : k / block;
+}
+
 /// Room to pack a chunk of stored weights.
 struct RowBuffer {
   uint8_t* rows;
@@ -121,7 +126,7 @@ class SideB<Backend, PackedView> {
   [[nodiscard]] size_t reach(size_t) const { return SIZE_MAX; }
 
   void find(size_t column, size_t k, Chunk& chunk) const {
-    const size_t block = block_ == 0 ? 0 : k / block_;
+    const size_t block = block_holding(k, block_);
     chunk.codes = bytes_ + map_.codes_at(column, block, k);
     chunk.gap = block_is_part_ ? panel_width : 0;
     chunk.scales = {bytes_ + map_.scales_at(column, block), 1,
@@ -156,7 +161,7 @@ class SideB<Backend, QuantizedView> {
 
   void find(size_t column, size_t k, Chunk& chunk) const {
     if (block_ != 0) {
-      const size_t block = k / block_;
+      const size_t block = block_holding(k, block_);
       const ScaleRun run = map_.along_line(column, block);
       if (block_is_part_) chunk.parts = lesser(chunk.parts, run.length);
       chunk.scales = {scales_ + run.offset, map_.across_lines(column, block).stride,
