@@ -135,6 +135,7 @@ def test_an_illegal_pairing_fails_to_compile_readably(arguments, value, message)
 def test_unsafe_math_flags_reach_no_arithmetic(march, driver):
     """In LLVM's IR, an instruction's liberties come between its name and its type."""
     flags = ["-ffast-math", "-fno-finite-math-only", f"-march={march}", f"-I{ROOT}/drivers"]
+    flags.append("-DMXKIT_TYPE_operands=mixed")
     code = run_ok(
         [*RISCV_CXX, *flags, "-S", "-emit-llvm", "-o-", ROOT / f"drivers/ops/{driver}.cpp"]
     )

@@ -95,8 +95,10 @@ template <Genre G, bool Gradient = false, class Backend = detail::Backend, class
   const Quantized second = to_fp8<genre_format(G, false), Backend>(b.values, b.codes, b_shape,
                                                                    b.state, workspace, pe, sync);
   if (second.status != Status::ok) return second.status;
-  return matmul<genre_format(G, Gradient), genre_format(G, false), Backend>(
-      first.view, second.view, {}, nullptr, d, amax_d, workspace, pe, sync);
+  constexpr FixedScheme of_a{Scaling::tensor, genre_format(G, Gradient)};
+  constexpr FixedScheme of_b{Scaling::tensor, genre_format(G, false)};
+  return matmul<of_a, of_b, Backend>(first.view, second.view, {}, nullptr, d, amax_d, workspace, pe,
+                                     sync);
 }
 
 }  // namespace mxkit

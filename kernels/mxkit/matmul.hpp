@@ -44,33 +44,33 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync,
 [[nodiscard]] Status matmul(const A& a, const B& b, const MatmulOptions& options,
                             const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
                             Pe pe = {}, Sync sync = {}) {
-  return detail::multiply<Backend, detail::FormatSet{}, detail::FormatSet{}>(
-      a, b, options, c, d, amax_d, workspace, pe, sync);
+  return detail::multiply<Backend, detail::Linked{}>(a, b, options, c, d, amax_d, workspace, pe,
+                                                     sync);
 }
 
-/// `matmul` for codes of the formats `OfA` and `OfB`, which links only their loops and tables.
-/// Other formats are a `bad_option`.
-template <Format OfA, Format OfB, class Backend = detail::Backend, class D, class Sync = NoSync,
-          detail::Weights B = QuantizedView>
+/// `matmul` for operands of the schemes `OfA` and `OfB`, which links only their loops and tables.
+/// Any other scheme is a `bad_option`.
+template <FixedScheme OfA, FixedScheme OfB, class Backend = detail::Backend, class D,
+          class Sync = NoSync, detail::Weights B = QuantizedView>
 [[nodiscard]] Status matmul(const QuantizedView& a, const B& b, const MatmulOptions& options,
                             const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
                             Pe pe = {}, Sync sync = {}) {
   using namespace detail;
-  static_assert(is_known(OfA) && is_known(OfB), "mxkit: there is no such Format");
-  return multiply<Backend, FormatSet::only(OfA), FormatSet::only(OfB)>(a, b, options, c, d, amax_d,
-                                                                       workspace, pe, sync);
+  static_assert(is_scheme(OfA) && is_scheme(OfB), "mxkit: the scaling does not have that Format");
+  if (!has_scheme(a.scheme, OfA) || !has_scheme(b.scheme, OfB)) return Status::bad_option;
+  return multiply<Backend, linked_for(OfA, OfB)>(a, b, options, c, d, amax_d, workspace, pe, sync);
 }
 
-/// Likewise for plain activations by weights of the format `OfB`.
-template <Format OfB, class Backend = detail::Backend, class In, class D, class Sync = NoSync,
+/// Likewise for plain activations by weights of the scheme `OfB`.
+template <FixedScheme OfB, class Backend = detail::Backend, class In, class D, class Sync = NoSync,
           detail::Weights B = QuantizedView>
 [[nodiscard]] Status matmul(const ValueView<In>& a, const B& b, const MatmulOptions& options,
                             const detail::AddendOf<D>* c, D* d, float* amax_d, float* workspace,
                             Pe pe = {}, Sync sync = {}) {
   using namespace detail;
-  static_assert(is_known(OfB), "mxkit: there is no such Format");
-  return multiply<Backend, FormatSet{}, FormatSet::only(OfB)>(a, b, options, c, d, amax_d,
-                                                              workspace, pe, sync);
+  static_assert(is_scheme(OfB), "mxkit: the scaling does not have that Format");
+  if (!has_scheme(b.scheme, OfB)) return Status::bad_option;
+  return multiply<Backend, linked_for(OfB, OfB)>(a, b, options, c, d, amax_d, workspace, pe, sync);
 }
 
 /// An operand of a `MatmulProblem`, which has its sizes and its scaling.

@@ -25,6 +25,13 @@ struct PackedView {
   float amax = 0;  ///< As in a `QuantizedView`.
 };
 
+/// An operand's scheme at compile time, for a `matmul` that links nothing else. MX blocks are
+/// of 32.
+struct FixedScheme {
+  Scaling scaling;
+  Format format;
+};
+
 /// What `pack` returns. `view` means nothing unless `status` is `ok`.
 struct [[nodiscard]] Packed {
   Status status;

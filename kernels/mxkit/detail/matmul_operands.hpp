@@ -66,14 +66,14 @@ float tensor_scale_of(const Operand& operand) {
   }
 }
 
-constexpr Status check_operand(const QuantizedView& operand, Pe pe) {
+MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand, Pe pe) {
   const Status status = check_view(operand, pe);
   const NonTailShape sizes = operand.shape.nontail();
   const bool is_matrix = sizes.outer == 1 && sizes.inner == 1;
   return status != Status::ok || is_matrix ? status : Status::bad_option;
 }
 
-constexpr Status check_operand(const PackedView& operand, Pe pe) {
+MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe pe) {
   const Scheme scheme{operand.scheme.scaling, operand.scheme.format, operand.scheme.block_size};
   const Status status = check_scheme(scheme, false, operand.amax);
   if (status != Status::ok) return status;
@@ -81,7 +81,7 @@ constexpr Status check_operand(const PackedView& operand, Pe pe) {
 }
 
 template <class T>
-constexpr Status check_operand(const ValueView<T>& operand, Pe pe) {
+MXKIT_DETAIL_INLINE constexpr Status check_operand(const ValueView<T>& operand, Pe pe) {
   static_assert(is_value_type<T>, "mxkit: plain A must be mxkit::Bf16, mxkit::Fp16 or float");
   const MatrixShape shape{operand.shape.rows, operand.shape.columns, operand.shape.value_stride};
   return check_call(shape, Format::e4m3, pe, operand.values);
@@ -94,7 +94,7 @@ constexpr Status check_operands(const A& a, const B& b, Pe pe) {
   if (status == Status::ok) status = check_operand(b, pe);
   if (status != Status::ok) return status;
   const size_t part = part_of(a, b);
-  const bool nested = part == 0 || greater(block_of(a), block_of(b)) % part == 0;
+  const bool nested = part <= 32 || greater(block_of(a), block_of(b)) % part == 0;
   return k_of(a) == k_of(b) && nested ? Status::ok : Status::bad_option;
 }
 

@@ -31,14 +31,13 @@ inline constexpr size_t span_unit = 2 * k_step;
 inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
 /// In a tiled product A's pitch is fixed, so that one address reaches many rows.
 inline constexpr size_t tile_pitch_bytes = 256;
-inline constexpr size_t most_direct_rows = 8;
 inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
 
 /// A float for each PE's amax, and never more than both operands would take as floats.
 template <class A, class B>
-constexpr size_t workspace_floats(const A& a, const B& b, unsigned pe_count) {
+MXKIT_DETAIL_INLINE constexpr size_t workspace_floats(const A& a, const B& b, unsigned pe_count) {
   const size_t part = part_of(a, b);
-  const size_t line = round_up(k_of(a), k_step) + (part == 0 ? 0 : ceil_div(k_of(a), part));
+  const size_t line = round_up(k_of(a), k_step) + (part == 0 ? 0 : blocks_in(k_of(a), part));
   const size_t lines = lines_of(a) + lines_of(b);
   const size_t room = (most_floats_a_pe - 1) * pe_count;
   return pe_count +
@@ -59,7 +58,7 @@ struct Sizes {
 };
 
 template <class A, class B>
-constexpr Sizes sizes_of(const A& a, const B& b) {
+MXKIT_DETAIL_INLINE constexpr Sizes sizes_of(const A& a, const B& b) {
   const size_t part = part_of(a, b);
   const size_t k = part == span_unit ? round_up(k_of(a), span_unit) : round_up(k_of(a), k_step);
   return {lines_of(a), lines_of(b), k, part, block_of(a) != 0, spec_of(b.scheme.format).packed()};
@@ -94,7 +93,7 @@ constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
   return {span_unit, 2 * byte_plane, byte_plane / 8, scales};
 }
 
-/// Sizes of buffers are in floats, for each PE. A direct product has those on its stack.
+/// Sizes of buffers are in floats, for each PE. One that has none is on the stack.
 struct Plan {
   size_t rows = 0;  ///< Of A, prepared at a time.
   size_t span = 0;
@@ -113,18 +112,25 @@ constexpr size_t sums_a_row(const Sizes& sizes) {
   return sizes.part > span_unit ? 2 * panel_width : panel_width;
 }
 
+/// A PE's stack has the sums of one row, and codes for a short part.
+inline constexpr size_t stack_sums = 2 * panel_width;
+inline constexpr size_t stack_codes = span_unit * panel_width;
+
 /// Rows give way before the span does, because a whole row is prepared only once. The workspace
 /// always has `room` for the shortest span of one row.
-constexpr Plan direct_plan(const Sizes& sizes, const Method& method, size_t room) {
-  const size_t units = room / plane_sizes(sizes, method.arithmetic).total();
-  const size_t units_a_row = greater(ceil_div(sizes.k, span_unit), 1);
-  const size_t most_rows = lesser(sizes.m, most_direct_rows * panel_width / sums_a_row(sizes));
+MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, const Method& method,
+                                               size_t room, size_t pe_count) {
+  constexpr size_t most_rows = 8;
+  const size_t unit_floats = plane_sizes(sizes, method.arithmetic).total();
+  const size_t units = ceil_div(sizes.k, span_unit);
   const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
-  const size_t depth = sizes.m == 1 && method.takes_whole_rows ? sizes.k : cached;
-  if (units < units_a_row) return {.rows = 1, .span = units * span_unit, .depth = depth};
-  return {.rows = lesser(most_rows, units / units_a_row),
-          .span = units_a_row * span_unit,
-          .depth = depth};
+  for (size_t rows = lesser(sizes.m, most_rows); rows > 1; rows /= 2) {
+    const size_t sums = rows * sums_a_row(sizes);
+    if ((sums * pe_count) + (rows * units * unit_floats) <= room)
+      return {.rows = rows, .span = units * span_unit, .depth = cached, .sums = sums};
+  }
+  const size_t span = (units * unit_floats <= room ? units : room / unit_floats) * span_unit;
+  return {.rows = 1, .span = span, .depth = method.takes_whole_rows ? span : cached};
 }
 
 /// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for

@@ -12,15 +12,44 @@ inline constexpr AKind kind_of = AKind::codes;
 template <class T>
 inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : AKind::floats;
 
-/// What is known of a call's operands at compile time. Plain A has no formats.
-template <AKind Kind, FormatSet OfA, FormatSet OfB, bool BIsPacked>
+/// What is known of a call's operands at compile time. Only what they may need is linked.
+struct Linked {
+  static constexpr size_t any_part = SIZE_MAX;
+
+  FormatSet a = {};  ///< Not read for plain A.
+  FormatSet b = {};
+  size_t part = any_part;
+
+  [[nodiscard]] constexpr bool may_have(size_t length) const {
+    return part == any_part || part == length;
+  }
+};
+
+constexpr Scheme scheme_of(FixedScheme fixed) { return {fixed.scaling, fixed.format}; }
+
+constexpr bool has_scheme(const Scheme& scheme, FixedScheme fixed) {
+  return scheme.scaling == fixed.scaling && scheme.format == fixed.format &&
+         block_size_of(scheme) == block_size_of(scheme_of(fixed));
+}
+
+constexpr bool is_scheme(FixedScheme fixed) {
+  return check_scheme(scheme_of(fixed), false, 0) == Status::ok;
+}
+
+constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
+  return {FormatSet::only(a.format), FormatSet::only(b.format),
+          part_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
+}
+
+template <AKind Kind, Linked L, bool BIsPacked>
 struct Pairings {
   static constexpr AKind a_kind = Kind;
-  static constexpr FormatSet a = OfA;
-  static constexpr FormatSet b = OfB;
+  static constexpr FormatSet a = Kind == AKind::codes ? L.a : FormatSet{0};
+  static constexpr FormatSet b = L.b;
+  static constexpr Linked linked = L;
   static constexpr bool b_is_packed = BIsPacked;
 };
-struct AnyPairing : Pairings<AKind::codes, FormatSet{}, FormatSet{}, false> {};
+struct AnyPairing : Pairings<AKind::codes, Linked{}, false> {};
 
 /// What stays the same through a product.
 struct ProductRecipe {

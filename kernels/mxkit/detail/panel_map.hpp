@@ -16,7 +16,7 @@ class PanelMap {
         block_(block_size_of(scheme)),
         padded_k_(scheme.scaling == Scaling::nvfp4 ? round_up(k, nvfp4_block) : round_up(k, 32)),
         panel_bytes_(code_bytes(padded_k_) +
-                     (block_ == 0 ? 0 : ceil_div(k, block_) * panel_width)) {}
+                     (block_ == 0 ? 0 : blocks_in(k, block_) * panel_width)) {}
 
   [[nodiscard]] constexpr size_t padded_k() const { return padded_k_; }
   /// Of as many panels as hold `lines`.

@@ -3,6 +3,8 @@
 
 #include "mxkit/detail/formats.hpp"
 
+#define MXKIT_DETAIL_INLINE [[gnu::always_inline]] inline
+
 namespace mxkit::detail {
 
 // <algorithm> is not freestanding in C++20.

@@ -18,6 +18,15 @@ constexpr size_t block_size_of(const Scheme& scheme) {
   return scheme.scaling == Scaling::mx ? scheme.block_size : nvfp4_block;
 }
 
+/// `count / block_size`. The usual sizes are shifts: beside a small product, dividing is slow.
+constexpr size_t whole_blocks(size_t count, size_t block_size) {
+  if (block_size == 32) return count / 32;
+  return block_size == nvfp4_block ? count / nvfp4_block : count / block_size;
+}
+constexpr size_t blocks_in(size_t count, size_t block_size) {
+  return whole_blocks(count + block_size - 1, block_size);
+}
+
 constexpr const CodeTable& scale_table_of(Scaling scaling) {
   return scaling == Scaling::nvfp4 ? code_table<Format::e4m3> : e8m0_table;
 }
@@ -33,9 +42,9 @@ constexpr ScaleMap scale_map(const QuantizedView& view) {
   const size_t block = block_size_of(view.scheme);
   const NonTailShape sizes = view.shape.nontail();
   const ScaleMap own = view.shape.is_nontail()
-                           ? ScaleMap(layout, sizes.outer, ceil_div(sizes.length, block),
+                           ? ScaleMap(layout, sizes.outer, blocks_in(sizes.length, block),
                                       sizes.inner * sizes.columns)
-                           : ScaleMap(layout, sizes.length, ceil_div(sizes.columns, block), 1);
+                           : ScaleMap(layout, sizes.length, blocks_in(sizes.columns, block), 1);
   if (view.scale_stride == 0) return own;
   return own.with_stride(view.scale_stride, scale_rows_cross_lines(view));
 }

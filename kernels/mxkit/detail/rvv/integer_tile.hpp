@@ -179,8 +179,9 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
 }
 
 /// Adds the tile's parts for all of the target's rows.
-[[gnu::noinline]] inline void add_integer_tile(const Slice& slice, const std::int8_t* tile,
-                                               bool moderate) {
+template <size_t Length>
+[[gnu::noinline]] void add_integer_tile(const Slice& slice, const std::int8_t* tile,
+                                        bool moderate) {
   const Target& target = *slice.target;
   const size_t vl = slice.vl;
   const size_t parts = slice.parts.end - slice.parts.begin;
@@ -189,19 +190,19 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
   const std::int8_t* const bytes = target.a->integers + slice.element();
   const float* const scales = target.scales + (slice.parts.begin * grain_stride);
   float* const totals = target.sums.totals + slice.column;
-  const auto add = [&]<size_t Length, size_t... Height>() {
-    in_heights<Height...>(target.rows, [&](auto height, size_t row) {
-      const std::int8_t* rest = tile;
-      const std::int8_t* a = bytes + (row * tile_pitch_bytes);
-      const float* a_scales = scales + row;
-      for (size_t left = parts; left != 0; --left, a += Length, a_scales += grain_stride)
-        add_integer_tile_part<Length, height()>(rest, a, a_scales, unit, moderate,
-                                                totals + (row * panel_width), vl);
-    });
+  const auto add = [&](auto height, size_t row) {
+    const std::int8_t* rest = tile;
+    const std::int8_t* a = bytes + (row * tile_pitch_bytes);
+    const float* a_scales = scales + row;
+    for (size_t left = parts; left != 0; --left, a += Length, a_scales += grain_stride)
+      add_integer_tile_part<Length, height()>(rest, a, a_scales, unit, moderate,
+                                              totals + (row * panel_width), vl);
   };
-  MXKIT_DETAIL_CALL if (slice.chunk->length ==
-                        k_step) return add.template operator()<k_step, 11, 10, 4, 2, 1>();
-  MXKIT_DETAIL_CALL add.template operator()<span_unit, 6, 4, 2, 1>();
+  if constexpr (Length == k_step) {
+    in_heights<11, 10, 4, 2, 1>(target.rows, add);
+  } else {
+    in_heights<6, 4, 2, 1>(target.rows, add);
+  }
 }
 
 }  // namespace mxkit::detail::rvv

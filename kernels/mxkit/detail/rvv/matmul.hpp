@@ -25,11 +25,13 @@ inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
 
 /// Two digits have no loop for many rows, and beat the tile of floats for longer.
 inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) {
-  return sums_integers(recipe, sizes) && is_minifloat(recipe.a_format) ? most_direct_rows : 2;
+  if (!sums_integers(recipe, sizes)) return 2;
+  return is_minifloat(recipe.a_format) ? 8 : 1;
 }
 
 template <class P>
-Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes, bool direct) {
+MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes,
+                                             bool direct) {
   const float b_step = step_of_format(recipe.b_format);
   if (sums_integers(recipe, sizes)) {
     if (is_small_integer(recipe.a_format))
@@ -52,9 +54,25 @@ Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool d
 }
 
 template <class P>
-inline constexpr bool may_sum_integers = P::b.any(is_nibble) && P::a.any(is_small_integer);
+inline constexpr bool may_have_short_nibbles =
+    P::b.any(is_nibble) && (P::linked.may_have(k_step) || P::linked.may_have(span_unit));
 template <class P>
-inline constexpr bool may_sum_digits = P::b.any(is_nibble) && P::a.any(is_minifloat);
+inline constexpr bool may_sum_integers = may_have_short_nibbles<P> && P::a.any(is_small_integer);
+template <class P>
+inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_minifloat);
+template <class P>
+inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
+
+/// Returns `body.operator()<length of the chunk's short parts>()`.
+template <class P, class Body>
+MXKIT_DETAIL_INLINE auto with_part_length(const Chunk& chunk, Body body) {
+  if constexpr (P::linked.part != Linked::any_part) {
+    MXKIT_DETAIL_CALL return body.template operator()<P::linked.part>();
+  } else {
+    MXKIT_DETAIL_CALL return chunk.length == k_step ? body.template operator()<k_step>()
+                                                    : body.template operator()<span_unit>();
+  }
+}
 
 /// Calls `body(rows of the slice)`, of the kind that its chunk has.
 template <class P, class Body>
@@ -127,17 +145,17 @@ MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
 /// `add_integer_parts`, fused where that may hold. Two digits times an NVFP4 scale may round.
 template <class P, int Digits>
 MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
-  return with_rows<P>(slice, [&](auto rows) {
-    if (slice.chunk->length == span_unit) {
-      const size_t stop =
-          moderate_a ? add_integer_parts<span_unit, Digits, true>(slice, rows) : not_moderate;
-      return stop != not_moderate ? stop : add_integer_parts<span_unit, Digits, false>(slice, rows);
-    }
-    if constexpr (Digits == 1) {
-      if (moderate_a && slice.recipe->b_scaling == Scaling::nvfp4)
-        return add_integer_parts<k_step, 1, true>(slice, rows);
-    }
-    return add_integer_parts<k_step, Digits, false>(slice, rows);
+  return with_part_length<P>(*slice.chunk, [&]<size_t Length>() {
+    return with_rows<P>(slice, [&](auto rows) {
+      if constexpr (Length == span_unit || Digits == 1) {
+        const bool may_fuse =
+            moderate_a && (Length == span_unit || slice.recipe->b_scaling == Scaling::nvfp4);
+        const size_t stop =
+            may_fuse ? add_integer_parts<Length, Digits, true>(slice, rows) : not_moderate;
+        if (stop != not_moderate) return stop;
+      }
+      return add_integer_parts<Length, Digits, false>(slice, rows);
+    });
   });
 }
 
@@ -157,29 +175,40 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
     const bool moderate =
         with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
         moderate_a;
-    add_integer_tile(slice, bytes, moderate);
+    with_part_length<P>(*slice.chunk,
+                        [&]<size_t Length>() { add_integer_tile<Length>(slice, bytes, moderate); });
   });
 }
 
 /// A part with a misfit is summed in floats.
 template <class P>
-MXKIT_DETAIL_INLINE void add_row_of_digits(Slice& slice, bool moderate_a) {
+MXKIT_DETAIL_INLINE void add_digit_rows(Slice& slice) {
+  const bool moderate_a = has_moderate_a(slice);
   const size_t end = slice.chunk->parts;
-  for (slice.parts.begin = 0; slice.parts.begin < end; ++slice.parts.begin) {
-    slice.parts.end = end;
-    slice.parts.begin = add_integer_row<P, 2>(slice, moderate_a);
-    if (slice.parts.begin == end) return;
-    slice.parts.end = slice.parts.begin + 1;
-    add_floats<P, NibbleStep>(slice);
+  for (; slice.row < slice.target->rows; ++slice.row) {
+    for (size_t part = 0; part < end; ++part) {
+      slice.parts = {part, end};
+      part = add_integer_row<P, 2>(slice, moderate_a);
+      slice.parts = {part, part + 1};
+      if (part != end) add_floats<P, NibbleStep>(slice);
+    }
   }
 }
 
 template <class P>
-MXKIT_DETAIL_INLINE void add_float_rows(const Slice& slice, float* tile) {
-  with_step<P, false>(slice.recipe->b_format, [&]<class Step>() {
-    return with_rows<P>(slice, [&](auto rows) { return fill_float_tile<Step>(slice, rows, tile); });
+MXKIT_DETAIL_INLINE void add_float_rows(Slice& slice, const Tile& tile) {
+  const Format format = slice.recipe->b_format;
+  if (tile.floats == 0) {
+    for (; slice.row < slice.target->rows; ++slice.row)
+      with_step<P, true>(format, [&]<class Step>() { return add_floats<P, Step>(slice); });
+    return;
+  }
+  float* const floats = tile.data + slice.column;
+  with_step<P, false>(format, [&]<class Step>() {
+    return with_rows<P>(slice,
+                        [&](auto rows) { return fill_float_tile<Step>(slice, rows, floats); });
   });
-  add_float_tile(slice, tile);
+  add_float_tile(slice, floats);
 }
 
 template <class P>
@@ -191,16 +220,10 @@ void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Ta
     if constexpr (may_sum_integers<P>) {
       if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
     }
-    if (tile.floats != 0) return add_float_rows<P>(slice, tile.data + column);
     if constexpr (may_sum_digits<P>) {
-      if (arithmetic == Arithmetic::digits) {
-        const bool moderate_a = has_moderate_a(slice);
-        for (; slice.row < target.rows; ++slice.row) add_row_of_digits<P>(slice, moderate_a);
-        return;
-      }
+      if (arithmetic == Arithmetic::digits) return add_digit_rows<P>(slice);
     }
-    for (; slice.row < target.rows; ++slice.row)
-      with_step<P, true>(recipe.b_format, [&]<class Step>() { return add_floats<P, Step>(slice); });
+    if constexpr (may_sum_floats<P>) add_float_rows<P>(slice, tile);
   });
 }
 

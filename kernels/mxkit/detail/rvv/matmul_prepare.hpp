@@ -75,7 +75,7 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
   const size_t count = lesser(ks.end, from.k) - ks.begin;
   const size_t padding = ks.end - ks.begin - count;
   const Method method = recipe.method;
-  if (may_sum_integers<P> && method.arithmetic == Arithmetic::integers) {
+  if (!may_sum_floats<P> || (may_sum_integers<P> && method.arithmetic == Arithmetic::integers)) {
     prepare_integers(from, recipe.a_format, lines, ks.begin, count, a.integers + at, a.pitch);
     for (size_t line = lines.begin; padding != 0 && line < lines.end; ++line, at += a.pitch)
       zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1, padding);

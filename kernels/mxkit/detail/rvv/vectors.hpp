@@ -8,7 +8,6 @@
 #include "mxkit/detail/backend.hpp"
 #include "mxkit/detail/partition.hpp"
 
-#define MXKIT_DETAIL_INLINE [[gnu::always_inline]] inline
 /// For a call of a lambda that takes or captures vectors, which would otherwise go through memory.
 #define MXKIT_DETAIL_CALL [[clang::always_inline]]
 

@@ -8,7 +8,7 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
-inline size_t direct_rows(Scalar, const ProductRecipe&, const Sizes&) { return most_direct_rows; }
+inline size_t direct_rows(Scalar, const ProductRecipe&, const Sizes&) { return 8; }
 
 template <class P>
 Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {

@@ -13,6 +13,11 @@ struct Finisher {
   uint32_t (*finish)(const void* epilogue, const float* sums, Range rows, Range columns);
 };
 
+template <class Backend, class D>
+uint32_t finish_erased(const void* epilogue, const float* sums, Range rows, Range columns) {
+  return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(epilogue), sums, rows, columns);
+}
+
 inline constexpr float unit_scale = 1;
 
 template <class Operand>
@@ -28,7 +33,7 @@ template <class Backend, class P, class A, class B>
 class ProductWalk {
  public:
   /// `workspace` has `room` floats.
-  ProductWalk(const A& a, const B& b, float* workspace, size_t room, Pe pe)
+  MXKIT_DETAIL_INLINE ProductWalk(const A& a, const B& b, float* workspace, size_t room, Pe pe)
       : pe_(pe),
         sizes_(sizes_of(a, b)),
         b_block_(block_of(b)),
@@ -38,8 +43,8 @@ class ProductWalk {
                 .b_scaling = b.scheme.scaling,
                 .b_table = &table_of<P::b>(b.scheme.format)},
         plan_(choose_plan(room)),
-        sums_(direct() ? direct_sums_ : workspace + (pe.index * plan_.own_floats())),
-        tile_(direct() ? nullptr : sums_ + plan_.sums),
+        sums_(plan_.sums == 0 ? stack_sums_ : workspace + (pe.index * plan_.own_floats())),
+        tile_(sums_ + plan_.sums),
         a_(a, sizes_),
         b_(b, sizes_, row_buffer()) {
     lay_out_a(workspace + (pe.count * plan_.own_floats()));
@@ -48,7 +53,7 @@ class ProductWalk {
   /// Writes the PE's share of D, and returns the bits of its amax. Other PEs may still be reading
   /// prepared A.
   template <class Sync>
-  uint32_t run(const Finisher& finisher, Sync& sync) {
+  MXKIT_DETAIL_INLINE uint32_t run(const Finisher& finisher, Sync& sync) {
     const size_t panels = ceil_div(sizes_.n, panel_width);
     const size_t round = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
     uint32_t amax = 0;
@@ -74,17 +79,15 @@ class ProductWalk {
   }
 
  private:
-  [[nodiscard]] bool direct() const { return plan_.tile == 0; }
-
   /// It also settles the recipe's method.
-  Plan choose_plan(size_t room) {
+  MXKIT_DETAIL_INLINE Plan choose_plan(size_t room) {
     if (sizes_.m > direct_rows(Backend{}, recipe_, sizes_) && sizes_.k != 0) {
       recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, false);
       const Plan plan = tiled_plan(sizes_, recipe_.method.arithmetic, room, pe_.count);
       if (plan.rows != 0) return plan;
     }
     recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, true);
-    return direct_plan(sizes_, recipe_.method, room);
+    return direct_plan(sizes_, recipe_.method, room, pe_.count);
   }
 
   void lay_out_a(float* floats) {
@@ -116,13 +119,13 @@ class ProductWalk {
   }
 
   RowBuffer row_buffer() {
-    if (direct()) return {direct_codes_, sizeof direct_codes_ / panel_width};
+    if (plan_.codes == 0) return {stack_codes_, sizeof stack_codes_ / panel_width};
     return {reinterpret_cast<uint8_t*>(tile_ + plan_.tile),
             plan_.codes * sizeof(float) / panel_width};
   }
 
   /// The PEs share the rows, or if those are too few, the span.
-  void prepare_share(Range rows, Range ks) const {
+  MXKIT_DETAIL_INLINE void prepare_share(Range rows, Range ks) const {
     const size_t height = rows.end - rows.begin;
     const size_t length = ks.end - ks.begin;
     const bool by_rows = height >= pe_.count;
@@ -150,8 +153,9 @@ class ProductWalk {
     float* totals = sums_;
     uint32_t amax = 0;
     const Range mine = share((panels.end - panels.begin) * height, pe_);
-    size_t column = (panels.begin + (mine.begin / height)) * panel_width;
-    size_t first = mine.begin % height;
+    const size_t skipped = height == 1 ? mine.begin : mine.begin / height;
+    size_t column = (panels.begin + skipped) * panel_width;
+    size_t first = mine.begin - (skipped * height);
     for (size_t left = mine.end - mine.begin; left != 0; column += panel_width, first = 0) {
       const size_t count = lesser(left, height - first);
       left -= count;
@@ -173,7 +177,7 @@ class ProductWalk {
   }
 
   /// `rows` counts those of prepared A.
-  [[gnu::always_inline]] void add_span(Range rows, Range columns, Range ks, Sums sums) const {
+  MXKIT_DETAIL_INLINE void add_span(Range rows, Range columns, Range ks, Sums sums) const {
     Target target{&prepared_, 0, &unit_scale, rows.end - rows.begin, sums};
     for (size_t k = ks.begin; k < ks.end;) {
       const size_t in_a = lesser(ks.end - k, plan_.pitch - within_pitch(k - ks.begin));
@@ -202,8 +206,8 @@ class ProductWalk {
             .finishes = done + length == part || k + length == sizes_.k};
   }
 
-  float direct_sums_[most_direct_rows * panel_width];
-  uint8_t direct_codes_[P::b_is_packed ? 1 : span_unit * panel_width];
+  float stack_sums_[stack_sums];
+  uint8_t stack_codes_[P::b_is_packed ? 1 : stack_codes];
   Pe pe_;
   Sizes sizes_;
   size_t b_block_;
@@ -219,34 +223,32 @@ class ProductWalk {
 
 /// The workspace starts with a float for each PE's amax.
 template <class Backend, class P, class A, class B, class Sync>
-[[gnu::noinline]] uint32_t walk_product(const A& a, const B& b, const Finisher& finisher,
-                                        float* workspace, Pe pe, Sync& sync) {
+[[gnu::noinline]] void walk_product(const A& a, const B& b, const Finisher& finisher, float* amax_d,
+                                    float* workspace, Pe pe, Sync& sync) {
   const size_t room = workspace_floats(a, b, pe.count) - pe.count;
-  return ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, room, pe).run(finisher, sync);
+  const uint32_t amax =
+      ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, room, pe).run(finisher, sync);
+  const float largest = combine_amax(amax, workspace, pe, sync);
+  if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
+  sync();
 }
 
-/// `OfA` and `OfB` are the formats to link.
-template <class Backend, FormatSet OfA, FormatSet OfB, class A, class B, class D, class Sync>
+template <class Backend, Linked L, class A, class B, class D, class Sync>
 Status multiply(const A& a, const B& b, const MatmulOptions& options, const AddendOf<D>* c, D* d,
                 float* amax_d, float* workspace, Pe pe, Sync& sync) {
   static_assert(is_value_type<D> || is_fp8<D>,
                 "mxkit: D must be Bf16, Fp16, float or Fp8 of an 8-bit format");
+  using P = Pairings<kind_of<A>, L, std::is_same_v<B, PackedView>>;
   static_assert(Multiplies<Backend, D>);
-  using P =
-      Pairings<kind_of<A>, is_plain<A> ? FormatSet{0} : OfA, OfB, std::is_same_v<B, PackedView>>;
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
   const Status status = check_operands(a, b, pe);
-  if (status != Status::ok) return status;
-  if (!(is_plain<A> || OfA.has(scheme_of(a).format)) || !OfB.has(b.scheme.format))
-    return Status::bad_option;
   const size_t n = lines_of(b);
-  if (lines_of(a) == 0 || n == 0) return Status::ok;
+  if (status != Status::ok || lines_of(a) == 0 || n == 0) return status;
   if (options.result_stride != 0 && options.result_stride < n) return Status::bad_stride;
   if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
     return Status::bad_option;
   }
 
-  uint32_t amax = 0;
   with_nearest_even([&] {
     const Epilogue<D> epilogue{
         .sum_factor = (options.alpha * tensor_scale_of(a)) * tensor_scale_of(b),
@@ -256,14 +258,9 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
         .scale_d = options.scale_d,
         .d = d,
         .stride = greater(options.result_stride, n)};
-    const auto finish = [](const void* erased, const float* sums, Range rows, Range columns) {
-      return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(erased), sums, rows, columns);
-    };
-    amax = walk_product<Backend, P>(a, b, Finisher{&epilogue, finish}, workspace, pe, sync);
+    walk_product<Backend, P>(a, b, Finisher{&epilogue, finish_erased<Backend, D>}, amax_d,
+                             workspace, pe, sync);
   });
-  const float largest = combine_amax(amax, workspace, pe, sync);
-  if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
-  sync();
   return Status::ok;
 }
 

@@ -26,11 +26,12 @@ class SideA;
 template <class Backend, class P, class In>
 class SideA<Backend, P, ValueView<In>> {
  public:
-  SideA(const ValueView<In>& a, const Sizes&)
+  MXKIT_DETAIL_INLINE SideA(const ValueView<In>& a, const Sizes&)
       : values_(a.values), stride_(greater(a.shape.value_stride, k_of(a))), k_(k_of(a)) {}
 
   /// Padding is -0, which changes no sum: +0 would change a sum of -0.
-  void prepare(const ProductRecipe& recipe, const Patch& patch, const Prepared& to) const {
+  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+                                   const Prepared& to) const {
     const Range ks = patch.ks;
     const size_t count = lesser(ks.end, k_) - ks.begin;
     float* floats = to.floats + patch.element;
@@ -49,14 +50,15 @@ class SideA<Backend, P, ValueView<In>> {
 template <class Backend, class P>
 class SideA<Backend, P, QuantizedView> {
  public:
-  SideA(const QuantizedView& a, const Sizes& sizes)
+  MXKIT_DETAIL_INLINE SideA(const QuantizedView& a, const Sizes& sizes)
       : codes_(codes_of(a)),
         map_(scales_of(a)),
         scales_(a.scales),
         block_(block_of(a)),
         grain_log2_(sizes.grain_log2()) {}
 
-  void prepare(const ProductRecipe& recipe, const Patch& patch, const Prepared& to) const {
+  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+                                   const Prepared& to) const {
     prepare_codes(Backend{}, P{}, recipe, codes_, table_of<P::a>(recipe.a_format), patch.lines,
                   patch.ks, to, patch.element);
     if (block_ == 0) return;
@@ -65,7 +67,7 @@ class SideA<Backend, P, QuantizedView> {
     const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
     if (lines > grains || block_ > span_unit) {
       for (size_t grain = 0; grain < grains; ++grain) {
-        const size_t block = (patch.ks.begin + (grain << grain_log2_)) / block_;
+        const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
         float* scales = patch.scales + (grain * to.grain_stride);
         runs_across_lines(map_, patch.lines.begin, block, lines,
                           [&](const ScaleRun& run, size_t done) {
@@ -77,16 +79,18 @@ class SideA<Backend, P, QuantizedView> {
     }
     // An MX block has two grains beside NVFP4 weights. The second may lie beyond k, but has room.
     const size_t repeats = block_ >> grain_log2_;
+    const size_t first = whole_blocks(patch.ks.begin, block_);
+    const size_t blocks = blocks_in(patch.ks.end - patch.ks.begin, block_);
     const size_t stride = repeats * to.grain_stride;
     for (size_t line = 0; line < lines; ++line) {
-      runs_along_lines(map_, patch.lines.begin + line, patch.ks.begin / block_,
-                       ceil_div(grains, repeats), [&](const ScaleRun& run, size_t done) {
-                         float* scales = patch.scales + line + (done * stride);
-                         for (size_t repeat = 0; repeat < repeats;
-                              ++repeat, scales += to.grain_stride)
-                           decode_span(Backend{}, table, scales_ + run.offset, run.stride,
-                                       run.length, scales, stride);
-                       });
+      for (size_t done = 0; done < blocks;) {
+        const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
+        const size_t count = lesser(run.length, blocks - done);
+        float* scales = patch.scales + line + (done * stride);
+        for (size_t repeat = 0; repeat < repeats; ++repeat, scales += to.grain_stride)
+          decode_span(Backend{}, table, scales_ + run.offset, run.stride, count, scales, stride);
+        done += count;
+      }
     }
   }
 
@@ -97,11 +101,6 @@ class SideA<Backend, P, QuantizedView> {
   size_t block_;
   int grain_log2_;
 };
-
-/// It divides only if it must: a chunk often starts at 0, and dividing is slow.
-constexpr size_t block_holding(size_t k, size_t block) {
-  return k < block || block == 0 ? 0 : k / block;
-}
 
 /// Room to pack a chunk of stored weights.
 struct RowBuffer {
@@ -116,7 +115,7 @@ class SideB;
 template <class Backend>
 class SideB<Backend, PackedView> {
  public:
-  SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
+  MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
         block_(block_of(b)),
@@ -126,7 +125,7 @@ class SideB<Backend, PackedView> {
   [[nodiscard]] size_t reach(size_t) const { return SIZE_MAX; }
 
   void find(size_t column, size_t k, Chunk& chunk) const {
-    const size_t block = block_holding(k, block_);
+    const size_t block = block_ == 0 ? 0 : whole_blocks(k, block_);
     chunk.codes = bytes_ + map_.codes_at(column, block, k);
     chunk.gap = block_is_part_ ? panel_width : 0;
     chunk.scales = {bytes_ + map_.scales_at(column, block), 1,
@@ -144,7 +143,7 @@ class SideB<Backend, PackedView> {
 template <class Backend>
 class SideB<Backend, QuantizedView> {
  public:
-  SideB(const QuantizedView& b, const Sizes& sizes, RowBuffer buffer)
+  MXKIT_DETAIL_INLINE SideB(const QuantizedView& b, const Sizes& sizes, RowBuffer buffer)
       : codes_(codes_of(b)),
         map_(scales_of(b)),
         scales_(b.scales),
@@ -161,7 +160,7 @@ class SideB<Backend, QuantizedView> {
 
   void find(size_t column, size_t k, Chunk& chunk) const {
     if (block_ != 0) {
-      const size_t block = block_holding(k, block_);
+      const size_t block = whole_blocks(k, block_);
       const ScaleRun run = map_.along_line(column, block);
       if (block_is_part_) chunk.parts = lesser(chunk.parts, run.length);
       chunk.scales = {scales_ + run.offset, map_.across_lines(column, block).stride,

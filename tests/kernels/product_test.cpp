@@ -1,0 +1,258 @@
+/// Products of any two schemes, packed weights and slices, held to the definition of the sum.
+#include <cmath>
+
+#include "support.hpp"
+
+namespace mxkit::test {
+namespace {
+
+/// Random codes under scales near 1, without gaps.
+struct Matrix {
+  Bytes codes;
+  Bytes scales;
+  QuantizedView view;
+
+  Matrix(const Scheme& scheme, CodeShape shape, std::mt19937& random)
+      : codes(code_bytes(scheme.format, shape.matrix())), view{.scheme = scheme, .shape = shape} {
+    const detail::FormatSpec spec = detail::spec_of(scheme.format);
+    // Most 8-bit floats are large, as a quantiser's are, and none is an Inf or a NaN.
+    for (auto& code : codes) {
+      code = static_cast<std::uint8_t>(random() | (spec.is_fp8() && random() % 64 != 0 ? 0x40 : 0));
+      if (!std::isfinite(detail::decode(scheme.format, code))) code = 0;
+    }
+    if (scheme.scaling != Scaling::tensor) scales.resize(detail::scale_map(view).bytes());
+    const unsigned one = scheme.scaling == Scaling::mx ? 127 : 0x38;
+    for (auto& scale : scales) scale = static_cast<std::uint8_t>(one + (random() % 9) - 4);
+    view.codes = codes.data();
+    view.scales = scales.data();
+  }
+  Matrix(const Matrix&) = delete;
+  Matrix& operator=(const Matrix&) = delete;
+  Matrix(Matrix&&) = delete;
+  Matrix& operator=(Matrix&&) = delete;
+  ~Matrix() = default;
+};
+
+float value_at(const QuantizedView& view, std::size_t line, std::size_t k) {
+  return detail::decode(view.scheme.format,
+                        detail::scalar::code_at(detail::codes_of(view), line, k));
+}
+float value_at(const ValueView<float>& view, std::size_t line, std::size_t k) {
+  return view.values[(line * view.shape.columns) + k];
+}
+
+float scale_at(const QuantizedView& view, std::size_t line, std::size_t k) {
+  if (view.scheme.scaling == Scaling::tensor) return 1;
+  const auto run = detail::scale_map(view).across_lines(line, k / detail::block_of(view));
+  return detail::scale_table_of(view.scheme.scaling).values[view.scales[run.offset]];
+}
+float scale_at(const ValueView<float>&, std::size_t, std::size_t) { return 1; }
+
+template <class A>
+std::vector<float> by_definition(const A& a, const QuantizedView& b) {
+  const std::size_t length = detail::k_of(b);
+  const std::size_t part = detail::part_of(a, b) == 0 ? length : detail::part_of(a, b);
+  std::vector<float> d;
+  for (std::size_t row = 0; row < detail::lines_of(a); ++row) {
+    for (std::size_t column = 0; column < detail::lines_of(b); ++column) {
+      float total = 0;
+      for (std::size_t first = 0; first < length; first += part) {
+        float sum = 0;
+        for (std::size_t k = first; k < std::min(first + part, length); ++k)
+          sum = std::fma(value_at(a, row, k), value_at(b, column, k), sum);
+        total += detail::unfused_product(sum, scale_at(a, row, first) * scale_at(b, column, first));
+      }
+      d.push_back(total);
+    }
+  }
+  return d;
+}
+
+template <class A, class B>
+std::vector<float> product(const A& a, const B& b, unsigned pe_count = 1) {
+  std::vector<float> workspace(matmul_workspace_floats(a, b, pe_count), from_bits(0x7FC00000));
+  std::vector<float> d(detail::lines_of(a) * detail::lines_of(b));
+  run_together(pe_count, [&](Pe pe, const Sync& sync) {
+    return matmul(a, b, {}, nullptr, d.data(), nullptr, workspace.data(), pe, sync);
+  });
+  return d;
+}
+
+PackedView packed(const QuantizedView& view, Bytes& bytes) {
+  bytes.assign(packed_bytes(view), poison);
+  const Packed result = pack(view, bytes.data());
+  EXPECT_EQ(result.status, Status::ok);
+  return result.view;
+}
+
+constexpr Scheme mxfp4{Scaling::mx, Format::e2m1};
+constexpr Scheme mxint8{Scaling::mx, Format::int8};
+constexpr Scheme nvfp4{Scaling::nvfp4, Format::e2m1};
+constexpr std::array schemes{mxfp4,
+                             nvfp4,
+                             mxint8,
+                             Scheme{Scaling::mx, Format::e4m3},
+                             Scheme{Scaling::mx, Format::e1m2, 32, ScaleLayout::swizzled},
+                             Scheme{Scaling::mx, Format::e3m2, 96, ScaleLayout::dense},
+                             Scheme{Scaling::tensor, Format::e5m2fnuz}};
+
+CodeShape shape_of(const Scheme& scheme, std::size_t lines, std::size_t k, std::mt19937& random) {
+  if (scheme.scaling == Scaling::nvfp4 || random() % 4 != 0) return MatrixShape{lines, k};
+  return NonTailShape{.length = k, .columns = lines};
+}
+
+TEST(Product, EveryPairingFollowsTheDefinitionInItsOwnWorkspace) {
+  std::mt19937 random(12);
+  Bytes bytes;
+  for (const Scheme& of_b : schemes) {
+    for (const Scheme& of_a : schemes) {
+      const std::size_t m = std::array{1, 2, 3, 13}.at(random() % 4);
+      const std::size_t n = 1 + (random() % 40);
+      const std::size_t k = std::array{1, 17, 33, 128, 300}.at(random() % 5);
+      const unsigned pe_count = std::array{1, 3, 7}.at(random() % 3);
+      SCOPED_TRACE(testing::Message()
+                   << &of_b - schemes.data() << " by " << &of_a - schemes.data());
+      const Matrix a(of_a, shape_of(of_a, m, k, random), random);
+      const Matrix b(of_b, shape_of(of_b, n, k, random), random);
+      const auto expected = bytes_of(by_definition(a.view, b.view));
+      EXPECT_EQ(bytes_of(product(a.view, b.view, pe_count)), expected);
+      EXPECT_EQ(bytes_of(product(a.view, packed(b.view, bytes), pe_count)), expected);
+    }
+    const Matrix b(of_b, MatrixShape{33, 100}, random);
+    const auto values = random_values<float>(300, 3, 100000);
+    const ValueView a{values.data(), MatrixShape{3, 100}};
+    EXPECT_EQ(bytes_of(product(a, packed(b.view, bytes), 2)), bytes_of(by_definition(a, b.view)));
+  }
+}
+
+TEST(Product, TakesASliceOfALargerMatrix) {
+  std::mt19937 random(5);
+  const Matrix a(mxint8, MatrixShape{2, 128}, random);
+  for (const auto layout : {ScaleLayout::dense, ScaleLayout::swizzled, ScaleLayout::interleaved}) {
+    for (const bool nontail : {false, true}) {
+      const auto shape = [&](std::size_t lines, std::size_t k, std::size_t stride) -> CodeShape {
+        if (nontail) return NonTailShape{.length = k, .columns = lines, .code_stride = stride};
+        return MatrixShape{lines, k, 0, stride};
+      };
+      const Matrix whole({Scaling::mx, Format::e4m3, 32, layout}, shape(300, 384, 0), random);
+      // 140 lines from 128 on, and 128 of k from 256 on.
+      QuantizedView slice = whole.view;
+      slice.shape = shape(140, 128, nontail ? 300 : 384);
+      slice.codes += nontail ? (256 * 300) + 128 : (128 * 384) + 256;
+      slice.scales += detail::scale_map(whole.view).across_lines(128, 8).offset;
+      slice.scale_stride = nontail && layout != ScaleLayout::swizzled ? 300 : 12;
+
+      std::vector<float> values(std::size_t{140} * 128);
+      ASSERT_EQ(dequantize(slice, values.data()), Status::ok);
+      std::vector<float> expected(values.size());
+      for (std::size_t line = 0; line < 140; ++line) {
+        for (std::size_t k = 0; k < 128; ++k) {
+          expected[nontail ? (k * 140) + line : (line * 128) + k] =
+              value_at(whole.view, 128 + line, 256 + k) * scale_at(whole.view, 128 + line, 256 + k);
+        }
+      }
+      EXPECT_EQ(values, expected);
+      Bytes bytes;
+      EXPECT_EQ(product(a.view, slice), by_definition(a.view, slice));
+      EXPECT_EQ(product(a.view, packed(slice, bytes)), by_definition(a.view, slice));
+      EXPECT_EQ(product(slice, a.view), by_definition(slice, a.view));
+
+      slice.scale_stride = layout == ScaleLayout::swizzled ? 13 : 3;
+      EXPECT_EQ(dequantize(slice, values.data()), Status::bad_stride);
+      EXPECT_EQ(pack(slice, bytes.data()).status, Status::bad_stride);
+    }
+  }
+}
+
+TEST(Product, FixedSchemesGiveTheSameBytesAndRefuseOthers) {
+  constexpr FixedScheme fixed_mxfp4{Scaling::mx, Format::e2m1};
+  std::mt19937 random(7);
+  const Matrix a(mxint8, MatrixShape{5, 64}, random);
+  const Matrix b(mxfp4, MatrixShape{9, 64}, random);
+  const auto values = random_values<float>(64, 3, 100000);
+  const ValueView plain{values.data(), MatrixShape{1, 64}};
+  std::vector<float> workspace(matmul_workspace_floats(a.view, b.view));
+  std::vector<float> d(45);
+  const auto named = [&](const QuantizedView& left, const QuantizedView& right) {
+    return matmul<FixedScheme{Scaling::mx, Format::int8}, fixed_mxfp4>(
+        left, right, {}, nullptr, d.data(), nullptr, workspace.data());
+  };
+  ASSERT_EQ(named(a.view, b.view), Status::ok);
+  EXPECT_EQ(d, by_definition(a.view, b.view));
+  EXPECT_EQ(named(a.view, a.view), Status::bad_option);
+  EXPECT_EQ(named(b.view, b.view), Status::bad_option);
+  QuantizedView longer = b.view;
+  longer.scheme.block_size = 64;
+  EXPECT_EQ(named(a.view, longer), Status::bad_option);
+  d.resize(9);
+  ASSERT_EQ(matmul<fixed_mxfp4>(plain, b.view, {}, nullptr, d.data(), nullptr, workspace.data()),
+            Status::ok);
+  EXPECT_EQ(d, by_definition(plain, b.view));
+}
+
+TEST(Product, RefusesOperandsThatDoNotFit) {
+  std::mt19937 random(9);
+  const Matrix a({Scaling::mx, Format::e4m3, 64}, MatrixShape{1, 192}, random);
+  const Matrix b({Scaling::mx, Format::e2m1, 96}, MatrixShape{1, 192}, random);
+  std::vector<float> floats(1000);
+  const auto status = [&](const auto& left, const auto& right) {
+    return matmul(left, right, {}, nullptr, floats.data(), nullptr, &floats[1], {}, Sync([] {}));
+  };
+  EXPECT_EQ(status(a.view, b.view), Status::bad_option);
+  const ValueView plain{floats.data(), MatrixShape{1, 192}};
+  const std::uint8_t* bytes = b.codes.data();
+  EXPECT_EQ(status(plain, PackedView{nullptr, mxfp4, 1, 192}), Status::bad_option);
+  EXPECT_EQ(status(plain, PackedView{bytes, mxfp4, 1, 191}), Status::bad_option);
+  EXPECT_EQ(status(plain, PackedView{bytes, {Scaling::tensor, Format::int8}, 1, 192}),
+            Status::bad_option);
+  EXPECT_EQ(status(plain, PackedView{bytes, {Scaling::mx, Format::e2m1, 48}, 1, 192}),
+            Status::bad_block_size);
+  EXPECT_EQ(
+      status(ValueView{floats.data(), MatrixShape{1, 192, 100}}, PackedView{bytes, mxfp4, 1, 192}),
+      Status::bad_stride);
+  EXPECT_EQ(pack(b.view, nullptr).status, Status::bad_option);
+}
+
+/// What both operands take as floats, which callers may have allocated without asking.
+constexpr std::size_t as_floats(std::size_t m, std::size_t n, std::size_t k, std::size_t block) {
+  return (m + n) * (((k + 15) / 16 * 16) + ((k + block - 1) / block));
+}
+
+TEST(Product, TheWorkspaceIsSmall) {
+  constexpr MatmulProblem layer{.m = 1, .n = 4096, .k = 4096, .scaling = Scaling::mx};
+  static_assert(matmul_workspace_floats(layer) * sizeof(float) == std::size_t{48} * 1024);
+  for (const unsigned pe_count : {1, 4, 64}) {
+    for (const std::size_t lines : {std::size_t{1}, std::size_t{40}, std::size_t{1} << 31}) {
+      for (const std::size_t k : {0, 1, 33, 5000, 1 << 30}) {
+        const MatmulProblem problem{.m = lines, .n = lines, .k = k, .scaling = Scaling::mx};
+        const std::size_t floats = matmul_workspace_floats(problem, pe_count);
+        EXPECT_LE(floats * sizeof(float), std::size_t{48} * 1024 * pe_count);
+        EXPECT_LE(floats, pe_count + as_floats(lines, lines, k, 32));
+      }
+    }
+  }
+}
+
+TEST(Product, PackedWeightsAreTheirCodesAndScales) {
+  static_assert(packed_bytes({.scheme = mxfp4, .shape = MatrixShape{4096, 4096}}) ==
+                4096 * (2048 + 128));
+  const Bytes codes{0x21, 0xF3, 0x54, 0xF6};  // Two lines of three codes, with a nibble to spare.
+  const Bytes scales{0x30, 0x40};
+  Bytes bytes;
+  packed({codes.data(),
+          scales.data(),
+          {Scaling::nvfp4, Format::e2m1, 16, ScaleLayout::dense},
+          MatrixShape{2, 3}},
+         bytes);
+  Bytes expected(std::size_t{32} * 9);
+  expected[0] = 0x30;
+  expected[1] = 0x40;
+  expected[32] = 0x21;
+  expected[33] = 0x54;
+  expected[64] = 0x03;
+  expected[65] = 0x06;
+  EXPECT_EQ(bytes, expected);
+}
+
+}  // namespace
+}  // namespace mxkit::test
