@@ -14,7 +14,7 @@ namespace mxkit {
 /// each. Only the operands' shapes and schemes are read.
 template <detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>
 constexpr std::size_t matmul_workspace_floats(const A& a, const B& b, unsigned pe_count = 1) {
-  return detail::workspace_floats(a, b, pe_count);
+  return pe_count + detail::room_for(detail::sizes_of(a, b), pe_count);
 }
 
 /// Multiplies activations by quantised weights.

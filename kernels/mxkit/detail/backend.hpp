@@ -133,9 +133,9 @@ template <class B, class D, class P = AnyPairing>
 concept Multiplies =
     Packs<B> && Decodes<B> &&
     requires(B backend, P pairings, const ProductRecipe& recipe, const Sizes& sizes, bool direct,
-             const StoredCodes& codes, const CodeTable& table, const Bf16* values,
-             const Prepared& a, size_t at, size_t count, Range range, const Chunk& chunk,
-             const Target& target, const Tile& tile, float* floats, const Epilogue<D>& epilogue) {
+             const StoredCodes& codes, const Bf16* values, const Prepared& a, size_t at,
+             size_t count, Range range, const Chunk& chunk, const Target& target, const Tile& tile,
+             float* floats, const Epilogue<D>& epilogue) {
       // Up to so many rows, the product is direct.
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
       { method_of(backend, pairings, recipe, sizes, direct) } -> std::same_as<Method>;
@@ -145,7 +145,7 @@ concept Multiplies =
       fill_floats(backend, floats, count, 0.0F);
       multiply_span(backend, floats, count, 2.0F);
       // Prepares some lines of A over some k, from element `at` on, with -0 beyond a line's end.
-      prepare_codes(backend, pairings, recipe, codes, table, range, range, a, at);
+      prepare_codes(backend, pairings, recipe, codes, range, range, a, at);
       // floats[i] = values[i] * the method's factor.
       prepare_values(backend, recipe, values, count, floats);
       // Adds the chunk's products to the sums.

@@ -49,7 +49,7 @@ constexpr Status check_options(const Nvfp4Options& options, float amax) {
   return amax >= 0 && options.scaling <= Nvfp4Scaling::two_d ? Status::ok : Status::bad_option;
 }
 
-constexpr Status check_scheme(const Scheme& scheme, bool nontail, float amax) {
+MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool nontail, float amax) {
   if (!is_known(scheme.format)) return Status::bad_option;
   switch (scheme.scaling) {
     case Scaling::tensor:
@@ -62,7 +62,7 @@ constexpr Status check_scheme(const Scheme& scheme, bool nontail, float amax) {
   return Status::bad_option;
 }
 
-constexpr Status check_scheme(const QuantizedView& view) {
+MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
   return status != Status::ok || valid_scale_stride(view) ? status : Status::bad_stride;
 }
@@ -70,12 +70,6 @@ constexpr Status check_scheme(const QuantizedView& view) {
 /// What must not be null beside the codes.
 constexpr const uint8_t* needed_scales(const QuantizedView& view) {
   return view.scheme.scaling == Scaling::tensor ? view.codes : view.scales;
-}
-
-constexpr Status check_view(const QuantizedView& view, Pe pe) {
-  const Status status = check_scheme(view);
-  if (status != Status::ok) return status;
-  return check_call(view.shape.matrix(), view.scheme.format, pe, view.codes, needed_scales(view));
 }
 
 }  // namespace mxkit::detail

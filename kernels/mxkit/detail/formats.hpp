@@ -86,9 +86,11 @@ inline constexpr size_t format_count = std::extent_v<decltype(format_specs)>;
 
 constexpr bool is_known(Format format) { return static_cast<size_t>(format) < format_count; }
 
+inline constexpr FormatSpec unknown_format;
+
 /// An unknown format has no bits.
-constexpr FormatSpec spec_of(Format format) {
-  return is_known(format) ? format_specs[static_cast<size_t>(format)] : FormatSpec{};
+constexpr const FormatSpec& spec_of(Format format) {
+  return is_known(format) ? format_specs[static_cast<size_t>(format)] : unknown_format;
 }
 
 /// The value of a code. Bits above the format's width are ignored.

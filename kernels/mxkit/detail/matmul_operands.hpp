@@ -20,8 +20,8 @@ concept Weights = std::same_as<T, QuantizedView> || std::same_as<T, PackedView>;
 
 /// An operand is [lines, k], or [k, lines] if it is a non-tail tensor.
 constexpr size_t lines_of(const QuantizedView& operand) {
-  const MatrixShape shape = operand.shape.matrix();
-  return operand.shape.is_nontail() ? shape.columns : shape.rows;
+  const NonTailShape sizes = operand.shape.nontail();
+  return operand.shape.is_nontail() ? sizes.columns : sizes.length;
 }
 constexpr size_t lines_of(const PackedView& operand) { return operand.n; }
 template <class T>
@@ -30,8 +30,8 @@ constexpr size_t lines_of(const ValueView<T>& operand) {
 }
 
 constexpr size_t k_of(const QuantizedView& operand) {
-  const MatrixShape shape = operand.shape.matrix();
-  return operand.shape.is_nontail() ? shape.rows : shape.columns;
+  const NonTailShape sizes = operand.shape.nontail();
+  return operand.shape.is_nontail() ? sizes.length : sizes.columns;
 }
 constexpr size_t k_of(const PackedView& operand) { return operand.k; }
 template <class T>
@@ -67,10 +67,12 @@ float tensor_scale_of(const Operand& operand) {
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand, Pe pe) {
-  const Status status = check_view(operand, pe);
+  const Status status = check_scheme(operand);
+  if (status != Status::ok) return status;
   const NonTailShape sizes = operand.shape.nontail();
-  const bool is_matrix = sizes.outer == 1 && sizes.inner == 1;
-  return status != Status::ok || is_matrix ? status : Status::bad_option;
+  if (sizes.outer != 1 || sizes.inner != 1) return Status::bad_option;
+  const MatrixShape shape{sizes.length, sizes.columns, 0, sizes.code_stride};
+  return check_call(shape, operand.scheme.format, pe, operand.codes, needed_scales(operand));
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe pe) {
@@ -125,7 +127,7 @@ struct StoredCodes {
 constexpr StoredCodes codes_of(const QuantizedView& operand) {
   const Format format = operand.scheme.format;
   return {operand.codes,
-          with_strides(operand.shape.matrix(), format).code_stride,
+          with_strides(operand.shape.nontail(), format).code_stride,
           lines_of(operand),
           k_of(operand),
           operand.shape.is_nontail(),
@@ -133,7 +135,7 @@ constexpr StoredCodes codes_of(const QuantizedView& operand) {
 }
 
 /// A map that is never read stands in where there are no block scales.
-constexpr ScaleMap scales_of(const QuantizedView& operand) {
+MXKIT_DETAIL_INLINE constexpr ScaleMap scales_of(const QuantizedView& operand) {
   return block_of(operand) == 0 ? ScaleMap(ScaleLayout::dense, 0, 0, 1) : scale_map(operand);
 }
 

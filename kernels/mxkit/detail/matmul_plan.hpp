@@ -33,23 +33,15 @@ inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
 inline constexpr size_t tile_pitch_bytes = 256;
 inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
 
-/// A float for each PE's amax, and never more than both operands would take as floats.
-template <class A, class B>
-MXKIT_DETAIL_INLINE constexpr size_t workspace_floats(const A& a, const B& b, unsigned pe_count) {
-  const size_t part = part_of(a, b);
-  const size_t line = round_up(k_of(a), k_step) + (part == 0 ? 0 : blocks_in(k_of(a), part));
-  const size_t lines = lines_of(a) + lines_of(b);
-  const size_t room = (most_floats_a_pe - 1) * pe_count;
-  return pe_count +
-         (lesser(lines, room) * uint64_t{lesser(line, room)} < room ? lines * line : room);
-}
-
 struct Sizes {
   size_t m;
   size_t n;
-  size_t k;     ///< Padded to whole steps, and to a whole part if that is short.
-  size_t part;  ///< 0 without block scales.
-  bool a_has_scales;
+  size_t real_k;
+  size_t k;  ///< Padded to whole steps, and to a whole part if that is short.
+  /// These three are 0 where there are no block scales.
+  size_t a_block;
+  size_t b_block;
+  size_t part;
   bool b_has_nibbles;
 
   [[nodiscard]] constexpr bool has_short_parts() const { return part != 0 && part <= span_unit; }
@@ -60,8 +52,24 @@ struct Sizes {
 template <class A, class B>
 MXKIT_DETAIL_INLINE constexpr Sizes sizes_of(const A& a, const B& b) {
   const size_t part = part_of(a, b);
-  const size_t k = part == span_unit ? round_up(k_of(a), span_unit) : round_up(k_of(a), k_step);
-  return {lines_of(a), lines_of(b), k, part, block_of(a) != 0, spec_of(b.scheme.format).packed()};
+  const size_t k = k_of(a);
+  return {.m = lines_of(a),
+          .n = lines_of(b),
+          .real_k = k,
+          .k = part == span_unit ? round_up(k, span_unit) : round_up(k, k_step),
+          .a_block = block_of(a),
+          .b_block = block_of(b),
+          .part = part,
+          .b_has_nibbles = spec_of(b.scheme.format).packed()};
+}
+
+/// The workspace, but for a float for each PE's amax. It is never more than both operands would
+/// take as floats.
+constexpr size_t room_for(const Sizes& sizes, unsigned pe_count) {
+  const size_t parts = sizes.part == 0 ? 0 : blocks_in(sizes.real_k, sizes.part);
+  const size_t most = (most_floats_a_pe - 1) * pe_count;
+  const size_t line = lesser(round_up(sizes.real_k, k_step) + parts, most);
+  return static_cast<size_t>(lesser(uint64_t{lesser(sizes.m + sizes.n, most)} * line, most));
 }
 
 /// Some rows of A over a span. Only the planes that the arithmetic uses are there.
@@ -87,7 +95,7 @@ struct PlaneSizes {
 
 constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
   constexpr size_t byte_plane = span_unit / sizeof(float);
-  const size_t scales = sizes.a_has_scales ? span_unit >> sizes.grain_log2() : 0;
+  const size_t scales = sizes.a_block != 0 ? span_unit >> sizes.grain_log2() : 0;
   if (arithmetic == Arithmetic::floats) return {span_unit, 0, 0, scales};
   if (arithmetic == Arithmetic::integers) return {0, byte_plane, 0, scales};
   return {span_unit, 2 * byte_plane, byte_plane / 8, scales};

@@ -55,7 +55,7 @@ class ScaleMap {
 
   /// Consecutive blocks of one line. Where lines follow each other without padding, the run carries
   /// on into the next ones.
-  [[nodiscard]] constexpr ScaleRun along_line(size_t line, size_t block) const {
+  [[nodiscard]] MXKIT_DETAIL_INLINE constexpr ScaleRun along_line(size_t line, size_t block) const {
     if (layout_ == ScaleLayout::swizzled) {
       return {swizzle(line, block), 1, lesser(4 - (block % 4), blocks_ - block)};
     }

@@ -37,7 +37,7 @@ constexpr bool scale_rows_cross_lines(const QuantizedView& view) {
 }
 
 /// For a view that has block scales.
-constexpr ScaleMap scale_map(const QuantizedView& view) {
+MXKIT_DETAIL_INLINE constexpr ScaleMap scale_map(const QuantizedView& view) {
   const ScaleLayout layout = layout_of(view.scheme);
   const size_t block = block_size_of(view.scheme);
   const NonTailShape sizes = view.shape.nontail();

@@ -52,7 +52,7 @@ template <Specials S, bool Restores>
 struct FieldsStep {
   template <class Body>
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
-    const FormatSpec& spec = format_specs[static_cast<size_t>(recipe.b_format)];
+    const FormatSpec& spec = spec_of(recipe.b_format);
     const Fields fields(spec);
     auto most = IntegerRow::splat(0, vl);
     auto most_unsigned = ByteRow::splat(0, vl);

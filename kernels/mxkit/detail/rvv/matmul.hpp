@@ -19,6 +19,16 @@ constexpr bool a_makes_up(Format of_b) {
   return is_minifloat(of_b) && P::a_kind == AKind::codes;
 }
 
+template <class P>
+inline constexpr bool may_have_short_nibbles =
+    P::b.any(is_nibble) && (P::linked.may_have(k_step) || P::linked.may_have(span_unit));
+template <class P>
+inline constexpr bool may_sum_integers = may_have_short_nibbles<P> && P::a.any(is_small_integer);
+template <class P>
+inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_minifloat);
+template <class P>
+inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
+
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
   return is_known(recipe.a_format) && is_nibble(recipe.b_format) && sizes.has_short_parts();
 }
@@ -33,8 +43,8 @@ template <class P>
 MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes,
                                              bool direct) {
   const float b_step = step_of_format(recipe.b_format);
-  if (sums_integers(recipe, sizes)) {
-    if (is_small_integer(recipe.a_format))
+  if (!may_sum_floats<P> || sums_integers(recipe, sizes)) {
+    if (!may_sum_floats<P> || is_small_integer(recipe.a_format))
       return {Arithmetic::integers, 1, step_of_format(recipe.a_format) * b_step};
     // The largest value is at most 30720 of these. A shorter k may have no room for digits.
     const float a_step = power_of_two(spec_of(recipe.a_format).emax() - 14);
@@ -47,21 +57,12 @@ MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const 
 }
 
 template <class P>
-Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes, bool direct) {
+MXKIT_DETAIL_INLINE Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes,
+                                     bool direct) {
   Method method = choose_arithmetic<P>(recipe, sizes, direct);
   method.takes_whole_rows = ByteRow::lanes() >= panel_width;
   return method;
 }
-
-template <class P>
-inline constexpr bool may_have_short_nibbles =
-    P::b.any(is_nibble) && (P::linked.may_have(k_step) || P::linked.may_have(span_unit));
-template <class P>
-inline constexpr bool may_sum_integers = may_have_short_nibbles<P> && P::a.any(is_small_integer);
-template <class P>
-inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_minifloat);
-template <class P>
-inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
 
 /// Returns `body.operator()<length of the chunk's short parts>()`.
 template <class P, class Body>

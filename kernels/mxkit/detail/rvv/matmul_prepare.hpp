@@ -70,8 +70,8 @@ inline void split_into_digits(const Prepared& a, size_t at, size_t count, float 
 }
 
 template <class P>
-void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
-                   const CodeTable& table, Range lines, Range ks, const Prepared& a, size_t at) {
+void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from, Range lines,
+                   Range ks, const Prepared& a, size_t at) {
   const size_t count = lesser(ks.end, from.k) - ks.begin;
   const size_t padding = ks.end - ks.begin - count;
   const Method method = recipe.method;
@@ -81,8 +81,8 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
       zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1, padding);
     return;
   }
-  prepare_floats(from, table.values, method.a_factor, lines, ks.begin, count, a.floats + at,
-                 a.pitch);
+  prepare_floats(from, table_of<P::a>(recipe.a_format).values, method.a_factor, lines, ks.begin,
+                 count, a.floats + at, a.pitch);
   const bool of_digits = may_sum_digits<P> && method.arithmetic == Arithmetic::digits;
   if (padding == 0 && !of_digits) return;
   for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {

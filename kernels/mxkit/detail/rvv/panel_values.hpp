@@ -18,7 +18,9 @@ constexpr bool is_small_integer(Format format) { return is_nibble(format) || is_
 constexpr bool is_minifloat(Format format) { return !is_small_integer(format); }
 /// The smallest positive value.
 constexpr float step_of_format(Format format) {
-  return power_of_two(1 - spec_of(format).bias - spec_of(format).mantissa_bits);
+  const FormatSpec& spec = spec_of(format);
+  return float_of(static_cast<uint32_t>(f32_bias + 1 - spec.bias - spec.mantissa_bits)
+                  << f32_mantissa_bits);
 }
 
 /// A 4-bit format's values in its steps.

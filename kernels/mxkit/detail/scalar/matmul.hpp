@@ -18,8 +18,9 @@ Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {
 inline bool reads_lines(Scalar, const StoredCodes&) { return false; }
 
 template <class P>
-void prepare_codes(Scalar, P, const ProductRecipe&, const StoredCodes& from, const CodeTable& table,
-                   Range lines, Range ks, const Prepared& a, size_t at) {
+void prepare_codes(Scalar, P, const ProductRecipe& recipe, const StoredCodes& from, Range lines,
+                   Range ks, const Prepared& a, size_t at) {
+  const CodeTable& table = table_of<P::a>(recipe.a_format);
   for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {
     for (size_t k = ks.begin; k < ks.end; ++k)
       a.floats[at + k - ks.begin] = k < from.k ? table.values[code_at(from, line, k)] : -0.0F;

@@ -32,17 +32,15 @@ constexpr Scheme scheme_of(const Operand& operand) {
 template <class Backend, class P, class A, class B>
 class ProductWalk {
  public:
-  /// `workspace` has `room` floats.
-  MXKIT_DETAIL_INLINE ProductWalk(const A& a, const B& b, float* workspace, size_t room, Pe pe)
+  MXKIT_DETAIL_INLINE ProductWalk(const A& a, const B& b, float* workspace, Pe pe)
       : pe_(pe),
         sizes_(sizes_of(a, b)),
-        b_block_(block_of(b)),
         recipe_{.a_format = scheme_of(a).format,
                 .b_format = b.scheme.format,
                 .a_scaling = scheme_of(a).scaling,
                 .b_scaling = b.scheme.scaling,
                 .b_table = &table_of<P::b>(b.scheme.format)},
-        plan_(choose_plan(room)),
+        plan_(choose_plan(room_for(sizes_, pe.count))),
         sums_(plan_.sums == 0 ? stack_sums_ : workspace + (pe.index * plan_.own_floats())),
         tile_(sums_ + plan_.sums),
         a_(a, sizes_),
@@ -57,7 +55,6 @@ class ProductWalk {
     const size_t panels = ceil_div(sizes_.n, panel_width);
     const size_t round = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
     uint32_t amax = 0;
-    bool in_use = false;
     for (size_t row = 0; row < sizes_.m; row += plan_.rows) {
       const Range rows{row, lesser(row + plan_.rows, sizes_.m)};
       for (size_t panel = 0; panel < panels; panel += round) {
@@ -65,8 +62,7 @@ class ProductWalk {
         do {
           ks = {ks.end, lesser(ks.end + plan_.span, sizes_.k)};
           if (ks.end != 0) {
-            if (in_use) sync();
-            in_use = true;
+            if (row != 0 || panel != 0 || ks.begin != 0) sync();
             prepare_share(rows, ks);
             sync();
           }
@@ -90,7 +86,7 @@ class ProductWalk {
     return direct_plan(sizes_, recipe_.method, room, pe_.count);
   }
 
-  void lay_out_a(float* floats) {
+  MXKIT_DETAIL_INLINE void lay_out_a(float* floats) {
     const PlaneSizes planes = plane_sizes(sizes_, recipe_.method.arithmetic);
     const size_t units = plan_.rows * (plan_.span / span_unit);
     float* const integers = floats + (units * planes.floats);
@@ -100,8 +96,8 @@ class ProductWalk {
                  .integers = reinterpret_cast<std::int8_t*>(integers),
                  .misfits = reinterpret_cast<uint8_t*>(misfits),
                  .pitch = plan_.pitch,
-                 .grain_stride = sizes_.a_has_scales ? plan_.rows : 0,
-                 .row_stride = sizes_.a_has_scales ? size_t{1} : 0};
+                 .grain_stride = sizes_.a_block != 0 ? plan_.rows : 0,
+                 .row_stride = sizes_.a_block != 0 ? size_t{1} : 0};
   }
 
   /// A pitch below the span is a power of two.
@@ -110,12 +106,13 @@ class ProductWalk {
   }
   /// Of a row of prepared A, and a k of its span.
   [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
+    if (plan_.rows == 1) return offset;
     const size_t within = within_pitch(offset);
     return ((offset - within) * plan_.rows) + (row * plan_.pitch) + within;
   }
+  /// Likewise, if A has scales.
   [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
-    return a_scales_ + ((offset >> sizes_.grain_log2()) * prepared_.grain_stride) +
-           (row * prepared_.row_stride);
+    return a_scales_ + ((offset >> sizes_.grain_log2()) * plan_.rows) + row;
   }
 
   RowBuffer row_buffer() {
@@ -125,12 +122,11 @@ class ProductWalk {
   }
 
   /// The PEs share the rows, or if those are too few, the span.
-  MXKIT_DETAIL_INLINE void prepare_share(Range rows, Range ks) const {
+  [[gnu::noinline]] void prepare_share(Range rows, Range ks) const {
     const size_t height = rows.end - rows.begin;
     const size_t length = ks.end - ks.begin;
     const bool by_rows = height >= pe_.count;
     const Range mine = share(by_rows ? height : ceil_div(length, span_unit), pe_);
-    if (mine.begin == mine.end) return;
     const Range down = by_rows ? mine : Range{0, height};
     const Range along = by_rows
                             ? Range{0, length}
@@ -140,7 +136,7 @@ class ProductWalk {
       const Patch patch{.lines = {rows.begin + down.begin, rows.begin + down.end},
                         .ks = {ks.begin + first, ks.begin + end},
                         .element = element_at(down.begin, first),
-                        .scales = a_scale_at(down.begin, first)};
+                        .scales = sizes_.a_block == 0 ? nullptr : a_scale_at(down.begin, first)};
       a_.prepare(recipe_, patch, prepared_);
       first = end;
     }
@@ -185,7 +181,7 @@ class ProductWalk {
       target.element = element_at(rows.begin, k - ks.begin);
       chunk.columns = columns.end - columns.begin;
       b_.find(columns.begin, k, chunk);
-      if (sizes_.a_has_scales) target.scales = a_scale_at(rows.begin, k - ks.begin);
+      if (sizes_.a_block != 0) target.scales = a_scale_at(rows.begin, k - ks.begin);
       add_chunk(Backend{}, P{}, recipe_, chunk, target, Tile{tile_, plan_.tile});
       k += chunk.parts * chunk.length;
     }
@@ -196,7 +192,7 @@ class ProductWalk {
     const size_t part = sizes_.part;
     if (part == 0) return {.length = limit, .resumes = true, .finishes = false};
     if (sizes_.has_short_parts()) {
-      if (b_block_ > part) limit = lesser(limit, b_block_ - (k % b_block_));
+      if (sizes_.b_block > part) limit = lesser(limit, sizes_.b_block - (k % sizes_.b_block));
       return {.parts = limit >> sizes_.grain_log2(), .length = part};
     }
     const size_t done = k % part;
@@ -210,13 +206,12 @@ class ProductWalk {
   uint8_t stack_codes_[P::b_is_packed ? 1 : stack_codes];
   Pe pe_;
   Sizes sizes_;
-  size_t b_block_;
   ProductRecipe recipe_;
   Plan plan_;
   float* sums_;
   float* tile_;
-  float* a_scales_ = nullptr;
-  Prepared prepared_ = {};
+  float* a_scales_;
+  Prepared prepared_;
   SideA<Backend, P, A> a_;
   SideB<Backend, B> b_;
 };
@@ -225,9 +220,8 @@ class ProductWalk {
 template <class Backend, class P, class A, class B, class Sync>
 [[gnu::noinline]] void walk_product(const A& a, const B& b, const Finisher& finisher, float* amax_d,
                                     float* workspace, Pe pe, Sync& sync) {
-  const size_t room = workspace_floats(a, b, pe.count) - pe.count;
   const uint32_t amax =
-      ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, room, pe).run(finisher, sync);
+      ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, pe).run(finisher, sync);
   const float largest = combine_amax(amax, workspace, pe, sync);
   if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
   sync();

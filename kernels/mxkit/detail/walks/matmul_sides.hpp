@@ -54,15 +54,14 @@ class SideA<Backend, P, QuantizedView> {
       : codes_(codes_of(a)),
         map_(scales_of(a)),
         scales_(a.scales),
-        block_(block_of(a)),
+        block_(sizes.a_block),
         grain_log2_(sizes.grain_log2()) {}
 
   MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
                                    const Prepared& to) const {
-    prepare_codes(Backend{}, P{}, recipe, codes_, table_of<P::a>(recipe.a_format), patch.lines,
-                  patch.ks, to, patch.element);
+    prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
     if (block_ == 0) return;
-    const CodeTable& table = scale_table_of(recipe.a_scaling);
+    const CodeTable& table = P::a.has(Format::e2m1) ? scale_table_of(recipe.a_scaling) : e8m0_table;
     const size_t lines = patch.lines.end - patch.lines.begin;
     const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
     if (lines > grains || block_ > span_unit) {
@@ -87,8 +86,10 @@ class SideA<Backend, P, QuantizedView> {
         const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
         const size_t count = lesser(run.length, blocks - done);
         float* scales = patch.scales + line + (done * stride);
-        for (size_t repeat = 0; repeat < repeats; ++repeat, scales += to.grain_stride)
-          decode_span(Backend{}, table, scales_ + run.offset, run.stride, count, scales, stride);
+        const uint8_t* bytes = scales_ + run.offset;
+        decode_span(Backend{}, table, bytes, run.stride, count, scales, stride);
+        if (repeats == 2)
+          decode_span(Backend{}, table, bytes, run.stride, count, scales + to.grain_stride, stride);
         done += count;
       }
     }
@@ -118,7 +119,7 @@ class SideB<Backend, PackedView> {
   MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
-        block_(block_of(b)),
+        block_(sizes.b_block),
         block_is_part_(block_ != 0 && block_ == sizes.part) {}
 
   /// The most k that a chunk from `k` on may have.
@@ -147,7 +148,7 @@ class SideB<Backend, QuantizedView> {
       : codes_(codes_of(b)),
         map_(scales_of(b)),
         scales_(b.scales),
-        block_(block_of(b)),
+        block_(sizes.b_block),
         block_is_part_(block_ == sizes.part),
         buffer_(buffer) {
     if (!codes_.nontail && reads_lines(Backend{}, codes_))
