@@ -44,11 +44,14 @@ struct FormatSet {
 /// For a format of the set.
 template <FormatSet Formats = FormatSet{}, uint8_t Index = 0>
 constexpr const CodeTable& table_of(Format format) {
-  constexpr bool is_last = Formats.bits >> Index == 1;
-  if constexpr (Formats.has(Format{Index})) {
-    if (is_last || format == Format{Index}) return code_table<Format{Index}>;
+  if constexpr (Formats.bits >> Index == 1) {
+    return code_table<Format{Index}>;
+  } else {
+    if constexpr (Formats.has(Format{Index})) {
+      if (format == Format{Index}) return code_table<Format{Index}>;
+    }
+    return table_of<Formats, Index + 1>(format);
   }
-  if constexpr (!is_last) return table_of<Formats, Index + 1>(format);
 }
 
 }  // namespace mxkit::detail
