@@ -27,15 +27,15 @@ FAULTS = [
     ("FP8_CAST", "float_mode.hpp", '"fsrmi %0, 0"', '"frrm %0"'),
     (
         "MATMUL_FP8",
-        "rvv/matmul.hpp",
+        "rvv/epilogue.hpp",
         "fadd(result, fmul(load_values<m2>(epilogue.c + at, 1, vl), epilogue.c_factor, vl), vl)",
         "fmul_add(result, epilogue.c_factor, load_values<m2>(epilogue.c + at, 1, vl), vl)",
     ),
     (
         "MATMUL_MX",
-        "rvv/matmul.hpp",
-        "fadd(sums, fmul(parts, fmul(of_b, a_scales[Row], vl), vl), vl)",
-        "fmul_add(sums, parts, fmul(of_b, a_scales[Row], vl), vl)",
+        "rvv/float_tile.hpp",
+        r"vfmul.vf v4, v0, ft\row; vfmul.vv \sum, \sum, v4;",
+        r"vfmul.vf \sum, \sum, ft\row; vfmul.vv \sum, \sum, v0;",
     ),
     (
         "MATMUL_FP8",
@@ -64,3 +64,11 @@ def test_every_kind_of_mutation_is_made():
     line = "if (a < 2) sync(); x = fadd(y, fmul(z, w, vl), vl) + narrow<ties_even>(x);  // a + b"
     assert {kind for kind, _ in mutations(line)} == set(Kind)
     assert all("//" not in changed for _, changed in mutations(line))
+
+
+def test_the_lines_of_inline_assembly_are_mutated(monkeypatch):
+    for name in ("BUILD_DIR", "CXXFLAGS", "LDFLAGS"):
+        monkeypatch.setenv(f"MXKIT_{name}", "")
+    changed = [each.becomes for each in programs.candidates(programs.Program(("FP8_DOT",), 0))]
+    assert any("vfmadd.vf" in line for line in changed)
+    assert not any("vwmaccu.vx" in line for line in changed), "it has no integer loop"

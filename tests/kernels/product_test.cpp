@@ -235,7 +235,7 @@ TEST(Product, TheWorkspaceIsSmall) {
 
 TEST(Product, PackedWeightsAreTheirCodesAndScales) {
   static_assert(packed_bytes({.scheme = mxfp4, .shape = MatrixShape{4096, 4096}}) ==
-                4096 * (2048 + 128));
+                std::size_t{4096} * (2048 + 128));
   const Bytes codes{0x21, 0xF3, 0x54, 0xF6};  // Two lines of three codes, with a nibble to spare.
   const Bytes scales{0x30, 0x40};
   Bytes bytes;

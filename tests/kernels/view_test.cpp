@@ -146,8 +146,6 @@ TEST(View, OneThatMakesNoSenseIsRefusedWithNothingWritten) {
     EXPECT_EQ(dequantize(view, out.data()), status);
     EXPECT_EQ(multiply(view, view, out), status);
   }
-  EXPECT_EQ(multiply(good, with({Scaling::tensor}), out), Status::bad_option);
-  EXPECT_EQ(multiply(good, with({Scaling::mx, Format::e4m3, 64}), out), Status::bad_option);
   EXPECT_EQ(multiply(good, {good.codes, good.scales, {}, MatrixShape{2, 2}}, out),
             Status::bad_option);
   EXPECT_EQ(out, Floats(6, 9));

@@ -25,7 +25,7 @@ from mxkit._operators.generate import generate
 from mxkit._operators.storage import save_case
 from mxkit._report import table
 from mxkit._run.check import Status, Trial
-from mxkit._run.machine import Machine
+from mxkit._run.machine import Machine, Platform
 from mxkit._run.selection import Selector
 from mxkit._run.suite import RunSettings, plan_tasks
 from mxkit._run.workers import in_parallel
@@ -59,8 +59,12 @@ def default_runs(program: Program, scratch: Path) -> Runs:
     return runs
 
 
-def passes(elf: Path, runs: Runs) -> bool:
-    return all(replace(trial, elf=elf).run(on).status is Status.PASS for trial, on in runs)
+def passes(elf: Path, runs: Runs, platform: Platform = Platform.USER) -> bool:
+    elf = programs.elf_for(platform, elf)
+    return all(
+        replace(trial, elf=elf).run(replace(on, platform=platform)).status is Status.PASS
+        for trial, on in runs
+    )
 
 
 def _sample(program: Program, seed: int, original: bytes) -> Iterator[tuple[Mutant, Path]]:
@@ -77,11 +81,12 @@ def _sample(program: Program, seed: int, original: bytes) -> Iterator[tuple[Muta
 def _measure(seed: int, program: Program) -> list[Result]:
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         runs, original = default_runs(program, Path(scratch)), programs.build(program, None)
-        if original is None or not passes(original, runs):
+        if original is None or not all(passes(original, runs, on) for on in program.platforms):
             raise MxkitError(f"{program.name} fails before it is changed")
         results = []
         for mutant, elf in _sample(program, seed, original.read_bytes()):
-            results.append(Result(mutant, not passes(elf, runs)))
+            survives = any(passes(elf, runs, on) for on in program.platforms)
+            results.append(Result(mutant, not survives))
             fate = "caught  " if results[-1].caught else "survived"
             print(fate, _described(mutant), file=sys.stderr, flush=True)
         return results

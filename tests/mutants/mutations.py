@@ -1,4 +1,4 @@
-"""Mechanical changes to one line of C++."""
+"""Mechanical changes to one line of C++ or of its inline assembly."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -26,6 +26,12 @@ _FUNCTIONS = {
     "max": "min", "lesser": "greater", "greater": "lesser", "bit_and": "bit_or",
     "bit_or": "bit_xor", "bit_xor": "bit_or", "above": "below", "below": "above", "fadd": "fmul",
     "fmul": "fadd", "shift_left": "shift_right", "shift_right": "shift_left",
+}  # fmt: skip
+_INSTRUCTIONS = {
+    "vand": "vor", "vsrl": "vsra", "vsll": "vsrl", "vnsrl": "vnclipu", "vmax": "vmin",
+    "vmin": "vmax", "vmaxu": "vminu", "vwadd": "vwaddu", "vwmul": "vwmulu", "vwmacc": "vwmaccu",
+    "vwmulsu": "vwmulu", "vsext": "vzext", "vfadd": "vfsub", "vfmul": "vfadd", "vfmacc": "vfmadd",
+    "vfmadd": "vfmacc",
 }  # fmt: skip
 _BOUNDS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 _ROUNDINGS = {
@@ -88,6 +94,7 @@ def mutations(line: str) -> Iterator[tuple[Kind, str]]:
     tables = (
         (Kind.OPERATOR, _OPERATORS, "(?<= )", "(?= |$)"),
         (Kind.OPERATOR, _FUNCTIONS, r"\b", r"(?=\()"),
+        (Kind.OPERATOR, _INSTRUCTIONS, r"\b", r"(?=\.)"),
         (Kind.BOUND, _BOUNDS, "(?<= )", "(?= |$)"),
         (Kind.ROUNDING, _ROUNDINGS, r"\b", r"\b(?! =)"),
     )

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from mutations import Kind, mutations
 
 from mxkit._errors import MxkitError
 from mxkit._run.build import Builder
+from mxkit._run.machine import Platform
 from mxkit._run.sources import SOURCES
 
 KERNELS = SOURCES / "kernels"
@@ -32,17 +33,21 @@ class Program:
     """Files that it includes and is not the one to check."""
     beyond: "Program | None" = None
     """Likewise the lines that this one has code for, and the constants of its files."""
+    platforms: tuple[Platform, ...] = (Platform.USER,)
+    """A mutant is caught only if it is on each."""
 
     @property
     def name(self) -> str:
         return self.types[0]
 
 
-_PRODUCTS = Program(("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8"), 70)
+_BOTH = tuple(Platform)
+_PRODUCT_TYPES = ("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8")
+_PRODUCTS = Program(_PRODUCT_TYPES, 70, platforms=_BOTH)
 PROGRAMS = (
     _PRODUCTS,
-    Program(("MATMUL_PACKED",), 15, beyond=_PRODUCTS),
-    Program(("PACK",), 15, beyond=_PRODUCTS),
+    Program(("MATMUL_PACKED",), 15, beyond=_PRODUCTS, platforms=_BOTH),
+    Program(("PACK",), 15, beyond=_PRODUCTS, platforms=_BOTH),
     Program(("NVFP4",), 55),
     Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
     Program(("FP8_CAST",), 35),
@@ -107,7 +112,17 @@ def _compiled_lines(program: Program) -> dict[str, set[int]]:
     lines: dict[str, set[int]] = {file: set() for file in files.values()}
     for file, line in re.findall(r"\.loc\s+(\d+) (\d+)", text):
         lines.get(files.get(file, ""), set()).add(int(line))
-    return lines
+    return {file: found | _assembly_lines(file, found) for file, found in lines.items()}
+
+
+def _assembly_lines(file: str, compiled: set[int]) -> set[int]:
+    """Those in the raw string of each compiled `asm`, which the line table counts as its first."""
+    text = (KERNELS / file).read_text()
+    spans = (
+        [text.count("\n", 0, at) + 1 for at in found.span()]
+        for found in re.finditer(r'asm volatile\([^"]*R"\(.*?\)"', text, re.DOTALL)
+    )
+    return {line for first, last in spans if first in compiled for line in range(first, last)}
 
 
 def candidates(program: Program) -> Iterator[Mutant]:
@@ -125,8 +140,12 @@ def candidates(program: Program) -> Iterator[Mutant]:
                     yield Mutant(program.name, file, number, kind, changed.strip())
 
 
+def elf_for(platform: Platform, elf: Path) -> Path:
+    return elf if platform is Platform.USER else elf.with_suffix(f".{platform}")
+
+
 def build(program: Program, mutant: Mutant | None) -> Path | None:
-    """The ELF, or None if it does not compile."""
+    """The ELF for Linux, or None if it does not compile. `elf_for` has the others."""
     elf = _cache() / _digest(repr((program.name, mutant)).encode())
     if not elf.exists():
         elf.parent.mkdir(parents=True, exist_ok=True)
@@ -138,7 +157,9 @@ def build(program: Program, mutant: Mutant | None) -> Path | None:
                 changed.write_text("\n".join([*lines, ""]))
             builder, _ = _builder(f"-w -iquote {os.path.relpath(overlay, SOURCES)}")
             try:
-                builder.build(program.name).replace(elf)
+                for platform in reversed(program.platforms):
+                    built = replace(builder, platform=platform).build(program.name)
+                    built.replace(elf_for(platform, elf))
             except MxkitError:
                 if mutant is None:
                     raise

@@ -20,7 +20,7 @@ struct DecodingStep {
   MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
     Decoder::with(recipe, vl, [&](auto read) {
       const auto step = [&](auto& rows, auto& floats, auto&... sum) {
-        MXKIT_DETAIL_CALL read(rows, [&](size_t k, auto... of_b) {
+        MXKIT_DETAIL_CALL read(rows, [&]([[maybe_unused]] size_t k, auto... of_b) {
           if constexpr (sizeof...(sum) == 0) {
             store_rows(floats, vl, of_b...);
           } else {

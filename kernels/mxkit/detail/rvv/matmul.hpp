@@ -11,7 +11,7 @@ namespace mxkit::detail::rvv {
 /// A times this stays finite, and times a code's `Fields` it is a normal number.
 inline constexpr float fields_a_factor = 0x1p104F;
 
-/// Whether a direct product takes B's values as a decoder first has them, and A makes up for it.
+/// Whether a direct product takes B's values as a step first has them, and A makes up for it.
 /// Half of an fp32 value may round, and a plain value times 2^104 may overflow.
 template <class P>
 constexpr bool a_makes_up(Format of_b) {
@@ -29,11 +29,13 @@ inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_
 template <class P>
 inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
 
+/// Two digits count too.
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
   return is_known(recipe.a_format) && is_nibble(recipe.b_format) && sizes.has_short_parts();
 }
 
-/// Two digits have no loop for many rows, and beat the tile of floats for longer.
+/// A tile pays from two rows of integers, and from three of floats. Two digits have no tile of
+/// their own, and beat that of floats for longer.
 inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) {
   if (!sums_integers(recipe, sizes)) return 2;
   return is_minifloat(recipe.a_format) ? 8 : 1;

@@ -1,4 +1,4 @@
-/// RVV back end: preparing A, and B's scales, for the inner loops.
+/// RVV back end: preparing A for the inner loops.
 #pragma once
 
 #include "mxkit/detail/rvv/matmul.hpp"

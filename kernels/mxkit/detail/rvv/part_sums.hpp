@@ -41,14 +41,10 @@ struct Slice {
   }
 };
 
-/// A scale byte times 256, which is twice the upper half of its float, but for 00 and FF.
-MXKIT_DETAIL_INLINE auto doubled_upper_halves(ByteRow::Type bytes, size_t vl) {
-  return __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
-}
-
-/// Wrong for 00 and FF.
+/// Wrong for 00 and FF. A byte times 256 is twice the upper half of its float.
 MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(ByteRow::Type bytes, size_t vl) {
-  return view<float>(mul_widening(doubled_upper_halves(bytes, vl), uint16_t{0x8000}, vl));
+  const auto doubled = __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
+  return view<float>(mul_widening(doubled, uint16_t{0x8000}, vl));
 }
 
 /// Both 00, which is 2^-127, and FF, a NaN, need the first bit of the mantissa.

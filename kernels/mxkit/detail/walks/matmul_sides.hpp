@@ -61,26 +61,40 @@ class SideA<Backend, P, QuantizedView> {
                                    const Prepared& to) const {
     prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
     if (block_ == 0) return;
+    // Only e2m1 may be NVFP4, so other formats do not link its table.
     const CodeTable& table = P::a.has(Format::e2m1) ? scale_table_of(recipe.a_scaling) : e8m0_table;
     const size_t lines = patch.lines.end - patch.lines.begin;
     const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
-    if (lines > grains || block_ > span_unit) {
-      for (size_t grain = 0; grain < grains; ++grain) {
-        const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
-        float* scales = patch.scales + (grain * to.grain_stride);
-        runs_across_lines(map_, patch.lines.begin, block, lines,
-                          [&](const ScaleRun& run, size_t done) {
-                            decode_span(Backend{}, table, scales_ + run.offset, run.stride,
-                                        run.length, scales + done, 1);
-                          });
-      }
-      return;
+    if (lines > grains || block_ > span_unit)
+      return scales_across(table, patch, grains, to.grain_stride);
+    scales_along(table, patch, to.grain_stride);
+  }
+
+ private:
+  /// A grain of every line at a time.
+  void scales_across(const CodeTable& table, const Patch& patch, size_t grains,
+                     size_t grain_stride) const {
+    const size_t lines = patch.lines.end - patch.lines.begin;
+    for (size_t grain = 0; grain < grains; ++grain) {
+      const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
+      float* scales = patch.scales + (grain * grain_stride);
+      runs_across_lines(map_, patch.lines.begin, block, lines,
+                        [&](const ScaleRun& run, size_t done) {
+                          decode_span(Backend{}, table, scales_ + run.offset, run.stride,
+                                      run.length, scales + done, 1);
+                        });
     }
-    // An MX block has two grains beside NVFP4 weights. The second may lie beyond k, but has room.
+  }
+
+  /// A line at a time. An MX block has two grains beside NVFP4 weights: the second may lie beyond
+  /// k, but has room.
+  MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
+                                        size_t grain_stride) const {
+    const size_t lines = patch.lines.end - patch.lines.begin;
     const size_t repeats = block_ >> grain_log2_;
     const size_t first = whole_blocks(patch.ks.begin, block_);
     const size_t blocks = blocks_in(patch.ks.end - patch.ks.begin, block_);
-    const size_t stride = repeats * to.grain_stride;
+    const size_t stride = repeats * grain_stride;
     for (size_t line = 0; line < lines; ++line) {
       for (size_t done = 0; done < blocks;) {
         const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
@@ -89,13 +103,12 @@ class SideA<Backend, P, QuantizedView> {
         const uint8_t* bytes = scales_ + run.offset;
         decode_span(Backend{}, table, bytes, run.stride, count, scales, stride);
         if (repeats == 2)
-          decode_span(Backend{}, table, bytes, run.stride, count, scales + to.grain_stride, stride);
+          decode_span(Backend{}, table, bytes, run.stride, count, scales + grain_stride, stride);
         done += count;
       }
     }
   }
 
- private:
   StoredCodes codes_;
   ScaleMap map_;
   const uint8_t* scales_;
