@@ -79,7 +79,7 @@ sweep:
 	@scripts/mxkit run --suite full
 
 mutants:
-	@scripts/setup toolchain emulator python
+	@scripts/setup toolchain emulator baremetal python
 	@PYTHONPATH=packaging/import-root $(python) tests/mutants/main.py $(TYPE:%=--type %) $(SEED:%=--seed %)
 
 test-peers:

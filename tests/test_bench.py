@@ -69,11 +69,13 @@ def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypa
     for module in (product_targets, products):
         monkeypatch.setattr(module, "TARGETS", {row: targets})
         monkeypatch.setattr(module, "ON_SEVERAL_PES", row)
+        monkeypatch.setattr(module, "SERIES", [("fp8 by fp8", (2, 128, 32))])
     monkeypatch.setattr(product_targets, "_WITH_OUTLIERS", ())
     out = cli("bench --suite products -j 1 --json figures.json", expect=0).out
     found = {
         each["product"]["storage"]: each
         for each in json.loads(Path("figures.json").read_text())["results"]
+        if each["product"]["shape"][0] == 1
     }
     assert [found[each]["type"] for each in ("packed", "stored")] == ["MATMUL_PACKED", "MATMUL_FP8"]
     packed, stored = (
@@ -82,6 +84,8 @@ def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypa
     )
     cells = f"* {packed} 0.001 / 0.002 {stored} 900.000 / 800.000 vfmacc 0.12"
     assert f"fp8 by fp8 1x128x32 normal {cells}" in " ".join(out.split())
+    two_rows = next(line for line in out.splitlines() if "2x128x32" in line and "normal" in line)
+    assert packed in two_rows and stored in two_rows, "one row's cost is the target"
     assert "4 PE" in out
 
 

@@ -10,7 +10,13 @@ from mxkit._golden.tensor import Shape, shape_text, specs_of
 from mxkit._operators.case import Case
 from mxkit._operators.parts import Options
 from mxkit._operators.plans.pairings import name_of
-from mxkit._operators.plans.product_targets import ON_SEVERAL_PES, OTHER_DATA, TARGETS, bare_loop
+from mxkit._operators.plans.product_targets import (
+    ON_SEVERAL_PES,
+    OTHER_DATA,
+    SERIES,
+    TARGETS,
+    bare_loop,
+)
 from mxkit._report import table
 
 _STORAGES = {"packed": "packed", "stored": "as stored"}
@@ -48,16 +54,18 @@ def _cycles(result: dict[str, Any], of: str) -> list[float]:
     return [result["cores"][core][of]["cycles"] for core in CORES]
 
 
-def _cells(result: dict[str, Any] | None) -> list[str]:
+def _cells(result: dict[str, Any] | None, of_one_row: dict[str, Any] | None) -> list[str]:
     if result is None:
         return ["-", "-"]
     cycles, target = _cycles(result, "kernel"), list(result["product"].get("target", {}).values())
+    if of_one_row and of_one_row is not result and not target:
+        target = _cycles(of_one_row, "kernel")
     missed = any(spent > allowed for spent, allowed in zip(cycles, target, strict=False))
     return [f"{'* ' * missed}{_pair(cycles)}", _pair(target) or "-"]
 
 
 def _rank(row: tuple[str, Shape, str]) -> tuple[bool, int]:
-    order = [*TARGETS, row[:2]]
+    order = [*TARGETS, *SERIES, row[:2]]
     return row[2] != "normal", order.index(row[:2])
 
 
@@ -71,7 +79,8 @@ def products_table(results: Sequence[dict[str, Any]]) -> str:
     rows = [["B by A", "MxNxK", "data", *headings, "bare loop"]]
     for key in sorted(by_row, key=_rank):
         (name, shape, data), found = key, by_row[key]
-        cells = (cell for storage in _STORAGES for cell in _cells(found.get(storage)))
+        one_row = by_row.get((name, (1, *shape[1:]), data), {})
+        cells = (cell for each in _STORAGES for cell in _cells(found.get(each), one_row.get(each)))
         either = next(iter(found.values()))
         loop = f"{either['product']['loop']} {_pair(_cycles(either, 'floor'))}"
         rows.append([name, shape_text(shape), data, *cells, loop])

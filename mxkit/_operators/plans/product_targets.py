@@ -17,7 +17,6 @@ class Targets(NamedTuple):
 
 
 _ONE_ROW, _MANY_ROWS = (1, 256, 1024), (32, 128, 256)
-_FEW_ROWS = [(m, 128, 256) for m in (2, 3, 4, 8, 16)]
 _MXFP4, _NVFP4 = Targets((0.36, 0.15), (0.66, 0.20)), Targets((0.44, 0.19), (0.78, 0.25))
 _FP8, _MXFP4_TILES = Targets((0.66, 0.41), (1.18, 0.60)), Targets((0.12, 0.060), (0.13, 0.065))
 _AT_ONE_ROW = {
@@ -35,14 +34,14 @@ TARGETS: dict[tuple[str, Shape], Targets] = {
     ("mxfp4 by mxint8", _MANY_ROWS): _MXFP4_TILES,
     ("mxfp4 by mxfp4", _MANY_ROWS): _MXFP4_TILES,
     ("nvfp4 by nvfp4", _MANY_ROWS): Targets((0.14, 0.070), (0.15, 0.075)),
-    # More rows must cost no more than one.
-    **{
-        (name, shape): _AT_ONE_ROW[name]
-        for name in ("mxfp4 by mxint8", "mxfp4 by bf16", "fp8 by fp8")
-        for shape in _FEW_ROWS
-    },
 }
 """By pairing and MxNxK, for normally distributed values."""
+SERIES: list[tuple[str, Shape]] = [
+    (name, (m, 128, 256))
+    for name in ("mxfp4 by mxint8", "mxfp4 by bf16", "fp8 by fp8")
+    for m in (1, 2, 3, 4, 8, 16)
+]
+"""The target of each is what one row costs at the same N and K."""
 OTHER_DATA = 1.5
 """So many times a target is allowed for any other values."""
 ON_SEVERAL_PES = ("mxfp4 by mxint8", _ONE_ROW)
@@ -50,7 +49,9 @@ _WITH_OUTLIERS = ("mxfp4 by mxint8", "mxfp4 by mxfp8", "mxfp8 by mxfp8")
 
 
 def cases() -> Iterator[Options]:
-    rows = [pairing(name) | {"shape": shape, "pattern": "normal"} for name, shape in TARGETS]
+    rows = [
+        pairing(name) | {"shape": shape, "pattern": "normal"} for name, shape in [*TARGETS, *SERIES]
+    ]
     outliers = {"shape": _ONE_ROW, "pattern": "outliers", "b-pattern": "normal"}
     for row in [*rows, *(pairing(name) | outliers for name in _WITH_OUTLIERS)]:
         yield from (row | PACKED, row)
