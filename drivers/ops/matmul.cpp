@@ -24,7 +24,7 @@ template <class In>
 ValueView<In> read_plain_a() {
   MatrixShape shape{number("m"), number("k")};
   const In* values = input<In>(pitch_values(shape));
-  return {values, shape};
+  return {values, shape, real("scale-a")};
 }
 
 template <Operands Kind>

@@ -10,6 +10,7 @@ template <class T>
 struct ValueView {
   const T* values = nullptr;
   MatrixShape shape = {};
+  float tensor_scale = 1;  ///< It multiplies the product's sums, as a quantised operand's does.
 };
 template <class T>
 ValueView(const T*, MatrixShape) -> ValueView<T>;

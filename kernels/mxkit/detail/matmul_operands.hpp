@@ -59,7 +59,7 @@ constexpr size_t part_of(const A& a, const B& b) {
 template <class Operand>
 float tensor_scale_of(const Operand& operand) {
   if constexpr (is_plain<Operand>) {
-    return 1;
+    return operand.tensor_scale;
   } else {
     const bool from_amax = operand.scheme.scaling == Scaling::nvfp4 && operand.amax != 0;
     return from_amax ? operand_scale(operand.amax) : operand.tensor_scale;

@@ -135,7 +135,7 @@ _AIMED = {
         *aimed("mxint8 by mxint8", "large blocks, 2 rows"),
     ],
     "mixed": [
-        *aimed("mxfp4 by bf16", "tiny A", "large A and B"),
+        *aimed("mxfp4 by bf16", "tiny A", "large A and B", "tensor scales", "no amax"),
         *aimed("mxfp4 by fp32", "least A"),
         *aimed("fp8 by fp32", "least A"),
         *aimed("mxfp8 by bf16", "B's codes, 1 row"),

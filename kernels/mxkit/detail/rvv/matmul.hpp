@@ -29,9 +29,10 @@ inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_
 template <class P>
 inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
 
-/// Two digits count too.
+/// Two digits count too, but without block scales too many of A's values would not fit them.
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
-  return is_known(recipe.a_format) && is_nibble(recipe.b_format) && sizes.has_short_parts();
+  return recipe.a_scaling != Scaling::tensor && is_nibble(recipe.b_format) &&
+         sizes.has_short_parts();
 }
 
 /// A tile pays from two rows of integers, and from three of floats. Two digits have no tile of
