@@ -157,6 +157,11 @@ TEST(Product, TakesASliceOfALargerMatrix) {
       EXPECT_EQ(product(a.view, packed(slice, bytes)), by_definition(a.view, slice));
       EXPECT_EQ(product(slice, a.view), by_definition(slice, a.view));
 
+      QuantizedView all = whole.view;
+      all.scale_stride = slice.scale_stride;
+      bytes.resize(packed_bytes(all));
+      EXPECT_EQ(pack(all, bytes.data()).status, Status::ok) << "a stride without a gap";
+
       slice.scale_stride = layout == ScaleLayout::swizzled ? 13 : 3;
       EXPECT_EQ(dequantize(slice, values.data()), Status::bad_stride);
       EXPECT_EQ(pack(slice, bytes.data()).status, Status::bad_stride);

@@ -135,7 +135,8 @@ _AIMED = {
         *aimed("mxint8 by mxint8", "large blocks, 2 rows"),
     ],
     "mixed": [
-        *aimed("mxfp4 by bf16", "tiny A", "large A and B", "tensor scales", "no amax"),
+        *aimed("mxfp4 by bf16", "tiny A", "large A and B", "all zeros"),
+        pairing("mxfp4 by bf16") | {"shape": (1, 3, 5), "pattern": "normal", "scale-a": 0.013},
         *aimed("mxfp4 by fp32", "least A"),
         *aimed("fp8 by fp32", "least A"),
         *aimed("mxfp8 by bf16", "B's codes, 1 row"),

@@ -54,8 +54,7 @@ _AIMS: dict[str, Options] = {
     # Only a plain A's products underflow and overflow, which shows whether they are fused.
     "tiny A": {"shape": (2, 33, 37), "pattern": "tiny", "b-pattern": "normal"},
     "tiny As": {"shape": (21, 33, 72), "pattern": "tiny", "b-pattern": "heavy-tailed"},
-    "tensor scales": {"shape": (1, 3, 5), "alpha": 0.3, "scale-a": 0.013, "scale-b": 0.7},
-    "no amax": {"shape": (1, 3, 5), "alpha": 0.0},
+    "all zeros": {"shape": (1, 3, 5), "alpha": 0.0},
     # Its one element is the least subnormal, so that some sums are -0.
     "least A": _planted((2, 33, 1), a="rare-codes"),
     "huge A": {"shape": (2, 33, 3), "pattern": "huge", "b-pattern": "normal"},
