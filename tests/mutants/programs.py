@@ -41,6 +41,10 @@ class Program:
         return self.types[0]
 
 
+_OF_PRODUCTS = (
+    "matmul|decode|scale_map|geometry|quantized_view|operands|epilogue|code_tables|pack|panel_"
+    "|part_sums|_steps|_tile|_products"
+)
 _BOTH = tuple(Platform)
 _PRODUCT_TYPES = ("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8")
 _PRODUCTS = Program(_PRODUCT_TYPES, 70, platforms=_BOTH)
@@ -51,7 +55,7 @@ PROGRAMS = (
     Program(("NVFP4",), 55),
     Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
     Program(("FP8_CAST",), 35),
-    Program(("FP8_DOT",), 15, f"{_NOT_MUTATED}|matmul|decode|scale_map|geometry|quantized_view"),
+    Program(("FP8_DOT",), 15, f"{_NOT_MUTATED}|{_OF_PRODUCTS}"),
     Program(("TAIL_CUBLAS_FP8",), 25),
     Program(("TAIL_EVEN_FP4",), 25),
     Program(("NONTAIL_OCP_FP4",), 25),
