@@ -7,6 +7,7 @@
 #include "mxkit/detail/rvv/part_sums.hpp"
 #include "mxkit/detail/rvv/row_steps.hpp"
 
+MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
 /// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
@@ -93,3 +94,4 @@ template <size_t Length, int Digits, bool Fused, class Rows>
 }
 
 }  // namespace mxkit::detail::rvv
+MXKIT_DETAIL_IEEE_END
