@@ -25,7 +25,8 @@ inline void decode_span(Rvv, const CodeTable& table, const uint8_t* codes, size_
 inline void fill_floats(Rvv, float* values, size_t count, float value) {
   if (count == 0) return;
   const auto lanes = F32<m2>::splat(value, step_of<m2>());
-  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) { store(values + first, lanes, vl); });
+  for_each_step(count, step_of<m2>(),
+                [&](size_t first, size_t vl) { store(values + first, lanes, vl); });
 }
 
 inline void multiply_span(Rvv, float* values, size_t count, float factor) {

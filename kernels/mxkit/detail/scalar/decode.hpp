@@ -10,8 +10,7 @@ namespace mxkit::detail::scalar {
 
 inline void decode_span(Scalar, const CodeTable& table, const uint8_t* codes, size_t code_stride,
                         size_t count, float* to, size_t stride) {
-  for (size_t i = 0; i < count; ++i)
-    to[i * stride] = table.values[codes[i * code_stride]];
+  for (size_t i = 0; i < count; ++i) to[i * stride] = table.values[codes[i * code_stride]];
 }
 
 inline void fill_floats(Scalar, float* values, size_t count, float value) {
