@@ -1,4 +1,5 @@
 /// The loops that `mxkit bench` measures kernels against. None computes anything of use.
+#include "mxkit/detail/rvv/part_sums.hpp"
 #include "mxkit/detail/rvv/values.hpp"
 #include "mxkit/driver_arguments.hpp"
 
@@ -35,9 +36,7 @@ void multiply_add_only(std::size_t count) {
         ".endr"
         :
         : "r"(vl), "f"(1.0F)
-        : "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18",
-          "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
-          "v31");
+        : MXKIT_DETAIL_UPPER_VECTORS);
   }
 }
 
@@ -54,9 +53,7 @@ void multiply_add_bytes_only(std::size_t count) {
         ".endr"
         :
         : "r"(vl)
-        : "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18",
-          "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
-          "v31");
+        : MXKIT_DETAIL_UPPER_VECTORS);
   }
 }
 
