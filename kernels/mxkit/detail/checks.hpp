@@ -64,7 +64,8 @@ MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool non
 
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
-  return status != Status::ok || valid_scale_stride(view) ? status : Status::bad_stride;
+  if (status != Status::ok || view.scale_stride == 0) return status;
+  return valid_scale_stride(view) ? status : Status::bad_stride;
 }
 
 /// What must not be null beside the codes.

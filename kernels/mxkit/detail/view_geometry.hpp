@@ -49,9 +49,9 @@ MXKIT_DETAIL_INLINE constexpr ScaleMap scale_map(const QuantizedView& view) {
   return own.with_stride(view.scale_stride, scale_rows_cross_lines(view));
 }
 
-/// For a view with a checked scheme. Swizzled scales come in tiles of four blocks.
+/// For a view with a checked scheme and a stride. Swizzled scales come in tiles of four blocks.
 constexpr bool valid_scale_stride(const QuantizedView& view) {
-  if (view.scale_stride == 0 || view.scheme.scaling == Scaling::tensor) return true;
+  if (view.scheme.scaling == Scaling::tensor) return true;
   const NonTailShape sizes = view.shape.nontail();
   if (scale_rows_cross_lines(view)) return view.scale_stride >= sizes.inner * sizes.columns;
   const bool whole_tiles =

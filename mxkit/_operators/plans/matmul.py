@@ -139,7 +139,7 @@ _AIMED = {
         pairing("mxfp4 by bf16") | {"shape": (1, 3, 5), "pattern": "normal", "scale-a": 0.013},
         *aimed("mxfp4 by fp32", "least A"),
         *aimed("fp8 by fp32", "least A"),
-        *aimed("mxfp8 by bf16", "B's codes, 1 row"),
+        *aimed("mxfp8 by bf16", "B's codes, 1 row", "2 rows"),
         *aimed("nvfp4 by mxint8", "all scales", "large blocks, 2 rows"),
         *aimed("nvfp4 by mxfp8", "A's codes, 2 rows"),
     ],

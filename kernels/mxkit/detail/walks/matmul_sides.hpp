@@ -94,7 +94,7 @@ class SideA<Backend, P, QuantizedView> {
     const size_t repeats = block_ >> grain_log2_;
     const size_t first = whole_blocks(patch.ks.begin, block_);
     const size_t blocks = blocks_in(patch.ks.end - patch.ks.begin, block_);
-    const size_t stride = repeats * grain_stride;
+    const size_t stride = repeats == 1 ? grain_stride : 2 * grain_stride;
     for (size_t line = 0; line < lines; ++line) {
       for (size_t done = 0; done < blocks;) {
         const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
