@@ -8,17 +8,17 @@
 
 namespace mxkit::detail {
 
-/// The fp32 bits of the largest magnitude in the PE's share.
-template <bool SkipNan, class Backend, class In>
+/// The fp32 bits of the largest magnitude in the PE's share, skipping NaN.
+template <class Backend, class In>
 uint32_t amax_of_share(Backend backend, const In* values, const MatrixShape& shape, Pe pe) {
   static_assert(FindsAmax<Backend, In>);
   const MatrixShape rows = joined_rows(with_strides(shape, Format::e4m3), Format::e4m3, 1);
   uint32_t amax = 0;
-  for_each_piece(
-      rows.rows, rows.columns, 1, rows.columns, pe, [&](size_t row, size_t first, size_t count) {
-        const In* start = values + (row * rows.value_stride) + first;
-        amax = greater(amax, span_amax(backend, start, count, std::bool_constant<SkipNan>()));
-      });
+  for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe,
+                 [&](size_t row, size_t first, size_t count) {
+                   const In* start = values + (row * rows.value_stride) + first;
+                   amax = greater(amax, span_amax(backend, start, count, std::true_type()));
+                 });
   return amax;
 }
 

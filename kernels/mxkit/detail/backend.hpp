@@ -9,6 +9,7 @@
 #include <concepts>
 
 #include "mxkit/detail/partition.hpp"
+#include "mxkit/quantized_view.hpp"
 
 #if defined(__riscv_vector) && !defined(MXKIT_SCALAR)
 #if !defined(__riscv_v_intrinsic) || __riscv_v_intrinsic < 12000 || __riscv_v_elen_fp < 32
@@ -37,6 +38,13 @@ using Backend = scalar::Scalar;
 /// Spare items at the end of a buffer of per-group values: a vector load may run into them.
 inline constexpr unsigned spread_slack = 32;
 
+template <class Byte>
+struct ByteRows {
+  Byte* first;
+  size_t stride;
+  size_t length;
+};
+
 struct CodeTable;
 struct Chunk;
 struct Method;
@@ -47,20 +55,27 @@ struct StoredCodes;
 struct Target;
 struct Tile;
 struct AnyPairing;
+template <Scaling S>
+struct DecodeRecipe;
+struct CodePlace;
+struct SpanRoom;
+template <class In, Round M>
 struct Nvfp4Recipe;
-struct RandomStream;
 template <class D>
 struct Epilogue;
 template <class Value, class Code>
 struct Rows;
 template <class In>
-struct Span;
+struct Band;
 
 template <class B>
 concept MovesBytes =
-    requires(B backend, uint8_t* to, const uint8_t* from, size_t stride, size_t count) {
-      // to[i * stride] = from[i]. Where they overlap, `to` is the lower.
-      scatter_bytes(backend, to, stride, from, count);
+    requires(B backend, uint8_t* to, const uint8_t* from, size_t stride, size_t count,
+             ByteRows<uint8_t> target, ByteRows<const uint8_t> source) {
+      // to[i * a stride] = from[i * another]. Where they overlap, `to` is the lower.
+      copy_bytes(backend, to, stride, from, stride, count);
+      // `count` rows of bytes, each followed by zeros up to the length of the target's.
+      copy_rows(backend, target, source, count);
       // to[i * stride] = 0.
       zero_bytes(backend, to, stride, count);
     };
@@ -75,9 +90,10 @@ template <class B, class Recipe>
 concept QuantizesMx =
     MovesBytes<B> && requires(B backend, const Recipe& recipe, const typename Recipe::Input* values,
                               const Rows<const typename Recipe::Input, uint8_t>& rows,
-                              uint8_t* codes, uint8_t* scales, size_t count) {
+                              uint8_t* codes, uint8_t* scales, size_t count, SpanRoom& room) {
       // Blocks along up to `longest_span` values, and a scale byte for each. The last may be short.
-      quantize_span(backend, recipe, values, codes, count, scales);
+      // The codes may start where the values do.
+      quantize_span(backend, recipe, values, codes, count, scales, room);
       // One block down each of up to `widest_strip` columns, and a scale byte for each.
       quantize_strip(backend, recipe, rows, count, scales);
     };
@@ -85,22 +101,23 @@ concept QuantizesMx =
 template <class B, class In, Round M>
 concept QuantizesNvfp4 =
     MovesBytes<B> &&
-    requires(B backend, const Nvfp4Recipe& recipe, const Span<In>& span, const RandomStream& stream,
-             std::integral_constant<Round, M> rounding, float* table, float decode_scale,
-             size_t rows, size_t row_stride, uint8_t* scales, uint8_t* codes) {
-      // Fills `Nvfp4Recipe::reciprocals`.
-      nvfp4_reciprocals(backend, decode_scale, table);
-      // The scale of each 16 elements of the span, taken over `rows` such spans.
-      nvfp4_scales(backend, recipe, span, rows, row_stride, scales);
-      // The span's packed codes under those scales.
-      nvfp4_encode(backend, rounding, recipe, span, scales, stream, codes);
+    requires(B backend, Nvfp4Recipe<In, M>& recipe, float decode_scale, const In* values,
+             size_t count, const Band<In>& band, const CodePlace& place, uint8_t* scales) {
+      // Fills the recipe's `reciprocals`.
+      nvfp4_reciprocals(backend, decode_scale, recipe);
+      // Blocks along up to `longest_nvfp4_span` values, and a scale byte for each.
+      nvfp4_span(backend, recipe, values, count, place, scales);
+      // A block down each of up to `widest_nvfp4_strip` columns, or tiles, and a scale byte for
+      // each column. The places are rowwise, which only tiles may want, and columnwise.
+      nvfp4_band(backend, recipe, band, place, place, scales);
     };
 
 template <class B, class In, Format F>
 concept CastsFp8 = MovesBytes<B> && FindsAmax<B, In> &&
                    requires(B backend, const In* values, size_t count, float scale, Fp8<F>* codes) {
-                     // codes[i] = cast(values[i] / scale), by a true division.
-                     cast_span(backend, values, count, scale, codes);
+                     // codes[i] = cast(values[i] / scale), as by a true division. It returns what
+                     // `span_amax` would with `std::false_type`.
+                     { cast_span(backend, values, count, scale, codes) } -> std::same_as<uint32_t>;
                    };
 
 template <class B>
@@ -114,11 +131,17 @@ template <class B, class Out>
 concept Dequantizes =
     Decodes<B> &&
     requires(B backend, const CodeTable& table, const uint8_t* codes, size_t count, float* factors,
-             float factor, std::integral_constant<int, 4> group_log2, Out* values) {
+             float factor, std::integral_constant<int, 4> group_log2, Out* values,
+             const DecodeRecipe<Scaling::mx>& recipe, const MatrixShape& shape,
+             void (*slowly)(const uint8_t*, size_t, const uint8_t*, Out*),
+             void (*walk)(decltype(slowly))) {
       // factors[i] *= factor.
       multiply_span(backend, factors, count, factor);
-      // values[i] = the value of code i times factors[i >> group_log2], which is 0 or 4.
+      // values[i] = the value of code i times factors[i >> group_log2], which is 0, 4 or 5.
       dequantize_span(backend, group_log2, table, codes, count, factors, values);
+      // Calls `walk(decode)`, for a `decode(codes, count, a scale byte a group, values)` that does
+      // what `slowly` does. It may simply be `slowly`.
+      with_span_decoder(backend, recipe, values, shape, slowly, walk);
     };
 
 template <class B>

@@ -21,6 +21,7 @@ inline constexpr uint32_t f32_mantissa = 0x007F'FFFF;
 inline constexpr int f32_mantissa_bits = 23;
 inline constexpr int f32_bias = 127;
 inline constexpr int bf16_mantissa_bits = 7;
+inline constexpr int fp16_mantissa_bits = 10;
 inline constexpr int fp16_bias = 15;
 inline constexpr uint16_t half_magnitude = 0x7FFF;  ///< Of bf16 or fp16.
 inline constexpr uint8_t nan_scale = 0xFF;
@@ -125,6 +126,9 @@ inline constexpr bool is_value_type =
 /// The unsigned integer that holds a value type's bits.
 template <class T>
 using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>;
+
+template <class T>
+inline constexpr BitsOf<T> magnitude_mask = sizeof(T) == 4 ? f32_magnitude : half_magnitude;
 
 template <class T>
 inline constexpr BitsOf<T> infinity_bits = std::is_same_v<T, Fp16>   ? 0x7C00

@@ -43,6 +43,12 @@ struct MxRecipe {
   uint8_t nan_fill;
 };
 
+/// What a back end may use from one span of a call to the next.
+struct SpanRoom {
+  void* maxima;  ///< A byte for every 4 elements of whole blocks, aligned as floats.
+  bool has_met_zeros = false;
+};
+
 /// Rows of values and the rows of codes that they become.
 template <class Value, class Code>
 struct Rows {

@@ -6,27 +6,44 @@
 
 namespace mxkit::detail {
 
-inline constexpr size_t longest_nvfp4_span = 1024;
+inline constexpr size_t longest_nvfp4_span = 2048;
+inline constexpr size_t widest_nvfp4_strip = 256;
 inline constexpr size_t nvfp4_scale_codes = spec_of(Format::e4m3).largest_code + 1;
 
+template <class In, Round M>
 struct Nvfp4Recipe {
   float amax_to_scale;
+  uint64_t seed;
+  bool tiles;
   float reciprocals[nvfp4_scale_codes];  ///< What elements are multiplied by, for each scale code.
 };
 
-/// Part of one output row, read from the input with any stride.
+/// Up to 16 rows of the input.
 template <class In>
-struct Span {
+struct Band {
   const In* values;
   size_t stride;
-  size_t count;
+  size_t rows;
+  size_t columns;
+
+  [[nodiscard]] Band part(Range range) const {
+    return {values + range.begin, stride, rows, lesser(range.end, columns) - range.begin};
+  }
 };
 
-/// Where a span's random bytes start.
-struct RandomStream {
-  uint64_t seed;
-  uint64_t first_element;
+/// A place in one output, at an even element.
+struct CodePlace {
+  uint8_t* codes;  ///< Null if the output is not wanted.
+  size_t stride;   ///< Bytes from one row to the next.
+  // These say which random bytes the elements get.
+  uint64_t element;
+  size_t length;    ///< Of a row.
   uint32_t output;  ///< 0 for rowwise, 1 for columnwise.
+
+  [[nodiscard]] CodePlace at(size_t row, size_t column) const {
+    return {codes == nullptr ? nullptr : codes + (row * stride) + (column / 2), stride,
+            element + (uint64_t{row} * length) + column, length, output};
+  }
 };
 
 /// The constants of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).

@@ -30,6 +30,11 @@ class ScaleMap {
   [[nodiscard]] constexpr size_t padded_lines() const { return padded_lines_; }
   [[nodiscard]] constexpr size_t padded_blocks() const { return padded_blocks_; }
   [[nodiscard]] constexpr size_t bytes() const { return padded_lines_ * padded_blocks_; }
+  [[nodiscard]] constexpr bool is_swizzled() const { return layout_ == ScaleLayout::swizzled; }
+  /// Whether a tail tensor's lines follow each other without padding.
+  [[nodiscard]] constexpr bool is_dense() const {
+    return !is_swizzled() && padded_blocks_ == blocks_;
+  }
 
   /// The map of a slice, for reading, with the rows of a larger tensor's scales: `stride` blocks
   /// to a line, or if `of_lines`, `stride` lines to a block.
@@ -98,19 +103,33 @@ inline void runs_across_lines(const ScaleMap& map, size_t line, size_t block, si
   }
 }
 
-/// Likewise for `count` blocks in row-major order. Block numbers run on into following lines.
+/// Likewise for `count` blocks in row-major order, whose numbers run on into following lines.
+/// `visit(run, first, step)` gets a run that holds every `step`th of them from `first` on.
 template <class Visit>
 inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, size_t count,
                              Visit visit) {
-  line += block / map.blocks();
-  block %= map.blocks();
-  for (size_t done = 0; done < count;) {
-    ScaleRun run = map.along_line(line, block);
-    run.length = lesser(run.length, count - done);
-    visit(run, done);
-    done += run.length;
-    block += run.length;
-    if (block == map.blocks()) {
+  const size_t blocks = map.blocks();
+  if (block >= blocks) {
+    line += block / blocks;
+    block %= blocks;
+  }
+  // Across many short lines the runs are fewer, which repays their strides.
+  constexpr size_t few = 8;
+  const bool across = blocks <= few && count >= few * blocks;
+  for (size_t done = 0; done < (across ? blocks : count);) {
+    size_t taken = 1;
+    if (across) {
+      runs_across_lines(
+          map, line, block, ceil_div(count - done, blocks),
+          [&](const ScaleRun& run, size_t lines) { visit(run, done + (lines * blocks), blocks); });
+    } else {
+      ScaleRun run = map.along_line(line, block);
+      run.length = taken = lesser(run.length, count - done);
+      visit(run, done, size_t{1});
+    }
+    done += taken;
+    block += taken;
+    if (block == blocks) {
       block = 0;
       ++line;
     }
@@ -118,10 +137,38 @@ inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, siz
 }
 
 template <class Backend>
-inline void write_scales_along(Backend backend, const ScaleMap& map, uint8_t* scales, size_t line,
-                               size_t block, const uint8_t* found, size_t count) {
-  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t done) {
-    scatter_bytes(backend, scales + run.offset, 1, found + done, run.length);
+void scatter_scales(Backend backend, const ScaleMap& map, uint8_t* scales, size_t line,
+                    size_t block, const uint8_t* found, size_t count) {
+  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t first, size_t step) {
+    copy_bytes(backend, scales + run.offset, run.stride, found + first, step, run.length);
+  });
+}
+
+/// Writes the scales of up to `Most` such blocks, which `find(to)` puts side by side.
+template <size_t Most, class Backend, class Find>
+MXKIT_DETAIL_INLINE void write_scales_along(Backend backend, const ScaleMap& map, uint8_t* scales,
+                                            size_t line, size_t block, size_t count, Find find) {
+  uint8_t found[Most];
+  find(map.is_dense() ? scales + (line * map.blocks()) + block : found);
+  if (!map.is_dense()) scatter_scales(backend, map, scales, line, block, found, count);
+}
+
+/// The scales of such blocks side by side: where they are, or else copied to `room`.
+template <class Backend>
+inline const uint8_t* read_scales_along(Backend backend, const ScaleMap& map, const uint8_t* scales,
+                                        size_t line, size_t block, size_t count, uint8_t* room) {
+  if (map.is_dense()) return scales + (line * map.blocks()) + block;
+  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t first, size_t step) {
+    copy_bytes(backend, room + first, step, scales + run.offset, run.stride, run.length);
+  });
+  return room;
+}
+
+template <class Backend>
+inline void write_scales_across(Backend backend, const ScaleMap& map, uint8_t* scales, size_t line,
+                                size_t block, const uint8_t* found, size_t count) {
+  runs_across_lines(map, line, block, count, [&](const ScaleRun& run, size_t done) {
+    copy_bytes(backend, scales + run.offset, run.stride, found + done, 1, run.length);
   });
 }
 
@@ -137,6 +184,10 @@ inline void write_padding(Backend backend, const ScaleMap& map, uint8_t* scales,
   }
   if (map.padded_lines() == map.lines()) return;
   const Range extra = share(map.padded_lines() - map.lines(), pe);
+  if (!map.is_swizzled()) {
+    return zero_bytes(backend, scales + ((map.lines() + extra.begin) * map.padded_blocks()), 1,
+                      (extra.end - extra.begin) * map.padded_blocks());
+  }
   for (size_t block = 0; block < map.padded_blocks(); ++block) {
     runs_across_lines(map, map.lines() + extra.begin, block, extra.end - extra.begin, zero);
   }

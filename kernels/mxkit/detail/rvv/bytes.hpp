@@ -5,10 +5,27 @@
 
 namespace mxkit::detail::rvv {
 
-inline void scatter_bytes(Rvv, uint8_t* to, size_t stride, const uint8_t* from, size_t count) {
+inline void copy_bytes(Rvv, uint8_t* to, size_t stride, const uint8_t* from, size_t from_stride,
+                       size_t count) {
   using Bytes = Vec<uint8_t, m1>;
   for_each_step(count, Bytes::lanes(), [&](size_t first, size_t vl) {
-    store(to + (first * stride), stride, Bytes::load(from + first, vl), vl);
+    store(to + (first * stride), stride, load<Bytes>(from + (first * from_stride), from_stride, vl),
+          vl);
+  });
+}
+
+inline void copy_rows(Rvv, ByteRows<uint8_t> to, ByteRows<const uint8_t> from, size_t count) {
+  using Bytes = Vec<uint8_t, m2>;
+  for_each_step(to.length, Bytes::lanes(), [&](size_t first, size_t vl) {
+    const size_t start = lesser(first, from.length);
+    const size_t present = lesser(vl, from.length - start);
+    auto bytes = Bytes::splat(0, vl);
+    const uint8_t* source = from.first + start;
+    uint8_t* target = to.first + first;
+    for (size_t left = count; left != 0; --left, source += from.stride, target += to.stride) {
+      bytes = __riscv_vle8_tu(bytes, source, present);
+      store(target, bytes, vl);
+    }
   });
 }
 
@@ -17,6 +34,12 @@ inline void zero_bytes(Rvv, uint8_t* to, size_t stride, size_t count) {
   for_each_step(count, Bytes::lanes(), [&](size_t first, size_t vl) {
     store(to + (first * stride), stride, Bytes::splat(0, vl), vl);
   });
+}
+
+/// Lanes of twice the width of `T`, with `low` and `high` for halves.
+template <class T, class Lanes>
+MXKIT_DETAIL_INLINE auto side_by_side(Lanes low, Lanes high, size_t vl) {
+  return __riscv_vwmaccu(__riscv_vwaddu_vv(low, high, vl), static_cast<T>(~0U), high, vl);
 }
 
 /// Stores `vl` codes from `to` on, packed if they have 4 bits.
@@ -35,14 +58,19 @@ MXKIT_DETAIL_INLINE void store_codes(uint8_t* to, Codes codes, size_t vl) {
   }
 }
 
+/// The two codes of each of `vl` bytes, one to a lane.
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto unpack_codes(Bytes bytes, size_t vl) {
+  // The byte has 16 of the 256 that its high code needs.
+  const auto high = mul_widening(shift_right(bytes, 4, vl), 256 - 16, vl);
+  return view<uint8_t>(add_widening(high, bytes, vl));
+}
+
 /// Loads `vl` codes, one to a lane.
 template <int W>
 MXKIT_DETAIL_INLINE auto load_codes(bool packed, const uint8_t* from, size_t vl) {
-  if (!packed) return U8<W>::load(from, vl);
   const size_t pairs = (vl + 1) / 2;
-  const auto bytes = U8<W - 1>::load(from, pairs);
-  const auto high = mul_widening(bit_and(bytes, 0xF0, pairs), 16, pairs);
-  return view<uint8_t>(add_widening(high, bit_and(bytes, 0x0F, pairs), pairs));
+  return packed ? unpack_codes(U8<W - 1>::load(from, pairs), pairs) : U8<W>::load(from, vl);
 }
 
 }  // namespace mxkit::detail::rvv

@@ -7,18 +7,6 @@
 
 namespace mxkit::detail::rvv {
 
-/// `store_values` for the results of arithmetic, whose NaNs RISC-V has already made canonical.
-template <class D>
-MXKIT_DETAIL_INLINE void store_results(D* to, FloatRow::Type results, size_t vl) {
-  if constexpr (std::is_same_v<D, Bf16>) {
-    store(&to->bits, narrow_rounding<ties_even>(view<uint32_t>(results), 16, vl), vl);
-  } else if constexpr (std::is_same_v<D, float>) {
-    store(to, results, vl);
-  } else {
-    store_values(to, results, vl);
-  }
-}
-
 template <class D>
 uint32_t finish_sums(Rvv, const Epilogue<D>& given, const float* sums, Range rows, Range columns) {
   const Epilogue<D> epilogue = given;

@@ -1,5 +1,4 @@
-/// RVV back end: between elements and groups of neighbouring elements, many groups at a time.
-/// A reduction for each group would leave most of a vector unit idle.
+/// RVV back end: stepping through groups of neighbouring elements, many groups at a time.
 #pragma once
 
 #include <utility>
@@ -8,69 +7,72 @@
 
 namespace mxkit::detail::rvv {
 
-/// The larger of each pair of neighbouring 16-bit lanes, `pairs` of them.
-template <class Halves>
-MXKIT_DETAIL_INLINE auto max_of_pairs(Halves halves, size_t pairs) {
-  const auto words = view<uint32_t>(halves);
-  return max(narrow(words, 0, pairs), narrow(words, 16, pairs), pairs);
-}
-
-/// The largest of each four neighbouring 16-bit lanes, `fours` of them.
-template <class Halves>
-MXKIT_DETAIL_INLINE auto max_of_fours(Halves halves, size_t fours) {
-  return max_of_pairs(max_of_pairs(halves, 2 * fours), fours);
-}
-
-/// As `max_of_pairs`, for sign-and-magnitude lanes. The result is twice the magnitude, with a
-/// lowest bit that means nothing: shifting the signs out costs half of what masking them would.
-template <class Halves>
-MXKIT_DETAIL_INLINE auto doubled_max_of_pairs(Halves halves, size_t pairs) {
-  const auto words = view<uint32_t>(halves);
-  const auto even = narrow(words, 0, pairs);
-  return max(add(even, even, pairs), narrow(words, 15, pairs), pairs);
-}
-
 /// Calls `body(first, vl)` on whole steps, where `vl` is loop-invariant, and then on the rest.
 template <class Body>
 MXKIT_DETAIL_INLINE void whole_steps_then_rest(size_t count, size_t step, Body body) {
   size_t first = 0;
   __builtin_assume(step % 8 == 0);
-  for (; first + step <= count; first += step) [[clang::always_inline]]
-    body(first, step);
-  if (first < count) [[clang::always_inline]]
-    body(first, count - first);
+  for (; first + step <= count; first += step) MXKIT_DETAIL_CALL body(first, step);
+  if (first < count) MXKIT_DETAIL_CALL body(first, count - first);
 }
 
-/// For each lane of a step, the number of its group of `1 << GroupLog2` lanes.
-template <class T, int W, int GroupLog2>
-MXKIT_DETAIL_INLINE auto group_numbers() {
-  const size_t vl = step_of<W>();
-  if constexpr (sizeof(T) == 1) {
-    return narrow(U16<W>::iota(vl), GroupLog2, vl);
-  } else {
-    return shift_right(U32<W>::iota(vl), GroupLog2, vl);
+/// Calls `write(work(read(vl), vl), vl)` on every step. Each read comes before the previous step's
+/// write, so that an in-order core loads while it waits for that result.
+template <class Read, class Work, class Write>
+MXKIT_DETAIL_INLINE void read_ahead(size_t count, size_t step, Read read, Work work, Write write) {
+  __builtin_assume(step % 8 == 0);
+  auto loaded = read(lesser(step, count));
+  const auto advance = [&](size_t vl, size_t next) {
+    const auto result = work(loaded, vl);
+    loaded = read(next);
+    write(result, vl);
+    count -= vl;
+  };
+  while (count >= 2 * step) MXKIT_DETAIL_CALL advance(step, step);
+  while (count != 0) {
+    const size_t vl = lesser(step, count);
+    MXKIT_DETAIL_CALL advance(vl, count - vl);
   }
 }
 
-/// `items[numbers[lane]]` in every lane. It gathers a register at a time, because the cost of
-/// `vrgather` grows with the square of LMUL. It reads, and ignores, up to `spread_slack` further
-/// items.
-template <class T, class Numbers>
-MXKIT_DETAIL_INLINE Numbers spread(const T* items, Numbers numbers) {
+/// The vector of `T` whose registers are `part(index)`.
+template <class T, int Lmul, class Part>
+MXKIT_DETAIL_INLINE auto from_registers(Part part) {
+  if constexpr (Lmul == m1) {
+    MXKIT_DETAIL_CALL return part(std::integral_constant<size_t, 0>());
+  } else {
+    auto lanes = Vec<T, Lmul>::undefined();
+    MXKIT_DETAIL_CALL[&]<size_t... Index>(std::index_sequence<Index...>) {
+      ((lanes = __riscv_vset(lanes, Index, part(std::integral_constant<size_t, Index>()))), ...);
+    }
+    (std::make_index_sequence<size_t{1} << Lmul>());
+    return lanes;
+  }
+}
+
+/// `items[lane >> GroupLog2]` in every lane of a step. It reads, and ignores, up to `spread_slack`
+/// further items.
+///
+/// It gathers a register at a time, because the cost of `vrgather` grows with the square of LMUL.
+/// Where a register lies within one group, a scalar index halves that cost again.
+template <int GroupLog2, int Lmul, class T>
+MXKIT_DETAIL_INLINE auto spread(const T* items) {
   using Register = Vec<T, m1>;
   const size_t vl = lesser(Register::lanes(), most_lanes);
   const auto table = Register::load(items, lesser(vl, spread_slack));
-  if constexpr (lmul_of<Numbers> == m1) {
-    return gather(table, numbers, vl);
-  } else {
-    Numbers lanes = Vec<T, lmul_of<Numbers>>::undefined();
-    [&]<size_t... Index>(std::index_sequence<Index...>) {
-      ((lanes =
-            __riscv_vset(lanes, Index, gather(table, Register::template part<Index>(numbers), vl))),
-       ...);
-    }(std::make_index_sequence<size_t{1} << lmul_of<Numbers>>());
-    return lanes;
+  if (vl <= size_t{1} << GroupLog2) {
+    return from_registers<T, Lmul>(
+        [&](size_t index) { return gather(table, (index * vl) >> GroupLog2, vl); });
   }
+  auto numbers = Register::undefined();
+  if constexpr (sizeof(T) == 1) {
+    numbers = narrow(U16<m2>::iota(vl), GroupLog2, vl);
+  } else {
+    numbers = shift_right(Register::iota(vl), GroupLog2, vl);
+  }
+  return from_registers<T, Lmul>([&](size_t index) {
+    return gather(table, add(numbers, static_cast<T>((index * vl) >> GroupLog2), vl), vl);
+  });
 }
 
 }  // namespace mxkit::detail::rvv

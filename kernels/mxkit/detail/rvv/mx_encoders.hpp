@@ -1,8 +1,8 @@
 /// RVV back end: ways to turn an MX block's values into codes.
 ///
 /// An encoder derives one byte, its key, from each block's scale; `encode` then takes one key a
-/// lane. The fast encoders serve the scales from `lowest_scale` to `highest_scale`, and blocks of
-/// zeros.
+/// lane, and what `load` gave. The fast encoders serve the scales from `lowest_scale` to
+/// `highest_scale`, and blocks of zeros.
 #pragma once
 
 #include "mxkit/detail/mx_recipe.hpp"
@@ -28,10 +28,24 @@ MXKIT_DETAIL_INLINE auto inverse_scales(Bytes fields, size_t vl) {
   return view<float>(max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl));
 }
 
+struct LoadsHalves {
+  template <int W, class In>
+  MXKIT_DETAIL_INLINE static auto load(const In* values, size_t vl) {
+    return load_halves<W>(values, vl);
+  }
+};
+
+struct LoadsValues {
+  template <int W, class In>
+  MXKIT_DETAIL_INLINE static auto load(const In* values, size_t vl) {
+    return load_values<W>(values, 1, vl);
+  }
+};
+
 /// bf16 and fp32: the scale is a subtraction from the exponent field. The format's smallest normal
 /// number, 2^(1 - bias), stands for an input whose field is scale + 1 - bias, and that is the key.
 template <class Recipe>
-struct ExponentEncoder {
+struct ExponentEncoder : LoadsHalves {
   static constexpr int width = sizeof(typename Recipe::Input) == 2 ? m8 : m4;
   static constexpr uint8_t lowest_scale =
       lowest_normal_exponent<Recipe::format> + Recipe::spec.bias - 1;
@@ -41,11 +55,9 @@ struct ExponentEncoder {
     return sub(max(scales, lowest_scale, vl), Recipe::spec.bias - 1, vl);
   }
 
-  template <int W, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, const typename Recipe::Input* values,
-                                          Bytes keys, size_t vl) {
-    return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(
-        load_halves<W>(values, vl), keys, vl);
+  template <class Halves, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Halves halves, Bytes keys, size_t vl) {
+    return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(halves, keys, vl);
   }
 };
 
@@ -59,7 +71,7 @@ struct ExponentEncoder {
 ///   2^(f32_bias - scale)       divides by the block's scale
 ///   2^(bias - f32_bias)        leaves the format's exponent field where fp32 has its own
 template <class Recipe>
-struct Fp16Encoder {
+struct Fp16Encoder : LoadsHalves {
   static constexpr int width = m4;
   static constexpr int key_of_scale_zero = f32_bias + (f32_bias - fp16_bias) + Recipe::spec.bias;
   /// Under a lower scale the multiplier would be infinite.
@@ -74,11 +86,9 @@ struct Fp16Encoder {
     return sub_from(scales, key_of_scale_zero, vl);
   }
 
-  template <int W, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, const Fp16* values, Bytes keys,
-                                          size_t vl) {
+  template <class Halves, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Halves halves, Bytes keys, size_t vl) {
     constexpr unsigned mode = Recipe::round == Round::rint ? ties_even : ties_up;
-    const auto halves = load_halves<W>(values, vl);
     const auto aligned =
         fmul(fp16_fields(bit_and(halves, half_magnitude, vl), vl), powers_of_two(keys, vl), vl);
     const auto codes = narrow_rounding<mode>(view<uint32_t>(aligned),
@@ -91,7 +101,7 @@ struct Fp16Encoder {
 /// of `offset` is one step of int8, so their sum is rounded once and ends in the code. The key is
 /// the field of `inverse_scales`.
 template <class Recipe>
-struct IntegerEncoder {
+struct IntegerEncoder : LoadsValues {
   static constexpr int width = m4;
   /// It is right under any scale. But sticky bf16 cannot tell where `rceil` leaves scale 0, so
   /// `scale_span` must look at such blocks again.
@@ -104,18 +114,17 @@ struct IntegerEncoder {
     return sub_from(scales, 2 * f32_bias, vl);
   }
 
-  template <int W, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, const float* values, Bytes keys,
-                                          size_t vl) {
-    const auto sums =
-        fmul_add(F32<W>::splat(offset, vl), F32<W>::load(values, vl), inverse_scales(keys, vl), vl);
+  template <class Floats, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Floats values, Bytes keys, size_t vl) {
+    const auto sums = fmul_add(Vec<float, lmul_of<Floats>>::splat(offset, vl), values,
+                               inverse_scales(keys, vl), vl);
     return clamp_to_int8(view<std::int16_t>(narrow(view<uint32_t>(sums), 0, vl)), vl);
   }
 };
 
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>
-struct GeneralEncoder {
+struct GeneralEncoder : LoadsValues {
   static constexpr int width = m2;
   static constexpr uint8_t lowest_scale = 0;
 
@@ -124,11 +133,8 @@ struct GeneralEncoder {
     return scales;
   }
 
-  template <int W>
-  MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe,
-                                               const typename Recipe::Input* from,
+  MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe, vfloat32m4_t values,
                                                vuint8m1_t scales, size_t vl) {
-    const auto values = load_values<W>(from, 1, vl);
     auto scaled = fmul(values, inverse_scales(sub_from(scales, 2 * f32_bias, vl), vl), vl);
     if constexpr (Recipe::round == Round::floor) {
       // Rounding down must still see a value whose product underflowed.

@@ -14,7 +14,7 @@ inline constexpr uint32_t ignored_amax_bits = !Recipe::spec.is_integer          
                                               : Recipe::divides                       ? 1
                                                                                       : 0;
 
-/// The rule applied to the bits of finite maxima, before the clamp to `highest_scale`.
+/// The rule applied to the bits of finite maxima, before any clamp to `highest_scale`.
 template <class Amax, class Recipe, class Bits>
 MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) {
   if constexpr (Recipe::divides) {
@@ -36,22 +36,22 @@ MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) 
 }
 
 /// Writes the scales of `count` blocks from their largest magnitudes, which are stored as `Amax`.
-/// Returns whether the fast encoder serves them all.
+/// A block gets a flag if the fast encoder does not serve it.
 template <class Recipe, int W, class Amax>
-inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count, uint8_t* scales) {
+inline void choose_scales(const Recipe& recipe, const Amax* maxima, size_t count, uint8_t* scales,
+                          uint8_t* flags) {
   constexpr uint8_t lowest = FastEncoder<Recipe>::lowest_scale;
   constexpr BitsOf<Amax> largest_finite = infinity_bits<Amax> - 1;
-  auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto bits = load_bits<W>(maxima + first, 1, vl);
-    const auto finite = min(apply_rule<Amax>(recipe, bits, vl), highest_scale, vl);
+    auto finite = apply_rule<Amax>(recipe, bits, vl);
+    if constexpr (Recipe::exponent != Exponent::as_it_is) finite = min(finite, highest_scale, vl);
     const auto chosen = merge(finite, nan_scale, above(bits, largest_finite, vl), vl);
     store(scales + first, chosen, vl);
     // Scales below `lowest` wrap round to join FF at the top, unless the block is all zeros.
-    highest =
-        __riscv_vmaxu_tumu(not_equal(bits, 0U, vl), highest, highest, sub(chosen, lowest, vl), vl);
+    const auto beyond = sub_saturating(sub(chosen, lowest, vl), highest_scale - lowest, vl);
+    store(flags + first, merge(beyond, 0, equal(bits, 0U, vl), vl), vl);
   });
-  return !any(above(highest, highest_scale - lowest, step_of<W>()), step_of<W>());
 }
 
 }  // namespace mxkit::detail::rvv

@@ -50,13 +50,25 @@ MXKIT_DETAIL_INLINE auto widen_magnitudes(Bits bits, size_t vl) {
   }
 }
 
+/// The finite 16-bit values in the upper halves of `words`, whose lower halves are 0.
+template <class T, class Words>
+MXKIT_DETAIL_INLINE auto widen_upper(Words words, size_t vl) {
+  if constexpr (std::is_same_v<T, Bf16>) {
+    return view<float>(words);
+  } else {
+    const auto shifted = view<uint32_t>(__riscv_vsra(view<std::int32_t>(words), 3, vl));
+    return fmul(view<float>(bit_and(shifted, 0x8FFF'FFFFU, vl)), 0x1p112F, vl);
+  }
+}
+
 template <int W, class T>
 MXKIT_DETAIL_INLINE auto load_values(const T* from, size_t stride, size_t vl) {
   const auto bits = load_bits<W>(from, stride, vl);
   if constexpr (std::is_same_v<T, float>) {
     return view<float>(bits);
   } else {
-    const auto upper = view<float>(shift_left(zero_extend(bits, vl), 16, vl));
+    const auto lower = mul_widening(bits, 0x8000, vl);
+    const auto upper = view<float>(add_saturating(lower, lower, vl));
     if constexpr (std::is_same_v<T, Bf16>) {
       return upper;
     } else {
@@ -85,19 +97,19 @@ MXKIT_DETAIL_INLINE auto is_nan(Floats values, size_t vl) {
   return __riscv_vmfne(values, values, vl);
 }
 
+/// The `store_results` take those of arithmetic, whose NaNs RISC-V has already made canonical.
 template <class Floats>
-MXKIT_DETAIL_INLINE void store_values(float* to, Floats values, size_t vl) {
-  store(to, view<float>(merge(view<uint32_t>(values), f32_nan, is_nan(values, vl), vl)), vl);
+MXKIT_DETAIL_INLINE void store_results(float* to, Floats values, size_t vl) {
+  store(to, values, vl);
 }
 
 template <class Floats>
-MXKIT_DETAIL_INLINE void store_values(Bf16* to, Floats values, size_t vl) {
-  const auto rounded = narrow_rounding<ties_even>(view<uint32_t>(values), 16, vl);
-  store(&to->bits, merge(rounded, 0x7FC0, is_nan(values, vl), vl), vl);
+MXKIT_DETAIL_INLINE void store_results(Bf16* to, Floats values, size_t vl) {
+  store(&to->bits, narrow_rounding<ties_even>(view<uint32_t>(values), 16, vl), vl);
 }
 
 template <class Floats>
-MXKIT_DETAIL_INLINE void store_values(Fp16* to, Floats values, size_t vl) {
+MXKIT_DETAIL_INLINE void store_results(Fp16* to, Floats values, size_t vl) {
   const auto words = magnitude_bits(values, vl);
   const auto normal = narrow_rounding<ties_even>(sub_saturating(words, 112U << 23, vl), 13, vl);
   // One ulp of 0.5 is fp16's subnormal step, so the sum does the rounding.
@@ -109,7 +121,7 @@ MXKIT_DETAIL_INLINE void store_values(Fp16* to, Floats values, size_t vl) {
 }
 
 template <Format F, class Floats>
-MXKIT_DETAIL_INLINE void store_values(Fp8<F>* to, Floats values, size_t vl) {
+MXKIT_DETAIL_INLINE void store_results(Fp8<F>* to, Floats values, size_t vl) {
   store(&to->bits, cast<F>(values, vl), vl);
 }
 

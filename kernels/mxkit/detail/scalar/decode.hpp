@@ -30,5 +30,11 @@ void dequantize_span(Scalar, std::integral_constant<int, GroupLog2>, const CodeT
   }
 }
 
+template <class Recipe, class Out, class Slowly, class Walk>
+void with_span_decoder(Scalar, const Recipe&, const Out*, const MatrixShape&, Slowly slowly,
+                       Walk walk) {
+  walk(slowly);
+}
+
 }  // namespace mxkit::detail::scalar
 MXKIT_DETAIL_IEEE_END

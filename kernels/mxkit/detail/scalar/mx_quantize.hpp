@@ -35,7 +35,7 @@ uint8_t element_code(const Recipe& recipe, float value, uint8_t scale) {
 
 template <class Recipe>
 void quantize_span(Scalar, const Recipe& recipe, const typename Recipe::Input* values,
-                   uint8_t* codes, size_t count, uint8_t* scales) {
+                   uint8_t* codes, size_t count, uint8_t* scales, SpanRoom&) {
   for (size_t first = 0; first < count; first += recipe.block_size) {
     const size_t end = lesser(first + recipe.block_size, count);
     const uint8_t scale = block_scale(recipe, values + first, 1, end - first);

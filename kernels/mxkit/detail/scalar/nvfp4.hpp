@@ -37,50 +37,76 @@ constexpr uint8_t cast_stochastically(float value, uint8_t random) {
   return static_cast<uint8_t>(((place + random) >> 8) | (is_negative(value) ? 8U : 0U));
 }
 
-inline void nvfp4_reciprocals(Scalar, float decode_scale, float* reciprocals) {
+template <class In, Round M>
+void nvfp4_reciprocals(Scalar, float decode_scale, Nvfp4Recipe<In, M>& recipe) {
   for (size_t code = 0; code < nvfp4_scale_codes; ++code) {
-    reciprocals[code] =
+    recipe.reciprocals[code] =
         lesser(1 / (code_table<Format::e4m3>.values[code] * decode_scale), f32_largest);
   }
 }
 
-/// The scales of a span's blocks, each taken over `rows` spans that lie `row_stride` apart.
-template <class In>
-void nvfp4_scales(Scalar, const Nvfp4Recipe& recipe, const Span<In>& span, size_t rows,
-                  size_t row_stride, uint8_t* scales) {
-  for (size_t first = 0; first < span.count; first += nvfp4_block) {
-    const size_t count = lesser(nvfp4_block, span.count - first);
-    uint32_t amax = 0;
-    for (size_t row = 0; row < rows; ++row) {
-      const In* block = span.values + (row * row_stride) + (first * span.stride);
-      amax = greater(amax, span_amax(Scalar{}, block, count, std::true_type(), span.stride));
-    }
-    *scales++ = cast<Format::e4m3>(float_of(amax) * recipe.amax_to_scale);
+/// The one scale of all the band's elements.
+template <class In, Round M>
+uint8_t scale_of(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band) {
+  uint32_t amax = 0;
+  for (size_t row = 0; row < band.rows; ++row) {
+    amax = greater(amax, span_amax(Scalar{}, band.values + (row * band.stride), band.columns,
+                                   std::true_type()));
   }
+  return cast<Format::e4m3>(float_of(amax) * recipe.amax_to_scale);
 }
 
-template <Round M, class In>
-void nvfp4_encode(Scalar, std::integral_constant<Round, M>, const Nvfp4Recipe& recipe,
-                  const Span<In>& span, const uint8_t* scales, const RandomStream& stream,
-                  uint8_t* codes) {
+/// Up to 16 values, `stride` apart.
+template <class In, Round M>
+void encode_block(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t stride, size_t count,
+                  uint8_t scale, const CodePlace& to) {
   PhiloxBlock random{};
-  for (size_t i = 0; i < span.count; ++i) {
-    const float scaled =
-        widen(span.values[i * span.stride]) * recipe.reciprocals[scales[i / nvfp4_block]];
+  for (size_t i = 0; i < count; ++i) {
+    const float scaled = widen(values[i * stride]) * recipe.reciprocals[scale];
     uint8_t code = 0;
     if constexpr (M == Round::stochastic) {
-      const uint64_t element = stream.first_element + i;
+      const uint64_t element = to.element + i;
       if (i == 0 || element % 16 == 0) {
         random = philox({{static_cast<uint32_t>(element >> 4), static_cast<uint32_t>(element >> 36),
-                          stream.output, 0}},
-                        stream.seed);
+                          to.output, 0}},
+                        recipe.seed);
       }
       code = cast_stochastically(
           scaled, static_cast<uint8_t>(random.words[element % 16 / 4] >> (element % 4 * 8)));
     } else {
       code = cast<Format::e2m1>(scaled);
     }
-    store_code(spec_of(Format::e2m1), codes, i, code);
+    store_code(spec_of(Format::e2m1), to.codes, i, code);
+  }
+}
+
+template <class In, Round M>
+void nvfp4_span(Scalar, const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
+                const CodePlace& to, uint8_t* scales) {
+  for (size_t first = 0; first < count; first += nvfp4_block, ++scales) {
+    const size_t length = lesser(nvfp4_block, count - first);
+    *scales = scale_of(recipe, Band<In>{values + first, 0, 1, length});
+    encode_block(recipe, values + first, 1, length, *scales, to.at(0, first));
+  }
+}
+
+template <class In, Round M>
+void nvfp4_band(Scalar, const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
+                const CodePlace& rowwise, const CodePlace& columnwise, uint8_t* scales) {
+  const size_t width = recipe.tiles ? nvfp4_block : 1;
+  for (size_t first = 0; first < band.columns; first += width) {
+    const Band<In> part = band.part({first, first + width});
+    const uint8_t scale = scale_of(recipe, part);
+    for (size_t column = first; column < first + part.columns; ++column) {
+      scales[column] = scale;
+      if (columnwise.codes == nullptr) continue;
+      encode_block(recipe, band.values + column, band.stride, band.rows, scale,
+                   columnwise.at(column, 0));
+    }
+    for (size_t row = 0; row < band.rows && rowwise.codes != nullptr; ++row) {
+      encode_block(recipe, part.values + (row * band.stride), 1, part.columns, scale,
+                   rowwise.at(row, first));
+    }
   }
 }
 

@@ -2,26 +2,15 @@
 #pragma once
 
 #include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/dequantize_recipe.hpp"
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/decode.hpp"
 #if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/decode.hpp"
+#include "mxkit/detail/rvv/dequantize.hpp"
 #endif
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
-
-/// What each decoded block scale is multiplied by.
-struct TensorFactors {
-  float in_order[2];
-
-  template <class Backend>
-  void apply(Backend backend, float* factors, size_t count) const {
-    for (const float factor : in_order) {
-      if (factor != 1) multiply_span(backend, factors, count, factor);
-    }
-  }
-};
 
 template <Scaling S>
 TensorFactors tensor_factors(const QuantizedView& view) {
@@ -34,45 +23,60 @@ TensorFactors tensor_factors(const QuantizedView& view) {
   return {{range, 1 / nvfp4_range}};
 }
 
-/// Every block size is a whole number of groups, and a span has one factor for each.
-inline constexpr std::integral_constant<int, nvfp4_block_log2> group_of_16;
-inline constexpr size_t most_groups = (longest_span<float> >> group_of_16) + spread_slack;
+/// Any span, through fp32.
+template <class Backend, Scaling S, class Out>
+[[gnu::noinline]] void dequantize_groups(const DecodeRecipe<S>& recipe, const uint8_t* codes,
+                                         size_t count, const uint8_t* scales, Out* values) {
+  constexpr std::integral_constant<int, group_log2_of<S>> group_log2;
+  const size_t groups = ceil_div(count, 1 << group_log2);
+  float factors[(longest_decoded_span >> group_log2) + spread_slack];
+  decode_span(Backend{}, scale_table_of(S), scales, 1, groups, factors, 1);
+  recipe.of_tensor.apply(Backend{}, factors, groups);
+  dequantize_span(Backend{}, group_log2, *recipe.elements, codes, count, factors, values);
+}
 
-/// Calls `find_factors(row, first, count)` before each span of whole units.
-template <class Backend, class Out, class FindFactors>
-void dequantize_rows(const QuantizedView& from, const CodeTable& elements, Out* values,
-                     MatrixShape shape, size_t unit, const float* factors, Pe pe,
-                     FindFactors find_factors) {
+/// Calls `visit(row, first, count, codes, values)` on the PE's spans of whole units.
+template <class Out, class Visit>
+void for_each_span(const QuantizedView& from, Out* values, MatrixShape shape, size_t unit, Pe pe,
+                   Visit visit) {
   const FormatSpec spec = spec_of(from.scheme.format);
   shape = joined_rows(shape, from.scheme.format, unit);
   const auto piece = [&](size_t row, size_t first, size_t count) {
-    find_factors(row, first, count);
-    dequantize_span(Backend{}, group_of_16, elements,
-                    from.codes + (row * shape.code_stride) + spec.bytes(first), count, factors,
-                    values + (row * shape.value_stride) + first);
+    visit(row, first, count, from.codes + (row * shape.code_stride) + spec.bytes(first),
+          values + (row * shape.value_stride) + first);
   };
-  for_each_piece(shape.rows, shape.columns, unit, longest_span<float> / unit * unit, pe, piece);
+  for_each_piece(shape.rows, shape.columns, unit, longest_decoded_span / unit * unit, pe, piece);
 }
 
 template <class Backend, Scaling S, class Out>
 void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out* values,
                       const MatrixShape& shape, Pe pe) {
+  constexpr size_t most_groups = longest_decoded_span >> group_log2_of<S>;
   const size_t block = block_size_of({S, from.scheme.format, from.scheme.block_size});
+  const size_t groups = block >> group_log2_of<S>;
   const ScaleMap map = scale_map(from);
-  const TensorFactors of_tensor = tensor_factors<S>(from);
-  const size_t groups = block >> group_of_16;
-  float factors[most_groups];
-  const auto find_factors = [&](size_t row, size_t first, size_t count) {
-    const size_t blocks = ceil_div(count, block);
-    runs_along_lines(map, row, first / block, blocks, [&](const ScaleRun& run, size_t done) {
-      for (size_t group = 0; group < groups; ++group) {
-        decode_span(Backend{}, scale_table_of(S), from.scales + run.offset, 1, run.length,
-                    factors + (done * groups) + group, groups);
-      }
-    });
-    of_tensor.apply(Backend{}, factors, blocks * groups);
+  const DecodeRecipe<S> recipe{from.scheme.format, &elements, tensor_factors<S>(from)};
+  const auto slowly = [&](const uint8_t* codes, size_t count, const uint8_t* scales, Out* to) {
+    dequantize_groups<Backend>(recipe, codes, count, scales, to);
   };
-  dequantize_rows<Backend>(from, elements, values, shape, block, factors, pe, find_factors);
+  const auto walk = [&](const auto& decode) {
+    const auto span = [&](size_t row, size_t first, size_t count, const uint8_t* codes, Out* to) {
+      const size_t blocks = blocks_in(count, block);
+      uint8_t of_blocks[most_groups];
+      const uint8_t* scales = read_scales_along(Backend{}, map, from.scales, row,
+                                                whole_blocks(first, block), blocks, of_blocks);
+      uint8_t of_groups[S == Scaling::mx ? most_groups : 1];
+      if (groups != 1) {
+        for (size_t group = 0; group < groups; ++group)
+          copy_bytes(Backend{}, of_groups + group, groups, scales, 1, blocks);
+        scales = of_groups;
+      }
+      decode(codes, count, scales, to);
+    };
+    for_each_span(from, values, shape, block, pe, span);
+  };
+  with_span_decoder(Backend{}, recipe, values, joined_rows(shape, recipe.format, block), slowly,
+                    walk);
 }
 
 template <class Backend, Scaling S, class Out>
@@ -103,10 +107,13 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
 template <class Backend, class Out>
 void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, Out* values,
                           const MatrixShape& shape, Pe pe) {
-  float factors[most_groups];
-  for (float& factor : factors) factor = from.tensor_scale;
-  dequantize_rows<Backend>(from, elements, values, shape, 1, factors, pe,
-                           [](size_t, size_t, size_t) {});
+  constexpr std::integral_constant<int, group_log2_of<Scaling::mx>> group_log2;
+  float factors[(longest_decoded_span >> group_log2) + spread_slack];
+  fill_floats(Backend{}, factors, std::extent_v<decltype(factors)>, from.tensor_scale);
+  const auto span = [&](size_t, size_t, size_t count, const uint8_t* codes, Out* to) {
+    dequantize_span(Backend{}, group_log2, elements, codes, count, factors, to);
+  };
+  for_each_span(from, values, shape, 1, pe, span);
 }
 
 /// For a checked scheme of the scaling `S`. `shape` is the view's own, with the values' stride.

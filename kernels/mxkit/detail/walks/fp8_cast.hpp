@@ -30,27 +30,28 @@ Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& sha
   const Status status = check_call(shape, F, pe, values, codes);
   if (status != Status::ok || is_empty(shape)) return status;
 
+  uint32_t mine = 0;
   with_nearest_even([&] {
     const float recent =
         float_of(span_amax(Backend{}, state.history, state.history_length, std::false_type()));
     scale =
         1 / (recent > 0 && recent <= f32_largest ? largest_value<F> / recent : 1 / *state.scale);
     const MatrixShape rows = joined_rows(with_strides(shape, F), F, 1);
-    for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe,
-                   [&](size_t row, size_t first, size_t count) {
-                     cast_span(Backend{}, values + (row * rows.value_stride) + first, count, scale,
-                               reinterpret_cast<Fp8<F>*>(codes + (row * rows.code_stride) + first));
-                   });
+    const auto piece = [&](size_t row, size_t first, size_t count) {
+      auto* to = reinterpret_cast<Fp8<F>*>(codes + (row * rows.code_stride) + first);
+      mine = greater(
+          mine, cast_span(Backend{}, values + (row * rows.value_stride) + first, count, scale, to));
+    };
+    for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe, piece);
   });
-  const float amax =
-      combine_amax(amax_of_share<false>(Backend{}, values, shape, pe), scratch, pe, sync);
+  const float amax = combine_amax(mine, scratch, pe, sync);
   if (pe.index == 0) {
     const size_t last = state.history_length - 1;
     const float wrapped = state.history[0];
     if (last > 1) {
-      scatter_bytes(Backend{}, reinterpret_cast<uint8_t*>(state.next_history + 1), 1,
-                    reinterpret_cast<const uint8_t*>(state.history + 2),
-                    (last - 1) * sizeof(float));
+      copy_bytes(Backend{}, reinterpret_cast<uint8_t*>(state.next_history + 1), 1,
+                 reinterpret_cast<const uint8_t*>(state.history + 2), 1,
+                 (last - 1) * sizeof(float));
     }
     state.next_history[last] = wrapped;
     state.next_history[0] = amax;

@@ -12,22 +12,72 @@
 
 namespace mxkit::detail {
 
-template <class Backend, class Recipe>
-void quantize_share(Backend backend, Recipe recipe, const typename Recipe::Input* values,
-                    uint8_t* codes, uint8_t* scales, MatrixShape shape, const ScaleMap& map,
-                    Pe pe) {
-  // A row shorter than a block is one block at any size that holds it.
-  recipe.block_size = lesser(recipe.block_size, round_up(greater(shape.columns, 1), 32));
+template <class Backend, class Recipe, class In>
+[[gnu::noinline]] void quantize_long_rows(const Recipe& recipe, const In* values, uint8_t* codes,
+                                          uint8_t* scales, const MatrixShape& shape,
+                                          const ScaleMap& map, Pe pe) {
   const size_t block = recipe.block_size;
-  shape = joined_rows(shape, Recipe::format, block);
+  alignas(float) uint8_t maxima[longest_span<In> / 4];
+  SpanRoom room{maxima};
   const auto piece = [&](size_t row, size_t first, size_t count) {
-    uint8_t found[longest_span<typename Recipe::Input> / 32];
-    quantize_span(backend, recipe, values + (row * shape.value_stride) + first,
-                  codes + (row * shape.code_stride) + Recipe::spec.bytes(first), count, found);
-    write_scales_along(backend, map, scales, row, first / block, found, ceil_div(count, block));
+    write_scales_along<longest_span<In> / 32>(
+        Backend{}, map, scales, row, first / block, ceil_div(count, block), [&](uint8_t* found) {
+          quantize_span(Backend{}, recipe, values + (row * shape.value_stride) + first,
+                        codes + (row * shape.code_stride) + Recipe::spec.bytes(first), count, found,
+                        room);
+        });
   };
-  for_each_piece(shape.rows, shape.columns, block,
-                 longest_span<typename Recipe::Input> / block * block, pe, piece);
+  for_each_piece(shape.rows, shape.columns, block, longest_span<In> / block * block, pe, piece);
+}
+
+/// The elements that short rows are gathered into.
+template <class In>
+inline constexpr size_t gathered_span = 2048 / sizeof(In);
+
+/// A span's set-up costs more than a short row does. So several rows are copied into one span,
+/// with zeros to fill their blocks, and quantised in place.
+template <class Backend, class Recipe, class In>
+[[gnu::noinline]] void quantize_short_rows(const Recipe& recipe, const In* values, uint8_t* codes,
+                                           uint8_t* scales, const MatrixShape& shape,
+                                           const ScaleMap& map, Pe pe) {
+  constexpr FormatSpec spec = Recipe::spec;
+  const size_t padded = map.blocks() * recipe.block_size;
+  const size_t height = gathered_span<In> / padded;
+  const size_t length = spec.bytes(shape.columns);
+  const Range mine = share(shape.rows, pe);
+  In gathered[gathered_span<In>];
+  auto* const bytes = reinterpret_cast<uint8_t*>(gathered);
+  alignas(float) uint8_t maxima[gathered_span<In> / 4];
+  SpanRoom room{maxima};
+  for (size_t row = mine.begin; row < mine.end; row += height) {
+    const size_t rows = lesser(height, mine.end - row);
+    copy_rows(Backend{}, {bytes, sizeof(In) * padded, sizeof(In) * padded},
+              {reinterpret_cast<const uint8_t*>(values + (row * shape.value_stride)),
+               sizeof(In) * shape.value_stride, sizeof(In) * shape.columns},
+              rows);
+    write_scales_along<gathered_span<In> / 32>(
+        Backend{}, map, scales, row, 0, rows * map.blocks(), [&](uint8_t* found) {
+          quantize_span(Backend{}, recipe, gathered, bytes, rows * padded, found, room);
+        });
+    if (spec.packed() && shape.columns % 2 != 0) {
+      // In a block with a NaN, even the filling has a code.
+      for (size_t each = 0; each < rows; ++each) bytes[(each * padded / 2) + length - 1] &= 0x0F;
+    }
+    copy_rows(Backend{}, {codes + (row * shape.code_stride), shape.code_stride, length},
+              {bytes, spec.bytes(padded), length}, rows);
+  }
+}
+
+template <class Backend, class Recipe, class In>
+void quantize_share(Backend, Recipe recipe, const In* values, uint8_t* codes, uint8_t* scales,
+                    MatrixShape shape, const ScaleMap& map, Pe pe) {
+  if (is_empty(shape)) return;
+  // A row shorter than a block is one block at any size that holds it.
+  recipe.block_size = lesser(recipe.block_size, round_up(shape.columns, 32));
+  shape = joined_rows(shape, Recipe::format, recipe.block_size);
+  if (shape.rows > pe.count && 2 * map.blocks() * recipe.block_size <= gathered_span<In>)
+    return quantize_short_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
+  quantize_long_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
 }
 
 template <class Backend, class Recipe>
@@ -42,10 +92,7 @@ void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe
         codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),
         shape.inner * shape.code_stride, strip.rows};
     quantize_strip(backend, recipe, rows, strip.columns, found);
-    runs_across_lines(
-        map, strip.line, strip.block, strip.columns, [&](const ScaleRun& run, size_t done) {
-          scatter_bytes(backend, scales + run.offset, run.stride, found + done, run.length);
-        });
+    write_scales_across(backend, map, scales, strip.line, strip.block, found, strip.columns);
   });
 }
 

@@ -6,57 +6,77 @@
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/nvfp4.hpp"
 #if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/nvfp4.hpp"
+#include "mxkit/detail/rvv/nvfp4_band.hpp"
 #endif
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
-/// One output. `shape` is the output's, and its `value_stride` leads from one output row's first
-/// value to the next one's.
+/// One output. It is not wanted if its codes are null.
 struct Nvfp4Target {
-  uint8_t* codes;
+  CodePlace place;
   uint8_t* scales;
-  MatrixShape shape;
-  size_t element_stride;
-  uint32_t number;
+  ScaleMap map;
+
+  [[nodiscard]] bool is_wanted() const { return place.codes != nullptr; }
 };
 
-template <Round M, class Backend, class In>
-void nvfp4_share(Backend backend, const Nvfp4Recipe& recipe, const In* values,
-                 const Nvfp4Target& target, const Nvfp4Options& options, Pe pe) {
-  const ScaleMap map =
-      nvfp4_scale_map(target.shape.rows, target.shape.columns, options.scale_layout);
-  const bool tiles = options.scaling == Nvfp4Scaling::two_d;
-  // Bands of 16 rows are what a tile needs, and they let a transposing walk reuse cache lines.
-  const bool banded = tiles || target.element_stride != 1;
-  const size_t height = banded ? nvfp4_block : 1;
-  const MatrixShape shape =
-      banded ? target.shape : joined_rows(target.shape, Format::e2m1, nvfp4_block);
-  const auto piece = [&](size_t band, size_t first, size_t count) {
-    uint8_t found[longest_nvfp4_span / nvfp4_block];
-    const size_t top = band * height;
-    const size_t rows = lesser(height, shape.rows - top);
-    for (size_t row = top; row < top + rows; ++row) {
-      const Span<In> span{values + (row * shape.value_stride) + (first * target.element_stride),
-                          target.element_stride, count};
-      if (row == top || !tiles) {
-        nvfp4_scales(backend, recipe, span, tiles ? rows : 1, shape.value_stride, found);
-      }
-      const RandomStream stream{options.seed, (uint64_t{row} * shape.columns) + first,
-                                target.number};
-      nvfp4_encode(backend, std::integral_constant<Round, M>(), recipe, span, found, stream,
-                   target.codes + (row * shape.code_stride) + (first / 2));
-      write_scales_along(backend, map, target.scales, row, first / nvfp4_block, found,
-                         ceil_div(count, nvfp4_block));
-    }
+/// The rowwise output under 1D scaling.
+template <class Backend, class In, Round M>
+[[gnu::noinline]] void quantize_spans(const Nvfp4Recipe<In, M>& recipe, const In* values,
+                                      MatrixShape shape, const Nvfp4Target& target, Pe pe) {
+  shape = joined_rows(shape, Format::e2m1, nvfp4_block);
+  const auto piece = [&](size_t row, size_t first, size_t count) {
+    write_scales_along<longest_nvfp4_span / nvfp4_block>(
+        Backend{}, target.map, target.scales, row, first / nvfp4_block,
+        ceil_div(count, nvfp4_block), [&](uint8_t* found) {
+          nvfp4_span(Backend{}, recipe, values + (row * shape.value_stride) + first, count,
+                     target.place.at(row, first), found);
+        });
   };
-  const size_t longest = target.element_stride == 1 ? longest_nvfp4_span : 256;
-  for_each_piece(ceil_div(shape.rows, height), shape.columns, nvfp4_block, longest, pe, piece);
-  write_padding(backend, map, target.scales, pe);
+  for_each_piece(shape.rows, shape.columns, nvfp4_block, longest_nvfp4_span, pe, piece);
 }
 
-/// The shape of the columnwise output, as an `Nvfp4Target` has it.
+/// Each row of a band gets the scales of its tiles. `found` has one for each column.
+template <class Backend>
+void write_tile_scales(const Nvfp4Target& target, Range rows, size_t first, uint8_t* found,
+                       size_t columns) {
+  const size_t tiles = ceil_div(columns, nvfp4_block);
+  copy_bytes(Backend{}, found, 1, found, nvfp4_block, tiles);
+  for (size_t done = 0; done < tiles;) {
+    const size_t block = (first / nvfp4_block) + done;
+    const ScaleRun run = target.map.along_line(rows.begin, block);
+    const size_t length = lesser(run.length, tiles - done);
+    const size_t stride = target.map.across_lines(rows.begin, block).stride;
+    copy_rows(Backend{}, {target.scales + run.offset, stride, length}, {found + done, 0, length},
+              rows.end - rows.begin);
+    done += length;
+  }
+}
+
+/// The columnwise output, and under 2D scaling both.
+template <class Backend, class In, Round M>
+[[gnu::noinline]] void quantize_bands(const Nvfp4Recipe<In, M>& recipe, const In* values,
+                                      const MatrixShape& shape, const Nvfp4Target& rowwise,
+                                      const Nvfp4Target& columnwise, Pe pe) {
+  const auto piece = [&](size_t band, size_t first, size_t count) {
+    uint8_t found[widest_nvfp4_strip];
+    const size_t top = band * nvfp4_block;
+    const size_t rows = lesser(nvfp4_block, shape.rows - top);
+    nvfp4_band(
+        Backend{}, recipe,
+        Band<In>{values + (top * shape.value_stride) + first, shape.value_stride, rows, count},
+        rowwise.place.at(top, first), columnwise.place.at(first, top), found);
+    if (columnwise.is_wanted())
+      write_scales_across(Backend{}, columnwise.map, columnwise.scales, first, band, found, count);
+    if (rowwise.is_wanted())
+      write_tile_scales<Backend>(rowwise, {top, top + rows}, first, found, count);
+  };
+  for_each_piece(ceil_div(shape.rows, nvfp4_block), shape.columns, nvfp4_block, widest_nvfp4_strip,
+                 pe, piece);
+}
+
+/// The shape of the columnwise output.
 constexpr MatrixShape columnwise_shape(const MatrixShape& shape, const Nvfp4Outputs& outputs) {
   return with_strides(MatrixShape{shape.columns, shape.rows, 1, outputs.columnwise_code_stride},
                       Format::e2m1);
@@ -80,18 +100,28 @@ Status quantize_both(const In* values, float amax, const Nvfp4Outputs& outputs,
   }
   with_nearest_even([&] {
     const float encode_scale = nvfp4_encode_scale(amax);
-    Nvfp4Recipe recipe;
+    Nvfp4Recipe<In, M> recipe;
     recipe.amax_to_scale = encode_scale * (1 / largest_value<Format::e2m1>);
-    nvfp4_reciprocals(Backend{}, 1 / encode_scale, recipe.reciprocals);
-    if (outputs.codes != nullptr) {
-      nvfp4_share<M>(Backend{}, recipe, values, {outputs.codes, outputs.scales, rowwise, 1, 0},
-                     options, pe);
+    recipe.seed = options.seed;
+    recipe.tiles = options.scaling == Nvfp4Scaling::two_d;
+    nvfp4_reciprocals(Backend{}, 1 / encode_scale, recipe);
+    const auto target = [&](uint8_t* codes, uint8_t* scales, const MatrixShape& of,
+                            uint32_t number) {
+      const Nvfp4Target made{{codes, of.code_stride, 0, of.columns, number},
+                             scales,
+                             nvfp4_scale_map(of.rows, of.columns, options.scale_layout)};
+      if (made.is_wanted()) write_padding(Backend{}, made.map, scales, pe);
+      return made;
+    };
+    Nvfp4Target along = target(outputs.codes, outputs.scales, rowwise, 0);
+    const Nvfp4Target down =
+        target(outputs.columnwise_codes, outputs.columnwise_scales, columnwise, 1);
+    if (along.is_wanted() && !recipe.tiles) {
+      quantize_spans<Backend>(recipe, values, rowwise, along, pe);
+      along.place.codes = nullptr;
     }
-    if (outputs.columnwise_codes != nullptr) {
-      const Nvfp4Target target{outputs.columnwise_codes, outputs.columnwise_scales, columnwise,
-                               rowwise.value_stride, 1};
-      nvfp4_share<M>(Backend{}, recipe, values, target, options, pe);
-    }
+    if (along.is_wanted() || down.is_wanted())
+      quantize_bands<Backend>(recipe, values, rowwise, along, down, pe);
   });
   return Status::ok;
 }
@@ -104,8 +134,7 @@ Status measure_amax(const In* values, const MatrixShape& shape, float* amax, flo
   const MatrixShape input{shape.rows, shape.columns, shape.value_stride};
   const Status status = check_call(input, Format::e2m1, pe, values);
   if (status != Status::ok || is_empty(shape)) return status;
-  const float found =
-      combine_amax(amax_of_share<true>(Backend{}, values, input, pe), scratch, pe, sync);
+  const float found = combine_amax(amax_of_share(Backend{}, values, input, pe), scratch, pe, sync);
   if (pe.index == 0) *amax = found;
   sync();
   return Status::ok;
