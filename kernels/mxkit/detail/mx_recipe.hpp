@@ -45,7 +45,7 @@ struct MxRecipe {
 
 /// What a back end may use from one span of a call to the next.
 struct SpanRoom {
-  void* maxima;  ///< A byte for every 4 elements of whole blocks, aligned as floats.
+  void* bytes;  ///< One for every 4 elements of the call's longest span, aligned as floats.
   bool has_met_zeros = false;
 };
 

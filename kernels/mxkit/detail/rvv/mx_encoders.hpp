@@ -1,7 +1,7 @@
 /// RVV back end: ways to turn an MX block's values into codes.
 ///
 /// An encoder derives one byte, its key, from each block's scale; `encode` then takes one key a
-/// lane, and what `load` gave. The fast encoders serve the scales from `lowest_scale` to
+/// lane, and the values' bits. The fast encoders serve the scales from `lowest_scale` to
 /// `highest_scale`, and blocks of zeros.
 #pragma once
 
@@ -28,24 +28,10 @@ MXKIT_DETAIL_INLINE auto inverse_scales(Bytes fields, size_t vl) {
   return view<float>(max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl));
 }
 
-struct LoadsHalves {
-  template <int W, class In>
-  MXKIT_DETAIL_INLINE static auto load(const In* values, size_t vl) {
-    return load_halves<W>(values, vl);
-  }
-};
-
-struct LoadsValues {
-  template <int W, class In>
-  MXKIT_DETAIL_INLINE static auto load(const In* values, size_t vl) {
-    return load_values<W>(values, 1, vl);
-  }
-};
-
 /// bf16 and fp32: the scale is a subtraction from the exponent field. The format's smallest normal
 /// number, 2^(1 - bias), stands for an input whose field is scale + 1 - bias, and that is the key.
 template <class Recipe>
-struct ExponentEncoder : LoadsHalves {
+struct ExponentEncoder {
   static constexpr int width = sizeof(typename Recipe::Input) == 2 ? m8 : m4;
   static constexpr uint8_t lowest_scale =
       lowest_normal_exponent<Recipe::format> + Recipe::spec.bias - 1;
@@ -55,8 +41,9 @@ struct ExponentEncoder : LoadsHalves {
     return sub(max(scales, lowest_scale, vl), Recipe::spec.bias - 1, vl);
   }
 
-  template <class Halves, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Halves halves, Bytes keys, size_t vl) {
+  template <class Bits, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Bits bits, Bytes keys, size_t vl) {
+    const auto halves = to_halves<typename Recipe::Input>(bits, vl);
     return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(halves, keys, vl);
   }
 };
@@ -71,7 +58,7 @@ struct ExponentEncoder : LoadsHalves {
 ///   2^(f32_bias - scale)       divides by the block's scale
 ///   2^(bias - f32_bias)        leaves the format's exponent field where fp32 has its own
 template <class Recipe>
-struct Fp16Encoder : LoadsHalves {
+struct Fp16Encoder {
   static constexpr int width = m4;
   static constexpr int key_of_scale_zero = f32_bias + (f32_bias - fp16_bias) + Recipe::spec.bias;
   /// Under a lower scale the multiplier would be infinite.
@@ -101,7 +88,7 @@ struct Fp16Encoder : LoadsHalves {
 /// of `offset` is one step of int8, so their sum is rounded once and ends in the code. The key is
 /// the field of `inverse_scales`.
 template <class Recipe>
-struct IntegerEncoder : LoadsValues {
+struct IntegerEncoder {
   static constexpr int width = m4;
   /// It is right under any scale. But sticky bf16 cannot tell where `rceil` leaves scale 0, so
   /// `scale_span` must look at such blocks again.
@@ -114,9 +101,9 @@ struct IntegerEncoder : LoadsValues {
     return sub_from(scales, 2 * f32_bias, vl);
   }
 
-  template <class Floats, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Floats values, Bytes keys, size_t vl) {
-    const auto sums = fmul_add(Vec<float, lmul_of<Floats>>::splat(offset, vl), values,
+  template <class Words, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Words words, Bytes keys, size_t vl) {
+    const auto sums = fmul_add(Vec<float, lmul_of<Words>>::splat(offset, vl), view<float>(words),
                                inverse_scales(keys, vl), vl);
     return clamp_to_int8(view<std::int16_t>(narrow(view<uint32_t>(sums), 0, vl)), vl);
   }
@@ -124,7 +111,7 @@ struct IntegerEncoder : LoadsValues {
 
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>
-struct GeneralEncoder : LoadsValues {
+struct GeneralEncoder {
   static constexpr int width = m2;
   static constexpr uint8_t lowest_scale = 0;
 
@@ -133,8 +120,10 @@ struct GeneralEncoder : LoadsValues {
     return scales;
   }
 
-  MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe, vfloat32m4_t values,
-                                               vuint8m1_t scales, size_t vl) {
+  template <class Bits>
+  MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe, Bits bits, vuint8m1_t scales,
+                                               size_t vl) {
+    const auto values = to_values<typename Recipe::Input>(bits, vl);
     auto scaled = fmul(values, inverse_scales(sub_from(scales, 2 * f32_bias, vl), vl), vl);
     if constexpr (Recipe::round == Round::floor) {
       // Rounding down must still see a value whose product underflowed.

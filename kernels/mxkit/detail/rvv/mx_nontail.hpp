@@ -18,7 +18,7 @@ template <class Encoder, class Recipe>
     const auto* values = rows.values + first;
     uint8_t* codes = rows.codes + Recipe::spec.bytes(first);
     for (size_t left = rows.count; left != 0; --left) {
-      const auto loaded = Encoder::template load<width>(values, vl);
+      const auto loaded = load_bits<width>(values, 1, vl);
       store_codes<Recipe::format>(codes, Encoder::encode(recipe, loaded, keys, vl), vl);
       values += rows.value_stride;
       codes += rows.code_stride;
@@ -44,9 +44,13 @@ void quantize_strip(Rvv, const Recipe& recipe,
     auto part = rows;
     part.values += run.begin;
     part.codes += Recipe::spec.bytes(run.begin);
-    const auto encode = flagged ? encode_strip<GeneralEncoder<Recipe>, Recipe>
-                                : encode_strip<FastEncoder<Recipe>, Recipe>;
-    encode(recipe, part, run.end - run.begin, scales + run.begin);
+    if (flagged) {
+      encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, part, run.end - run.begin,
+                                                   scales + run.begin);
+    } else {
+      encode_strip<FastEncoder<Recipe>, Recipe>(recipe, part, run.end - run.begin,
+                                                scales + run.begin);
+    }
   });
 }
 

@@ -24,7 +24,7 @@ template <class Recipe, class In>
 void scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* scales,
                 uint8_t* flags, SpanRoom& room) {
   using Amax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
-  auto* const maxima = static_cast<uint16_t*>(room.maxima);
+  auto* const maxima = static_cast<uint16_t*>(room.bytes);
   const size_t blocks = ceil_div(count, recipe.block_size);
   const size_t groups = recipe.block_size / group_size;
   constexpr bool by_exponents = std::is_same_v<In, Bf16> && Recipe::exponent == Exponent::as_it_is;
@@ -37,7 +37,7 @@ void scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* s
   if (!by_exponents || room.has_met_zeros)
     measure_span<ignored>(values, count, blocks * groups, maxima);
   if (groups != 1) keep_largest_of_runs(maxima, groups, blocks);
-  choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.maxima), blocks, scales, flags);
+  choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.bytes), blocks, scales, flags);
 }
 
 /// Likewise from every bit. Sticky bf16 settles every threshold that bf16 can hold. It cannot
@@ -45,7 +45,7 @@ void scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* s
 template <class Recipe>
 [[gnu::noinline]] void scale_span_exactly(const Recipe& recipe, const float* values, size_t count,
                                           uint8_t* scales, uint8_t* flags, SpanRoom& room) {
-  auto* const maxima = static_cast<float*>(room.maxima);
+  auto* const maxima = static_cast<float*>(room.bytes);
   size_t blocks = 0;
   for_each_step(count, recipe.block_size, [&](size_t first, size_t length) {
     maxima[blocks++] = float_of(largest_magnitude<false>(values + first, length));
@@ -55,10 +55,11 @@ template <class Recipe>
 
 template <class Encoder, class Recipe>
 [[gnu::noinline]] void encode_span(const Recipe& recipe, const typename Recipe::Input* values,
-                                   uint8_t* codes, size_t count, const uint8_t* scales) {
+                                   uint8_t* codes, size_t count, const uint8_t* scales,
+                                   SpanRoom& room) {
   constexpr int W = Encoder::width;
   const size_t groups = recipe.block_size / group_size;
-  uint8_t keys[(longest_span<typename Recipe::Input> / group_size) + spread_slack];
+  auto* const keys = static_cast<uint8_t*>(room.bytes);
   for_each_step(ceil_div(count, recipe.block_size), step_of<m8>(), [&](size_t first, size_t vl) {
     const auto of_blocks = Encoder::keys(U8<m8>::load(scales + first, vl), vl);
     for (size_t group = 0; group < groups; ++group) {
@@ -67,18 +68,25 @@ template <class Encoder, class Recipe>
   });
 
   size_t done = 0;
-  read_ahead(
-      count, step_of<W>(),
-      [&](size_t vl) { return Encoder::template load<W>(std::exchange(values, values + vl), vl); },
-      [&](auto loaded, size_t vl) {
-        const auto of_lanes =
-            spread<group_log2, W - 1>(keys + (std::exchange(done, done + vl) / group_size));
-        MXKIT_DETAIL_CALL return Encoder::encode(recipe, loaded, of_lanes, vl);
-      },
-      [&](auto bytes, size_t vl) {
-        store_codes<Recipe::format>(std::exchange(codes, codes + Recipe::spec.bytes(vl)), bytes,
-                                    vl);
-      });
+  const auto read = [&](size_t vl) {
+    return load_bits<W>(std::exchange(values, values + vl), 1, vl);
+  };
+  const auto work = [&](auto bits, size_t vl) {
+    const auto of_lanes =
+        spread<group_log2, W - 1>(keys + (std::exchange(done, done + vl) / group_size));
+    return Encoder::encode(recipe, bits, of_lanes, vl);
+  };
+  const auto write = [&](auto bytes, size_t vl) {
+    store_codes<Recipe::format>(std::exchange(codes, codes + Recipe::spec.bytes(vl)), bytes, vl);
+  };
+  if constexpr (sizeof *values == 2) {
+    read_ahead(count, step_of<W>(), read, work, write);
+  } else {
+    // A second step of fp32 would not fit the registers.
+    whole_steps_then_rest(count, step_of<W>(), [&](size_t, size_t vl) {
+      MXKIT_DETAIL_CALL write(work(read(vl), vl), vl);
+    });
+  }
 }
 
 template <class Recipe, class In>
@@ -102,9 +110,13 @@ template <class Recipe, class In>
       if (flagged && !is_exact)
         scale_span_exactly(recipe, values + first, length, own, flags + blocks.begin, room);
     }
-    const auto encode = flagged ? encode_span<GeneralEncoder<Recipe>, Recipe>
-                                : encode_span<FastEncoder<Recipe>, Recipe>;
-    encode(recipe, values + first, codes + Recipe::spec.bytes(first), length, own);
+    if (flagged) {
+      encode_span<GeneralEncoder<Recipe>, Recipe>(
+          recipe, values + first, codes + Recipe::spec.bytes(first), length, own, room);
+    } else {
+      encode_span<FastEncoder<Recipe>, Recipe>(
+          recipe, values + first, codes + Recipe::spec.bytes(first), length, own, room);
+    }
   };
   for_each_run(flags, ceil_div(count, block), ceil_div(shortest_run, block), run);
 }

@@ -8,39 +8,43 @@
 namespace mxkit::detail::rvv {
 
 /// A band's codes, with those of an even row and of the next in each byte.
+template <Round M>
 struct RowPairs {
-  static constexpr size_t widest = 128;
+  /// Random bytes need some of the stack.
+  static constexpr size_t widest = M == Round::stochastic ? 64 : 128;
   alignas(uint16_t) uint8_t bytes[nvfp4_block / 2][widest];
 };
 
 template <class Encoder, class In, Round M>
 [[gnu::noinline]] void encode_band(const Nvfp4Recipe<In, M>& recipe, const Band<In> band,
                                    const uint8_t* scales, const CodePlace& columnwise,
-                                   RowPairs& pairs) {
+                                   RowPairs<M>& pairs) {
   using Random = RandomFor<M, RandomBlocks>;
-  for_each_step(band.columns, lesser(step_of<m2>(), Random::most), [&](size_t first, size_t vl) {
-    const Random random(recipe.seed, columnwise.at(first, 0), vl);
-    const auto factors = look_up(recipe.reciprocals, U8<m2>::load(scales + first, vl), vl);
-    const size_t stride = band.stride;
-    const In* values = band.values + first;
-    const auto scaled = [&](const In* row) {
-      return fmul(load_values<m2>(row, 1, vl), factors, vl);
-    };
-    const auto encode = [&](size_t pair, auto even, auto odd) {
-      const auto bytes = encode_pairs<Encoder, m2>(
-          even, odd, [&] { return random.template pairs<m2>(2 * pair, vl); }, vl);
-      store(pairs.bytes[pair] + first, bytes, vl);
-    };
-    const size_t whole = band.rows / 2;
-    for (size_t pair = 0; pair < whole; ++pair, values += 2 * stride)
-      MXKIT_DETAIL_CALL encode(pair, scaled(values), scaled(values + stride));
-    if (band.rows % 2 != 0) MXKIT_DETAIL_CALL encode(whole, scaled(values), F32<m2>::splat(0, vl));
-  });
+  for_each_step(
+      band.columns, lesser(step_of<m2>(), Random::most(columnwise)), [&](size_t first, size_t vl) {
+        const Random random(recipe.seed, columnwise.at(first, 0), vl);
+        const auto factors = look_up(recipe.reciprocals, U8<m2>::load(scales + first, vl), vl);
+        const size_t stride = band.stride;
+        const In* values = band.values + first;
+        const auto scaled = [&](const In* row) {
+          return fmul(load_values<m2>(row, 1, vl), factors, vl);
+        };
+        const auto encode = [&](size_t pair, auto even, auto odd) {
+          const auto bytes = encode_pairs<Encoder, m2>(
+              even, odd, [&] { return random.template pairs<m2>(2 * pair, vl); }, vl);
+          store(pairs.bytes[pair] + first, bytes, vl);
+        };
+        const size_t whole = band.rows / 2;
+        for (size_t pair = 0; pair < whole; ++pair, values += 2 * stride)
+          MXKIT_DETAIL_CALL encode(pair, scaled(values), scaled(values + stride));
+        if (band.rows % 2 != 0)
+          MXKIT_DETAIL_CALL encode(whole, scaled(values), F32<m2>::splat(0, vl));
+      });
 }
 
 /// A strided store costs the same for a byte as for a word, so words go where they are aligned.
-inline void write_columnwise(const RowPairs& pairs, size_t rows, size_t columns,
-                             const CodePlace& to) {
+template <Round M>
+void write_columnwise(const RowPairs<M>& pairs, size_t rows, size_t columns, const CodePlace& to) {
   uint8_t* const codes = to.codes;
   const size_t stride = to.stride;
   const size_t count = ceil_div(rows, 2);
@@ -61,9 +65,10 @@ inline void write_columnwise(const RowPairs& pairs, size_t rows, size_t columns,
 }
 
 /// Each two neighbouring bytes hold a 2 x 2 square of codes, which is transposed.
-inline void write_rowwise(RowPairs& pairs, size_t rows, size_t columns, const CodePlace to) {
+template <Round M>
+void write_rowwise(RowPairs<M>& pairs, size_t rows, size_t columns, const CodePlace to) {
   if (columns % 2 != 0)
-    zero_bytes(Rvv{}, pairs.bytes[0] + columns, RowPairs::widest, ceil_div(rows, 2));
+    zero_bytes(Rvv{}, pairs.bytes[0] + columns, RowPairs<M>::widest, ceil_div(rows, 2));
   for_each_column_step<m4>(ceil_div(columns, 2), [&](auto width, size_t first, size_t vl) {
     for (size_t row = 0; row < rows; row += 2) {
       const auto squares =
@@ -83,10 +88,12 @@ template <class In, Round M>
 [[gnu::noinline]] void scale_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                                   bool skip_nan, uint8_t* scales, uint8_t* flags) {
   In maxima[widest_nvfp4_strip];
-  float factors[widest_nvfp4_strip];
-  const auto measure = skip_nan ? measure_columns_but_nan<In> : measure_columns<In>;
-  measure(band.values, band.stride, band.rows, band.columns, maxima);
-  if (!recipe.tiles) return choose_scales(recipe, maxima, band.columns, scales, factors, flags);
+  if (skip_nan) {
+    measure_columns_but_nan<In>(band.values, band.stride, band.rows, band.columns, maxima);
+  } else {
+    measure_columns<In>(band.values, band.stride, band.rows, band.columns, maxima);
+  }
+  if (!recipe.tiles) return choose_scales(recipe, maxima, band.columns, scales, nullptr, flags);
 
   const size_t tiles = ceil_div(band.columns, nvfp4_block);
   if constexpr (sizeof(In) == 2) {
@@ -99,7 +106,7 @@ template <class In, Round M>
     });
   }
   uint8_t of_tiles[(widest_nvfp4_strip / nvfp4_block) + spread_slack];
-  choose_scales(recipe, maxima, tiles, of_tiles, factors, flags);
+  choose_scales(recipe, maxima, tiles, of_tiles, nullptr, flags);
   for_each_step(band.columns, step_of<m2>(), [&](size_t first, size_t vl) {
     store(scales + first, spread<nvfp4_block_log2, m1>(of_tiles + (first / nvfp4_block)), vl);
   });
@@ -110,15 +117,19 @@ template <class In, Round M>
 [[gnu::noinline]] void write_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                                   bool flagged, const uint8_t* scales, const CodePlace& rowwise,
                                   const CodePlace& columnwise) {
-  RowPairs pairs;
-  const auto encode =
-      flagged ? encode_band<GeneralNibbles<M>, In, M> : encode_band<FastNibbles<In, M>, In, M>;
-  for_each_step(band.columns, RowPairs::widest, [&](size_t first, size_t columns) {
+  RowPairs<M> pairs;
+  for_each_step(band.columns, RowPairs<M>::widest, [&](size_t first, size_t columns) {
     const CodePlace down = columnwise.at(first, 0);
-    encode(recipe, band.part({first, first + columns}), scales + first, down, pairs);
+    const Band<In> part = band.part({first, first + columns});
+    if (flagged) {
+      encode_band<GeneralNibbles<M>>(recipe, part, scales + first, down, pairs);
+    } else {
+      encode_band<FastNibbles<In, M>>(recipe, part, scales + first, down, pairs);
+    }
     if (down.codes != nullptr) write_columnwise(pairs, band.rows, columns, down);
-    if (M == Round::rint && rowwise.codes != nullptr)
-      write_rowwise(pairs, band.rows, columns, rowwise.at(0, first));
+    if constexpr (M == Round::rint) {
+      if (rowwise.codes != nullptr) write_rowwise(pairs, band.rows, columns, rowwise.at(0, first));
+    }
   });
 }
 
@@ -129,9 +140,14 @@ template <class In, Round M>
   float factors[(widest_nvfp4_strip / nvfp4_block) + spread_slack];
   for (size_t first = 0; first < band.columns; first += nvfp4_block)
     factors[first / nvfp4_block] = recipe.reciprocals[scales[first]];
-  const auto encode = flagged ? encode_span<false, In, M> : encode_span < sizeof(In) == 2, In, M > ;
-  for (size_t row = 0; row < band.rows; ++row)
-    encode(recipe, band.values + (row * band.stride), band.columns, factors, rowwise.at(row, 0));
+  for (size_t row = 0; row < band.rows; ++row) {
+    const In* values = band.values + (row * band.stride);
+    if (flagged) {
+      encode_span<false>(recipe, values, band.columns, factors, rowwise.at(row, 0));
+    } else {
+      encode_span<sizeof(In) == 2>(recipe, values, band.columns, factors, rowwise.at(row, 0));
+    }
+  }
 }
 
 template <class In, Round M>

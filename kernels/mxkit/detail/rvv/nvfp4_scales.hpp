@@ -57,8 +57,8 @@ MXKIT_DETAIL_INLINE auto scale_bytes(Halves ratios, size_t vl) {
   return min(round_unscaled<Format::e4m3>(ratios, vl), spec_of(Format::e4m3).largest_code, vl);
 }
 
-/// Writes the scales of `count` blocks from their largest magnitudes. A block gets a flag if that
-/// is not finite, or if an element would round beyond the largest code.
+/// Writes the scales of `count` blocks from their largest magnitudes, and any `factors`. A block
+/// gets a flag if that is not finite, or if an element would round beyond the largest code.
 template <class In, Round M>
 void choose_scales(const Nvfp4Recipe<In, M>& recipe, const In* maxima, size_t count,
                    uint8_t* scales, float* factors, uint8_t* flags) {
@@ -70,7 +70,7 @@ void choose_scales(const Nvfp4Recipe<In, M>& recipe, const In* maxima, size_t co
         scale_bytes(to_sticky_bf16(view<uint32_t>(fmul(largest, amax_to_scale, vl)), vl), vl);
     store(scales + first, chosen, vl);
     const auto of_blocks = look_up(recipe.reciprocals, chosen, vl);
-    store(factors + first, of_blocks, vl);
+    if (factors != nullptr) store(factors + first, of_blocks, vl);
     const auto overflows =
         above(view<uint32_t>(fmul(largest, of_blocks, vl)), bits_of(first_overflow) - 1, vl);
     store(flags + first, merge(U8<m4>::splat(0, vl), 1, overflows, vl), vl);

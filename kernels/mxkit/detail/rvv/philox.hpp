@@ -41,7 +41,7 @@ inline void philox(uint64_t seed, Counters::Type low, Counters::Type high, Count
 /// The random bytes of neighbouring elements of a row.
 class RandomRow {
  public:
-  static constexpr size_t longest = 1024;
+  static constexpr size_t longest = 768;
 
   RandomRow(uint64_t seed, const CodePlace& place, size_t count)
       : skipped_(place.element % philox_bytes) {
@@ -66,7 +66,10 @@ class RandomRow {
 /// The random bytes of 16 elements of each of `count` rows, with a lane for each row.
 class RandomBlocks {
  public:
-  static constexpr size_t most = 32;
+  /// The most rows. Where blocks straddle two counters, the second has the upper half of the lanes.
+  static size_t most(const CodePlace& place) {
+    return straddles(place) ? most_rows / 2 : most_rows;
+  }
 
   RandomBlocks(uint64_t seed, const CodePlace& place, size_t count) {
     for_each_step(count, Counters::lanes(), [&](size_t first, size_t vl) {
@@ -79,13 +82,12 @@ class RandomBlocks {
                                      static_cast<uint32_t>(length >> 32), lanes, vl);
       const auto high = __riscv_vadc(above_low, static_cast<uint32_t>(start >> 32),
                                      below(low, static_cast<uint32_t>(start), vl), vl);
-      const bool straddles = length % philox_bytes != 0;
-      for (uint32_t next = 0; next < (straddles ? 2 : 1); ++next) {
+      for (uint32_t next = 0; next < (straddles(place) ? 2 : 1); ++next) {
         philox(seed, bit_or(shift_right(low, 4, vl), shift_left(high, 28, vl), vl),
                shift_right(high, 4, vl), Counters::splat(next, vl), place.output,
-               words_[size_t{4} * next] + first, 1, most, vl);
+               words_[0] + (next * most_rows / 2) + first, 1, most_rows, vl);
       }
-      if (straddles) skip(bit_and(low, 15U, vl), first, vl);
+      if (straddles(place)) skip(bit_and(low, 15U, vl), first, vl);
     });
   }
 
@@ -96,28 +98,38 @@ class RandomBlocks {
   }
 
  private:
+  static constexpr size_t most_rows = 32;
+
+  static bool straddles(const CodePlace& place) { return place.length % philox_bytes != 0; }
+
   /// Moves each lane's 32 bytes down by so many.
   void skip(Counters::Type bytes, size_t first, size_t vl) {
-    const auto offsets = mul_add(shift_left(Counters::iota(vl), 2, vl), uint32_t{sizeof words_[0]},
-                                 shift_right(bytes, 2, vl), vl);
+    const auto lanes = add(Counters::iota(vl), static_cast<uint32_t>(first), vl);
+    const auto word_at = [&](uint32_t word) {
+      const auto index = add(shift_right(bytes, 2, vl), word, vl);
+      const auto lane = mul_add(lanes, uint32_t{most_rows / 2}, shift_right(index, 2, vl), vl);
+      const auto offsets = mul_add(lane, uint32_t{most_rows}, bit_and(index, 3U, vl), vl);
+      return __riscv_vluxei32(words_[0], shift_left(offsets, 2, vl), vl);
+    };
     // A shift reads five bits of its count.
     const auto down = shift_left(bytes, 3, vl);
-    for (size_t word = 0; word < 4; ++word) {
-      const auto lower = __riscv_vluxei32(words_[word] + first, offsets, vl);
-      const auto upper = __riscv_vluxei32(words_[word + 1] + first, offsets, vl);
+    auto lower = word_at(0);
+    for (uint32_t word = 0; word < 4; ++word) {
+      const auto upper = word_at(word + 1);
       const auto raised = shift_left(shift_left(upper, 1, vl), sub_from(down, 31U, vl), vl);
       store(words_[word] + first, bit_or(shift_right(lower, down, vl), raised, vl), vl);
+      lower = upper;
     }
   }
 
-  uint32_t words_[8][most];
+  uint32_t words_[4][most_rows];
 };
 
 /// Stands in for either where rounding takes no random bytes.
 struct NotRandom {
   static constexpr size_t longest = longest_nvfp4_span;
-  static constexpr size_t most = most_lanes;
 
+  static size_t most(const CodePlace&) { return most_lanes; }
   NotRandom(uint64_t, const CodePlace&, size_t) {}
   [[nodiscard]] static const uint8_t* bytes() { return nullptr; }
   template <int W>

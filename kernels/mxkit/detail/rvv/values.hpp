@@ -23,13 +23,18 @@ MXKIT_DETAIL_INLINE auto to_bf16_ignoring(Words words, size_t vl) {
 }
 
 /// The 16 bits that order magnitudes and carry the sign: the value itself, or sticky bf16 for fp32.
+template <class T, uint32_t Ignored = 0, class Bits>
+MXKIT_DETAIL_INLINE auto to_halves(Bits bits, size_t vl) {
+  if constexpr (sizeof(T) == 4) {
+    return to_bf16_ignoring<Ignored>(bits, vl);
+  } else {
+    return bits;
+  }
+}
+
 template <int W, uint32_t Ignored = 0, class T>
 MXKIT_DETAIL_INLINE auto load_halves(const T* from, size_t vl) {
-  if constexpr (sizeof(T) == 4) {
-    return to_bf16_ignoring<Ignored>(load_bits<W>(from, 1, vl), vl);
-  } else {
-    return load_bits<W>(from, 1, vl);
-  }
+  return to_halves<T, Ignored>(load_bits<W>(from, 1, vl), vl);
 }
 
 /// fp16 magnitudes in fp32's fields. That is the value times 2^-112, subnormals included.
@@ -44,7 +49,7 @@ MXKIT_DETAIL_INLINE auto widen_magnitudes(Bits bits, size_t vl) {
   if constexpr (std::is_same_v<T, Fp16>) {
     return fmul(fp16_fields(bits, vl), 0x1p112F, vl);
   } else if constexpr (std::is_same_v<T, Bf16>) {
-    return view<float>(mul_widening(add(bits, bits, vl), 0x8000, vl));
+    return view<float>(mul_widening(add_saturating(bits, bits, vl), 0x8000, vl));
   } else {
     return view<float>(bits);
   }
@@ -61,9 +66,9 @@ MXKIT_DETAIL_INLINE auto widen_upper(Words words, size_t vl) {
   }
 }
 
-template <int W, class T>
-MXKIT_DETAIL_INLINE auto load_values(const T* from, size_t stride, size_t vl) {
-  const auto bits = load_bits<W>(from, stride, vl);
+/// Any values of type `T` as fp32.
+template <class T, class Bits>
+MXKIT_DETAIL_INLINE auto to_values(Bits bits, size_t vl) {
   if constexpr (std::is_same_v<T, float>) {
     return view<float>(bits);
   } else {
@@ -79,6 +84,11 @@ MXKIT_DETAIL_INLINE auto load_values(const T* from, size_t stride, size_t vl) {
                             upper, vl);
     }
   }
+}
+
+template <int W, class T>
+MXKIT_DETAIL_INLINE auto load_values(const T* from, size_t stride, size_t vl) {
+  return to_values<T>(load_bits<W>(from, stride, vl), vl);
 }
 
 template <class Floats>

@@ -17,8 +17,8 @@ template <class Backend, class Recipe, class In>
                                           uint8_t* scales, const MatrixShape& shape,
                                           const ScaleMap& map, Pe pe) {
   const size_t block = recipe.block_size;
-  alignas(float) uint8_t maxima[longest_span<In> / 4];
-  SpanRoom room{maxima};
+  alignas(float) uint8_t scratch[longest_span<In> / 4];
+  SpanRoom room{scratch};
   const auto piece = [&](size_t row, size_t first, size_t count) {
     write_scales_along<longest_span<In> / 32>(
         Backend{}, map, scales, row, first / block, ceil_div(count, block), [&](uint8_t* found) {
@@ -47,8 +47,8 @@ template <class Backend, class Recipe, class In>
   const Range mine = share(shape.rows, pe);
   In gathered[gathered_span<In>];
   auto* const bytes = reinterpret_cast<uint8_t*>(gathered);
-  alignas(float) uint8_t maxima[gathered_span<In> / 4];
-  SpanRoom room{maxima};
+  alignas(float) uint8_t scratch[gathered_span<In> / 4];
+  SpanRoom room{scratch};
   for (size_t row = mine.begin; row < mine.end; row += height) {
     const size_t rows = lesser(height, mine.end - row);
     copy_rows(Backend{}, {bytes, sizeof(In) * padded, sizeof(In) * padded},
