@@ -20,10 +20,11 @@ def every_element(source, block):
     """Blocks led by each exponent's largest value, holding every value of either sign up to it.
 
     Rules that round up give those the next scale, so each power of two leads a set too; there,
-    values more than 40 binades down, far below any code, are not repeated.
+    values more than 40 binades down, far below any code, are not repeated. The lowest come last:
+    after many of those, a kernel measures in another way.
     """
     blocks = []
-    for field in range(2 * source.bias + 1):
+    for field in reversed(range(2 * source.bias + 1)):
         top = ((field + 1) << source.mantissa_bits) - 1
         power = max(field << source.mantissa_bits, 1)
         for leader, lowest in ((top, 0), (power, max(0, power - (40 << source.mantissa_bits)))):

@@ -4,8 +4,10 @@ import json
 import re
 import shutil
 import subprocess
+import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +22,8 @@ CORES = {"spacemit-x60": 256, "sifive-p670": 128}
 
 _JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")
 _TARGET = re.compile(r"0x[0-9a-f]+ <.*$")
-_SETTINGS_IN_WINDOW, _LONGEST_WINDOW, _LEAD_IN = 1500, 200_000, 400
+_SETTINGS_IN_WINDOW, _LONGEST_WINDOW, _LEAD_IN = 200, 200_000, 400
+_SETTINGS_IN_BATCH = 700
 _THIN_LAYERS = ("/vectors.hpp", "/include/c++/")
 
 
@@ -28,9 +31,13 @@ def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
     program = shutil.which(f"llvm-{name}-22")
     if program is None:
         raise MxkitError(f"cannot find llvm-{name}-22: apt-get install llvm-22")
-    finished = subprocess.run(
-        [program, *arguments], input=text, capture_output=True, text=True, check=False
-    )
+    # Python would feed a pipe 512 bytes at a time.
+    with tempfile.TemporaryFile("w+") as given:
+        given.write(text)
+        given.seek(0)
+        finished = subprocess.run(
+            [program, *arguments], stdin=given, capture_output=True, text=True, check=False
+        )
     if finished.returncode != 0 or "error:" in finished.stderr:
         raise MxkitError(f"llvm-{name}-22 failed: {finished.stderr[:500]}")
     return finished.stdout
@@ -52,19 +59,25 @@ def markers(elf: Path) -> tuple[set[int], set[int]]:
     return starts, stops
 
 
-def _assembly(elf: Path, trace: Sequence[int]) -> list[str]:
-    """The executed instructions as straight-line code. Calls and jumps become `nop`."""
-    bounds = [f"--start-address={min(trace)}", f"--stop-address={max(trace) + 4}"]
+@lru_cache(maxsize=4)
+def _listing(elf: Path, _changed: int, first: int, last: int) -> dict[int, str]:
+    bounds = [f"--start-address={first}", f"--stop-address={last + 4}"]
     listing = _tool("objdump", ["-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf)])
-    lines = {
+    return {
         int(address, 16): "nop" if _JUMP.match(text) else _TARGET.sub("start", text)
         for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)$", listing, re.MULTILINE)
     }
-    if not lines.keys() >= set(trace):
+
+
+def _assembly(elf: Path, addresses: NDArray[np.int64]) -> dict[int, str]:
+    """The executed instructions, for straight-line code: calls and jumps become `nop`."""
+    executed = np.unique(addresses).tolist()
+    lines = _listing(elf, elf.stat().st_mtime_ns, executed[0], executed[-1])
+    if not lines.keys() >= set(executed):
         raise MxkitError(
             f"{elf} ran code that is not in it; it must be static and not position-independent"
         )
-    return [lines[address] for address in trace]
+    return {address: lines[address] for address in executed}
 
 
 def _iterations(addresses: NDArray[np.int64]) -> list[int]:
@@ -112,16 +125,21 @@ def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
 
     llvm-mca's time grows with the square of a stream's `vsetvli` count, hence the windows.
     """
-    lines = _assembly(elf, trace)
-    settings = [at for at, line in enumerate(lines) if line.startswith("vset")]
-    for first, end in pairwise([0, *_cuts(np.array(trace), settings, 0, len(lines))]):
+    addresses = np.array(trace)
+    lines = _assembly(elf, addresses)
+    setters = [address for address, line in lines.items() if line.startswith("vset")]
+    settings = np.flatnonzero(np.isin(addresses, setters)).tolist()
+
+    @cache
+    def text(part: bytes) -> str:
+        return "".join(f"{lines[each]}\n" for each in np.frombuffer(part, addresses.dtype).tolist())
+
+    for first, end in pairwise([0, *_cuts(addresses, settings, 0, len(addresses))]):
         start = max(0, first - _LEAD_IN)
-        in_force = [lines[at] for at in settings[: bisect_left(settings, start)][-1:]]
-        lead_in, window = (
-            "".join(f"{line}\n" for line in part)
-            for part in (in_force + lines[start:first], lines[first:end])
-        )
-        yield lead_in, window
+        earlier = bisect_left(settings, start)
+        in_force = addresses[settings[earlier - 1 : earlier] if earlier else []]
+        lead_in = in_force.tobytes() + addresses[start:first].tobytes()
+        yield text(lead_in), text(addresses[first:end].tobytes())
 
 
 def _model(assembly: str, core: str, *views: str) -> str:
@@ -135,18 +153,34 @@ def _model(assembly: str, core: str, *views: str) -> str:
     return _tool("mca", [*options, *views], f"start:\n{assembly}")
 
 
-@lru_cache(maxsize=64)
-def _window_cycles(lead_in: str, window: str, core: str) -> int:
-    regions = [lead_in + window, *([lead_in] if lead_in else [])]
-    report = _model(
-        "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in regions), core
-    )
-    whole, *before = map(int, re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE))
-    return whole - sum(before)
+def _batches(regions: Iterable[str]) -> Iterator[list[str]]:
+    """As many regions for each start of llvm-mca as keep it quick."""
+    batch: list[str] = []
+    settings = 0
+    for region in regions:
+        if batch and settings + region.count("vset") > _SETTINGS_IN_BATCH:
+            yield batch
+            batch, settings = [], 0
+        batch.append(region)
+        settings += region.count("vset")
+    yield batch
 
 
 def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
-    return sum(_window_cycles(lead_in, window, core) for lead_in, window in _windows(elf, trace))
+    """Each window costs what it adds to its lead-in. One that repeats is modelled once."""
+    weights: Counter[str] = Counter()
+    for (lead_in, window), count in Counter(_windows(elf, trace)).items():
+        weights[lead_in + window] += count
+        weights[lead_in] -= count
+    del weights[""]
+    total = 0
+    for regions in _batches(weights):
+        report = _model(
+            "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in regions), core
+        )
+        found = re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE)
+        total += sum(weights[each] * int(spent) for each, spent in zip(regions, found, strict=True))
+    return total
 
 
 @lru_cache(maxsize=16)

@@ -34,8 +34,9 @@ def trace_case(case: Case[Any], elf: Path, machine: Machine, core: str) -> list[
 
 
 def cost_of(elf: Path, traces: list[list[int]], core: str, work: int) -> Cost:
+    distinct = set(map(tuple, traces))
     return Cost(
-        max(map(len, traces)) / work, max(llvm.cycles(elf, each, core) for each in traces) / work
+        max(map(len, traces)) / work, max(llvm.cycles(elf, each, core) for each in distinct) / work
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxkit._bench.figures import against_target, cycles_of, legend, pair
 from mxkit._bench.llvm import CORES
 from mxkit._golden.choices import Kernel
 from mxkit._golden.matmul import MatmulRecipe
@@ -46,22 +47,13 @@ def place_in_table(case: Case[MatmulRecipe]) -> dict[str, Any]:
     return place | {"loop": bare_loop(recipe.as_options())}
 
 
-def _pair(figures: Sequence[float]) -> str:
-    return " / ".join(f"{each:.3f}" for each in figures)
-
-
-def _cycles(result: dict[str, Any], of: str) -> list[float]:
-    return [result["cores"][core][of]["cycles"] for core in CORES]
-
-
 def _cells(result: dict[str, Any] | None, of_one_row: dict[str, Any] | None) -> list[str]:
     if result is None:
         return ["-", "-"]
-    cycles, target = _cycles(result, "kernel"), list(result["product"].get("target", {}).values())
+    cycles, target = cycles_of(result, "kernel"), list(result["product"].get("target", {}).values())
     if of_one_row and of_one_row is not result and not target:
-        target = _cycles(of_one_row, "kernel")
-    missed = any(spent > allowed for spent, allowed in zip(cycles, target, strict=False))
-    return [f"{'* ' * missed}{_pair(cycles)}", _pair(target) or "-"]
+        target = cycles_of(of_one_row, "kernel")
+    return against_target(cycles, target)
 
 
 def _rank(row: tuple[str, Shape, str]) -> tuple[bool, int]:
@@ -82,7 +74,7 @@ def products_table(results: Sequence[dict[str, Any]]) -> str:
         one_row = by_row.get((name, (1, *shape[1:]), data), {})
         cells = (cell for each in _STORAGES for cell in _cells(found.get(each), one_row.get(each)))
         either = next(iter(found.values()))
-        loop = f"{either['product']['loop']} {_pair(_cycles(either, 'floor'))}"
+        loop = f"{either['product']['loop']} {pair(cycles_of(either, 'floor'))}"
         rows.append([name, shape_text(shape), data, *cells, loop])
-    legend = f"Cycles a multiply-add on {' / '.join(CORES)}; * is over its target."
-    return f"{table(rows, left=3)}\n{legend}" if by_row else ""
+
+    return f"{table(rows, left=3)}\n{legend('a multiply-add')}" if by_row else ""

@@ -7,6 +7,7 @@ from typing import Any
 from mxkit._bench.baseline import TOLERANCE
 from mxkit._bench.llvm import CORES
 from mxkit._bench.products import products_table
+from mxkit._bench.quantizers import quantizers_table
 from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import Report, table
 
@@ -80,9 +81,10 @@ class BenchReport(Report):
         return True
 
     def _tables(self) -> list[str]:
-        usual = [each for each in self.results if "product" not in each]
+        usual = [each for each in self.results if not {"product", "quantizer"} & each.keys()]
         return [
             *(_cost_table(usual, core) for core in CORES if usual),
+            quantizers_table([each for each in self.results if "quantizer" in each]),
             products_table([each for each in self.results if "product" in each]),
             _scaling_table(self.results),
         ]

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mxkit._bench import products
+from mxkit._bench import products, quantizers
 from mxkit._bench.llvm import CORES
 from mxkit._bench.measure import measure, profile, trace_case, yardstick
 from mxkit._errors import MxkitError
 from mxkit._operators.generate import generate
 from mxkit._operators.parts import BenchSuite, Options, Unit
 from mxkit._operators.plans.product_targets import bare_loop
+from mxkit._operators.plans.quantizer_targets import ROWS, QuantizerRow
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType
 from mxkit._run.machine import Backend, Machine
@@ -30,9 +31,12 @@ class Benchmark:
     scalar_elf: Path | None
     scaling: bool
     in_products_table: bool = False
+    quantizer_row: QuantizerRow | None = None
 
     @property
     def name(self) -> str:
+        if self.quantizer_row:
+            return self.quantizer_row.title
         options = self.job.options
         shape = options.get("shape", "")
         dtype = options.get("in-dtype") or options.get("out-dtype")
@@ -56,10 +60,32 @@ def _built(builder: Builder, kinds: Sequence[KernelType]) -> dict[str, Path]:
     return built
 
 
+def _plan_quantizers(selector: Selector, machine: Machine) -> list[Benchmark]:
+    as_built = machine.elf or machine.backend is Backend.SCALAR
+    rows = [row for row in ROWS if not (as_built and row.extension)]
+    chosen = [(row, job) for row in rows if (job := selector.job_for(row.options))]
+    if not chosen:
+        raise MxkitError("nothing selected: no row of the quantisers' table has these options")
+    builder, planned = Builder.of(machine), {}
+    yardstick_elf = builder.build("yardstick")
+    for extension in {row.extension for row, _ in chosen}:
+        own = [(row, job) for row, job in chosen if row.extension == extension]
+        kinds = list({job.kind.name: job.kind for _, job in own}.values())
+        built = {} if machine.elf else _built(replace(builder, extension=extension), kinds)
+        for row, job in own:
+            elf = Path(machine.elf or built[job.kind.name])
+            planned[row.title] = Benchmark(
+                job, machine, elf, yardstick_elf, None, scaling=False, quantizer_row=row
+            )
+    return [planned[row.title] for row, _ in chosen]
+
+
 def plan_benchmarks(
     selector: Selector, suite: BenchSuite, machine: Machine, kernel_only: bool
 ) -> list[Benchmark]:
     """It builds what they need."""
+    if suite is BenchSuite.QUANTIZERS:
+        return _plan_quantizers(selector, machine)
     of_products = suite is BenchSuite.PRODUCTS
     candidates = (
         (kind, options)
@@ -93,8 +119,10 @@ def plan_benchmarks(
         )
         for job in jobs
     ]
-    if whole and not (selector.types or selector.given or machine.elf):
-        planned += plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
+    if suite is BenchSuite.STANDARD and not (selector.types or selector.given or machine.elf):
+        planned += _plan_quantizers(selector, machine)
+        if whole:
+            planned += plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
     return planned
 
 
@@ -133,10 +161,14 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     }
     if benchmark.in_products_table:
         result["product"] = products.place_in_table(case)
+    if row := benchmark.quantizer_row:
+        result["quantizer"] = quantizers.place_in_table(row, job.options == row.options)
     if benchmark.scaling:
         core = next(iter(CORES))
         result["busiest_pe"] = {
-            str(count): asdict(measure(case, elf, replace(machine, pe=count), core))
+            str(count): cores[core]["kernel"]
+            if count == machine.pe
+            else asdict(measure(case, elf, replace(machine, pe=count), core))
             for count in PE_COUNTS
         }
     return result

@@ -140,6 +140,7 @@ class BenchSuite(Choice):
     STANDARD = "standard", "each input type"
     CLIFFS = "cliffs", "awkward data and shapes"
     SCALING = "scaling", "more shapes, on 1 to 8 PEs"
+    QUANTIZERS = "quantizers", "the usual calls of each quantiser, beside their targets"
     PRODUCTS = "products", "weights by activations, packed and as stored, beside their targets"
 
 

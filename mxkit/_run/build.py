@@ -31,6 +31,8 @@ class Builder:
     backend: Backend = Backend.RVV
     compiler_dir: str | None = None
     plugin_source: Path | None = None
+    extension: str = ""
+    """An addition to the vector kernels' `-march`."""
 
     @staticmethod
     def of(machine: Machine) -> "Builder":
@@ -49,6 +51,9 @@ class Builder:
             variables["COMPILER_DIR"] = os.path.abspath(chosen)
             # Runs with different compilers must not replace each other's ELFs.
             variables["BUILD_DIR"] += f"/compiler-{_short_hash(variables['COMPILER_DIR'])}"
+        if self.extension and self.extension not in (march := variables.get("MARCH", "rv64gcv")):
+            variables["MARCH"] = f"{march}_{self.extension}"
+            variables["BUILD_DIR"] += f"/{self.extension}"
         if self.plugin_source:
             variables["BUILD_DIR"] += f"/plugin-{_short_hash(self.plugin_source)}"
             variables["VPATH"] = variables["BUILD_DIR"]

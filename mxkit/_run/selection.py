@@ -130,6 +130,11 @@ class Selector:
         distinct = kind.name, recipe.as_options(), sorted(rest.items())
         return repr(distinct), Job(kind, options)
 
+    def job_for(self, options: Options) -> Job | None:
+        """A whole case under the first of the TYPEs that serves it."""
+        kinds = (kind for kind in self.kinds if kind.operator_name == options["op"])
+        return next((found[1] for kind in kinds if (found := self._job(kind, options))), None)
+
     def jobs(
         self, candidates: Iterable[tuple[KernelType, Options]], every_type: bool = False
     ) -> list[Job]:

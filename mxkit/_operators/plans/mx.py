@@ -19,6 +19,7 @@ _TAIL_SCENARIOS: list[Options] = [
     {"shape": (5, 2100), "pattern": "corners", "block-size": 1024, "scale-layout": "dense"},
     {"shape": (70, 32), "pattern": "nonfinite"},
     {"shape": (1, 33), "pattern": "ties"},
+    {"shape": (75, 33), "pattern": "corners"},
     # In fp16 even the least value that might fill a short block would give it a scale.
     {"shape": (40, 37), "pattern": "zeros", "in-dtype": "fp16"},
 ]
@@ -52,6 +53,8 @@ _NONTAIL_SCENARIOS: list[Options] = [
     {"shape": (3, 601), "axis": 0, "pattern": "ties"},
 ]
 _RULE_SCENARIOS: dict[str, list[Options]] = {
+    # Only bf16's exponents are measured, until a span has many blocks whose field is 0.
+    "ocp": [{"in-dtype": "bf16", "shape": (3, 2995), "pattern": "thresholds"}],
     "cublas": [{"amax-floor": 0.3}],
     "dynamic-range": [{"dst-type-max": limit} for limit in (7.3, 8.0, 12.0)],
 }

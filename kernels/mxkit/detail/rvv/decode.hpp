@@ -41,11 +41,11 @@ void dequantize_span(Rvv, std::integral_constant<int, GroupLog2>, const CodeTabl
                      const uint8_t* codes, size_t count, const float* factors, Out* values) {
   const bool packed = table.packed;
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    const auto lanes = load_codes<m2>(packed, codes + (packed ? first / 2 : first), vl);
+    const auto decoded = look_up(table.values, lanes, vl);
     const auto* words = reinterpret_cast<const uint32_t*>(factors) + (first >> GroupLog2);
     const auto of_lanes = GroupLog2 == 0 ? U32<m2>::load(words, vl) : spread<GroupLog2, m4>(words);
-    const auto lanes = load_codes<m2>(packed, codes + (packed ? first / 2 : first), vl);
-    store_results(values + first, fmul(look_up(table.values, lanes, vl), view<float>(of_lanes), vl),
-                  vl);
+    store_results(values + first, fmul(decoded, view<float>(of_lanes), vl), vl);
   });
 }
 

@@ -71,8 +71,8 @@ MXKIT_DETAIL_INLINE void encode_neighbours(const In* values, size_t count, const
     auto halves = load_halves<W + 1>(values + first, elements);
     if (elements % 2 != 0) halves = zero_from<uint16_t>(halves, elements, elements + 1);
     const auto words = view<uint32_t>(halves);
-    const auto even = widen_upper<In>(shift_left(words, 16, vl), vl);
-    const auto odd = widen_upper<In>(bit_and(words, 0xFFFF'0000U, vl), vl);
+    const auto even = widen_half<In, 0>(words, vl);
+    const auto odd = widen_half<In, 1>(words, vl);
     const auto bytes = encode_pairs<FastNibbles<In, M>, W>(
         fmul(even, of_lanes, vl), fmul(odd, of_lanes, vl),
         [&] { return view<uint16_t>(U8<W + 1>::load(random + first, 2 * vl)); }, vl);
