@@ -74,6 +74,12 @@ def faulty():
 
 
 @pytest.fixture
+def with_zvfh(monkeypatch):
+    monkeypatch.setenv("MXKIT_MARCH", "rv64gcv_zvfh")
+    monkeypatch.setenv("MXKIT_BUILD_DIR", "build/zvfh")
+
+
+@pytest.fixture
 def installed_path(tmp_path, monkeypatch):
     """Puts `mxkit` and `python` on PATH, as an installation would."""
     folder = tmp_path / "bin"

@@ -6,10 +6,11 @@ import pytest
 from support import ROOT, SMALL_TYPE, run_ok
 
 import mxkit
-from mxkit._bench import llvm, products
+from mxkit._bench import llvm, products, suite
 from mxkit._bench.measure import trace_case
 from mxkit._operators.plans import product_targets
 from mxkit._operators.plans.product_targets import Targets
+from mxkit._operators.plans.quantizer_targets import QuantizerRow
 from mxkit._run.build import Builder
 from mxkit._run.machine import Machine
 
@@ -33,9 +34,10 @@ def test_windows_give_the_whole_streams_cycles_and_counts_repeat(monkeypatch):
     )
     first, second = (sorted(trace_case(case, elf, Machine(pe=pe), "sifive-p670")) for pe in (4, 4))
     assert first == second and len(first) == 4
-    whole = llvm.cycles(elf, first[0], "sifive-p670")
-    monkeypatch.setattr(llvm, "_SETTINGS_IN_WINDOW", 200)
-    assert llvm.cycles(elf, first[0], "sifive-p670") == pytest.approx(whole, rel=0.005)
+    in_windows = llvm.cycles(elf, first[0], "sifive-p670")
+    assert len(list(llvm._windows(elf, first[0]))) > 1
+    monkeypatch.setattr(llvm, "_SETTINGS_IN_WINDOW", len(first[0]))
+    assert in_windows == pytest.approx(llvm.cycles(elf, first[0], "sifive-p670"), rel=0.005)
 
 
 def test_anyones_elf_is_profiled_by_line(cli, faulty):
@@ -87,6 +89,52 @@ def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypa
     two_rows = next(line for line in out.splitlines() if "2x128x32" in line and "normal" in line)
     assert packed in two_rows and stored in two_rows, "one row's cost is the target"
     assert "4 PE" in out
+
+
+def test_the_quantisers_table_has_targets_and_builds_each_row_as_it_says(cli, monkeypatch):
+    options = {"op": "dequantize", "shape": (2, 256), "dtype": "e4m3", "out-dtype": "fp16"}
+    rows = [
+        QuantizerRow("plain", options, (0.001, 0.002)),
+        QuantizerRow("extended", options, (900, 800), "zvfh"),
+    ]
+    monkeypatch.setattr(suite, "ROWS", rows)
+    out = cli("bench --suite quantizers -j 1 --json figures.json", expect=0).out
+    plain, extended = (
+        [core["kernel"]["cycles"] for core in each["cores"].values()]
+        for each in json.loads(Path("figures.json").read_text())["results"]
+    )
+    assert extended[0] < 0.85 * plain[0]
+    words = " ".join(out.split())
+    assert "plain * {:.3f} / {:.3f} 0.001 / 0.002".format(*plain) in words
+    assert "extended {:.3f} / {:.3f} 900.000 / 800.000".format(*extended) in words
+    assert "0.001" not in cli("bench --suite quantizers -j 1 --shape 1x256", expect=0).out
+    assert "nothing selected" in cli("bench --suite quantizers --type PACK", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "value"),
+    [
+        ("TAIL_OCP_FP8", {}, 1e-39),
+        ("TAIL_CUBLAS_FP8", {"algo": "cublas"}, np.nan),
+        ("NONTAIL_OCP_FP8", {"axis": 0}, np.inf),
+        ("NVFP4", {"op": "nvfp4", "amax": 4.5}, np.inf),
+        ("FP8_CAST", {"op": "fp8-cast", "history_peak": 4.5}, np.nan),
+        ("DEQUANTIZE_MX", {}, np.nan),
+    ],
+)
+def test_a_rare_block_slows_only_its_neighbours(kind, options, value):
+    def instructions(place):
+        values = np.random.default_rng(0).standard_normal((64, 512)).astype(np.float32)
+        values[place] = value
+        bits = (values.view(np.uint32) >> 16).astype(np.uint16)
+        case = mxkit.quantize(bits, in_dtype="bf16", **options)
+        if kind == "DEQUANTIZE_MX":
+            case = mxkit.golden("dequantize", from_=case, out_dtype="bf16")
+        return len(trace_case(case._case, Builder().build(kind), Machine(), "sifive-p670")[0])
+
+    block = np.s_[:32, 300] if "axis" in options else np.s_[5, 64:96]
+    none, one, every = map(instructions, (np.s_[:0], block, np.s_[:]))
+    assert 0 < one - none < (every - none) / 16
 
 
 def test_products_are_measured_on_someones_own_files(cli):

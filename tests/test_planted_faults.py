@@ -16,13 +16,10 @@ FAULTS = [
     ("FP8_CAST", *SPAN_AMAX),
     ("NVFP4", "rvv/philox.hpp", "static_cast<uint32_t>(seed >> 32)", "0U"),
     ("NVFP4", "walks/nvfp4_quantize.hpp", "* (1 / largest_value<Format::e2m1>)", "/ 6"),
-    ("NVFP4", "rvv/nvfp4.hpp", "fmul(scales,", "fmul(__riscv_vfmax(scales, 0x1p-6F, vl),"),
-    (
-        "FP8_CAST",
-        "rvv/fp8_cast.hpp",
-        "fdiv(load_values<m4>(values + first, 1, vl), ",
-        "fmul(load_values<m4>(values + first, 1, vl), 1 / ",
-    ),
+    ("NVFP4", "rvv/nvfp4_scales.hpp", "fmul(scales,", "fmul(__riscv_vfmax(scales, 0x1p-6F, vl),"),
+    ("NVFP4", "rvv/nvfp4_scales.hpp", "just_past, bits, bits, nudge", "just_past, bits, bits, 0"),
+    ("NVFP4", "rvv/nvfp4_scales.hpp", "just_short, bits, bits, nudge", "just_short, bits, bits, 0"),
+    ("FP8_CAST", "rvv/fp8_cast.hpp", "view<uint32_t>(quotients)", "view<uint32_t>(rough)"),
     ("FP8_CAST", "walks/fp8_cast.hpp", "row * rows.value_stride", "row * rows.columns"),
     ("FP8_CAST", "float_mode.hpp", '"fsrmi %0, 0"', '"frrm %0"'),
     (

@@ -123,9 +123,9 @@ def test_the_runner_keeps_going_and_its_command_reproduces_a_failure(cli, faulty
         expect=1,
     )
     runs = json.loads(Path("report.json").read_text())["runs"]
-    assert [(each["pe"], each["status"]) for each in runs] == [(1, "pass"), (4, "mismatch")] * 3
-    assert "3 passed, 3 failed" in result.out and "[3/3]" in result.err
-    assert len(ElementTree.parse("report.xml").findall(".//failure")) == 3
+    assert [(each["pe"], each["status"]) for each in runs] == [(1, "pass"), (4, "mismatch")] * 4
+    assert "4 passed, 4 failed" in result.out and "[4/4]" in result.err
+    assert len(ElementTree.parse("report.xml").findall(".//failure")) == 4
     gen, execute, compare = (shlex.split(step)[1:] for step in runs[1]["reproduce"].split(" && "))
     assert [cli(step).status for step in (gen, execute, compare)] == [0, 1, 1]
 

@@ -63,6 +63,12 @@ def test_nvfp4_of_every_value_under_every_scale(amax, dtype, tmp_path):
     check_nvfp4(under_every_scale(dtype, amax, 256), tmp_path, in_dtype=dtype, amax=amax)
 
 
+@pytest.mark.usefixtures("with_zvfh")
+@pytest.mark.parametrize("amax", [6e-8, 4.5, 65504.0])
+def test_nvfp4_of_every_fp16_value_by_zvfh(amax, tmp_path):
+    check_nvfp4(under_every_scale("fp16", amax, 256), tmp_path, in_dtype="fp16", amax=amax)
+
+
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("amax", [1e-38, 4.5, 1e37])
 def test_stochastic_nvfp4_of_every_value_with_odds(amax, dtype, tmp_path):

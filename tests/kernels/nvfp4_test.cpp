@@ -64,6 +64,37 @@ TEST(Nvfp4, ThePesMeasureAmaxTogetherAndSkipNan) {
   EXPECT_EQ(nvfp4_quantize(values.data(), &amax, {}, {7, 45}), Status::bad_option);
 }
 
+#ifdef __riscv_vector
+// No case is large enough to reach these carries.
+void expect_lanes_to_carry_into_the_upper_words() {
+  const auto byte_of = [](std::uint64_t element) {
+    const std::uint64_t counter = element / 16;
+    const auto block = detail::scalar::philox(
+        {{static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(counter >> 32), 1, 0}},
+        7);
+    return (block.words[element % 16 / 4] >> (8 * (element % 4))) & 0xFFU;
+  };
+  constexpr std::uint64_t two_to_32 = std::uint64_t{1} << 32;
+  constexpr std::size_t rows = 8;
+  for (const std::uint64_t start : {two_to_32 - 48, (16 * two_to_32) - 48}) {
+    const detail::rvv::RandomRow row(7, {nullptr, 0, start + 2, 0, 1}, 100);
+    for (std::size_t at = 0; at < 100; ++at) EXPECT_EQ(row.bytes()[at], byte_of(start + 2 + at));
+
+    for (const std::size_t length : {std::size_t{16}, std::size_t{21}, (3 * two_to_32) - 5}) {
+      const detail::rvv::RandomBlocks blocks(7, {nullptr, 0, start, length, 1}, rows);
+      for (std::size_t at = 0; at < 16; at += 2) {
+        std::array<std::uint16_t, rows> pairs{};
+        __riscv_vse16(pairs.data(), blocks.pairs<detail::rvv::m2>(at, rows), rows);
+        for (std::size_t lane = 0; lane < rows; ++lane) {
+          const std::uint64_t element = start + (lane * length) + at;
+          EXPECT_EQ(pairs[lane], byte_of(element) | (byte_of(element + 1) << 8));
+        }
+      }
+    }
+  }
+}
+#endif
+
 TEST(Philox, GivesThePublishedKnownAnswers) {
   const auto words = [](detail::scalar::PhiloxBlock counter, std::uint64_t key) {
     return std::to_array(detail::scalar::philox(counter, key).words);
@@ -75,11 +106,7 @@ TEST(Philox, GivesThePublishedKnownAnswers) {
   EXPECT_EQ(words({{0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344}}, 0x299F31D0'A4093822),
             (Words{0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1}));
 #ifdef __riscv_vector
-  // The lanes' counters carry into the upper word.
-  std::array<Words, 5> lanes{};
-  detail::rvv::philox(7, 0xFFFF'FFFE, 1, lanes.size(), lanes[0].data());
-  for (std::uint32_t lane = 0; lane < lanes.size(); ++lane)
-    EXPECT_EQ(lanes[lane], words({{lane - 2, lane >= 2 ? 1U : 0U, 1, 0}}, 7));
+  expect_lanes_to_carry_into_the_upper_words();
 #endif
 }
 
@@ -103,9 +130,9 @@ TEST(Nvfp4, ExactlyFloorOf256FRandomBytesRoundAway) {
       away += static_cast<int>(code - row.lower);
 #ifdef __riscv_vector
       using namespace detail::rvv;
-      EXPECT_EQ(__riscv_vmv_x(
-                    cast_stochastically(F32<m2>::splat(row.value, 1), U8<m2>::splat(byte, 1), 1)),
-                code);
+      const auto lanes = StochasticNibbles::encode(
+          F32<m2>::splat(row.value, 1), [&] { return U16<m2>::splat(byte, 1); }, 1);
+      EXPECT_EQ(__riscv_vmv_x(as_bytes<m2>(lanes, 1)), code);
 #endif
     }
     EXPECT_EQ(away, row.away) << row.value;

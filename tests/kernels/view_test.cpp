@@ -8,8 +8,10 @@ using AnyRecipe = detail::MxRecipe<Bf16, Format::e4m3, Rule::ocp, Round::rint, D
 
 /// It moves bytes, and does nothing else.
 struct Unfinished {};
-[[maybe_unused]] void scatter_bytes(Unfinished, std::uint8_t*, std::size_t, const std::uint8_t*,
-                                    std::size_t) {}
+[[maybe_unused]] void copy_bytes(Unfinished, std::uint8_t*, std::size_t, const std::uint8_t*,
+                                 std::size_t, std::size_t) {}
+[[maybe_unused]] void copy_rows(Unfinished, detail::ByteRows<std::uint8_t>,
+                                detail::ByteRows<const std::uint8_t>, std::size_t) {}
 [[maybe_unused]] void zero_bytes(Unfinished, std::uint8_t*, std::size_t, std::size_t) {}
 
 static_assert(detail::CompleteBackend<Scalar, AnyRecipe>);

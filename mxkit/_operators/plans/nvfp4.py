@@ -39,6 +39,8 @@ _SCENARIOS: list[Options] = [
         {"shape": (64, 128), "pattern": "two-level", "in-dtype": "fp32", "round": "rint", "amax": a}
         for a in (3.0, 0.7, 1e-34, 1e-38, 3e38)
     ),
+    # Under this amax, ties of 16-bit values land an ulp past 1/4 and an ulp short of 3/4.
+    {"shape": (32, 256), "pattern": "two-level", "in-dtype": "bf16", "round": "rint", "amax": 273},
     *(
         {"shape": (17, 33), "pattern": "corners", "in-dtype": name, "round": str(rounding)} | amax
         for name, amax in zip(VALUE_FORMATS, ({"amax": 5.0}, {"amax": 900.0}, {}), strict=True)

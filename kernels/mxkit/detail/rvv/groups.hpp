@@ -26,12 +26,12 @@ MXKIT_DETAIL_INLINE void read_ahead(size_t count, size_t step, Read read, Work w
     const auto result = work(loaded, vl);
     loaded = read(next);
     write(result, vl);
-    count -= vl;
   };
-  while (count >= 2 * step) MXKIT_DETAIL_CALL advance(step, step);
+  for (; count >= 2 * step; count -= step) MXKIT_DETAIL_CALL advance(step, step);
   while (count != 0) {
     const size_t vl = lesser(step, count);
-    MXKIT_DETAIL_CALL advance(vl, count - vl);
+    count -= vl;
+    MXKIT_DETAIL_CALL advance(vl, count);
   }
 }
 
