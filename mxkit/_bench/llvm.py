@@ -1,5 +1,6 @@
 """LLVM's tools: an ELF's instructions and source lines, and the cycle model."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -163,7 +164,23 @@ def _batches(regions: Iterable[str]) -> Iterator[list[str]]:
             batch, settings = [], 0
         batch.append(region)
         settings += region.count("vset")
-    yield batch
+    if batch:
+        yield batch
+
+
+_modelled: dict[bytes, int] = {}
+"""Cycles by a digest of the core and the region. Runs on several PEs share most of theirs."""
+
+
+def _region_cycles(regions: Iterable[str], core: str) -> dict[str, int]:
+    keys = {region: hashlib.sha256(f"{core}\n{region}".encode()).digest() for region in regions}
+    for batch in _batches(region for region, key in keys.items() if key not in _modelled):
+        report = _model(
+            "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in batch), core
+        )
+        found = re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE)
+        _modelled.update(zip((keys[region] for region in batch), map(int, found), strict=True))
+    return {region: _modelled[key] for region, key in keys.items()}
 
 
 def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
@@ -173,14 +190,7 @@ def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
         weights[lead_in + window] += count
         weights[lead_in] -= count
     del weights[""]
-    total = 0
-    for regions in _batches(weights):
-        report = _model(
-            "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in regions), core
-        )
-        found = re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE)
-        total += sum(weights[each] * int(spent) for each, spent in zip(regions, found, strict=True))
-    return total
+    return sum(weights[region] * spent for region, spent in _region_cycles(weights, core).items())
 
 
 @lru_cache(maxsize=16)

@@ -44,6 +44,12 @@ def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> Cost:
     return cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case))
 
 
+def measure_scalar(case: Case[Any], elf: Path, machine: Machine) -> dict[str, Cost]:
+    """By core. Scalar code runs the same instructions at every VLEN."""
+    traces = trace_case(case, elf, machine, next(iter(llvm.CORES)))
+    return {core: cost_of(elf, traces, core, work_of(case)) for core in llvm.CORES}
+
+
 @cache
 def yardstick(elf: Path, machine: Machine, core: str, kind: str) -> Cost:
     """The floor for an input type, or the bare loop of a multiply-add instruction."""

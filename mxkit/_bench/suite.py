@@ -7,7 +7,7 @@ from typing import Any
 
 from mxkit._bench import products, quantizers
 from mxkit._bench.llvm import CORES
-from mxkit._bench.measure import measure, profile, trace_case, yardstick
+from mxkit._bench.measure import measure, measure_scalar, profile, trace_case, yardstick
 from mxkit._errors import MxkitError
 from mxkit._operators.generate import generate
 from mxkit._operators.parts import BenchSuite, Options, Unit
@@ -144,13 +144,13 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         if unit is Unit.ELEMENT
         else bare_loop(recipe)
     )
+    scalar_elf = benchmark.scalar_elf
+    twin = measure_scalar(generate(_small_twin(job)), scalar_elf, machine) if scalar_elf else {}
     cores: dict[str, Any] = {}
     for core in CORES:
         cores[core] = entry = {"kernel": asdict(measure(case, elf, machine, core))}
-        if benchmark.scalar_elf:
-            entry["scalar"] = asdict(
-                measure(generate(_small_twin(job)), benchmark.scalar_elf, machine, core)
-            )
+        if twin:
+            entry["scalar"] = asdict(twin[core])
         entry["floor"] = asdict(yardstick(benchmark.yardstick_elf, machine, core, floor_type))
     result = {
         "name": benchmark.name,

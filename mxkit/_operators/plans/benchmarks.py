@@ -45,5 +45,9 @@ def small_tensor(_: Options) -> Shape:
     return 32, 64
 
 
+def few_blocks(options: Options) -> Shape:
+    return (8, 64) if options.get("axis", -1) in (-1, 1) else (32, 16)
+
+
 def small_product(options: Options) -> Shape:
     return 1 if options.get("shape") == (1, *_PRODUCT_SIDES) else 16, 16, 64

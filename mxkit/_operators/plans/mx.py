@@ -82,5 +82,5 @@ def _checks(row: Row) -> Plan:
 MX = Plans(
     _checks,
     partial(benchmarks.of_elements, scaling=({"block-size": 32}, {"block-size": 128})),
-    benchmarks.small_tensor,
+    benchmarks.few_blocks,
 )
