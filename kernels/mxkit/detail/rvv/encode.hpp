@@ -32,21 +32,20 @@ template <Format F>
 inline constexpr int lowest_normal_exponent = spec_of(F).mantissa_bits + 2;
 
 /// The codes of finite bf16 `values` under a power-of-two scale, without their signs and not yet
-/// saturated. `magnitudes` is `values` without the signs. `normal_exponent` is the bf16 exponent
-/// field that the scale maps to the format's smallest normal number, and is at least
-/// `lowest_normal_exponent`.
+/// saturated. `normal_exponent` is the bf16 exponent field that the scale maps to the format's
+/// smallest normal number, and is at least `lowest_normal_exponent`.
 ///
 /// Lowering the exponent field to the format's own leaves a fixed-point number whose upper bits are
 /// the code. For a subnormal result the field stops at 1, where it doubles as the hidden bit, and
 /// the shift grows instead.
-template <Format F, Round M, class Values, class Bytes>
-MXKIT_DETAIL_INLINE Bytes round_bf16(Values values, Values magnitudes, Bytes normal_exponent,
-                                     size_t vl) {
+template <Format F, Round M, bool HaveSigns, class Values, class Bytes>
+MXKIT_DETAIL_INLINE Bytes round_bf16(Values values, Bytes normal_exponent, size_t vl) {
   constexpr int dropped_bits = 7 - spec_of(F).mantissa_bits;
   const auto binades_short = sub_saturating(normal_exponent, narrow(values, 7, vl), vl);
   const auto lowering = sub_saturating(sub_saturating(normal_exponent, 1, vl), binades_short, vl);
   // A narrowing shift reads four bits of its count, so saturating at 0xFF caps it at 15.
   const auto shift = add_saturating(binades_short, 0xF0 + dropped_bits, vl);
+  const auto magnitudes = HaveSigns ? bit_and(values, half_magnitude, vl) : values;
   auto aligned = view<uint16_t>(
       mul_add_widening(view<std::int16_t>(magnitudes), std::int8_t{-128}, lowering, vl));
   if constexpr (M == Round::floor) {
@@ -60,16 +59,14 @@ MXKIT_DETAIL_INLINE Bytes round_bf16(Values values, Values magnitudes, Bytes nor
 /// Likewise, with their signs.
 template <Format F, Round M, bool Saturate, class Values, class Bytes>
 MXKIT_DETAIL_INLINE Bytes encode_bf16(Values values, Bytes normal_exponent, size_t vl) {
-  const auto codes =
-      round_bf16<F, M>(values, bit_and(values, half_magnitude, vl), normal_exponent, vl);
-  return finish_codes<F, Saturate>(codes, values, vl);
+  return finish_codes<F, Saturate>(round_bf16<F, M, true>(values, normal_exponent, vl), values, vl);
 }
 
 /// `round_bf16` for magnitudes under no scale. An Inf or a NaN lies beyond the largest code.
 template <Format F, class Values>
 MXKIT_DETAIL_INLINE auto round_unscaled(Values magnitudes, size_t vl) {
   const auto normal_exponent = U8<lmul_of<Values>>::splat(128 - spec_of(F).bias, vl);
-  return round_bf16<F, Round::rint>(magnitudes, magnitudes, normal_exponent, vl);
+  return round_bf16<F, Round::rint, false>(magnitudes, normal_exponent, vl);
 }
 
 /// The codes of any unscaled bf16 `values`, sticky or exact.

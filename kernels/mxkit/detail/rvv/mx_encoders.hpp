@@ -20,12 +20,13 @@ MXKIT_DETAIL_INLINE auto powers_of_two(Bytes fields, size_t vl) {
   return widen_magnitudes<Bf16>(mul_widening(fields, 1 << bf16_mantissa_bits, vl), vl);
 }
 
-/// 2^(f32_bias - scale) from its field, 2 * f32_bias - scale. For the highest scale it is
-/// subnormal, and has no field to shift into place.
+/// 2^(f32_bias - scale). For the highest scale it is subnormal, and has no field to shift into
+/// place.
 template <class Bytes>
-MXKIT_DETAIL_INLINE auto inverse_scales(Bytes fields, size_t vl) {
+MXKIT_DETAIL_INLINE auto inverse_scales(Bytes scales, size_t vl) {
   constexpr uint32_t smallest = bits_of(power_of_two(f32_bias - highest_scale));
-  return view<float>(max(view<uint32_t>(powers_of_two(fields, vl)), smallest, vl));
+  const auto normal = powers_of_two(sub_from(scales, 2 * f32_bias, vl), vl);
+  return view<float>(max(view<uint32_t>(normal), smallest, vl));
 }
 
 /// bf16 and fp32: the scale is a subtraction from the exponent field. The format's smallest normal
@@ -84,27 +85,24 @@ struct Fp16Encoder {
   }
 };
 
-/// fp32 to int8, for which sticky bf16 is a bit too short. A scaled value is under 2, and one ulp
-/// of `offset` is one step of int8, so their sum is rounded once and ends in the code. The key is
-/// the field of `inverse_scales`.
+/// fp32 to int8, for which sticky bf16 is a bit too short. The key is the exponent field of twice
+/// the inverse scale, which is normal. Twice a scaled value is under 4, and one ulp of `offset` is
+/// two steps of int8, so their sum is rounded once and ends in the code.
 template <class Recipe>
 struct IntegerEncoder {
   static constexpr int width = m4;
-  /// It is right under any scale. But sticky bf16 cannot tell where `rceil` leaves scale 0, so
-  /// `scale_span` must look at such blocks again.
-  static constexpr uint8_t lowest_scale = Recipe::divides ? 1 : 0;
-  static constexpr float offset =
-      1.5F * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
+  static constexpr uint8_t lowest_scale = 1;
+  static constexpr float offset = 3 * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
 
   template <class Bytes>
   MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t vl) {
-    return sub_from(scales, 2 * f32_bias, vl);
+    return sub_from(max(scales, lowest_scale, vl), (2 * f32_bias) + 1, vl);
   }
 
   template <class Words, class Bytes>
   MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Words words, Bytes keys, size_t vl) {
     const auto sums = fmul_add(Vec<float, lmul_of<Words>>::splat(offset, vl), view<float>(words),
-                               inverse_scales(keys, vl), vl);
+                               powers_of_two(keys, vl), vl);
     return clamp_to_int8(view<std::int16_t>(narrow(view<uint32_t>(sums), 0, vl)), vl);
   }
 };
@@ -124,7 +122,7 @@ struct GeneralEncoder {
   MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe, Bits bits, vuint8m1_t scales,
                                                size_t vl) {
     const auto values = to_values<typename Recipe::Input>(bits, vl);
-    auto scaled = fmul(values, inverse_scales(sub_from(scales, 2 * f32_bias, vl), vl), vl);
+    auto scaled = fmul(values, inverse_scales(scales, vl), vl);
     if constexpr (Recipe::round == Round::floor) {
       // Rounding down must still see a value whose product underflowed.
       const auto least = min(magnitude_bits(values, vl), 1U, vl);

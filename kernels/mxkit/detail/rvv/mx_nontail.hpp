@@ -27,11 +27,11 @@ template <class Encoder, class Recipe>
 }
 
 template <class Recipe>
-void scale_strip(const Recipe& recipe, const Rows<const typename Recipe::Input, uint8_t>& rows,
+bool scale_strip(const Recipe& recipe, const Rows<const typename Recipe::Input, uint8_t>& rows,
                  size_t columns, uint8_t* scales, uint8_t* flags) {
   typename Recipe::Input maxima[widest_strip];
   measure_columns(rows.values, rows.value_stride, rows.count, columns, maxima);
-  choose_scales<Recipe, m4>(recipe, maxima, columns, scales, flags);
+  return choose_scales<Recipe, m4>(recipe, maxima, columns, scales, flags);
 }
 
 template <class Recipe>
@@ -39,7 +39,8 @@ void quantize_strip(Rvv, const Recipe& recipe,
                     const Rows<const typename Recipe::Input, uint8_t>& rows, size_t columns,
                     uint8_t* scales) {
   uint8_t flags[widest_strip];
-  scale_strip(recipe, rows, columns, scales, flags);
+  if (scale_strip(recipe, rows, columns, scales, flags))
+    return encode_strip<FastEncoder<Recipe>, Recipe>(recipe, rows, columns, scales);
   for_each_run(flags, columns, fewest_columns, [&](Range run, bool flagged) {
     auto part = rows;
     part.values += run.begin;

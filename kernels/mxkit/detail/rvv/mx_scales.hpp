@@ -36,22 +36,33 @@ MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) 
 }
 
 /// Writes the scales of `count` blocks from their largest magnitudes, which are stored as `Amax`.
-/// A block gets a flag if the fast encoder does not serve it.
+/// Returns whether the fast encoder serves them all. If not, each that it does not gets a flag.
 template <class Recipe, int W, class Amax>
-inline void choose_scales(const Recipe& recipe, const Amax* maxima, size_t count, uint8_t* scales,
+inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count, uint8_t* scales,
                           uint8_t* flags) {
+  // Scales below `lowest` wrap round to join FF beyond `served`, unless the block is all zeros.
   constexpr uint8_t lowest = FastEncoder<Recipe>::lowest_scale;
+  constexpr uint8_t served = highest_scale - lowest;
   constexpr BitsOf<Amax> largest_finite = infinity_bits<Amax> - 1;
+  auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto bits = load_bits<W>(maxima + first, 1, vl);
     auto finite = apply_rule<Amax>(recipe, bits, vl);
     if constexpr (Recipe::exponent != Exponent::as_it_is) finite = min(finite, highest_scale, vl);
     const auto chosen = merge(finite, nan_scale, above(bits, largest_finite, vl), vl);
     store(scales + first, chosen, vl);
-    // Scales below `lowest` wrap round to join FF at the top, unless the block is all zeros.
-    const auto beyond = sub_saturating(sub(chosen, lowest, vl), highest_scale - lowest, vl);
-    store(flags + first, merge(beyond, 0, equal(bits, 0U, vl), vl), vl);
+    highest =
+        __riscv_vmaxu_tumu(not_equal(bits, 0U, vl), highest, highest, sub(chosen, lowest, vl), vl);
   });
+  if (!any(above(highest, served, step_of<W>()), step_of<W>())) return true;
+
+  for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
+    const auto is_zeros = equal(load_bits<W>(maxima + first, 1, vl), 0U, vl);
+    const auto beyond =
+        sub_saturating(sub(U8<W>::load(scales + first, vl), lowest, vl), served, vl);
+    store(flags + first, merge(beyond, 0, is_zeros, vl), vl);
+  });
+  return false;
 }
 
 }  // namespace mxkit::detail::rvv

@@ -19,9 +19,9 @@ void measure_span(const In* values, size_t count, size_t groups, uint16_t* maxim
   });
 }
 
-/// Writes a span's scales and flags from 16 bits of each maximum.
+/// `choose_scales` for a span, from 16 bits of each maximum.
 template <class Recipe, class In>
-void scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* scales,
+bool scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* scales,
                 uint8_t* flags, SpanRoom& room) {
   using Amax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
   auto* const maxima = static_cast<uint16_t*>(room.bytes);
@@ -37,20 +37,21 @@ void scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* s
   if (!by_exponents || room.has_met_zeros)
     measure_span<ignored>(values, count, blocks * groups, maxima);
   if (groups != 1) keep_largest_of_runs(maxima, groups, blocks);
-  choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.bytes), blocks, scales, flags);
+  return choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.bytes), blocks, scales,
+                                   flags);
 }
 
 /// Likewise from every bit. Sticky bf16 settles every threshold that bf16 can hold. It cannot
 /// settle those of another `dst_type_max`, nor those that move when the ratio is subnormal.
 template <class Recipe>
-[[gnu::noinline]] void scale_span_exactly(const Recipe& recipe, const float* values, size_t count,
+[[gnu::noinline]] bool scale_span_exactly(const Recipe& recipe, const float* values, size_t count,
                                           uint8_t* scales, uint8_t* flags, SpanRoom& room) {
   auto* const maxima = static_cast<float*>(room.bytes);
   size_t blocks = 0;
   for_each_step(count, recipe.block_size, [&](size_t first, size_t length) {
     maxima[blocks++] = float_of(largest_magnitude<false>(values + first, length));
   });
-  choose_scales<Recipe, m2>(recipe, maxima, blocks, scales, flags);
+  return choose_scales<Recipe, m2>(recipe, maxima, blocks, scales, flags);
 }
 
 template <class Encoder, class Recipe>
@@ -95,11 +96,14 @@ template <class Recipe, class In>
   constexpr bool may_need_all_bits = std::is_same_v<In, float> && Recipe::divides;
   uint8_t flags[longest_span<In> / group_size];
   bool is_exact = false;
+  bool is_ordinary = false;
   if constexpr (may_need_all_bits) {
     is_exact = recipe.reciprocal != 1 / largest_value<Recipe::format>;
-    if (is_exact) scale_span_exactly(recipe, values, count, scales, flags, room);
+    if (is_exact) is_ordinary = scale_span_exactly(recipe, values, count, scales, flags, room);
   }
-  if (!is_exact) scale_span(recipe, values, count, scales, flags, room);
+  if (!is_exact) is_ordinary = scale_span(recipe, values, count, scales, flags, room);
+  if (is_ordinary)
+    return encode_span<FastEncoder<Recipe>, Recipe>(recipe, values, codes, count, scales, room);
 
   const size_t block = recipe.block_size;
   const auto run = [&](Range blocks, bool flagged) {

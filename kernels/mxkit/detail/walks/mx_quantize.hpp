@@ -91,8 +91,11 @@ void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe
         shape.inner * shape.value_stride,
         codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),
         shape.inner * shape.code_stride, strip.rows};
-    quantize_strip(backend, recipe, rows, strip.columns, found);
-    write_scales_across(backend, map, scales, strip.line, strip.block, found, strip.columns);
+    const ScaleRun run = map.across_lines(strip.line, strip.block);
+    const bool in_place = run.stride == 1 && run.length >= strip.columns;
+    quantize_strip(backend, recipe, rows, strip.columns, in_place ? scales + run.offset : found);
+    if (!in_place)
+      write_scales_across(backend, map, scales, strip.line, strip.block, found, strip.columns);
   });
 }
 
