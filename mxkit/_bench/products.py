@@ -27,6 +27,10 @@ def title(options: Options) -> str:
     return name_of(MatmulRecipe.parse(options))
 
 
+def has_own_target(options: Options) -> bool:
+    return (title(options), options.get("shape")) in TARGETS
+
+
 def runs_on_several_pes(options: Options) -> bool:
     row = title(options), options.get("shape")
     return row == ON_SEVERAL_PES and options.get("pattern") == "normal"

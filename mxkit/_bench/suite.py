@@ -122,7 +122,8 @@ def plan_benchmarks(
     if suite is BenchSuite.STANDARD and not (selector.types or selector.given or machine.elf):
         planned += _plan_quantizers(selector, machine)
         if whole:
-            planned += plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
+            table = plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
+            planned += [each for each in table if products.has_own_target(each.job.options)]
     return planned
 
 

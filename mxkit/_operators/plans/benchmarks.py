@@ -50,4 +50,4 @@ def few_blocks(options: Options) -> Shape:
 
 
 def small_product(options: Options) -> Shape:
-    return 1 if options.get("shape") == (1, *_PRODUCT_SIDES) else 16, 16, 64
+    return (1, 16, 64) if options.get("shape") == (1, *_PRODUCT_SIDES) else (16, 16, 32)
