@@ -105,7 +105,8 @@ concept QuantizesNvfp4 =
              size_t count, const Band<In>& band, const CodePlace& place, uint8_t* scales) {
       // Fills the recipe's `reciprocals`.
       nvfp4_reciprocals(backend, decode_scale, recipe);
-      // Blocks along up to `longest_nvfp4_span` values, and a scale byte for each.
+      // Blocks along up to `longest_nvfp4_span` values, and a scale byte for each. The codes may
+      // start where the values do.
       nvfp4_span(backend, recipe, values, count, place, scales);
       // A block down each of up to `widest_nvfp4_strip` columns, or tiles, and a scale byte for
       // each column. The places are rowwise, which only tiles may want, and columnwise.

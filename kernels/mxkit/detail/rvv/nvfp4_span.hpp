@@ -101,10 +101,11 @@ template <class In, Round M>
 void nvfp4_span(Rvv, const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
                 const CodePlace& to, uint8_t* scales) {
   float factors[most_nvfp4_blocks + spread_slack];
-  if constexpr (sizeof(In) == 4) {
+  // A few blocks would not repay the flags.
+  if (sizeof(In) == 4 || count <= 4 * nvfp4_block) {
     scale_any_span(recipe, values, count, scales, factors);
     encode_span<false>(recipe, values, count, factors, to);
-  } else {
+  } else if constexpr (sizeof(In) == 2) {
     uint8_t flags[most_nvfp4_blocks];
     scale_span(recipe, values, count, scales, factors, flags);
     const auto run = [&](Range blocks, bool flagged) {

@@ -5,6 +5,7 @@
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/mx_recipe.hpp"
 #include "mxkit/detail/scalar/mx_quantize.hpp"
+#include "mxkit/detail/walks/short_rows.hpp"
 #if MXKIT_DETAIL_RVV
 #include "mxkit/detail/rvv/mx_nontail.hpp"
 #include "mxkit/detail/rvv/mx_tail.hpp"
@@ -30,42 +31,15 @@ template <class Backend, class Recipe, class In>
   for_each_piece(shape.rows, shape.columns, block, longest_span<In> / block * block, pe, piece);
 }
 
-/// The elements that short rows are gathered into.
 template <class In>
-inline constexpr size_t gathered_span = 2048 / sizeof(In);
+inline constexpr size_t gathered_mx_span = 2048 / sizeof(In);
 
-/// A span's set-up costs more than a short row does. So several rows are copied into one span,
-/// with zeros to fill their blocks, and quantised in place.
 template <class Backend, class Recipe, class In>
-[[gnu::noinline]] void quantize_short_rows(const Recipe& recipe, const In* values, uint8_t* codes,
-                                           uint8_t* scales, const MatrixShape& shape,
-                                           const ScaleMap& map, Pe pe) {
-  constexpr FormatSpec spec = Recipe::spec;
-  const size_t padded = map.blocks() * recipe.block_size;
-  const size_t height = gathered_span<In> / padded;
-  const size_t length = spec.bytes(shape.columns);
-  const Range mine = share(shape.rows, pe);
-  In gathered[gathered_span<In>];
-  auto* const bytes = reinterpret_cast<uint8_t*>(gathered);
-  alignas(float) uint8_t scratch[gathered_span<In> / 4];
+void quantize_gathered(const Recipe& recipe, const In* values, uint8_t* codes, size_t count,
+                       uint8_t* scales) {
+  alignas(float) uint8_t scratch[gathered_mx_span<In> / 4];
   SpanRoom room{scratch};
-  for (size_t row = mine.begin; row < mine.end; row += height) {
-    const size_t rows = lesser(height, mine.end - row);
-    copy_rows(Backend{}, {bytes, sizeof(In) * padded, sizeof(In) * padded},
-              {reinterpret_cast<const uint8_t*>(values + (row * shape.value_stride)),
-               sizeof(In) * shape.value_stride, sizeof(In) * shape.columns},
-              rows);
-    write_scales_along<gathered_span<In> / 32>(
-        Backend{}, map, scales, row, 0, rows * map.blocks(), [&](uint8_t* found) {
-          quantize_span(Backend{}, recipe, gathered, bytes, rows * padded, found, room);
-        });
-    if (spec.packed() && shape.columns % 2 != 0) {
-      // In a block with a NaN, even the filling has a code.
-      for (size_t each = 0; each < rows; ++each) bytes[(each * padded / 2) + length - 1] &= 0x0F;
-    }
-    copy_rows(Backend{}, {codes + (row * shape.code_stride), shape.code_stride, length},
-              {bytes, spec.bytes(padded), length}, rows);
-  }
+  quantize_span(Backend{}, recipe, values, codes, count, scales, room);
 }
 
 template <class Backend, class Recipe, class In>
@@ -75,8 +49,11 @@ void quantize_share(Backend, Recipe recipe, const In* values, uint8_t* codes, ui
   // A row shorter than a block is one block at any size that holds it.
   recipe.block_size = lesser(recipe.block_size, round_up(shape.columns, 32));
   shape = joined_rows(shape, Recipe::format, recipe.block_size);
-  if (shape.rows > pe.count && 2 * map.blocks() * recipe.block_size <= gathered_span<In>)
-    return quantize_short_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
+  if (are_short_rows(shape, recipe.block_size, gathered_mx_span<In>, pe)) {
+    return quantize_short_rows<Backend, Recipe::format, gathered_mx_span<In>>(
+        values, codes, scales, shape, recipe.block_size, map, pe,
+        [&](auto... span) { quantize_gathered<Backend>(recipe, span...); });
+  }
   quantize_long_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
 }
 

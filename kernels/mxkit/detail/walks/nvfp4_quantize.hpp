@@ -5,6 +5,7 @@
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/nvfp4.hpp"
+#include "mxkit/detail/walks/short_rows.hpp"
 #if MXKIT_DETAIL_RVV
 #include "mxkit/detail/rvv/nvfp4_band.hpp"
 #endif
@@ -21,11 +22,10 @@ struct Nvfp4Target {
   [[nodiscard]] bool is_wanted() const { return place.codes != nullptr; }
 };
 
-/// The rowwise output under 1D scaling.
 template <class Backend, class In, Round M>
-[[gnu::noinline]] void quantize_spans(const Nvfp4Recipe<In, M>& recipe, const In* values,
-                                      MatrixShape shape, const Nvfp4Target& target, Pe pe) {
-  shape = joined_rows(shape, Format::e2m1, nvfp4_block);
+[[gnu::noinline]] void quantize_long_rows(const Nvfp4Recipe<In, M>& recipe, const In* values,
+                                          const MatrixShape& shape, const Nvfp4Target& target,
+                                          Pe pe) {
   const auto piece = [&](size_t row, size_t first, size_t count) {
     write_scales_along<longest_nvfp4_span / nvfp4_block>(
         Backend{}, target.map, target.scales, row, first / nvfp4_block,
@@ -35,6 +35,27 @@ template <class Backend, class In, Round M>
         });
   };
   for_each_piece(shape.rows, shape.columns, nvfp4_block, longest_nvfp4_span, pe, piece);
+}
+
+/// The rowwise output under 1D scaling.
+template <class Backend, class In, Round M>
+void quantize_rows(const Nvfp4Recipe<In, M>& recipe, const In* values, MatrixShape shape,
+                   const Nvfp4Target& target, Pe pe) {
+  shape = joined_rows(shape, Format::e2m1, nvfp4_block);
+  // An element's random byte depends on its place, which gathering would lose.
+  if constexpr (M == Round::rint) {
+    constexpr size_t span = 896 / sizeof(In);  // What the stack has left.
+    if (are_short_rows(shape, nvfp4_block, span, pe)) {
+      return quantize_short_rows<Backend, Format::e2m1, span>(
+          values, target.place.codes, target.scales, shape, nvfp4_block, target.map, pe,
+          [&](const In* gathered, uint8_t* codes, size_t count, uint8_t* found) {
+            CodePlace place = target.place;
+            place.codes = codes;
+            nvfp4_span(Backend{}, recipe, gathered, count, place, found);
+          });
+    }
+  }
+  quantize_long_rows<Backend>(recipe, values, shape, target, pe);
 }
 
 /// Each row of a band gets the scales of its tiles. `found` has one for each column.
@@ -117,7 +138,7 @@ Status quantize_both(const In* values, float amax, const Nvfp4Outputs& outputs,
     const Nvfp4Target down =
         target(outputs.columnwise_codes, outputs.columnwise_scales, columnwise, 1);
     if (along.is_wanted() && !recipe.tiles) {
-      quantize_spans<Backend>(recipe, values, rowwise, along, pe);
+      quantize_rows<Backend>(recipe, values, rowwise, along, pe);
       along.place.codes = nullptr;
     }
     if (along.is_wanted() || down.is_wanted())
