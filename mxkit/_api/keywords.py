@@ -81,6 +81,7 @@ class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
     history_length: SupportsIndex
     generate_state: bool
     history_peak: Number
+    old_scale: Number
     state: Golden | PathLike
 
 

@@ -1,5 +1,6 @@
 """From what `run` was asked for to its tasks."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,9 @@ from mxkit._run.selection import Job, Selector, shard_of
 from mxkit._run.sources import build_root
 from mxkit._run.workers import JOBS
 from mxkit._wording import progress, spell
+
+
+_LONG_VLEN = 1024
 
 
 class Suite(Choice):
@@ -50,7 +54,9 @@ class RunSettings(Record):
     suite: Suite = setting(choice("suite", Suite, "which cases"))
     pe_counts: tuple[int, ...] = setting(_several(PE, "PE counts; by default 1,4"))
     vlens: tuple[int, ...] = setting(
-        _several(VLEN, "by default 128,256; the full suite adds 512 and 1024")
+        _several(
+            VLEN, "by default 128,256 and for a few cases 1024; the full suite takes 128 to 1024"
+        )
     )
     shard: tuple[int, int] = setting(
         Option("shard", (1, 1), "the I-th of N parts, from 1", metavar="I/N", convert=_shard)
@@ -117,6 +123,19 @@ def _jobs(selector: Selector, suite: Suite) -> list[Job]:
     return jobs
 
 
+def _is_default_run(settings: RunSettings, machine: Machine) -> bool:
+    return settings.suite is Suite.SMOKE and not settings.vlens and machine.launcher is None
+
+
+def _for_long_vectors(jobs: Sequence[Job]) -> list[Job]:
+    """Each TYPE's first generated case and its widest. Some loops change their form there."""
+    chosen = []
+    for _, of_type in itertools.groupby(jobs, lambda job: job.kind.name):
+        if own := [job for job in of_type if isinstance(job.options.get("shape"), tuple)]:
+            chosen += [own[0], max(own, key=lambda job: job.options["shape"][-1])]
+    return chosen
+
+
 def plan_tasks(
     selector: Selector,
     settings: RunSettings,
@@ -124,7 +143,8 @@ def plan_tasks(
     criterion: Criterion,
 ) -> list[Task]:
     """It builds what they need."""
-    jobs = shard_of(_jobs(selector, settings.suite), *settings.shard)
+    every_job = _jobs(selector, settings.suite)
+    jobs = shard_of(every_job, *settings.shard)
     vlens = _vlens(settings, machine, selector.own_data)
     kinds = list({job.kind.name: job.kind for job in jobs}.values())
     machines = {
@@ -140,11 +160,17 @@ def plan_tasks(
         progress(f"building {len(kinds)} TYPE(s)")
         built = Builder.of(machine).build_types(kinds)
     work = (settings.work_dir or build_root() / "build/cases").absolute()
+    wide = (
+        _for_long_vectors(every_job)
+        if selector.built_in and _is_default_run(settings, machine)
+        else []
+    )
     return [
         Task(
             job,
             work / job.folder,
-            machines[job.kind.name],
+            machines[job.kind.name]
+            + [replace(machines[job.kind.name][0], vlen=_LONG_VLEN)] * (job in wide),
             built.get(job.kind.name),
             criterion,
             settings.skip_gen,

@@ -49,6 +49,9 @@ _HISTORY_PEAK: Option[float | None] = Option(
     "the largest entry of a generated history, at an end that the seed picks; it may be inf or nan",
     convert=_magnitude,
 )
+_OLD_SCALE: Option[float | None] = Option(
+    "old-scale", None, "the scale of a generated state; it may be inf or nan", convert=_magnitude
+)
 _STATE = Source("state", "the previous step's case, whose state this one starts from", True)
 _OPERANDS = (
     Source("a", "the values of A, [M, K] or a batch [..., K]", replaces_pattern=True),
@@ -58,7 +61,9 @@ _OPERANDS = (
 
 def _carried_state(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
     what, previous = spell("state"), request.given["state"]
-    request.forbid((_GENERATE_STATE.name, _HISTORY_PEAK.name), f"{what} gives the state")
+    request.forbid(
+        (_GENERATE_STATE.name, _HISTORY_PEAK.name, _OLD_SCALE.name), f"{what} gives the state"
+    )
     if not isinstance(previous, Case) or type(previous.recipe) is not kind:
         raise MxkitError(f"{what} needs a case of the same operator")
     length = {HISTORY_LENGTH.name: previous.recipe.history_length}
@@ -82,6 +87,8 @@ def _start(kind: type[Recipe], request: Request) -> tuple[Recipe, Tensors]:
         if peak is not None:
             history *= peak / 4 if np.isfinite(peak) else 1
             history[request.seed % 2 - 1] = peak
+        if (old := _OLD_SCALE.within(request.given)) is not None:
+            scale = np.full(1, old)
         state[each.scale] = Tensor.from_values(scale, "fp32")
         state[each.history] = Tensor.from_values(history, "fp32")
     return recipe, state
@@ -133,7 +140,7 @@ def _cut_operands(recipe: DotRecipe, inputs: Tensors, axis: int, window: slice) 
     return smaller
 
 
-_OPTIONS = (_GENERATE_STATE, _HISTORY_PEAK)
+_OPTIONS = (_GENERATE_STATE, _HISTORY_PEAK, _OLD_SCALE)
 CAST = Inputs(
     _load_cast, (INPUT, _STATE), Cutting[CastRecipe](lambda *_: 1, cut_main_input), _OPTIONS
 )

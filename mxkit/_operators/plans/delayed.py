@@ -33,6 +33,10 @@ def _scenarios(*shapes: Shape) -> list[Options]:
     ]
     # Only under a large scale does Inf differ from the value after fp16's largest.
     rare.append({"in-dtype": "fp16", "pattern": "nonfinite", "history-peak": 1e7})
+    # Under such a scale the kernel divides.
+    extreme: Options = {"in-dtype": "fp32", "history-peak": 3e-25}
+    rare += [extreme | {"pattern": pattern} for pattern in ("nonfinite", "per-tensor")]
+    rare.append({"history-peak": 0.0, "old-scale": "inf"})
     return [
         *({"shape": shape} | state for shape, state in zip(shapes, _STATES, strict=True)),
         *({"shape": shapes[-2]} | each for each in _HISTORIES + rare),

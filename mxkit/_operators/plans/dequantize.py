@@ -26,6 +26,11 @@ _MX_SCENARIOS: list[Options] = [
     {"shape": (3, 2100), "block-size": 1024, "seed": 120},
     {"shape": (131, 295), "scale-layout": "swizzled"},
 ]
+_MXFP4_SCENARIOS: list[Options] = [
+    # From this first scale, a run of blocks ends one beyond those that the integer path serves.
+    {"shape": (1, 8501), "seed": 6},
+    {"shape": (2, 2101), "pattern": "corners"},
+]
 _NVFP4_SCENARIOS: list[Options] = [
     {"shape": (64, 64), "amax": 3.7},
     {"shape": (64, 64), "scale-layout": "dense"},
@@ -50,6 +55,9 @@ def _checks(row: Row) -> Plan:
         for out in VALUE_FORMATS
     ]
     scenarios = _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS
+    if is_mx and has_format(row, E2M1):
+        to_bf16 = {"dtype": E2M1.name, "out-dtype": "bf16"}
+        scenarios = scenarios + [each | to_bf16 for each in _MXFP4_SCENARIOS]
     return Plan(
         kernels, [each | {"poison-padding": True} for each in scenarios], brief="dtype" in row
     )

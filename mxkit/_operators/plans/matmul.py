@@ -127,6 +127,7 @@ _AIMED = {
     "mx": [
         *aimed("mxfp4 by mxfp4", "B's scales, 1 row", "A's scales", "all scales", "large blocks"),
         *aimed("mxfp4 by mxfp8", "wide blocks, 1 row", "largest sums", "6 rows"),
+        *aimed("mxfp4 by mxfp8", "wider blocks, many panels"),
         *aimed("mxfp8 by mxfp8", "longest row", "large A"),
     ],
     "nvfp4": aimed("nvfp4 by nvfp4", "B's scales, 1 row", "13 rows"),

@@ -21,7 +21,7 @@ _TAIL_SCENARIOS: list[Options] = [
     {"shape": (1, 33), "pattern": "ties"},
     {"shape": (75, 33), "pattern": "corners"},
     # In fp16 even the least value that might fill a short block would give it a scale.
-    {"shape": (40, 37), "pattern": "zeros", "in-dtype": "fp16"},
+    {"shape": (24, 517), "pattern": "zeros", "in-dtype": "fp16"},
 ]
 _NONTAIL_SCENARIOS: list[Options] = [
     {"shape": (160, 96), "axis": 0, "pattern": "corners"},
@@ -50,11 +50,17 @@ _NONTAIL_SCENARIOS: list[Options] = [
         "scale-layout": "dense",
     },
     {"shape": (32, 70), "axis": 0, "pattern": "nonfinite"},
-    {"shape": (3, 601), "axis": 0, "pattern": "ties"},
+    {"shape": (3, 601), "axis": 0, "pattern": "ties", "in-dtype": "bf16"},
+    # With one column, no neighbour takes a tiny block to the general path.
+    {"shape": (1280, 1), "axis": 0, "pattern": "tiny", "in-dtype": "bf16"},
 ]
 _RULE_SCENARIOS: dict[str, list[Options]] = {
-    # Only bf16's exponents are measured, until a span has many blocks whose field is 0.
-    "ocp": [{"in-dtype": "bf16", "shape": (3, 2995), "pattern": "thresholds"}],
+    # Only bf16's exponents are measured, until a span has many blocks whose field is 0. The second
+    # shape's last block follows a whole span, whose maxima it must not take for its own.
+    "ocp": [
+        {"in-dtype": "bf16", "shape": each, "pattern": "thresholds"}
+        for each in ((3, 2995), (1, 9251))
+    ],
     "cublas": [{"amax-floor": 0.3}],
     "dynamic-range": [{"dst-type-max": limit} for limit in (7.3, 8.0, 12.0)],
 }

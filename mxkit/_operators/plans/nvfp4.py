@@ -41,6 +41,8 @@ _SCENARIOS: list[Options] = [
     ),
     # Under this amax, ties of 16-bit values land an ulp past 1/4 and an ulp short of 3/4.
     {"shape": (32, 256), "pattern": "two-level", "in-dtype": "bf16", "round": "rint", "amax": 273},
+    # Tiles in several parts of a band, the last of them odd, with rare ones after ordinary ones.
+    {"shape": (2, 405), "pattern": "corners", "in-dtype": "bf16", "round": "rint", "scaling": "2d"},
     # Rows that are too long to be gathered, and end in half a byte.
     {"shape": (3, 301), "pattern": "normal", "in-dtype": "fp16", "round": "rint"},
     *(

@@ -50,6 +50,7 @@ _AIMS: dict[str, Options] = {
     "wide blocks, 1 row": {"shape": (1, 33, 520), "pattern": "outliers"},
     "wide blocks": {"shape": (13, 33, 264), "pattern": "outliers"},
     "wider blocks": {"shape": (3, 33, 136), "pattern": "heavy-tailed"},
+    "wider blocks, many panels": {"shape": (2, 300, 64), "pattern": "heavy-tailed"},
     "zeros": {"shape": (3, 33, 136), "pattern": "zeros"},
     # Only a plain A's products underflow and overflow, which shows whether they are fused.
     "tiny A": {"shape": (2, 33, 37), "pattern": "tiny", "b-pattern": "normal"},
