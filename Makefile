@@ -7,7 +7,7 @@
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
 # make sweep            the long checks
 # make mutants          break the kernels a line at a time, and count what `mxkit run` catches
-# make test-peers       compare golden with torchao and Flax, which it installs
+# make test-peers       compare golden with torchao, Flax and mmasim, which it installs
 # make lint             the formatters and linters
 # make install PREFIX=/usr/local
 #

@@ -103,4 +103,6 @@ def within_bound(reference: Reference, dumps: Dumps) -> Allowance:
         *(f"  {line}" for line in first),
         f"worst case: {worst} ulps from the exact result",
     ]
+    if outside:
+        summary.append("Matrix units often keep fewer bits. `identify` names such an accumulator.")
     return Allowance(nearest, Terms("bound", "a bound", {"accumulation": "any"} | figures, summary))

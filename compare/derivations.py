@@ -1,33 +1,33 @@
 """The references of the other operators, which say how each result is derived."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from mxkit._compare.product_steps import product_steps
 from mxkit._compare.reference import Rounded, Steps
 from mxkit._compare.search import Options
-from mxkit._compare.searchable import ListedReference
+from mxkit._compare.search_accumulators import find_accumulators
+from mxkit._compare.searchable import ListedReference, error_counts
 from mxkit._golden import delayed, matmul, pack
 from mxkit._golden import dequantize as decoding
 from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.chunks import chunks
 from mxkit._golden.conventions import options_for
 from mxkit._golden.dequantize import DequantizeRecipe, block_factors, dequantize
-from mxkit._golden.formats import FP32, VALUE_FORMATS, Array, Format, decode, formats_of_width
+from mxkit._golden.formats import FP32, Array, Format, decode, formats_of_width
 from mxkit._golden.layouts import layouts_of
 from mxkit._golden.matmul import MatmulRecipe
 from mxkit._golden.nvfp4 import AmaxFrom
+from mxkit._golden.options import Plain
 from mxkit._golden.panels import Column
-from mxkit._golden.product import Product, accumulate, sum_products, unrounded_result
+from mxkit._golden.product import Product
 from mxkit._golden.quantized import Quantized, dense_scales, unpacked_codes
-from mxkit._golden.tensor import PANEL, Tensor, Tensors
+from mxkit._golden.tensor import PANEL, Dumps, Tensor, Tensors
 
 Delayed = TypeVar("Delayed", bound=delayed.CastRecipe)
 
-_K_A_STEP = 32
-"""Products that one line of `explain` sums, where there are no blocks."""
 _AMAX_STEPS = [("amax", "the largest magnitude of T before it is rounded; NaN if any is")]
 
 
@@ -93,40 +93,6 @@ class PackReference(ListedReference[pack.PackRecipe]):
         ]
 
 
-def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
-    """Of a product with one result, in golden's own order."""
-    total, exact = np.float32(0), not one.a.is_plain
-    for ks in chunks(one.a.codes.size, one.part_size or _K_A_STEP):
-        of_a, of_b = (each.values[:, ks].T for each in (one.a, one.b))
-        if one.part_size is None:
-            total, how = sum_products(of_a, of_b, exact, float(total))[0, 0], ""
-        else:
-            part = sum_products(of_a, of_b, exact)[0, 0]
-            a, b = (each.scales_at(ks.start)[0] for each in (one.a, one.b))
-            total, how = total + part * (a * b), f"{part:.9g} times scales {a:g} and {b:g}; "
-        yield f"k {ks.start}..{ks.stop - 1}", f"{how}so far {total:.9g}"
-
-
-@np.errstate(all="ignore")
-def _product_steps(product: Product, index: int) -> Steps:
-    one = product.one_result(index)
-    a, b, end = one.a, one.b, one.epilogue
-    order = ", each fused with its addition" * a.is_plain
-    order += f", in blocks of {one.part_size} under their scales" * (one.part_size is not None)
-    steps = [
-        *_block_steps(one),
-        ("sum", f"{accumulate(one)[0, 0]:.9g}: {a.values.size} products in rising k{order}"),
-        ("factors", f"alpha {end.alpha:.9g}, scale-a {a.scale:.9g}, scale-b {b.scale:.9g}"),
-    ]
-    if end.c is not None:
-        factors = f"beta {end.beta:.9g} and scale-c {end.scale_c:.9g}"
-        steps.append(("C", f"{end.c[0, 0]:.9g} times {factors}"))
-    if end.bias is not None:
-        steps.append(("bias", f"{end.bias[0]:.9g}"))
-    last = "" if end.out.name in VALUE_FORMATS else f" times scale-d {end.scale_d:.9g},"
-    return [*steps, ("T", f"{unrounded_result(one)[0, 0]:.9g},{last} rounded to {end.out}")]
-
-
 @dataclass(frozen=True)
 class MatmulReference(ListedReference[MatmulRecipe]):
     def _outputs(self, recipe: MatmulRecipe) -> Tensors:
@@ -144,6 +110,21 @@ class MatmulReference(ListedReference[MatmulRecipe]):
                 found[side.layout.name] = layouts_of(scheme.scaling)
         return found | ({"scale-sign": ScaleSign} if Scaling.NVFP4 in recipe.scalings else {})
 
+    def search_further(self, dumps: Dumps) -> list[MatmulRecipe]:
+        if not dumps["data"].fits(spec := self.tensors["data"].spec):
+            return []
+        dump = Tensor.of(dumps["data"].data, spec.dtype, spec.shape)
+        found = find_accumulators(self.recipe, self.inputs, dump)
+        # Those give D. A dump may have an amax too.
+        return [
+            each
+            for each in found
+            if len(dumps) == 1 or not any(error_counts(self._outputs(each), dumps).values())
+        ]
+
+    def described(self, recipe: MatmulRecipe) -> dict[str, Plain]:
+        return recipe.as_options() | recipe.summing_options()
+
     def optional_outputs(self) -> list[str]:
         return ["amax"]
 
@@ -151,7 +132,7 @@ class MatmulReference(ListedReference[MatmulRecipe]):
         return self.recipe.product(self.inputs)
 
     def steps(self, output: str, index: int) -> Steps:
-        return _AMAX_STEPS if output == "amax" else _product_steps(self.product(), index)
+        return _AMAX_STEPS if output == "amax" else product_steps(self.product(), index)
 
 
 @np.errstate(all="ignore")
@@ -236,4 +217,4 @@ class DotReference(_DelayedReference[delayed.DotRecipe]):
             if output in (each.codes, each.scale, each.history):
                 result = self.recipe.result(each, self.tensors)
                 return _cast_steps(self.recipe, each, result, self.inputs, output, index)
-        return _AMAX_STEPS if output == "amax" else _product_steps(self.product(), index)
+        return _AMAX_STEPS if output == "amax" else product_steps(self.product(), index)

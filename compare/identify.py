@@ -1,5 +1,6 @@
 """Which conventions reproduce a dump exactly."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -16,10 +17,21 @@ from mxkit._wording import either, keyword_of, spell, spell_all
 Changes: TypeAlias = dict[str, Plain]
 """The options in which a recipe differs from the case's."""
 _FEWEST_MENDED = 8
+_MOST_SHOWN = 8
 
 
 def changes_text(changes: Changes) -> str:
     return spell_all(changes) or "the case's own recipe"
+
+
+def _as_ranges(values: list[Plain]) -> str:
+    """Words, and then whole numbers in rising order, with a long run of those by its ends."""
+    parts = [str(each) for each in values if type(each) is not int]
+    numbers = sorted(each for each in values if type(each) is int)
+    for _, found in itertools.groupby(enumerate(numbers), lambda each: each[1] - each[0]):
+        run = [str(number) for _, number in found]
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
+    return ", ".join(parts)
 
 
 class Identification(list[dict[str, Any]], Report):
@@ -80,15 +92,17 @@ class Identification(list[dict[str, Any]], Report):
                 lines.append(remaining.text())
             return lines
         lines = ["These bytes are reproduced exactly by:"]
-        lines += [f"  {changes_text(match)}" for match in simplest(self._matches)]
+        distinct = simplest(self._matches)
+        lines += [f"  {changes_text(match)}" for match in distinct[:_MOST_SHOWN]]
+        lines += [f"  and {len(distinct) - _MOST_SHOWN} more"] * (len(distinct) > _MOST_SHOWN)
         if self._undecided:
             count = f"{len(self._matches)} combinations match"
             where = either(shell="; --json lists them", python="")
             lines.append(f"This input cannot tell apart ({count}{where}):")
             for name, values in self._undecided.items():
-                lines.append(f"  {spell(name)} {', '.join(map(str, values))}")
+                lines.append(f"  {spell(name)} {_as_ranges(values)}")
             pattern = f"{either(shell='gen ', python='')}{spell('pattern', 'discriminate')}"
-            lines.append(f"`{pattern}` makes an input that separates those of MX.")
+            lines.append(f"`{pattern}` makes an input that separates more of them.")
         return lines
 
     def _body(self) -> dict[str, Any]:
@@ -132,6 +146,7 @@ def identify(reference: Reference, dumps: Dumps) -> Identification:
     if not isinstance(reference, SearchableReference):
         return Identification([{}]) if own else Identification(nearest=({}, own))
     findings, base = reference.search(dumps), reference.recipe
+    findings.matches = findings.matches or reference.search_further(dumps)
     if not findings.matches:
         nearest = reference.under(findings.nearest) if findings.nearest else reference
         if not _is_worth_offering(nearest, reference, dumps):
@@ -139,7 +154,9 @@ def identify(reference: Reference, dumps: Dumps) -> Identification:
         return Identification(
             nearest=(nearest.recipe.changes_from(base), compare(nearest, dumps)), own=own
         )
-    wholes = [match.as_options() for match in findings.matches]
-    values = {name: list(dict.fromkeys(each[name] for each in wholes)) for name in wholes[0]}
-    undecided = {name: seen for name, seen in values.items() if len(seen) > 1}
+    values: dict[str, dict[Plain, None]] = {}
+    for match in findings.matches:
+        for name, value in reference.described(match).items():
+            values.setdefault(name, {})[value] = None
+    undecided = {name: list(seen) for name, seen in values.items() if len(seen) > 1}
     return Identification(_ranked(findings.matches, base), undecided, own=own)

@@ -10,6 +10,7 @@ from mxkit._compare.differences import find_differences
 from mxkit._compare.reference import Reference
 from mxkit._compare.search import Findings, Recipe, best
 from mxkit._errors import MxkitError
+from mxkit._golden.options import Plain
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Dumps, Tensors
 
@@ -36,6 +37,14 @@ class SearchableReference(Reference, ABC, Generic[Recipe]):
 
     @abstractmethod
     def _outputs(self, recipe: Recipe) -> Tensors: ...
+
+    def search_further(self, dumps: Dumps) -> list[Recipe]:
+        """Matches that take too long to look for unless `search` finds none, and someone asks."""
+        return []
+
+    def described(self, recipe: Recipe) -> dict[str, Plain]:
+        """The options in which two matches may be said to differ."""
+        return recipe.as_options()
 
     def under(self, recipe: Recipe) -> Self:
         return replace(self, recipe=recipe, tensors=self.tensors | self._outputs(recipe))

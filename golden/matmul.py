@@ -6,6 +6,7 @@ from typing import Self
 
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
+from mxkit._golden.accumulators import C_ENTERS, CEnters, Summing
 from mxkit._golden.choices import Kernel, ScaleSign, Scaling
 from mxkit._golden.formats import (
     BF16,
@@ -17,11 +18,11 @@ from mxkit._golden.formats import (
     Format,
 )
 from mxkit._golden.layouts import Layout, default_layout
-from mxkit._golden.options import Given, Option, choice
+from mxkit._golden.options import Given, Option, Plain, choice, plain
 from mxkit._golden.panels import Column, unpack
 from mxkit._golden.product import Epilogue, Product, Sizes, multiply
 from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, per_tensor
-from mxkit._golden.records import Record, setting
+from mxkit._golden.records import Settings, setting
 from mxkit._golden.tensor import Specs, Tensors, specs_of
 from mxkit._wording import spell
 
@@ -57,7 +58,7 @@ A_SCALING: Option[Scaling | None] = Option(
 
 
 @dataclass(frozen=True)
-class MatmulRecipe(Record):
+class MatmulRecipe(Summing):
     scaling: Scaling = setting(SCALING)
     a_scaling: Scaling | None = setting(A_SCALING)
     """None unless A is quantised, and otherwise than B."""
@@ -81,7 +82,7 @@ class MatmulRecipe(Record):
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """A scaling implies its layout, and NVFP4 its format."""
+        """A scaling implies its layout, NVFP4 its format, and a sum that starts at C its beta."""
         scaling, said = SCALING.within(given), A_SCALING.said(given)
         usual = Scaling.TENSOR if A.dtype.within(given).name in VALUE_FORMATS else scaling
         options = dict(given)
@@ -91,6 +92,8 @@ class MatmulRecipe(Record):
                 options.setdefault(side.dtype.name, E2M1)
         if said is usual:
             del options[A_SCALING.name]
+        if C_ENTERS.within(given) is CEnters.START:
+            options.setdefault("beta", 1.0)
         return super().parse(options)
 
     def check(self) -> None:
@@ -104,6 +107,12 @@ class MatmulRecipe(Record):
                 )
         if Scaling.MX not in self.scalings and self.block_size != common.BLOCK_SIZE.default:
             raise MxkitError(f"{spell('block-size')} goes with {spell('scaling', Scaling.MX)} only")
+        self.accumulator(self.scheme(A), self.scheme(B))
+        if self.c_enters is CEnters.START:
+            for name in ("alpha", "beta", "scale-a", "scale-b", "scale-c"):
+                if (value := self.settings()[name]) != 1:
+                    start = spell(C_ENTERS.name, self.c_enters)
+                    raise MxkitError(f"{start} needs {spell(name, 1)}, not {value:g}")
 
     def _check_plain_a(self) -> None:
         plain = f"{spell(A.dtype.name, self.a_dtype)} leaves A unquantised"
@@ -150,6 +159,18 @@ class MatmulRecipe(Record):
         dtype, layout = self.value_of(side.dtype), self.value_of(side.layout)
         return Scheme(self.scaling_of(side), dtype, layout, axis, self.block_size)
 
+    def summing_options(self) -> dict[str, Plain]:
+        """Those that would sum alike under `fused`, where there are any."""
+        found = self.accumulator(self.scheme(A), self.scheme(B))
+        shown: Settings = {
+            C_ENTERS.name: self.c_enters,
+            "promote-every": self.promote_every or "none",
+        }
+        if found and found.fused:
+            names = "group", "align-bits", "align-round", "sum-bits", "sum-round"
+            shown |= {name: getattr(found.fused, name.replace("-", "_")) for name in names}
+        return {name: plain(value) for name, value in shown.items()}
+
     def sizes(self, inputs: Specs) -> Sizes:
         a, b = inputs[A.codes].shape, inputs[B.codes].shape
         if self.is_packed(B):
@@ -158,6 +179,7 @@ class MatmulRecipe(Record):
         return Sizes.of(a, b, self.a_kernel, self.b_kernel)
 
     def operand(self, side: Side, inputs: Tensors) -> Quantized:
+        """As it is stored."""
         scheme, scale = self.scheme(side), self.value_of(side.scale)
         if self.is_packed(side):
             stored = unpack(inputs[side.codes], scheme, self.sizes(specs_of(inputs)).k)
@@ -165,7 +187,7 @@ class MatmulRecipe(Record):
             stored = from_stored(scheme, inputs[side.codes], inputs[side.scales])
         else:
             stored = per_tensor(inputs[side.codes], scheme, scale)
-        return replace(as_read(stored, self.scale_sign), tensor_scale=scale)
+        return replace(stored, tensor_scale=scale)
 
     def product(self, inputs: Tensors) -> Product:
         c = bias = None
@@ -175,7 +197,9 @@ class MatmulRecipe(Record):
             bias = inputs["bias"].values()
         factors = self.alpha, self.beta, self.scale_c, self.scale_d
         epilogue = Epilogue(self.out_dtype, *factors, c, bias)
-        return Product.of(self.operand(A, inputs), self.operand(B, inputs), epilogue)
+        sign = ScaleSign.IGNORE if self.unit.ignores_scale_sign else self.scale_sign
+        a, b = (as_read(self.operand(side, inputs), sign) for side in SIDES)
+        return Product.of(a, b, epilogue, self.accumulator(a.scheme, b.scheme))
 
 
 def output_specs(recipe: MatmulRecipe, inputs: Specs) -> Specs:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import RandomState  # Unlike Generator, its streams never change.
@@ -91,11 +91,15 @@ PATTERNS = by_name(
     ),
     Pattern(
         "discriminate",
-        "a small input that separates the MX conventions; needs no shape",
+        "a small input that separates a quantiser's conventions, or accumulators; needs no shape",
         sections=((families.discriminating,),),
         own_shape=families.discriminating_shape,
     ),
 )
+
+DISCRIMINATE = PATTERNS["discriminate"]
+DISCRIMINATE_NVFP4 = replace(PATTERNS["two-level"], own_shape=lambda *_: (48, 77))
+"""An Inf would hide the tensor's scale. This shape has padding, half a byte, and faint tiles."""
 
 
 def seeded(seed: int, stream: int = 0) -> RandomState:

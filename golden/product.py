@@ -1,21 +1,26 @@
-"""The arithmetic of a matrix product, in the fixed order of docs/numerics.md."""
+"""The arithmetic of a matrix product, as docs/numerics.md gives it."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from mxkit._errors import MxkitError
+from mxkit._golden.accumulators import Accumulator
 from mxkit._golden.cast import encode
 from mxkit._golden.choices import Kernel
 from mxkit._golden.chunks import CHUNK, chunks
+from mxkit._golden.exact_sums import exact_sums
 from mxkit._golden.formats import VALUE_FORMATS, Array, Format, decode
-from mxkit._golden.quantized import Quantized, codes_by_line, scale_tensor, scales_by_line
+from mxkit._golden.fused_sums import fused_sums
+from mxkit._golden.operand import Operand
+from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import SCALAR, Shape, Spec, Specs, Tensor, Tensors, shape_text
 
 _MOST_DECODED = 1 << 21
-"""Elements of B that are held as fp32 at once."""
+"""Elements of an operand that are held as floats at once."""
+_MOST_LINES = 256
 
 
 @dataclass(frozen=True)
@@ -76,57 +81,23 @@ class Epilogue:
 
 
 @dataclass(frozen=True)
-class Operand:
-    """A matrix with K along its rows."""
-
-    codes: Array
-    """One to an element; of plain values, their bits."""
-    element: Format
-    scale: float
-    block_scales: Array | None
-    """[lines, blocks], in fp32."""
-    block_size: int
-
-    @staticmethod
-    def of(quantized: Quantized) -> "Operand":
-        scheme, scales = quantized.scheme, None
-        if scheme.has_blocks:
-            scales = decode(scales_by_line(quantized), scale_tensor(quantized).dtype)
-        codes = codes_by_line(quantized)
-        return Operand(codes, scheme.dtype, quantized.tensor_scale, scales, scheme.block_size)
-
-    @cached_property
-    def values(self) -> Array:
-        return decode(self.codes, self.element.name)
-
-    @property
-    def is_plain(self) -> bool:
-        return self.element.name in VALUE_FORMATS
-
-    def scales_at(self, k: int | Array) -> Array:
-        """Each line's block scale there, or 1."""
-        if self.block_scales is None:
-            return np.ones((len(self.codes), *np.shape(k)), np.float32)
-        return self.block_scales[:, k // self.block_size]
-
-    def under_block_scales(self) -> Array:
-        """In float64, where each product is exact."""
-        return self.values.astype(np.float64) * self.scales_at(np.arange(self.codes.shape[1]))
-
-    def lines(self, some: slice | Array) -> "Operand":
-        scales = None if self.block_scales is None else self.block_scales[some]
-        return replace(self, codes=self.codes[some], block_scales=scales)
-
-
-@dataclass(frozen=True)
 class Product:
     a: Operand
     b: Operand
     epilogue: Epilogue
+    accumulator: Accumulator | None = None
+    """None is mxkit's own order."""
 
     @staticmethod
-    def of(a: Quantized, b: Quantized, epilogue: Epilogue) -> "Product":
-        return Product(Operand.of(a), Operand.of(b), epilogue)
+    def of(
+        a: Quantized, b: Quantized, epilogue: Epilogue, accumulator: Accumulator | None = None
+    ) -> "Product":
+        return Product(Operand.of(a), Operand.of(b), epilogue, accumulator)
+
+    @property
+    def start(self) -> Array | None:
+        """C, if the sums start from it. The epilogue then leaves it out."""
+        return self.epilogue.c if self.accumulator and self.accumulator.starts_at_c else None
 
     @property
     def part_size(self) -> int | None:
@@ -134,16 +105,18 @@ class Product:
         sizes = (each.block_size for each in (self.a, self.b) if each.block_scales is not None)
         return min(sizes, default=None)
 
-    def one_result(self, index: int) -> "Product":
-        """The product that has only this element of the result."""
-        row, column = (slice(at, at + 1) for at in divmod(index, len(self.b.codes)))
+    def part(self, rows: slice, columns: slice) -> "Product":
+        """The product that has only these elements of the result."""
         c, bias = self.epilogue.c, self.epilogue.bias
         epilogue = replace(
             self.epilogue,
-            c=None if c is None else c[row, column],
-            bias=None if bias is None else bias[column],
+            c=None if c is None else c[rows, columns],
+            bias=None if bias is None else bias[columns],
         )
-        return Product(self.a.lines(row), self.b.lines(column), epilogue)
+        return replace(self, a=self.a.lines(rows), b=self.b.lines(columns), epilogue=epilogue)
+
+    def one_result(self, index: int) -> "Product":
+        return self.part(*(slice(at, at + 1) for at in divmod(index, len(self.b.codes))))
 
 
 def fused_multiply_add(a: Array, b: Array, total: Array) -> Array:
@@ -189,8 +162,7 @@ def _tile_sums(a: Operand, b: Operand, b_values: Array, part_size: int | None) -
     return total
 
 
-@np.errstate(all="ignore")
-def accumulate(product: Product) -> Array:
+def _in_own_order(product: Product) -> Array:
     (m, k), n = product.a.codes.shape, len(product.b.codes)
     total = np.empty((m, n), np.float32)
     for columns in chunks(n, max(1, _MOST_DECODED // max(k, 1))):
@@ -201,20 +173,48 @@ def accumulate(product: Product) -> Array:
     return total
 
 
+def _by_accumulator(product: Product, accumulator: Accumulator) -> Array:
+    (m, k), n, fused = product.a.codes.shape, len(product.b.codes), accumulator.fused
+    total = np.zeros((m, n), np.float32) if product.start is None else product.start.copy()
+    lines = max(1, min(_MOST_LINES, _MOST_DECODED // max(k, 1)))
+    for rows, columns in itertools.product(chunks(m, lines), chunks(n, lines)):
+        a, b, start = product.a.lines(rows), product.b.lines(columns), total[rows, columns]
+        interval = accumulator.promote_every or k
+        sums = (
+            fused_sums(a, b, start, interval, fused) if fused else exact_sums(a, b, start, interval)
+        )
+        total[rows, columns] = sum(sums, np.float32(0)) if accumulator.promote_every else next(sums)
+    return total
+
+
 @np.errstate(all="ignore")
-def unrounded_result(product: Product) -> Array:
-    """T, before the cast to D's type."""
+def accumulate(product: Product) -> Array:
+    accumulator = product.accumulator
+    return _by_accumulator(product, accumulator) if accumulator else _in_own_order(product)
+
+
+@np.errstate(all="ignore")
+def unrounded_result(product: Product, sums: Array | None = None) -> Array:
+    """T, before the cast to D's type. `sums` stand in for the product's own."""
     f32, epilogue = np.float32, product.epilogue
     factor = (f32(epilogue.alpha) * f32(product.a.scale)) * f32(product.b.scale)
-    result: Array = factor * accumulate(product)
-    if epilogue.c is not None:
+    result: Array = factor * (accumulate(product) if sums is None else sums)
+    if epilogue.c is not None and product.start is None:
         result = result + (f32(epilogue.beta) * f32(epilogue.scale_c)) * epilogue.c
     return np.asarray(result if epilogue.bias is None else result + epilogue.bias)
 
 
 @np.errstate(all="ignore")
+def result_bits(product: Product, result: Array) -> Array:
+    """D, from T."""
+    out = product.epilogue.out
+    data = encode(result * np.float32(product.epilogue.result_scale), out.name)
+    if product.accumulator and product.accumulator.nan_has_all_ones and out.name in VALUE_FORMATS:
+        return np.where(np.isnan(result), out.sign_bit - 1, data).astype(data.dtype)
+    return data
+
+
 def multiply(product: Product, shape: Shape) -> Tensors:
-    result, out = unrounded_result(product), product.epilogue.out.name
-    data = encode(result * np.float32(product.epilogue.result_scale), out)
-    amax = Tensor.from_values(np.abs(result).max().reshape(1), "fp32")
-    return {"data": Tensor.of(data, out, shape), "amax": amax}
+    result = unrounded_result(product)
+    data = Tensor.of(result_bits(product, result), product.epilogue.out.name, shape)
+    return {"data": data, "amax": Tensor.from_values(np.abs(result).max().reshape(1), "fp32")}

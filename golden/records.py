@@ -124,10 +124,13 @@ class Record:
         return self._of(self.settings() | settings)
 
     def changes_from(self, other: Self) -> dict[str, Plain]:
-        before = other.as_options()
-        return {
-            name: value for name, value in self.as_options().items() if value != before.get(name)
+        now, before = self.as_options(), other.as_options()
+        now |= {
+            each.name: plain(each.default)
+            for each in self.options()
+            if each.name in before.keys() - now
         }
+        return {name: value for name, value in now.items() if value != before.get(name)}
 
     def variants(self, options: Iterable[Option[Any]]) -> Iterator[tuple[Settings, Self]]:
         """Each legal combination of these options' choices, and the record that has it."""

@@ -7,9 +7,10 @@ from support import copies, pick, write_outputs
 
 import mxkit
 from mxkit._golden.choices import Scaling
-from mxkit._golden.conventions import CONVENTIONS
+from mxkit._golden.conventions import CONVENTIONS, options_for
 from mxkit._golden.formats import FORMATS
 from mxkit._golden.layouts import layouts_of
+from mxkit._golden.nvfp4 import ROUND
 from mxkit._golden.rules import RULES
 
 
@@ -188,3 +189,22 @@ def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):
         )
         first, expected = seen.setdefault(on_small, (options, hash(on_large)))
         assert expected == hash(on_large), f"{first} and {options}"
+
+
+@pytest.mark.parametrize("in_dtype", ["bf16", "fp16", "fp32"])
+def test_discriminate_separates_every_recipe_of_nvfp4(in_dtype):
+    source = mxkit.golden("nvfp4", pattern="discriminate", in_dtype=in_dtype).inputs["data"]
+    assert source.size < 4096
+    choices = {each.name: each.choices for each in options_for(Scaling.NVFP4)}
+    choices |= {"scaling": ("1d", "2d"), "round": ROUND.choices, "amax": ("auto", "none")}
+    seen = {}
+    for values in itertools.product(*choices.values()):
+        options = dict(zip(choices, map(str, values), strict=True))
+        if (options["amax"], options["tensor-scale"]) != ("none", "inverted"):
+            try:
+                case = mxkit.quantize(source, op="nvfp4", in_dtype=in_dtype, **options)
+            except mxkit.MxkitError:
+                continue
+            dump = b"".join(each.tobytes() for each in case.outputs.values())
+            assert seen.setdefault(dump, options) is options
+    assert len(seen) > 100

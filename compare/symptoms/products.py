@@ -9,7 +9,8 @@ from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, background, nearly_all, observed
 from mxkit._golden.cast import encode
 from mxkit._golden.formats import Array, Format, decode
-from mxkit._golden.product import Operand, Product
+from mxkit._golden.operand import Operand
+from mxkit._golden.product import Product
 
 _SAMPLE = 192
 _MOST_CUTS = 512

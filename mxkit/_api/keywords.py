@@ -111,6 +111,14 @@ class _ProductOptions(TypedDict, total=False):
     scale_b: Number
     scale_c: Number
     scale_d: Number
+    accumulator: str
+    group: SupportsIndex
+    align_bits: SupportsIndex
+    align_round: str
+    sum_bits: SupportsIndex
+    sum_round: str
+    c_enters: str
+    promote_every: SupportsIndex
 
 
 class _ToolOptions(TypedDict, total=False):

@@ -21,7 +21,6 @@ from mxkit._run.sources import build_root
 from mxkit._run.workers import JOBS
 from mxkit._wording import progress, spell
 
-
 _LONG_VLEN = 1024
 
 

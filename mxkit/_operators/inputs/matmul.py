@@ -8,12 +8,14 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_codes, holds_codes, holds_integers
-from mxkit._golden import patterns
-from mxkit._golden.choices import Kernel, ScaleSign, Scaling
+from mxkit._golden import patterns, probing
+from mxkit._golden.accumulators import CEnters
+from mxkit._golden.choices import Kernel, Scaling
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.families import Target
 from mxkit._golden.formats import E4M3, FORMATS
 from mxkit._golden.matmul import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
+from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.options import Option, pick
 from mxkit._golden.panels import pack
 from mxkit._golden.plantings import PLANTINGS, Planting, planted
@@ -102,8 +104,18 @@ def _read_plain(request: Request, recipe: MatmulRecipe) -> Quantized:
     return per_tensor(values, scheme, recipe.scale_a)
 
 
+def _is_probing(request: Request) -> bool:
+    has_own = any(each.replaces_pattern and each.name in request for each in _SOURCES)
+    return request.pattern is patterns.DISCRIMINATE and not has_own
+
+
 def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Quantized, Settings]:
     """With the options that its file or its values settle."""
+    if _is_probing(request):
+        scheme, random = recipe.scheme(side), patterns.seeded(request.seed, SIDES.index(side))
+        shape = operand_shape(request, side, scheme)
+        assert shape is not None
+        return probing.probing_operand(scheme, shape, side is A, random), {}
     if side is A and recipe.has_plain_a:
         return _read_plain(request, recipe), {}
     scheme, scales, scale = recipe.scheme(side), f"{side.name}-scales", recipe.value_of(side.scale)
@@ -112,7 +124,8 @@ def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Q
     stored = stored_operand(request, side, scheme, scale)
     if not holds_codes(stored):
         request.forbid((scales,), f"{spell(side.name)} holds floats, which are quantised first")
-        operand = from_values(operand_values(request, side, scheme, stored), scheme, scale=scale)
+        amax = AmaxFrom.NONE if recipe.c_enters is CEnters.START else AmaxFrom.AUTO
+        operand = from_values(operand_values(request, side, scheme, stored), scheme, amax, scale)
         return operand, _own_tensor_scale(request, side, operand)
     typed = stored.dtype != "uint8" and side.dtype.name not in request
     settled: Settings = {side.dtype.name: FORMATS[stored.dtype]} if typed else {}
@@ -130,6 +143,8 @@ def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor
         return patterns.generate(pattern, spec.shape, -1, target, request.seed, 2 + len(as_matrix))
     if name not in request:
         random = patterns.seeded(request.seed, 2 + len(as_matrix))
+        if name == "c" and _is_probing(request):
+            return Tensor.from_values(probing.probing_addends(spec.shape, random), spec.dtype)
         return Tensor.from_values(random.standard_normal(spec.shape), spec.dtype)
     what = spell(name)
     stored = request.reader.stored(request.given[name], spec, what)
@@ -176,6 +191,9 @@ def _sizes(a: Quantized, b: Quantized) -> Sizes:
 
 
 def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
+    if _is_probing(request):
+        usual = {"shape": probing.SHAPE, "out-dtype": "fp32", "beta": 1.0}
+        request = Request(usual | request.given)
     request, operands = _from_cases(request)
     recipe = MatmulRecipe.parse(request.given)
     for side in SIDES:
@@ -208,9 +226,9 @@ def _grain(recipe: MatmulRecipe, _: Shape, axis: int) -> int:
 
 def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
     """A batch becomes a matrix."""
-    smaller, with_signs = dict(inputs), replace(recipe, scale_sign=ScaleSign.KEEP)
+    smaller = dict(inputs)
     for side in SIDES:
-        operand = with_signs.operand(side, inputs)
+        operand = recipe.operand(side, inputs)
         own = operand_axis(side, operand.scheme, axis)
         part = part_of(
             operand, own or 0, slice(None) if own is None else window, as_matrix(operand.shape)

@@ -8,6 +8,7 @@ from mxkit._golden.formats import E2M1, FORMATS, Format
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe, given_amax
 from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
+from mxkit._golden.patterns import DISCRIMINATE, DISCRIMINATE_NVFP4
 from mxkit._golden.tensor import Shape, Tensor, Tensors
 from mxkit._operators.parts import Cutting, Inputs, Source
 from mxkit._operators.request import Request
@@ -16,6 +17,8 @@ from mxkit._wording import listed
 INPUT = Source("input", f"the values, as {listed(FILE_FORMATS)}", replaces_pattern=True)
 _PLANTED_AMAX = 106.5
 """Every input type holds it, and no scale that follows from it is a power of two."""
+_AMAX_OF_EXACT_TIES = 84.0
+"""Its tensor scale is a power of two, so a tie stays a tie under every convention."""
 
 
 def cut_tensor(tensor: Tensor, axis: int, window: slice) -> Tensor:
@@ -39,7 +42,10 @@ def _load_mx(request: Request) -> tuple[MxRecipe, Tensors]:
 
 def _load_nvfp4(request: Request) -> tuple[Nvfp4Recipe, Tensors]:
     recipe = Nvfp4Recipe.parse(request.given)
-    unit = tensor_scale(_PLANTED_AMAX if recipe.amax is AmaxFrom.AUTO else given_amax(recipe.amax))
+    planted = _PLANTED_AMAX
+    if request.pattern is DISCRIMINATE:
+        request.pattern, planted = DISCRIMINATE_NVFP4, _AMAX_OF_EXACT_TIES
+    unit = tensor_scale(planted if recipe.amax is AmaxFrom.AUTO else given_amax(recipe.amax))
     tensor = request.main_input(
         -1, lambda source: Target(source, E2M1, BLOCK, binades=5, unit=unit), "two-level"
     )

@@ -1,0 +1,68 @@
+"""One side of a product."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import E4M3, VALUE_FORMATS, Array, Format, decode
+from mxkit._golden.quantized import Quantized, codes_by_line, scale_tensor, scales_by_line
+
+
+def exponents(values: Array, lowest: int) -> Array:
+    """floor(log2 |value|), but at least `lowest`. That of 0, Inf or NaN means nothing."""
+    return np.asarray(np.maximum(np.frexp(values)[1] - 1, lowest), np.int16)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A matrix with K along its rows."""
+
+    codes: Array
+    """One to an element; of plain values, their bits."""
+    element: Format
+    scale: float
+    block_scales: Array | None
+    """[lines, blocks], in fp32."""
+    block_size: int
+    scaling: Scaling
+
+    @staticmethod
+    def of(quantized: Quantized) -> "Operand":
+        scheme, scales = quantized.scheme, None
+        if scheme.has_blocks:
+            scales = decode(scales_by_line(quantized), scale_tensor(quantized).dtype)
+        codes, scale = codes_by_line(quantized), quantized.tensor_scale
+        return Operand(codes, scheme.dtype, scale, scales, scheme.block_size, scheme.scaling)
+
+    @cached_property
+    def values(self) -> Array:
+        return decode(self.codes, self.element.name)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.element.name in VALUE_FORMATS
+
+    def scales_at(self, k: int | Array) -> Array:
+        """Each line's block scale there, or 1."""
+        if self.block_scales is None:
+            return np.ones((len(self.codes), *np.shape(k)), np.float32)
+        return self.block_scales[:, k // self.block_size]
+
+    def under_block_scales(self) -> Array:
+        """In float64, where each product is exact."""
+        return self.values.astype(np.float64) * self.scales_at(np.arange(self.codes.shape[1]))
+
+    def scale_places(self, k: Array) -> Array:
+        """The exponent of each line's block scale there."""
+        return exponents(self.scales_at(k), E4M3.emin if self.scaling is Scaling.NVFP4 else -127)
+
+    def places(self) -> Array:
+        """Each code's exponent, which is at least the lowest normal one, plus its scale's."""
+        of_scales = self.scale_places(np.arange(self.codes.shape[1]))
+        return np.asarray(exponents(self.values, self.element.emin) + of_scales)
+
+    def lines(self, some: slice | Array) -> "Operand":
+        scales = None if self.block_scales is None else self.block_scales[some]
+        return replace(self, codes=self.codes[some], block_scales=scales)
