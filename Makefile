@@ -5,6 +5,7 @@
 # make compile_all      build every TYPE for every platform
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
+# make rtl              simulate the SystemVerilog examples, and check them
 # make sweep            the long checks
 # make mutants          break the kernels a line at a time, and count what `mxkit run` catches
 # make test-peers       compare golden with torchao, Flax and mmasim, which it installs
@@ -22,7 +23,8 @@ $(foreach name,BUILD_DIR BOARD_DIR MARCH CXXFLAGS LDFLAGS,\
   $(if $(filter-out file undefined,$(origin $(name))),$(eval export MXKIT_$(name) = $$($(name)))))
 
 PREFIX ?= /usr/local
-python := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache build/venv/bin/python
+python_env := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
+python := $(python_env) build/venv/bin/python
 pytest := $(python) -m pytest -n auto --basetemp build/pytest
 jobs := -j$(shell nproc)
 emulator := $(if $(filter baremetal,$(PLATFORM)),baremetal,emulator)
@@ -35,7 +37,7 @@ $(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TY
 $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 
-.PHONY: help type precision test compile_all types bench bench-check sweep mutants test-peers lint install clean
+.PHONY: help type precision test compile_all types bench bench-check rtl sweep mutants test-peers lint install clean
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -73,8 +75,13 @@ bench-check:
 	@scripts/setup toolchain emulator bench python
 	@scripts/mxkit bench --baseline benchmarks/baseline.json
 
+rtl:
+	@scripts/setup python rtl
+	@$(python_env) PYTHONPATH=$(CURDIR)/packaging/import-root $(MAKE) -C examples/rtl \
+	  BUILD_DIR=$(CURDIR)/build/rtl MXKIT=$(CURDIR)/scripts/mxkit PYTHON=$(CURDIR)/build/venv/bin/python
+
 sweep:
-	@scripts/setup toolchain emulator python test
+	@scripts/setup toolchain emulator python test rtl synthesis
 	@$(pytest) -m sweep
 	@scripts/mxkit run --suite full
 

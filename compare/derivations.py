@@ -9,7 +9,7 @@ import numpy as np
 from mxkit._compare.product_steps import product_steps
 from mxkit._compare.reference import Rounded, Steps
 from mxkit._compare.search import Options
-from mxkit._compare.search_accumulators import find_accumulators
+from mxkit._compare.search_accumulators import Finder, find_accumulators, find_neighbours
 from mxkit._compare.searchable import ListedReference, error_counts
 from mxkit._golden import delayed, matmul, pack
 from mxkit._golden import dequantize as decoding
@@ -111,10 +111,16 @@ class MatmulReference(ListedReference[MatmulRecipe]):
         return found | ({"scale-sign": ScaleSign} if Scaling.NVFP4 in recipe.scalings else {})
 
     def search_further(self, dumps: Dumps) -> list[MatmulRecipe]:
+        return self._accumulators(find_accumulators, dumps)
+
+    def search_nearby(self, dumps: Dumps) -> list[MatmulRecipe]:
+        return self._accumulators(find_neighbours, dumps)
+
+    def _accumulators(self, find: Finder, dumps: Dumps) -> list[MatmulRecipe]:
         if not dumps["data"].fits(spec := self.tensors["data"].spec):
             return []
         dump = Tensor.of(dumps["data"].data, spec.dtype, spec.shape)
-        found = find_accumulators(self.recipe, self.inputs, dump)
+        found = find(self.recipe, self.inputs, dump)
         # Those give D. A dump may have an amax too.
         return [
             each

@@ -128,8 +128,9 @@ def _ranked(matches: Iterable[Recipe], base: Recipe) -> list[Changes]:
 
 
 def exact_changes(reference: SearchableReference[Any], dumps: Dumps) -> list[Changes]:
-    """Simplest first."""
-    return _ranked(reference.search(dumps).matches, reference.recipe)
+    """Those that are quick to find, simplest first."""
+    matches = reference.search_nearby(dumps) or reference.search(dumps).matches
+    return _ranked(matches, reference.recipe)
 
 
 def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool:

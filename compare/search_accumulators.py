@@ -7,7 +7,7 @@ that stays open.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
@@ -17,11 +17,18 @@ import numpy as np
 from mxkit._compare.screening import NEVER, Column, Screen
 from mxkit._errors import MxkitError
 from mxkit._golden.accumulators import (
+    ACCUMULATOR,
+    ALIGN_BITS,
+    ALIGN_ROUND,
     BLOCK_TERM,
+    C_ENTERS,
     FUSED,
     LARGEST_GROUP,
     MOST_ALIGN_BITS,
+    PROMOTE_EVERY,
     ROUNDINGS,
+    SUM_BITS,
+    SUM_ROUND,
     UNITS,
     CEnters,
     Summing,
@@ -34,6 +41,7 @@ from mxkit._golden.tensor import Tensor, Tensors
 
 Structure: TypeAlias = tuple[int, int]
 """A group and an interval, in terms."""
+Finder: TypeAlias = Callable[[MatmulRecipe, Tensors, Tensor], list[MatmulRecipe]]
 
 _SIDE = 64
 """Results are screened from so many rows and columns."""
@@ -136,10 +144,11 @@ class _Search:
         product = recipe.product(self.inputs)
         return np.flatnonzero(result_bits(product, unrounded_result(product)) != self.actual)
 
-    def _fits_one(self, recipe: MatmulRecipe) -> bool:
+    def fits(self, recipe: MatmulRecipe) -> bool:
         index = int(self.order[0]) if len(self.order) else 0
         one = recipe.product(self.inputs).one_result(index)
-        return bool(result_bits(one, unrounded_result(one)) == self.actual.flat[index])
+        fits_one = result_bits(one, unrounded_result(one)) == self.actual.flat[index]
+        return bool(fits_one) and not len(self._errors(recipe))
 
     def named(self) -> Iterator[MatmulRecipe]:
         k = self.product.a.codes.shape[1]
@@ -147,7 +156,7 @@ class _Search:
         units = (each for each in UNITS.values() if each is not FUSED)
         for unit, enters, interval in itertools.product(units, CEnters, intervals):
             recipe = _with(self.recipe, unit=unit, c_enters=enters, promote_every=interval)
-            if recipe and self._fits_one(recipe) and not len(self._errors(recipe)):
+            if recipe and self.fits(recipe):
                 yield recipe
 
     def _recipe_of(self, row: Iterable[int]) -> MatmulRecipe | None:
@@ -241,3 +250,27 @@ def find_accumulators(recipe: MatmulRecipe, inputs: Tensors, dump: Tensor) -> li
     return named + [
         each for each in search.fused(bool(named)) if each.summing_options() not in parameters
     ]
+
+
+def _neighbours(recipe: MatmulRecipe) -> Iterator[MatmulRecipe]:
+    """With one parameter a little off. A named unit's are fused ones."""
+    now = {ACCUMULATOR.name: FUSED.name} | recipe.summing_options()
+    changes: list[tuple[str, object]] = [(PROMOTE_EVERY.name, None)]
+    changes += [(C_ENTERS.name, each) for each in CEnters]
+    changes += [(option.name, each) for option in (ALIGN_ROUND, SUM_ROUND) for each in ROUNDINGS]
+    for name, value in now.items():
+        if isinstance(value, int):
+            is_bits = name in (ALIGN_BITS.name, SUM_BITS.name)
+            near = range(value - 2, value + 3) if is_bits else (value // 2, value * 2)
+            changes += [(name, each) for each in near]
+    for name, changed in changes:
+        with suppress(MxkitError):
+            yield replace(recipe, **vars(Summing.parse(now | {name: changed})))
+
+
+@np.errstate(all="ignore")
+def find_neighbours(recipe: MatmulRecipe, inputs: Tensors, dump: Tensor) -> list[MatmulRecipe]:
+    """As `find_accumulators`, among those next to the recipe's own, if that sums in groups."""
+    if not (candidates := list(dict.fromkeys(_neighbours(recipe)))):
+        return []
+    return list(filter(_Search(recipe, inputs, dump).fits, candidates))

@@ -22,7 +22,7 @@ from mxkit._golden.records import Settings
 from mxkit._golden.rules import PARAMETERS, RULES, Rule
 from mxkit._golden.tensor import Dumps, Tensor
 
-_OTHER_BLOCK_SIZES = (32, 64, 128, 256)
+_OTHER_BLOCK_SIZES = (8, 16, 32, 64, 128, 256)
 _ELEMENT_OPTIONS: Options = (mx.ROUND, mx.NAN_FILL, *options_for(Scaling.MX, Stage.ELEMENTS))
 
 

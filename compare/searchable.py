@@ -42,6 +42,10 @@ class SearchableReference(Reference, ABC, Generic[Recipe]):
         """Matches that take too long to look for unless `search` finds none, and someone asks."""
         return []
 
+    def search_nearby(self, dumps: Dumps) -> list[Recipe]:
+        """The likeliest few of what `search_further` would find."""
+        return []
+
     def described(self, recipe: Recipe) -> dict[str, Plain]:
         """The options in which two matches may be said to differ."""
         return recipe.as_options()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from mxkit._golden.choices import Round, ScaleSign, Scaling
@@ -40,6 +41,16 @@ def _byte(value: object) -> int:
     return whole(0, 255)(f"0x{text}" if bare_hex else text)
 
 
+_SMALL_BLOCKS = (8, 16)
+
+
+def _block_size(value: object) -> int:
+    with suppress(ValueError):
+        if (size := whole(1, 1024)(value)) in _SMALL_BLOCKS or size % 32 == 0:
+            return size
+    raise ValueError("8, 16 or a multiple of 32 from 32 to 1024")
+
+
 DTYPE = type_option("dtype", ELEMENT_FORMATS.values(), "the element format")
 IN_DTYPE = type_option(
     "in-dtype",
@@ -49,8 +60,13 @@ IN_DTYPE = type_option(
 OUT_DTYPE = type_option("out-dtype", VALUE_FORMATS.values(), "the result's type")
 SEED = number("seed", 0, whole(0, 2**64 - 1), "seeds generated inputs and stochastic rounding")
 AXIS = number("axis", -1, whole(-16, 15), "the axis that MX blocks run along")
-BLOCK_SIZE = number(
-    "block-size", 32, whole(32, 1024, 32), "elements in an MX block: a multiple of 32 up to 1024"
+BLOCK_SIZE = Option(
+    "block-size",
+    32,
+    "elements in an MX block: a multiple of 32 up to 1024, or in golden alone 8 or 16",
+    metavar="N",
+    convert=_block_size,
+    foreign_values=_SMALL_BLOCKS,
 )
 PAD_BYTE = Option(
     "pad-byte",

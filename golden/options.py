@@ -34,6 +34,8 @@ class Option(Generic[Value]):
     """Replaces that rule. It raises ValueError with what the value should be."""
     foreign: bool = False
     """The built-in kernels have only the default."""
+    foreign_values: tuple[Value, ...] = ()
+    """They have all but these."""
     silent: bool = False
     """At its default it is left out of a case and of an ELF's arguments, as if it did not exist."""
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._golden.blocks import ceil_div, round_up
-from mxkit._golden.choices import Scaling
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.quantized import (
@@ -29,7 +28,7 @@ class Column:
 
     @property
     def padded_k(self) -> int:
-        return round_up(self.k, 16 if self.scheme.scaling is Scaling.NVFP4 else 32)
+        return round_up(self.k, min(self.scheme.block_size, 32) if self.scheme.has_blocks else 32)
 
     @property
     def blocks(self) -> int:

@@ -150,5 +150,9 @@ class Record:
             option.name: value
             for option in self.options()
             if (value := settings.get(option.name, option.default)) != option.default
-            and (option.foreign or (isinstance(value, Entry) and value.foreign))
+            and (
+                option.foreign
+                or value in option.foreign_values
+                or (isinstance(value, Entry) and value.foreign)
+            )
         }

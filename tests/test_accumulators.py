@@ -21,6 +21,7 @@ OPERANDS = [
     {"scaling": "nvfp4"},
     {"scaling": "mx", "a_dtype": "int8", "b_dtype": "e2m1", "block_size": 64},
     {"scaling": "mx", "a_dtype": "fp32", "b_dtype": "e4m3"},
+    {"scaling": "mx", "a_dtype": "e4m3", "b_dtype": "e2m1", "block_size": 8},
 ]
 NAMED = [("hopper", 0), ("ada", 0), ("cdna3", 1), *(("blackwell", each) for each in (0, 2, 3, 4))]
 DATA = [

@@ -75,7 +75,8 @@ def _offset(errors: Errors, view: BlockView, real: Array, followed: bool) -> Ite
     highest = NAN_SCALE - 1 if view.scales.dtype == "e8m0" else E4M3.largest_code
     inside = real & (actual > 0) & (actual < highest)
     offset = commonest((actual - expected)[inside if inside.any() else real])
-    clamped = actual == np.clip(expected + offset, 0, highest)
+    # Scales that are all at a limit would fit any offset that is large enough.
+    clamped = (actual == np.clip(expected + offset, 0, highest)) & inside.any()
     plain = actual == expected + offset
     text = f"every wrong scale is off by {offset:+d}" + ", or clamped" * bool(
         (clamped & ~plain).any()

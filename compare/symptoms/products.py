@@ -108,8 +108,10 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
         guesses.append(
             (Kind.MISSING_K, f"the sum {verb} k from {first} to {end - 1}", weights, weights)
         )
+    # An error within the noise would fit any guess that changes little.
+    gross = ~wrong.follow(np.ones(len(ks)))
     for kind, text, of_wrong, of_usual in guesses:
         if nearly_all(int(usual.follow(of_usual).sum()), len(usual.actual)):
-            for symptom in observed(kind, text, wrong.follow(of_wrong), 1 / 8):
+            for symptom in observed(kind, text, wrong.follow(of_wrong) & gross, 1 / 8):
                 yield symptom
                 return

@@ -28,6 +28,12 @@ std::uint8_t* allocate(std::size_t bytes, Edge guarded);
 /// Whether nothing was written just past this edge. True where such a write would have faulted.
 bool edge_intact(const std::uint8_t* data, std::size_t bytes, Edge edge);
 
+enum class Place : std::uint8_t { before, inside, after };
+
+/// Makes the calling PE trap, from now on, when it writes there relative to this allocation. It
+/// only serves to name a faulty instruction, so a platform may leave it out. Every PE calls it.
+void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place);
+
 unsigned available_pes();
 /// Runs `entry(index)` on `count` PEs, the caller being PE 0, and returns when all have.
 void run_pes(unsigned count, void (*entry)(unsigned index));
@@ -38,8 +44,9 @@ void barrier();
 
 /// Runs the case on PE 0 and returns the exit status. Words without `=` are ignored.
 int run_driver(int count, const char* const* words);
-/// Reports a trap and exits. `address` is the memory address, where the trap has one.
+/// Reports a trap and exits. `address` is the memory address, where the trap has one, and `ra` the
+/// register of that name.
 [[noreturn]] void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address,
-                              unsigned pe);
+                              unsigned pe, std::uintptr_t ra = 0);
 
 }  // namespace mxkit::platform

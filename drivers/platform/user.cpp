@@ -28,8 +28,9 @@ void on_signal(int number, siginfo_t* info, void* context) {
                       : number == SIGSEGV ? "memory fault"
                       : number == SIGBUS  ? "misaligned or invalid access"
                                           : "trap";
-  const std::uintptr_t pc = static_cast<ucontext_t*>(context)->uc_mcontext.__gregs[REG_PC];
-  report_trap(cause, pc, reinterpret_cast<std::uintptr_t>(info->si_addr), this_pe);
+  const auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.__gregs;
+  const auto address = reinterpret_cast<std::uintptr_t>(info->si_addr);
+  report_trap(cause, registers[REG_PC], address, this_pe, registers[REG_RA]);
 }
 
 /// Lets the handler run after a stack overflow too.
@@ -107,6 +108,13 @@ std::uint8_t* allocate(std::size_t bytes, Edge guarded) {
 }
 
 bool edge_intact(const std::uint8_t*, std::size_t, Edge) { return true; }
+
+void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(data) % page;
+  if (place == Place::inside)
+    mprotect(const_cast<std::uint8_t*>(data) - lead, lead + bytes, PROT_READ);
+}
 
 unsigned available_pes() { return most_pes; }
 

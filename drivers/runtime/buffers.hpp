@@ -9,6 +9,8 @@
 namespace mxkit::driver::detail {
 
 inline constexpr std::size_t most_buffers = 24;
+/// A trap's address is put down to a buffer that is nearer than this.
+inline constexpr std::uintptr_t trap_reach = 65536;
 
 enum class Pass : std::uint8_t { result, check, awkward };
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "stray_write.hpp"
+
 namespace mxkit::driver::detail {
 namespace {
 
@@ -88,14 +90,18 @@ void check_surroundings() {
   for (Buffer& buffer : buffers()) {
     if (!platform::edge_intact(buffer.data, buffer.bytes, platform::Edge::start)) {
       fault("a write before the start of ", buffer.file);
+      note_stray_write(buffer, platform::Place::before);
     }
     if (!platform::edge_intact(buffer.data, buffer.bytes, platform::Edge::end)) {
       fault("a write past the end of ", buffer.file);
+      note_stray_write(buffer, platform::Place::after);
     }
     if (buffer.role != Role::input) continue;
     Tally changed;
-    for_each_difference(buffer.data, buffer.kept, buffer.bytes,
-                        [&](std::size_t offset) { changed.add(offset); });
+    for_each_difference(buffer.data, buffer.kept, buffer.bytes, [&](std::size_t offset) {
+      changed.add(offset);
+      note_stray_write(buffer, platform::Place::inside);
+    });
     changed.report(buffer, "the kernel changed its input");
   }
 }

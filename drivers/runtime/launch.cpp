@@ -5,6 +5,7 @@
 #include "awkward.hpp"
 #include "buffers.hpp"
 #include "checks.hpp"
+#include "stray_write.hpp"
 
 // The bodies differ so that no linker folds them into one address.
 extern "C" [[gnu::noinline]] void mxkit_kernel_begin() { asm volatile("" : : : "memory"); }
@@ -58,6 +59,7 @@ void leave_kernel(Pe pe) {
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
   detail::set_rounding_mode(pe);
+  detail::set_snare();
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
@@ -78,14 +80,19 @@ const detail::Buffer* spoiled_under(detail::AwkwardSet ways) {
   return detail::first_spoiled_buffer();
 }
 
-/// All at once, and after a failure one at a time, to name the cause.
-void check_awkward_calls() {
-  using detail::Awkward;
-  // Memory is never freed, and a large case finds nothing here that a small one would not.
+/// Memory is never freed, and a large case finds nothing in further passes that a small one would
+/// not.
+bool is_small_case() {
   constexpr std::size_t most_bytes = 4 << 20;
   std::size_t bytes = 0;
   for (const detail::Buffer& buffer : detail::buffers()) bytes += buffer.bytes;
-  if (detail::asked_for() == 0 || bytes > most_bytes) return;
+  return bytes <= most_bytes;
+}
+
+/// All at once, and after a failure one at a time, to name the cause.
+void check_awkward_calls() {
+  using detail::Awkward;
+  if (detail::asked_for() == 0 || !is_small_case()) return;
 
   const detail::Buffer* const spoiled = spoiled_under(detail::asked_for());
   for (unsigned pe = 0; pe < running.count; ++pe) {
@@ -146,19 +153,24 @@ int run_driver(int count, const char* const* words) {
     if (!found_faults()) driver::check_awkward_calls();
   }
   write_outputs();
+  if (driver::is("checks", "on") && driver::is_small_case() && start_hunt())
+    driver::run_pass(Pass::check);
   return found_faults() ? status_faulty_kernel : 0;
 }
 
-void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, unsigned pe) {
+void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, unsigned pe,
+                 std::uintptr_t ra) {
   static std::atomic<int> reporters = 0;
   // The first PE to trap reports and ends the run.
   if (reporters.fetch_add(1) != 0) {
     while (reporters.load() != 0) {
     }
   }
-  constexpr std::uintptr_t reach = 65536;
+  const Text culprit(" on PE (hart) ", pe, " at pc ", Hex{pc},
+                     ra != 0 ? Text(" (ra ", Hex{ra}, ")") : Text());
+  if (is_hunting()) end_hunt(address, culprit);
   Text where(", address ", Hex{address});
-  std::uintptr_t nearest = reach;
+  std::uintptr_t nearest = trap_reach;
   for (const Buffer& buffer : buffers()) {
     const auto start = reinterpret_cast<std::uintptr_t>(buffer.data);
     const std::uintptr_t past = address - (start + buffer.extent);
@@ -170,7 +182,7 @@ void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, u
                           : Text(": a read or write before the start of ", buffer.file,
                                  ", at offset -", before + 1);
   }
-  fail_on_trap(cause, " on PE (hart) ", pe, " at pc ", Hex{pc}, where);
+  fail_on_trap(cause, culprit, where);
 }
 
 }  // namespace mxkit::platform

@@ -184,6 +184,9 @@ class RunOptions(_SelectionOptions, _SharedMachineOptions, total=False):
     skip_gen: bool
     work_dir: PathLike
     junit: PathLike
+    device: PathLike
+    whole_blocks: bool
+    max_shape: Sequence[SupportsIndex] | str
     input_ulps: int
 
 

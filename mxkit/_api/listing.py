@@ -12,6 +12,8 @@ from mxkit._golden.options import Option, choice
 from mxkit._operators.generate import own_options
 from mxkit._operators.registry import all_operators
 from mxkit._operators.request import COMMON_OPTIONS
+from mxkit._run.debugging import GDB
+from mxkit._run.device import DEVICE, Limits
 from mxkit._run.machine import PE, VLEN, Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed, spell
@@ -21,10 +23,11 @@ Groups = dict[str, Sequence[Option[Any]]]
 _READING: Groups = {"reading files": Reader.options()}
 _MACHINE: Groups = {"machine": Machine.options()}
 VERB_OPTIONS: dict[str, Groups] = {
-    "exec": _MACHINE,
+    "exec": _MACHINE | {"debugging": (GDB,)},
     "compare": {"tolerances": Criterion.options()} | _READING,
     "run": {
         "runs": (*RunSettings.options(), INPUT_ULPS, JUNIT),
+        "what a device serves": (DEVICE, *Limits.options()),
         "machine": [option for option in Machine.options() if option not in (PE, VLEN)],
     },
     "identify": _READING,

@@ -28,6 +28,8 @@ from mxkit._run import execute as executing
 from mxkit._run import probe as probing
 from mxkit._run import shrink as shrinking
 from mxkit._run.check import Status, Trial
+from mxkit._run.debugging import GDB
+from mxkit._run.device import DEVICE, NO_LIMITS, Limits, read_declaration
 from mxkit._run.machine import Machine
 from mxkit._run.probe import Probe
 from mxkit._run.reports import JUNIT_MARK, RunReport, as_junit
@@ -64,12 +66,15 @@ class Execution(Report):
         return {"files": list(map(str, self.files)), "faults": self.faults}
 
 
-def execute(directory: PathLike, **options: Unpack[MachineOptions]) -> Execution:
+def execute(
+    directory: PathLike, *, gdb: PathLike | None = None, **options: Unpack[MachineOptions]
+) -> Execution:
     """Runs a kernel on a saved case, and leaves its outputs there."""
     machine, folder = Machine.parse(only(options, Machine.options())), Path(directory)
+    socket = GDB.said(only({GDB.name: gdb}, (GDB,)))
     with file_errors(), writing(folder):
         case = load_case(folder)
-        faults = executing.execute(case, folder, machine, warn)
+        faults = executing.execute(case, folder, machine, warn, gdb_socket=socket)
     return Execution([folder / file_name(name, "output") for name in case.golden], faults)
 
 
@@ -92,12 +97,12 @@ def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDA
     return outputs
 
 
-def _selector(given: dict[str, object], machine: Machine) -> Selector:
+def _selector(given: dict[str, object], machine: Machine, limits: Limits = NO_LIMITS) -> Selector:
     """`given` has only `type` and `gen`'s options left."""
     machine.check_elf()
     types = given.pop("type", None) or ()
     names = list(map(str, types)) if isinstance(types, tuple | list) else [str(types)]
-    return Selector(names, given, machine)
+    return Selector(names, given, machine, limits)
 
 
 def _cleared_reports(given: Mapping[str, object]) -> tuple[ReportFile | None, ReportFile | None]:
@@ -128,10 +133,14 @@ def run(**options: Unpack[RunOptions]) -> RunReport:
     given = by_option_name(options)
     with file_errors():
         junit, json = _cleared_reports(take(given, (JUNIT, RUN_JSON)))
+        if declaration := DEVICE.said(take(given, (DEVICE,))):
+            said = {name: value for name, value in given.items() if value is not None}
+            given = read_declaration(declaration) | said
+        limits = Limits.parse(take(given, Limits.options()))
         settings = RunSettings.parse(take(given, RunSettings.options()))
         criterion = Criterion.parse(take(given, (INPUT_ULPS,)))
         machine = Machine.parse(take(given, Machine.options())).anchored()
-        selector = _selector(given, machine)
+        selector = _selector(given, machine, limits)
         outcomes = run_tasks(plan_tasks(selector, settings, machine, criterion), settings.jobs)
         report = RunReport(outcomes, criterion.input_ulps, selector.own_data)
         if junit:

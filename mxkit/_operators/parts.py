@@ -129,6 +129,8 @@ class Plan:
     """Whole cases, which only the full suite has."""
     needs: Options = field(default_factory=dict)
     """Without a TYPE, someone's own kernel gets these cases only if it asks for these options."""
+    with_option: Mapping[str, Sequence[Options]] = field(default_factory=dict)
+    """More scenarios, for a run that is given the option of that name."""
 
     @property
     def direction(self) -> Options:

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,14 @@ from mxkit._golden.options import Plain
 from mxkit._golden.tensor import specs_of
 from mxkit._operators.case import Case
 from mxkit._run.build import Builder
+from mxkit._run.debugging import check_socket, waiting_for_gdb
 from mxkit._run.hex_outputs import HexOutputs
 from mxkit._run.kernel_types import refuse_lacking, type_for
 from mxkit._run.machine import Machine, Platform
 from mxkit._run.processes import Finished, run_program
 from mxkit._run.protocol import FAULTY_KERNEL, UNSUPPORTED, Tag, elf_arguments
 from mxkit._run.qemu import cpu_option, find_qemu
+from mxkit._run.source_lines import with_source_lines
 from mxkit._wording import Notify, keyword_of, spell
 
 
@@ -105,7 +109,7 @@ def time_limit(case: Case[Any], machine: Machine) -> float:
     return machine.timeout or (600 if machine.launcher else 20) + 2e-5 * work_of(case)
 
 
-def _crash(finished: Finished, program: str, limit: float) -> KernelCrash:
+def _crash(finished: Finished, program: str, limit: float, elf: Path | None) -> KernelCrash:
     traps = Tag.TRAP.lines(finished.marked)
     unshown = [line for line in finished.marked if line not in finished.output]
     if finished.status is None:
@@ -116,10 +120,14 @@ def _crash(finished: Finished, program: str, limit: float) -> KernelCrash:
     else:
         message = f"{os.path.basename(program)} {finished.ending()}"
         crash, cause = (Crash.TRAP, traps[0]) if traps else (Crash.EXIT, finished.ending())
-    return KernelCrash("\n".join([message, *unshown, finished.output]).strip(), crash, cause)
+    lines = (
+        with_source_lines(line, elf) if line in finished.marked else line
+        for line in (message, *unshown, *finished.output.split("\n"))
+    )
+    return KernelCrash("\n".join(lines).strip(), crash, cause)
 
 
-def _faults(finished: Finished, program: str, limit: float) -> list[str]:
+def _faults(finished: Finished, program: str, limit: float, elf: Path | None) -> list[str]:
     """What the runtime saw, in a run that ended well enough to have outputs."""
     faults, traps, reasons = (
         tag.lines(finished.marked) for tag in (Tag.FAULT, Tag.TRAP, Tag.UNSUPPORTED)
@@ -131,8 +139,8 @@ def _faults(finished: Finished, program: str, limit: float) -> list[str]:
         )
     # A launcher may lose the status, so a trap counts whatever that is.
     if traps or not (finished.status == 0 or (finished.status == FAULTY_KERNEL and faults)):
-        raise _crash(finished, program, limit)
-    return faults
+        raise _crash(finished, program, limit, elf)
+    return [with_source_lines(fault, elf) for fault in faults]
 
 
 def _as_recorded(machine: Machine) -> dict[str, Plain]:
@@ -145,23 +153,34 @@ def last_machine(directory: Path) -> dict[str, object]:
 
 
 def execute(
-    case: Case[Any], directory: Path, machine: Machine, notify: Notify, elf: Path | None = None
+    case: Case[Any],
+    directory: Path,
+    machine: Machine,
+    notify: Notify,
+    elf: Path | None = None,
+    gdb_socket: Path | None = None,
 ) -> list[str]:
     """Leaves this run's outputs in the directory, and returns the faults that the runtime saw."""
     names = [file_name(name, "output") for name in case.golden]
     if machine.needs_build:
         refuse_lacking(case.operator, case.recipe)
+    if gdb_socket:
+        check_socket(gdb_socket, machine)
     clear_outputs(directory, names, notify)
-    command = command_for(
-        machine, elf or find_elf(case, machine), directory, elf_arguments(case, machine)
-    )
+    elf = elf or find_elf(case, machine)
+    command = command_for(machine, elf, directory, elf_arguments(case, machine))
     limit = time_limit(case, machine)
+    running: AbstractContextManager[list[str]] = nullcontext(command)
+    if gdb_socket and elf:
+        limit = machine.timeout or threading.TIMEOUT_MAX
+        running = waiting_for_gdb(command, machine, elf, gdb_socket, notify)
     as_hex = HexOutputs(directory, case.golden)
     record_start(directory, _as_recorded(machine))
     try:
         environment, marks = lending_environment(directory), [tag.value for tag in Tag]
-        finished = run_program(command, limit, directory, environment, marks)
-        faults = _faults(finished, command[0], limit)
+        with running as words:
+            finished = run_program(words, limit, directory, environment, marks)
+        faults = _faults(finished, command[0], limit, elf)
         converted = [path.name for path in as_hex.written().values()]
         faults += as_hex.convert()
         if missing := [name for name in names if not (directory / name).is_file()]:

@@ -6,15 +6,17 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mxkit._errors import MxkitError
 from mxkit._golden import names
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.options import Given, scalar
-from mxkit._operators.generate import OtherOperatorsOption, expand
-from mxkit._operators.parts import Options, Source
+from mxkit._operators.generate import OtherOperatorsOption, expand, generate
+from mxkit._operators.parts import Operator, Options, Recipe, Source
 from mxkit._operators.registry import find_operator
-from mxkit._operators.request import B_PATTERN, Request
+from mxkit._operators.request import B_PATTERN, SHAPE, Request
+from mxkit._run.device import NO_LIMITS, Limits
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
 from mxkit._run.machine import Machine
 from mxkit._wording import as_words, spell
@@ -69,8 +71,10 @@ def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], O
 class Selector:
     """Lays the user's options over each TYPE's cases, and keeps those that still belong to it."""
 
-    def __init__(self, types: Sequence[str], given: Given, machine: Machine) -> None:
-        self.types, built_in = types, machine.needs_build
+    def __init__(
+        self, types: Sequence[str], given: Given, machine: Machine, limits: Limits = NO_LIMITS
+    ) -> None:
+        self.types, self.limits, built_in = types, limits, machine.needs_build
         self.operator = find_operator(given["op"]) if "op" in given else None
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
         if not types and self.operator and not self.operator.driver.in_tree:
@@ -110,6 +114,17 @@ class Selector:
         flags = (each.name for each in kind.operator.recipe.options() if each.default is True)
         return merged | {name: "false" for name in flags if merged.get(name) is False}
 
+    def _within_limits(self, operator: Operator[Any], recipe: Recipe, options: Options) -> Options:
+        if self.own_data:
+            case = generate(options)
+            sizes = operator.inputs.cutting.sizes(case.recipe, case.inputs)
+            self.limits.check_shape(operator, case.recipe, sizes)
+        elif self.shape:
+            self.limits.check_shape(operator, recipe, self.shape)
+        elif shape := SHAPE.said(options):
+            return options | {SHAPE.name: self.limits.fitted(operator, recipe, shape)}
+        return options
+
     def _job(self, kind: KernelType, options: Options) -> tuple[str, Job] | None:
         """What makes the job distinct, and the job; or None if the user's options rule it out."""
         if self.operator and self.operator is not kind.operator:
@@ -123,6 +138,8 @@ class Selector:
                 refuse_lacking(operator, recipe)
             if not kind.serves(recipe, shape):
                 return None
+            if self.limits != NO_LIMITS:
+                options = self._within_limits(operator, recipe, options)
         except MxkitError as error:
             self._refusals.append(error)
             return None
@@ -153,13 +170,15 @@ class Selector:
 
     def pairings(self, kind: KernelType, full: bool) -> Iterator[Options]:
         plan = kind.plan
+        called_for = [each for name in self.given for each in plan.with_option.get(name, ())]
         if self.own_data:
             yield from (kernel | plan.direction for kernel in plan.kernels[: None if full else 1])
         elif full:
-            scenarios = [*plan.scenarios, *plan.shared]
+            scenarios = [*called_for, *plan.scenarios, *plan.shared]
             yield from (a | b for a, b in itertools.product(plan.kernels, scenarios))
             yield from plan.further
         else:
+            yield from (plan.kernels[0] | scenario for scenario in called_for)
             # Every kernel meets the first scenario; the others are dealt out in turn.
             yield from (kernel | plan.scenarios[0] for kernel in plan.kernels)
             asked_for = self.types or self.given

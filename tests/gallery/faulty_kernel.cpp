@@ -1,6 +1,7 @@
 /// A plain tail kernel with one fault switched on by -DFAULT=name; without it the kernel is right.
 #include <riscv_vector.h>
 
+#include <cstring>
 #include <string_view>
 
 #include "mxkit/detail/float_mode.hpp"
@@ -110,6 +111,7 @@ struct Kernel {
     if (has("writes_past_end")) codes[code_bytes(F, shape)] = 0;
     if (has("writes_before_start")) scales[-1] = 0;
     if (has("changes_input")) const_cast<volatile uint8_t*>(input)[1] = input[1] ^ 1;
+    if (has("clears_too_much")) std::memset(codes + code_bytes(F, shape) - 1, 0, 2 + (count % 2));
     if (has("illegal_instruction")) asm volatile("unimp");
     while (has("hangs")) static_cast<void>(*input);
   }

@@ -105,8 +105,9 @@ extern "C" [[noreturn]] void mxkit_hart_main(unsigned hart, const std::uint8_t* 
 }
 
 extern "C" [[noreturn]] void mxkit_hart_trap(std::uintptr_t cause, std::uintptr_t pc,
-                                             std::uintptr_t address, unsigned hart) {
-  report_trap(trap_name(cause), pc, address, hart);
+                                             std::uintptr_t address, unsigned hart,
+                                             std::uintptr_t ra) {
+  report_trap(trap_name(cause), pc, address, hart, ra);
 }
 
 }  // namespace mxkit::platform

@@ -35,4 +35,18 @@ bool edge_intact(const std::uint8_t* data, std::size_t bytes, Edge edge) {
   return *first == canary && std::memcmp(first, first + 1, canary_bytes - 1) == 0;
 }
 
+/// Through physical memory protection, which covers whole words and binds machine mode once locked.
+void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place) {
+  const auto start = reinterpret_cast<std::uintptr_t>(data);
+  const std::uintptr_t edges[] = {start - canary_bytes, start, start + bytes,
+                                  start + bytes + canary_bytes};
+  const std::uintptr_t first_word = (edges[static_cast<int>(place)] + 3) / 4;
+  const std::uintptr_t end_word = edges[static_cast<int>(place) + 1] / 4;
+  constexpr std::uintptr_t locked_readable_range = 0x89;
+  asm volatile("csrw pmpaddr0, %0; csrw pmpaddr1, %1; csrw pmpcfg0, %2; sfence.vma"
+               :
+               : "r"(first_word), "r"(end_word), "r"(locked_readable_range << 8)
+               : "memory");
+}
+
 }  // namespace mxkit::platform

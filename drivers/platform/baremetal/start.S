@@ -35,6 +35,7 @@ trap:
     csrr a1, mepc
     csrr a2, mtval
     csrr a3, mhartid
+    mv   a4, ra
     tail mxkit_hart_trap
 
 park:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import cycle
 
+from mxkit._golden import probing
+from mxkit._golden.accumulators import ACCUMULATOR
 from mxkit._golden.choices import Scaling, built_in
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.matmul import RESULT_FORMATS, SCALING
@@ -91,6 +93,16 @@ _STORAGES: list[Options] = [
         "scale-a": 0.013,
         "scale-b": 0.7,
     },
+]
+_OF_MATRIX_UNITS: list[Options] = [
+    {"out-dtype": "fp32"} | each
+    for each in (
+        {"shape": probing.SHAPE, "pattern": "discriminate"},
+        # A counter that is a bit too narrow shows only at its power of two, or past it.
+        *({"shape": (4, 5, k), "pattern": "normal"} for k in (256, 1024, 4096, 8200)),
+        {"shape": (24, 21, 64), "pattern": "normal", "a-plant": "rare-codes"},
+        {"shape": (21, 24, 64), "pattern": "normal", "b-plant": "rare-codes"},
+    )
 ]
 _FORMATS = {
     Scaling.TENSOR: FP8_FORMATS,
@@ -199,6 +211,7 @@ def _checks(row: Row) -> Plan:
         shared=[each | fixed for each in shared],
         further=[each | fixed for each in further],
         needs=needs,
+        with_option={ACCUMULATOR.name: [each | fixed for each in _OF_MATRIX_UNITS]},
     )
 
 

@@ -1,0 +1,21 @@
+/// Finds the instruction behind a write that the checks knew only by what it left in memory.
+#pragma once
+
+#include "buffers.hpp"
+
+namespace mxkit::driver::detail {
+
+/// Only the first is kept.
+void note_stray_write(const Buffer& buffer, platform::Place place);
+
+/// Whether one was noted. If so, the next pass is to trap on it.
+bool start_hunt();
+bool is_hunting();
+
+/// Each PE calls this before its kernel.
+void set_snare();
+
+/// The verdict stands whatever trap ends the hunt, so this exits as a faulty kernel does.
+[[noreturn]] void end_hunt(std::uintptr_t address, const Text& culprit);
+
+}  // namespace mxkit::driver::detail

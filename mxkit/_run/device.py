@@ -1,0 +1,99 @@
+"""What a device serves: limits that the runner's cases are fitted to, and the file that says so."""
+
+import math
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mxkit._errors import MxkitError
+from mxkit._golden.blocks import round_up
+from mxkit._golden.options import Option, normalized, path_option
+from mxkit._golden.records import Record, setting
+from mxkit._golden.tensor import Shape, shape_text
+from mxkit._operators.generate import own_options
+from mxkit._operators.parts import Operator, Recipe, Unit
+from mxkit._operators.registry import all_operators
+from mxkit._operators.request import COMMON_OPTIONS, SHAPE
+from mxkit._wording import spell
+
+DEVICE = path_option("device", "a TOML file of the options that say what a device serves")
+_WHOLE_BLOCKS = Option("whole-blocks", False, "fit each case so that no block is short")
+_MAX_SHAPE = replace(SHAPE, name="max-shape", help="cut each case down to ROWSxCOLUMNS, or MxNxK")
+_LARGEST_FILE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Limits(Record):
+    whole_blocks: bool = setting(_WHOLE_BLOCKS)
+    max_shape: Shape | None = setting(_MAX_SHAPE)
+
+    def _largest(self, operator: Operator[Any]) -> tuple[list[float], bool]:
+        """The limits, and whether the first is on all axes but the last together."""
+        is_product = operator.driver.unit is Unit.MULTIPLY_ADD
+        rank, form = (3, "MxNxK") if is_product else (2, "ROWSxCOLUMNS")
+        if self.max_shape is not None and len(self.max_shape) != rank:
+            raise MxkitError(f"{spell(_MAX_SHAPE.name)} must be {form} for {operator.name}")
+        return list(self.max_shape or [math.inf] * rank), not is_product
+
+    def fitted(self, operator: Operator[Any], recipe: Recipe, shape: Shape) -> Shape:
+        """The nearest shape that the device serves."""
+        room, shares_rows = self._largest(operator)
+        # Some grains depend on the size, and this asks for them where there are many blocks.
+        large, grain = (1 << 16,) * len(shape), operator.inputs.cutting.grain
+        blocks = [grain(recipe, large, at) if self.whole_blocks else 1 for at in range(len(shape))]
+        fitted = list(shape)
+        for at in sorted(range(len(shape)), key=lambda at: (-blocks[at], -at)):
+            limit = int(at == len(shape) - 1) if shares_rows else at
+            if room[limit] < blocks[at]:
+                raise MxkitError(
+                    f"{spell(_MAX_SHAPE.name)} has no room for a block of {blocks[at]}"
+                )
+            size = min(round_up(shape[at], blocks[at]), room[limit])
+            fitted[at] = int(size) // blocks[at] * blocks[at]
+            room[limit] /= fitted[at]
+        return tuple(fitted)
+
+    def check_shape(self, operator: Operator[Any], recipe: Recipe, shape: Shape) -> None:
+        """Refuses one that is not the runner's to change."""
+        if (fitted := self.fitted(operator, recipe, shape)) != shape:
+            raise MxkitError(
+                f"the device does not serve {shape_text(shape)}; the nearest shape that it does "
+                f"is {shape_text(fitted)}"
+            )
+
+
+NO_LIMITS = Limits()
+
+
+def _declarable() -> Iterable[str]:
+    """No file and no command, so that reading someone's declaration is harmless."""
+    yield from ("op", "type", "pe", *(each.name for each in (*Limits.options(), *COMMON_OPTIONS)))
+    for operator in all_operators().values():
+        sources = {source.name for source in operator.inputs.sources}
+        yield from (each.name for each in own_options(operator) if each.name not in sources)
+
+
+def read_declaration(path: Path) -> dict[str, object]:
+    """By option name."""
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise MxkitError(f"{path} is over {_LARGEST_FILE} bytes, too large to declare a device")
+    try:
+        table = tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise MxkitError(f"{path} is not TOML in UTF-8: {error}") from None
+    declared: dict[str, object] = {}
+    known = set(_declarable())
+    for key, value in table.items():
+        if (name := normalized(key)) not in known or isinstance(value, dict):
+            raise MxkitError(
+                f"{path}: a device cannot declare {key!r}; it takes op, type, pe, whole-blocks, "
+                "max-shape, and those of gen's options that name no file"
+            )
+        if name in declared:
+            raise MxkitError(f"{path} gives {name} twice")
+        declared[name] = value
+    return declared
