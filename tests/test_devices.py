@@ -41,7 +41,7 @@ def test_products_and_nvfp4_have_their_own_blocks():
 
 def test_a_launcher_is_given_nothing_beyond_its_file(cli, tmp_path):
     (tmp_path / "unit.toml").write_text(
-        '\ufeffwhole_blocks = true\r\nmax-shape = [4, 64]\r\npe = 1\r\n'
+        "\ufeffwhole_blocks = true\r\nmax-shape = [4, 64]\r\npe = 1\r\n"
         'block-size = 8\r\ndtype = "e5m2"'
     )
     launcher = script(

@@ -146,6 +146,12 @@ GALLERY = [
     ("scale-order", NORMAL, changed("scale", lambda scales: scales.T.copy()), "transposed"),
     ("scale-order", CORNERS, changed("scale", lambda scales: scales[::-1].copy()), "other places"),
     ("missing-k", PRODUCT, with_a(at(np.s_[:, 64:], np.zeros_like)), "leaves out k from 64 to 95"),
+    (
+        "missing-k",
+        PRODUCT | {"shape": (8, 8, 4096), "out_dtype": "fp32", "pattern": "normal"},
+        with_a(at(np.s_[:, 1234], np.zeros_like)),
+        "leaves out k from 1234 to 1234",
+    ),
     ("missing-k", PRODUCT, with_a(at(np.s_[:, 32:64], lambda a: 2 * a)), "repeats k from 32 to 63"),
     ("subnormal-input", PRODUCT, with_a(lambda a: a * (abs(a) >= 2**-6)), "read as zero"),
     (
@@ -310,3 +316,18 @@ def test_explain_shows_a_sum_block_by_block(scaling):
     blocks = [line for line in lines if "so far" in line]
     assert len(blocks) == (5 if scaling == "nvfp4" else 3) and "k 64..69" in blocks[-1]
     assert f"{blocks[-1].split()[-1]}: 70 products" in "".join(lines)
+
+
+def test_rounding_noise_is_not_taken_for_a_missing_term():
+    unit = {"pattern": "discriminate", "scaling": "mx", "block_size": 16, "beta": 0, "group": 8}
+    case, device = (
+        mxkit.golden("matmul", accumulator="fused", align_bits=bits, **unit) for bits in (20, 19)
+    )
+    report = mxkit.compare(case, device.outputs)
+    assert not report and "missing-k" not in report.kinds
+
+
+def test_scales_that_are_all_zero_have_no_offset():
+    case = mxkit.golden(shape=(48, 288))
+    report = mxkit.compare(case, case.outputs | {"scale": np.zeros_like(case.outputs["scale"])})
+    assert not report and "scale-offset" not in report.kinds

@@ -68,15 +68,18 @@ def _results(errors: Errors, product: Product, elements: Array) -> _Results:
 def _best_range(wrong: _Results, sign: int) -> tuple[int, int]:
     """The k, from and up to, whose terms times `sign` come closest to the errors."""
     k, out = wrong.terms.shape[1], wrong.out
-    unit = 1 << (-(-k // _MOST_CUTS) - 1).bit_length()
-    cuts = np.append(np.arange(0, k, unit), k)
-    sums = np.pad(wrong.terms.cumsum(axis=1), ((0, 0), (1, 0)))[:, cuts] * sign
     excess = wrong.actual - wrong.terms.sum(axis=1) - wrong.addends
     # Against each error's own size, so that neither large lines nor outliers decide.
     sizes = (
         abs(excess) + wrong.noise + 2.0**-out.mantissa_bits * (abs(wrong.actual) + 2.0**out.emin)
     )
-    sums, excess = sums / sizes[:, None], excess / sizes
+    terms, excess = sign * wrong.terms / sizes[:, None], excess / sizes
+    # A long K is cut coarsely, except at its end and around the one term that fits best.
+    unit = 1 << (-(-k // _MOST_CUTS) - 1).bit_length()
+    single = int(np.square(terms - excess[:, None]).sum(axis=0).argmin())
+    last = range(max(k - min(unit, _MOST_CUTS), 0), k + 1)
+    cuts = np.unique([*range(0, k, unit), *last, single, single + 1])
+    sums = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))[:, cuts]
     gram, along = sums.T @ sums, excess @ sums
     # |sums[end] - sums[first] - excess|^2, less a constant.
     misses = np.diag(gram) + np.diag(gram)[:, None] - 2 * gram - 2 * (along - along[:, None])
@@ -90,9 +93,10 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
         return
     wrong = _results(errors, product, errors.elements)
     usual = _results(errors, product, background(errors.golden.spec.size))
-    if not len(wrong.actual):
-        return
     ks = np.arange(wrong.terms.shape[1])
+    # Errors within the noise would fit any guess that changes little.
+    if 2 * wrong.follow(np.ones(len(ks))).sum() >= len(wrong.actual):
+        return
     guesses = [
         (
             Kind.SUBNORMAL_INPUT,
@@ -108,10 +112,8 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
         guesses.append(
             (Kind.MISSING_K, f"the sum {verb} k from {first} to {end - 1}", weights, weights)
         )
-    # An error within the noise would fit any guess that changes little.
-    gross = ~wrong.follow(np.ones(len(ks)))
     for kind, text, of_wrong, of_usual in guesses:
         if nearly_all(int(usual.follow(of_usual).sum()), len(usual.actual)):
-            for symptom in observed(kind, text, wrong.follow(of_wrong) & gross, 1 / 8):
+            for symptom in observed(kind, text, wrong.follow(of_wrong), 1 / 8):
                 yield symptom
                 return

@@ -61,24 +61,26 @@ def markers(elf: Path) -> tuple[set[int], set[int]]:
 
 
 @lru_cache(maxsize=4)
-def _listing(elf: Path, _changed: int, first: int, last: int) -> dict[int, str]:
+def _listing(elf: Path, _changed: int, first: int, last: int) -> dict[str, str]:
+    """By address in hex."""
     bounds = [f"--start-address={first}", f"--stop-address={last + 4}"]
     listing = _tool("objdump", ["-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf)])
-    return {
-        int(address, 16): "nop" if _JUMP.match(text) else _TARGET.sub("start", text)
-        for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)$", listing, re.MULTILINE)
-    }
+    return dict(re.findall(r"\n *([0-9a-f]+):\s+(.*)", listing))
 
 
 def _assembly(elf: Path, addresses: NDArray[np.int64]) -> dict[int, str]:
     """The executed instructions, for straight-line code: calls and jumps become `nop`."""
     executed = np.unique(addresses).tolist()
-    lines = _listing(elf, elf.stat().st_mtime_ns, executed[0], executed[-1])
-    if not lines.keys() >= set(executed):
+    listing = _listing(elf, elf.stat().st_mtime_ns, executed[0], executed[-1])
+    lines = {address: listing.get(f"{address:x}", "") for address in executed}
+    if not all(lines.values()):
         raise MxkitError(
             f"{elf} ran code that is not in it; it must be static and not position-independent"
         )
-    return {address: lines[address] for address in executed}
+    return {
+        address: "nop\n" if _JUMP.match(text) else _TARGET.sub("start", text) + "\n"
+        for address, text in lines.items()
+    }
 
 
 def _iterations(addresses: NDArray[np.int64]) -> list[int]:
@@ -133,7 +135,7 @@ def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
 
     @cache
     def text(part: bytes) -> str:
-        return "".join(f"{lines[each]}\n" for each in np.frombuffer(part, addresses.dtype).tolist())
+        return "".join(map(lines.__getitem__, np.frombuffer(part, addresses.dtype).tolist()))
 
     for first, end in pairwise([0, *_cuts(addresses, settings, 0, len(addresses))]):
         start = max(0, first - _LEAD_IN)

@@ -14,23 +14,36 @@ from mxkit._run.processes import run_program
 
 # QEMU lists each block of instructions when it translates it, and names it whenever it runs it.
 # That gives the stream that single-stepping would, several times faster.
+_LISTING = re.compile(rb"IN:.*\n(?:Priv.*\n)?((?:0x[0-9a-f]+:.*\n)+)")
 _EVENTS = re.compile(
-    rb"^Trace (\d+): \S+ \[[0-9a-f]+/([0-9a-f]+)/"
-    rb"|^IN:.*\n(?:Priv.*\n)?((?:0x[0-9a-f]+:.*\n)+)"
-    rb"|^Stopped execution of TB chain before \S+ \[([0-9a-f]+)\]",
+    rb"^Trace (\d+): \S+ \[[0-9a-f]+/([0-9a-f]+)/.*\n|^%b"
+    rb"|^Stopped execution of TB chain before \S+ \[([0-9a-f]+)\]" % _LISTING.pattern,
     re.MULTILINE,
 )
 
 
+def _addresses(listing: bytes) -> list[int]:
+    return [int(line.partition(b":")[0], 16) for line in listing.splitlines()]
+
+
+def _marked_part(log: mmap.mmap, marks: set[int]) -> tuple[int, int]:
+    """Whole lines that take in every run of these addresses. Most of a log is the runtime's."""
+    words = [b"%x/" % address for address in marks]
+    first = min((at for word in words if (at := log.find(word, 0)) >= 0), default=0)
+    last = max(0, *(log.rfind(word, 0) for word in words))
+    return log.rfind(b"\n", 0, first) + 1, log.find(b"\n", last) + 1
+
+
 def _marked_blocks(log: mmap.mmap, elf: Path) -> list[list[list[int]]]:
     starts, stops = markers(elf)
-    blocks: dict[int, list[int]] = {}
+    first, end = _marked_part(log, starts | stops)
+    blocks = {each[0]: each for each in map(_addresses, _LISTING.findall(log, 0, first))}
     traces: dict[bytes, list[list[int]]] = {}
     inside: set[bytes] = set()
-    for event in _EVENTS.finditer(log):
+    for event in _EVENTS.finditer(log, first, end):
         cpu, start, listing, abandoned = event.groups()
         if listing:
-            addresses = [int(line.partition(b":")[0], 16) for line in listing.splitlines()]
+            addresses = _addresses(listing)
             blocks[addresses[0]] = addresses
         elif abandoned:
             # Another thread interrupted the block before it ran; it will be named again.
