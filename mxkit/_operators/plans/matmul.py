@@ -95,14 +95,11 @@ _STORAGES: list[Options] = [
     },
 ]
 _OF_MATRIX_UNITS: list[Options] = [
-    {"out-dtype": "fp32"} | each
-    for each in (
-        {"shape": probing.SHAPE, "pattern": "discriminate"},
-        # A counter that is a bit too narrow shows only at its power of two, or past it.
-        *({"shape": (4, 5, k), "pattern": "normal"} for k in (256, 1024, 4096, 8200)),
-        {"shape": (24, 21, 64), "pattern": "normal", "a-plant": "rare-codes"},
-        {"shape": (21, 24, 64), "pattern": "normal", "b-plant": "rare-codes"},
-    )
+    {"shape": probing.SHAPE, "pattern": "discriminate"},
+    # A counter that is a bit too narrow shows only at its power of two, or past it.
+    *({"shape": (4, 5, k), "pattern": "normal"} for k in (256, 1024, 4096, 8200)),
+    {"shape": (24, 21, 64), "pattern": "normal", "a-plant": "rare-codes"},
+    {"shape": (21, 24, 64), "pattern": "normal", "b-plant": "rare-codes"},
 ]
 _FORMATS = {
     Scaling.TENSOR: FP8_FORMATS,
@@ -211,7 +208,9 @@ def _checks(row: Row) -> Plan:
         shared=[each | fixed for each in shared],
         further=[each | fixed for each in further],
         needs=needs,
-        with_option={ACCUMULATOR.name: [each | fixed for each in _OF_MATRIX_UNITS]},
+        with_option={
+            ACCUMULATOR.name: [each | fixed | {"out-dtype": "fp32"} for each in _OF_MATRIX_UNITS]
+        },
     )
 
 
