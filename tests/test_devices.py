@@ -23,7 +23,10 @@ def jobs(given, types=(), full=False, **limits):
 @pytest.mark.parametrize("name", ["TAIL_OCP_FP8", "NONTAIL_OCP_FP4", "DEQUANTIZE_MX"])
 def test_every_case_is_fitted_and_none_is_lost(name):
     fitted = jobs({"block-size": 16}, [name], whole_blocks=True, max_shape="40x100")
-    assert len(fitted) >= len(jobs({"block-size": 16}, [name])) - 2
+    free = jobs({"block-size": 16}, [name])
+    assert {repr(each | {"shape": 0}) for each in fitted} == {
+        repr(each | {"shape": 0}) for each in free
+    }
     for options in fitted:
         shape = options["shape"]
         assert shape[options.get("axis", -1)] % 16 == 0
@@ -35,7 +38,9 @@ def test_products_and_nvfp4_have_their_own_blocks():
     for options in jobs({}, ["MATMUL_MX"], True, whole_blocks=True, max_shape=(4, 8, 2048)):
         m, n, k = options["shape"]
         assert m <= 4 and n <= 8 and k <= 2048 and k % options.get("block-size", 32) == 0
-    for options in jobs({}, ["NVFP4"], whole_blocks=True):
+    fitted = jobs({}, ["NVFP4"], whole_blocks=True, max_shape="64x64")
+    assert any(len(options["shape"]) == 3 for options in fitted)
+    for options in fitted:
         assert options["shape"][-1] % 16 == options["shape"][-2] % 16 == 0
 
 
@@ -69,6 +74,7 @@ def test_a_launcher_is_given_nothing_beyond_its_file(cli, tmp_path):
         ("--whole-blocks --max-shape 8x31", "no room for a block of"),
         ("--max-shape 8x8x8", "--max-shape must be ROWSxCOLUMNS"),
         ("--op matmul --max-shape 8x8", "--max-shape must be MxNxK"),
+        ("--op matmul --whole-blocks --shape 2x4x4x32", "--shape must be MxNxK"),
         ("--device missing.toml", "missing.toml: No such file"),
     ],
 )
@@ -131,3 +137,34 @@ def test_the_examples_declarations_select_cases():
         report = mxkit.run(device=declaration, launcher="sh -c 'exit 77'", jobs=1)
         assert len(report.runs) >= least
         assert {run.status for run in report.runs} == {"skipped"}
+
+
+def test_cases_that_cannot_be_fitted_are_counted(cli):
+    options = "--whole-blocks --max-shape 4x512 --pe 1 -j 1 --work-dir cases --launcher"
+    notice = "left out 1 case(s): --max-shape has no room for a block of 1024"
+    assert notice in cli("run", options, ["sh -c 'exit 77'"]).err
+
+
+def failing_device(tmp_path):
+    """It logs its arguments, and writes a first output of zeros."""
+    steps = [
+        f'echo "$@" >>{tmp_path}/calls',
+        'for name in *golden.bin; do cp "$name" "${name%golden.bin}output.bin"; done',
+        "tr '\\1-\\377' '\\0' <golden.bin >output.bin",
+    ]
+    return [f"{script(tmp_path / 'device', chr(10).join(steps))} {{args}}"]
+
+
+def test_a_diagnosis_keeps_to_the_declared_pe_count(cli, tmp_path):
+    (tmp_path / "unit.toml").write_text("pe = 1")
+    options = "run --device unit.toml --shard 1/9 --work-dir cases --launcher"
+    cli(options, failing_device(tmp_path), expect=1)
+    assert "pe=4" not in (tmp_path / "calls").read_text()
+
+
+def test_shrink_keeps_nvfp4s_blocks_whole(cli, tmp_path):
+    cli("gen --op nvfp4 --shape 32x32 --pattern normal -o case", expect=0)
+    options = "shrink case -o small --max-runs 12 --whole-blocks --launcher"
+    assert "16x16" in cli(options, failing_device(tmp_path), expect=0).out
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert all(" rows=16 " in each or " rows=32 " in each for each in calls)

@@ -1,7 +1,7 @@
 // Each cycle, adds GROUP products of MX e4m3 codes to an fp32 sum. They share one pair of scales.
 // The parameters are those of `--accumulator fused`.
 module mx_dot #(
-    parameter int GROUP       = 8,                   // Up to 32.
+    parameter int GROUP       = 8,                   // Up to 32; it divides the block size.
     parameter int ALIGN_BITS  = 24,                  // Up to 30.
     parameter int ALIGN_ROUND = mx_rounding::TRUNC,
     parameter int SUM_BITS    = 23,

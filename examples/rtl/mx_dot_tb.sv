@@ -32,6 +32,8 @@ module mx_dot_tb #(
     n = mxkit_case::number("n");
     k = mxkit_case::number("k");
     block = mxkit_case::number("block-size");
+    if (block % GROUP != 0 || k % block != 0)
+      $fatal(1, "K must be whole blocks, and a block whole groups of %0d", GROUP);
     a_codes = mxkit_case::read("input.bin");
     b_codes = mxkit_case::read("b_input.bin");
     a_scales = mxkit_case::read("a_scale_input.bin");

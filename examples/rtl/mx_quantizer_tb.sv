@@ -14,6 +14,8 @@ module mx_quantizer_tb #(
   int code_file, scale_file;
 
   initial begin
+    if (mxkit_case::number("block-size") != BLOCK || mxkit_case::number("columns") % BLOCK != 0)
+      $fatal(1, "the unit takes whole blocks of %0d", BLOCK);
     source = mxkit_case::read("input.bin");
     code_file = $fopen("output.hex", "w");
     scale_file = $fopen("scale_output.hex", "w");

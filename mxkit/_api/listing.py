@@ -13,7 +13,7 @@ from mxkit._operators.generate import own_options
 from mxkit._operators.registry import all_operators
 from mxkit._operators.request import COMMON_OPTIONS
 from mxkit._run.debugging import GDB
-from mxkit._run.device import DEVICE, Limits
+from mxkit._run.device import DEVICE, WHOLE_BLOCKS, Limits
 from mxkit._run.machine import PE, VLEN, Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed, spell
@@ -32,7 +32,7 @@ VERB_OPTIONS: dict[str, Groups] = {
     },
     "identify": _READING,
     "explain": _READING,
-    "shrink": {"shrinking": (MAX_RUNS, INPUT_ULPS)} | _MACHINE,
+    "shrink": {"shrinking": (MAX_RUNS, INPUT_ULPS, WHOLE_BLOCKS)} | _MACHINE,
     "bench": {"measurements": BenchSettings.options(), "machine": BENCH_MACHINE},
     "probe": {"tools": TOOLS},
 }

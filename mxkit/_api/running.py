@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -29,7 +29,7 @@ from mxkit._run import probe as probing
 from mxkit._run import shrink as shrinking
 from mxkit._run.check import Status, Trial
 from mxkit._run.debugging import GDB
-from mxkit._run.device import DEVICE, NO_LIMITS, Limits, read_declaration
+from mxkit._run.device import DEVICE, NO_LIMITS, WHOLE_BLOCKS, Limits, read_declaration
 from mxkit._run.machine import Machine
 from mxkit._run.probe import Probe
 from mxkit._run.reports import JUNIT_MARK, RunReport, as_junit
@@ -133,15 +133,19 @@ def run(**options: Unpack[RunOptions]) -> RunReport:
     given = by_option_name(options)
     with file_errors():
         junit, json = _cleared_reports(take(given, (JUNIT, RUN_JSON)))
-        if declaration := DEVICE.said(take(given, (DEVICE,))):
-            said = {name: value for name, value in given.items() if value is not None}
-            given = read_declaration(declaration) | said
+        device = DEVICE.said(take(given, (DEVICE,)))
+        declared = read_declaration(device) if device else {}
+        given |= {name: value for name, value in declared.items() if given.get(name) is None}
         limits = Limits.parse(take(given, Limits.options()))
         settings = RunSettings.parse(take(given, RunSettings.options()))
         criterion = Criterion.parse(take(given, (INPUT_ULPS,)))
         machine = Machine.parse(take(given, Machine.options())).anchored()
         selector = _selector(given, machine, limits)
-        outcomes = run_tasks(plan_tasks(selector, settings, machine, criterion), settings.jobs)
+        tasks = [
+            replace(task, may_vary_pe="pe" not in declared)
+            for task in plan_tasks(selector, settings, machine, criterion)
+        ]
+        outcomes = run_tasks(tasks, settings.jobs)
         report = RunReport(outcomes, criterion.input_ulps, selector.own_data)
         if junit:
             junit.write(as_junit(report))
@@ -169,6 +173,7 @@ def shrink(
     *,
     max_runs: int = MAX_RUNS.default,
     input_ulps: int | None = None,
+    whole_blocks: bool = False,
     **options: Unpack[MachineOptions],
 ) -> Shrunk:
     """Cuts a failing case down. In `output`, if given, it is saved with the kernel's outputs.
@@ -192,7 +197,12 @@ def shrink(
             companions.check_room(target)
         progress(f"shrinking under: exec {' '.join(machine.flags())}".strip())
         small, verdict = shrinking.shrink(
-            opened, companions, machine, criterion, MAX_RUNS.parse(max_runs)
+            opened,
+            companions,
+            machine,
+            criterion,
+            MAX_RUNS.parse(max_runs),
+            WHOLE_BLOCKS.parse(whole_blocks),
         )
         if target:
             with writing(target, create=True):

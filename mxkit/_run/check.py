@@ -87,7 +87,7 @@ class Trial:
                 yield f"rounding in the fused step could explain it: {enough} passes"
                 return
 
-    def _machine_causes(self, machine: Machine) -> Iterator[str]:
+    def _machine_causes(self, machine: Machine, may_vary_pe: bool) -> Iterator[str]:
         def passes(**changes: Any) -> bool:
             return self.run(replace(machine, **changes)).status is Status.PASS
 
@@ -98,7 +98,7 @@ class Trial:
                 "lanes are set to ones"
             )
             return
-        if passes(pe=(other_pe := 4 if machine.pe == 1 else 1)):
+        if may_vary_pe and passes(pe=(other_pe := 4 if machine.pe == 1 else 1)):
             yield (
                 f"the result depends on the PE count: it passes with {other_pe} and fails with "
                 f"{machine.pe}"
@@ -108,7 +108,7 @@ class Trial:
                 yield f"the result depends on VLEN: it passes at {vlen} and fails at {machine.vlen}"
                 return
 
-    def diagnosed(self, machine: Machine, verdict: Verdict) -> Verdict:
+    def diagnosed(self, machine: Machine, verdict: Verdict, may_vary_pe: bool) -> Verdict:
         """Adds the conventions that explain a failure, and the changes of machine that cure it."""
         kernels_own = verdict.status is Status.MISMATCH or verdict.crash not in (None, Crash.HANG)
         if self.case.inputs["data"].spec.size > _LARGEST_DIAGNOSED or not kernels_own:
@@ -116,6 +116,6 @@ class Trial:
         causes: list[str] = []
         if verdict.status is Status.MISMATCH and not recorded_faults(self.directory):
             causes += self._arithmetic_causes()
-        causes += self._machine_causes(machine)
+        causes += self._machine_causes(machine, may_vary_pe)
         lines = [verdict.detail, *(f"cause: {cause}" for cause in causes)]
         return replace(verdict, detail="\n".join(lines))

@@ -13,52 +13,64 @@ from mxkit._golden.options import Option, normalized, path_option
 from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Shape, shape_text
 from mxkit._operators.generate import own_options
-from mxkit._operators.parts import Operator, Recipe, Unit
+from mxkit._operators.parts import Cutting, Operator, Recipe, Unit
 from mxkit._operators.registry import all_operators
 from mxkit._operators.request import COMMON_OPTIONS, SHAPE
 from mxkit._wording import spell
 
 DEVICE = path_option("device", "a TOML file of the options that say what a device serves")
-_WHOLE_BLOCKS = Option("whole-blocks", False, "fit each case so that no block is short")
+WHOLE_BLOCKS = Option("whole-blocks", False, "the device serves no short block")
 _MAX_SHAPE = replace(SHAPE, name="max-shape", help="cut each case down to ROWSxCOLUMNS, or MxNxK")
 _LARGEST_FILE = 1 << 16
 
 
+class Unserved(MxkitError):
+    """A case that breaks a limit, and cannot be fitted to it."""
+
+
+def whole_block(cutting: Cutting[Any], recipe: Recipe, shape: Shape, axis: int) -> int:
+    """How many elements a block spans along this axis, however short the axis is."""
+    return cutting.grain(recipe, (1 << 16,) * len(shape), axis)
+
+
 @dataclass(frozen=True)
 class Limits(Record):
-    whole_blocks: bool = setting(_WHOLE_BLOCKS)
+    whole_blocks: bool = setting(WHOLE_BLOCKS)
     max_shape: Shape | None = setting(_MAX_SHAPE)
 
-    def _largest(self, operator: Operator[Any]) -> tuple[list[float], bool]:
-        """The limits, and whether the first is on all axes but the last together."""
+    def _room(self, operator: Operator[Any], shape: Shape) -> tuple[list[float], list[int]]:
+        """The limits, and for each axis which of them it counts against."""
         is_product = operator.driver.unit is Unit.MULTIPLY_ADD
         rank, form = (3, "MxNxK") if is_product else (2, "ROWSxCOLUMNS")
         if self.max_shape is not None and len(self.max_shape) != rank:
             raise MxkitError(f"{spell(_MAX_SHAPE.name)} must be {form} for {operator.name}")
-        return list(self.max_shape or [math.inf] * rank), not is_product
+        if is_product and len(shape) != rank:
+            raise MxkitError(f"{spell(SHAPE.name)} must be {form} for {operator.name}")
+        limit_of = [0, 1, 2] if is_product else [0] * (len(shape) - 1) + [1]
+        return list(self.max_shape or [math.inf] * rank), limit_of
 
     def fitted(self, operator: Operator[Any], recipe: Recipe, shape: Shape) -> Shape:
         """The nearest shape that the device serves."""
-        room, shares_rows = self._largest(operator)
-        # Some grains depend on the size, and this asks for them where there are many blocks.
-        large, grain = (1 << 16,) * len(shape), operator.inputs.cutting.grain
-        blocks = [grain(recipe, large, at) if self.whole_blocks else 1 for at in range(len(shape))]
+        (room, limit_of), cutting = self._room(operator, shape), operator.inputs.cutting
+        blocks = [1] * len(shape)
+        if self.whole_blocks:
+            # Where blocks span all the rows together, the innermost of their axes can hold them.
+            found = ((at, whole_block(cutting, recipe, shape, at)) for at in range(len(shape)))
+            for at, size in {limit_of[at]: (at, size) for at, size in found if size > 1}.values():
+                blocks[at] = size
         fitted = list(shape)
         for at in sorted(range(len(shape)), key=lambda at: (-blocks[at], -at)):
-            limit = int(at == len(shape) - 1) if shares_rows else at
-            if room[limit] < blocks[at]:
-                raise MxkitError(
-                    f"{spell(_MAX_SHAPE.name)} has no room for a block of {blocks[at]}"
-                )
-            size = min(round_up(shape[at], blocks[at]), room[limit])
-            fitted[at] = int(size) // blocks[at] * blocks[at]
+            block, limit = blocks[at], limit_of[at]
+            if room[limit] < block:
+                raise Unserved(f"{spell(_MAX_SHAPE.name)} has no room for a block of {block}")
+            fitted[at] = int(min(round_up(shape[at], block), room[limit])) // block * block
             room[limit] /= fitted[at]
         return tuple(fitted)
 
     def check_shape(self, operator: Operator[Any], recipe: Recipe, shape: Shape) -> None:
         """Refuses one that is not the runner's to change."""
         if (fitted := self.fitted(operator, recipe, shape)) != shape:
-            raise MxkitError(
+            raise Unserved(
                 f"the device does not serve {shape_text(shape)}; the nearest shape that it does "
                 f"is {shape_text(fitted)}"
             )

@@ -52,6 +52,8 @@ class Task:
     criterion: Criterion
     skip_gen: bool
     keep: bool
+    may_vary_pe: bool = True
+    """To diagnose a failure."""
 
 
 def _reproduce(task: Task, machine: Machine) -> str:
@@ -103,7 +105,7 @@ def _run_task(task: Task) -> list[Outcome]:
             for machine in task.machines:
                 verdict = trial.run(machine)
                 if verdict.status.failed and none_failed():
-                    verdict = trial.diagnosed(machine, verdict)
+                    verdict = trial.diagnosed(machine, verdict, task.may_vary_pe)
                 record(machine, verdict)
             if none_failed() and not task.keep and case.inputs["data"].spec.nbytes > _LARGEST_KEPT:
                 remove_case(task.directory)

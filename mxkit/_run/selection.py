@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +17,10 @@ from mxkit._operators.generate import OtherOperatorsOption, expand, generate
 from mxkit._operators.parts import Operator, Options, Recipe, Source
 from mxkit._operators.registry import find_operator
 from mxkit._operators.request import B_PATTERN, SHAPE, Request
-from mxkit._run.device import NO_LIMITS, Limits
+from mxkit._run.device import NO_LIMITS, Limits, Unserved
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
 from mxkit._run.machine import Machine
-from mxkit._wording import as_words, spell
+from mxkit._wording import as_words, spell, warn
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,9 @@ class Selector:
                 default="no TYPE has these options",
             )
             raise MxkitError(f"nothing selected: {reason}")
+        unserved = Counter(str(each) for each in self._refusals if isinstance(each, Unserved))
+        for why, count in unserved.items():
+            warn(f"left out {count} case(s): {why}")
         jobs = list(distinct.values())
         usual = [job for job in jobs if not job.kind.optional]
         return usual if usual and self._skips_optional and not every_type else jobs

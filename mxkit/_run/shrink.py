@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mxkit._golden.tensor import Shape, Tensor, Tensors, same_tensors, shape_tex
 from mxkit._operators.case import Case, case_of
 from mxkit._operators.parts import Cutting
 from mxkit._run.check import Status, Trial, Verdict
+from mxkit._run.device import whole_block
 from mxkit._run.execute import Crash, find_elf
 from mxkit._run.failure import Signs, signs_of
 from mxkit._run.machine import Machine
@@ -152,9 +154,16 @@ class _Shrinker:
 
 
 def shrink(
-    case: Case[Any], companions: Companions, machine: Machine, criterion: Criterion, budget: int
+    case: Case[Any],
+    companions: Companions,
+    machine: Machine,
+    criterion: Criterion,
+    budget: int,
+    whole_blocks: bool,
 ) -> tuple[Case[Any], Verdict]:
     cutting = case.operator.inputs.cutting
+    if whole_blocks:
+        cutting = replace(cutting, grain=partial(whole_block, cutting))
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
         shrinker = _Shrinker(trial, cutting, companions, machine, budget)
