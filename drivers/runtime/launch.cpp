@@ -80,8 +80,7 @@ const detail::Buffer* spoiled_under(detail::AwkwardSet ways) {
   return detail::first_spoiled_buffer();
 }
 
-/// Memory is never freed, and a large case finds nothing in further passes that a small one would
-/// not.
+/// Only those get further passes: memory is never freed, and a large case would show no more.
 bool is_small_case() {
   constexpr std::size_t most_bytes = 4 << 20;
   std::size_t bytes = 0;
