@@ -66,9 +66,11 @@ def test_fp32_maxima_around_every_turn_under_every_exponent(algo, axis):
     check_kernel(mxkit.quantize(values if axis else values.T, dtype="int8", algo=algo, axis=axis))
 
 
+@pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("algo", ["ocp", "rceil", "even"])
-def test_fp32_subnormals_too_small_for_bf16_still_round_up(algo):
-    case = mxkit.quantize(floats(0x8000, 0x8001, 0x8000FFFF), dtype="int8", algo=algo)
+def test_fp32_subnormals_too_small_for_bf16_still_round_up(algo, axis):
+    values = floats(0x8000, 0x8001, 0x8000FFFF)[None]
+    case = mxkit.quantize(values if axis else values.T, dtype="int8", algo=algo, axis=axis)
     assert case.outputs["data"].tobytes().hex() == "0001ff"
     check_kernel(case)
 

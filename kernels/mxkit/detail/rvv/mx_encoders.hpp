@@ -2,7 +2,7 @@
 ///
 /// An encoder derives one byte, its key, from each block's scale; `encode` then takes one key a
 /// lane, and the values' bits. The fast encoders serve the scales from `lowest_scale` to
-/// `highest_scale`, and blocks of zeros.
+/// `highest_served`, and blocks of zeros.
 #pragma once
 
 #include "mxkit/detail/mx_recipe.hpp"
@@ -85,18 +85,21 @@ struct Fp16Encoder {
   }
 };
 
-/// fp32 to int8, for which sticky bf16 is a bit too short. The key is the exponent field of twice
-/// the inverse scale, which is normal. Twice a scaled value is under 4, and one ulp of `offset` is
-/// two steps of int8, so their sum is rounded once and ends in the code.
+/// fp32 to int8, for which sticky bf16 is a bit too short. The key is the exponent field of the
+/// inverse scale. A scaled value is under 2, and one ulp of `offset` is one step of int8, so their
+/// sum is rounded once and ends in the code.
 template <class Recipe>
 struct IntegerEncoder {
   static constexpr int width = m4;
-  static constexpr uint8_t lowest_scale = 1;
-  static constexpr float offset = 3 * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
+  /// It is right under scale 0, as it must be: 16 bits of a tiny maximum can look like a zero. But
+  /// they cannot tell where `rceil` leaves scale 0, so such blocks must be measured again.
+  static constexpr uint8_t lowest_scale = Recipe::divides ? 1 : 0;
+  static constexpr float offset =
+      1.5F * power_of_two(f32_mantissa_bits - Recipe::spec.mantissa_bits);
 
   template <class Bytes>
   MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t vl) {
-    return sub_from(max(scales, lowest_scale, vl), (2 * f32_bias) + 1, vl);
+    return sub_from(scales, 2 * f32_bias, vl);
   }
 
   template <class Words, class Bytes>
@@ -106,6 +109,12 @@ struct IntegerEncoder {
     return clamp_to_int8(view<std::int16_t>(narrow(view<uint32_t>(sums), 0, vl)), vl);
   }
 };
+
+template <class Encoder>
+inline constexpr uint8_t highest_served = highest_scale;
+/// The inverse of the highest scale is subnormal, and has no field.
+template <class Recipe>
+inline constexpr uint8_t highest_served<IntegerEncoder<Recipe>> = highest_scale - 1;
 
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>

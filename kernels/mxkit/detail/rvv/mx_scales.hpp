@@ -42,7 +42,7 @@ inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count
                           uint8_t* flags) {
   // Scales below `lowest` wrap round to join FF beyond `served`, unless the block is all zeros.
   constexpr uint8_t lowest = FastEncoder<Recipe>::lowest_scale;
-  constexpr uint8_t served = highest_scale - lowest;
+  constexpr uint8_t served = highest_served<FastEncoder<Recipe>> - lowest;
   constexpr BitsOf<Amax> largest_finite = infinity_bits<Amax> - 1;
   auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
