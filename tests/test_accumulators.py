@@ -155,10 +155,12 @@ def test_explain_shows_each_groups_place_and_losses(cli):
 
 def test_the_runner_holds_a_simulator_to_its_accumulator(cli, tmp_path):
     (tmp_path / "hopper.py").write_text(
-        "import sys, mxkit\n"
+        "import struct, sys, mxkit\n"
         "told = dict(word.split('=') for word in sys.argv[1:])\n"
         "given = {name: told[name.replace('_', '-')] for name in ('a_dtype', 'b_dtype')}\n"
         "given |= {'a': 'input.bin', 'b': 'b_input.bin', 'shape': [told[x] for x in 'mnk']}\n"
+        "(beta,) = struct.unpack('>f', bytes.fromhex(told['beta'][2:]))\n"
+        "given |= {'c': 'c_input.bin', 'beta': beta}\n"
         "options = {'accumulator': 'hopper', 'out_dtype': 'fp32'}\n"
         "for name, each in mxkit.golden('matmul', **given, **options).outputs.items():\n"
         "    each.tofile('output.bin' if name == 'data' else 'amax_output.bin')\n"

@@ -101,7 +101,7 @@ CASE = mxkit.quantize(ONES)
         (lambda: mxkit.matmul(ONES, ONES, beta=1), "`beta` is not 0, so `c` is needed"),
         (lambda: mxkit.matmul(CASE, CASE, a_dtype="e5m2"), "a_dtype='e5m2' contradicts `a`"),
         (lambda: mxkit.matmul(CASE, mxkit.matmul(ONES, ONES)), "`b` needs a quantiser's result"),
-        (lambda: mxkit.quantize(ONES, block_size=48), "`block_size` must be a multiple of 32"),
+        (lambda: mxkit.quantize(ONES, block_size=48), "must be 8, 16 or a multiple of 32"),
         (lambda: mxkit.quantize(ONES, algo="cublas", dtype="fp4"), "algo='cublas' takes `dtype`"),
         (lambda: mxkit.quantize(ONES, pattern="ties"), "the input comes from `values`"),
         (lambda: mxkit.quantize(ONES.astype(float)), "round it to with `in_dtype`"),
@@ -260,7 +260,7 @@ def test_run_shrink_and_bench_from_python(faulty, tmp_path, caplog):
     ("verbs", "typed", "beside"),
     [
         (["gen"], keywords.GoldenOptions, {"op"}),
-        (["exec"], keywords.MachineOptions, set()),
+        (["exec"], keywords.MachineOptions, {"gdb"}),
         (["compare"], keywords.CompareOptions, set()),
         (["gen", "run"], keywords.RunOptions, set()),
         (["gen", "bench"], keywords.BenchOptions, set()),

@@ -68,6 +68,12 @@ def test_a_bound_does_not_excuse_a_fault(cli):
     cli("compare case --accumulation any", expect=1)
 
 
+def heed_signals():
+    """A background job inherits SIGINT ignored, and one under nohup SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize(
     ("verb", "at_once"), [("exec case", 1), (f"run --type {SMALL_TYPE} -j 2 --work-dir cases", 2)]
@@ -77,9 +83,7 @@ def test_children_end_with_mxkit_and_no_more_start(cli, case, verb, at_once, num
     started.touch()
     # `timeout` moves to a process group of its own.
     device = launcher(f"{COPY}; timeout 60 sleep 60 & echo $$ $! >>{started}; wait")
-    process = start(
-        *verb.split(), *device, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(*verb.split(), *device, preexec_fn=heed_signals)
     wait_until(lambda: len(started.read_text().splitlines()) == at_once)
     process.send_signal(number)
     # The pipe closes only when the workers have gone too.

@@ -61,7 +61,7 @@ def test_pip_install_gives_a_working_command(tmp_path, kind):
     for process in [
         subprocess.Popen(command, cwd=empty, stdout=subprocess.PIPE, text=True) for _ in range(2)
     ]:
-        assert "32 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
+        assert "37 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
     assert not list(empty.iterdir())
     dump = "--actual c/golden.bin --actual scale=c/scale_golden.bin"
     for words in (
@@ -85,7 +85,7 @@ def test_the_example_operator_passes_from_a_wheel_and_fails_with_a_fault(tmp_pat
     check = [programs / "mxkit", "run", "--input-ulps", "8"]
     plugin = ["--plugin", mine / "rmsnorm_mxfp8.py"]
     text = run_ok([*check, *plugin], **options)
-    assert "WITHIN TOLERANCE" in text and text.endswith("24 passed, 0 failed\n")
+    assert "WITHIN TOLERANCE" in text and text.endswith("26 passed, 0 failed\n")
 
     kernel = mine / "rmsnorm_mxfp8.cpp"
     kernel.write_text(
@@ -93,7 +93,7 @@ def test_the_example_operator_passes_from_a_wheel_and_fails_with_a_fault(tmp_pat
     )
     finished = run([*check, *plugin], **options)
     assert finished.returncode == 1 and "OUTSIDE TOLERANCE" in finished.stdout
-    assert "--epsilon 0.25" in finished.stdout and "20 passed, 4 failed" in finished.stdout
+    assert "--epsilon 0.25" in finished.stdout and "22 passed, 4 failed" in finished.stdout
 
 
 @pytest.fixture

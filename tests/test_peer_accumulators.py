@@ -93,7 +93,7 @@ def check(unit, instruction, a_dtype, b_dtype, scaling="tensor"):
         mxkit.assert_matches(case, {"data": result})
 
 
-@pytest.mark.parametrize(("a", "b"), itertools.product(FP8, FP8))
+@pytest.mark.parametrize(("a", "b"), list(itertools.product(FP8, FP8)))
 def test_nvidias_units_per_tensor(a, b):
     from mmasim.nv_ptx import sim
 
@@ -118,7 +118,7 @@ def test_blackwell_with_4_bits(scaling, block, scale):
     check("blackwell", sim.TCGen05MMABlockScale("Blackwell", name), "e2m1", "e2m1", scaling)
 
 
-@pytest.mark.parametrize(("a", "b"), itertools.product(NANOO, NANOO))
+@pytest.mark.parametrize(("a", "b"), list(itertools.product(NANOO, NANOO)))
 @pytest.mark.parametrize("shape", ["32x32x16", "16x16x32"])
 def test_cdna3(shape, a, b):
     from mmasim.amd import sim

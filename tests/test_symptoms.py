@@ -248,9 +248,16 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("options", CASES)
-def test_a_few_random_errors_draw_no_symptom_and_no_guess(options):
-    for seed in range(20):
+# For a product, `identify` has millions of accumulators to rule out.
+@pytest.mark.parametrize(
+    ("options", "seeds"),
+    [
+        *((options, range(1 if options is PRODUCT else 20)) for options in CASES),
+        pytest.param(PRODUCT, range(1, 20), marks=pytest.mark.sweep),
+    ],
+)
+def test_a_few_random_errors_draw_no_symptom_and_no_guess(options, seeds):
+    for seed in seeds:
         random, case = np.random.default_rng(seed), mxkit.golden(**options, seed=seed)
         dump = copies(case)
         data = dump[pick(random, ["data", "data", *dump])].reshape(-1).view(np.uint8)
