@@ -15,6 +15,7 @@ from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, decod
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.nibbles import Packing
 from mxkit._golden.philox import philox, random_bytes
+from mxkit._operators.plans.mx import _NONTAIL_SCENARIOS
 
 MX_LAYOUTS = ["compact", "interleaved", "dense", "swizzled"]
 
@@ -192,6 +193,14 @@ def test_a_seed_fixes_a_pattern(pattern):
     ]
     assert inputs[0] == inputs[1]
     assert inputs[0] != inputs[2] or pattern == "discriminate"
+
+
+@pytest.mark.parametrize("dtype", ELEMENT_FORMATS)
+def test_the_default_cases_have_a_lone_block_of_the_least_value(dtype):
+    (lone,) = [each for each in _NONTAIL_SCENARIOS if each["shape"][1:] == (1,)]
+    options = {name.replace("-", "_"): value for name, value in lone.items()}
+    bits = mxkit.golden(**options, dtype=dtype)._case.inputs["data"].bits
+    assert 1 in (bits.reshape(-1, 32) & 0x7FFF).max(axis=1)
 
 
 @pytest.mark.parametrize("in_dtype", VALUE_FORMATS)

@@ -51,8 +51,9 @@ _NONTAIL_SCENARIOS: list[Options] = [
     },
     {"shape": (32, 70), "axis": 0, "pattern": "nonfinite"},
     {"shape": (3, 601), "axis": 0, "pattern": "ties", "in-dtype": "bf16"},
-    # With one column, no neighbour takes a tiny block to the general path.
-    {"shape": (1280, 1), "axis": 0, "pattern": "tiny", "in-dtype": "bf16"},
+    # With one column, no neighbour takes a tiny block to the general path. It takes so many for one
+    # to have the least maximum that is not 0.
+    {"shape": (12288, 1), "axis": 0, "pattern": "tiny", "in-dtype": "bf16"},
 ]
 _RULE_SCENARIOS: dict[str, list[Options]] = {
     # Only bf16's exponents are measured, until a span has many blocks whose field is 0. The second
