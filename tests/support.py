@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import mxkit
 
@@ -59,6 +60,11 @@ def f32(bits):
 
 def pick(random, choices):
     return choices[random.integers(len(choices))]
+
+
+def in_sweep(*values):
+    """Parameters that only `make sweep` takes."""
+    return pytest.param(*values, marks=pytest.mark.sweep)
 
 
 def check_kernel(case, **machine):

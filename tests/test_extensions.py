@@ -1,7 +1,7 @@
 """The paths that only a build with an extension has."""
 
 import pytest
-from support import run_ok
+from support import in_sweep, run_ok
 
 from mxkit._run.build import Builder
 
@@ -19,8 +19,14 @@ def fp16_conversions(kind):
     return listing.count("vfwcvt.f.f.v") + listing.count("vfncvt.f.f.w")
 
 
-@pytest.mark.parametrize("suite", ["smoke", pytest.param("full", marks=pytest.mark.sweep)])
-@pytest.mark.parametrize("kind", CONVERTING)
+@pytest.mark.parametrize(
+    ("kind", "suite"),
+    [
+        ("TAIL_OCP_FP8", "smoke"),
+        ("DEQUANTIZE_MX", "smoke"),
+        *(in_sweep(kind, "full") for kind in CONVERTING),
+    ],
+)
 def test_fp16_by_zvfh(kind, suite, cli, request):
     assert fp16_conversions(kind) == 0
     request.getfixturevalue("with_zvfh")

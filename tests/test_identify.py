@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from support import copies, pick, write_outputs
+from support import copies, in_sweep, pick, write_outputs
 
 import mxkit
 from mxkit._golden.choices import Scaling
@@ -161,9 +161,9 @@ def test_without_a_match_the_nearest_is_described(cli):
     [
         ("e4m3", "fp32", -1),
         ("e2m1", "bf16", 0),
-        ("e5m2", "fp16", -1),
-        ("e1m2", "bf16", -1),
-        ("int8", "fp32", -1),
+        in_sweep("e5m2", "fp16", -1),
+        in_sweep("e1m2", "bf16", -1),
+        in_sweep("int8", "fp32", -1),
     ],
 )
 def test_discriminate_separates_all_that_can_differ(dtype, in_dtype, axis):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, copy_checkout, run, run_ok
+from support import ROOT, copy_checkout, in_sweep, run, run_ok
 
 PROGRAM = """#include <mxkit/mxkit.hpp>
 int main() {
@@ -42,7 +42,7 @@ def install(tmp_path, kind):
     return tmp_path / "venv/bin"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git", "editable"])
+@pytest.mark.parametrize("kind", ["wheel", "sdist", in_sweep("git"), in_sweep("editable")])
 def test_pip_install_gives_a_working_command(tmp_path, kind):
     programs = install(tmp_path, kind)
     mxkit, empty = programs / "mxkit", tmp_path / "empty"

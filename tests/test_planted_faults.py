@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, in_sweep
 
 sys.path.append(str(ROOT / "tests/mutants"))
 import main as mutants
@@ -43,7 +43,11 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "file", "right", "wrong"), FAULTS)
+# Each needs a build, so `make test` takes every fourth.
+@pytest.mark.parametrize(
+    ("kind", "file", "right", "wrong"),
+    [each if at % 4 == 1 else in_sweep(*each) for at, each in enumerate(FAULTS)],
+)
 def test_the_default_cases_catch(kind, file, right, wrong, tmp_path, monkeypatch):
     for name in ("BUILD_DIR", "CXXFLAGS", "LDFLAGS"):
         monkeypatch.setenv(f"MXKIT_{name}", "")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import copies, pick, write_outputs
+from support import copies, in_sweep, pick, write_outputs
 
 import mxkit
 from mxkit._compare.symptoms.evidence import Kind
@@ -253,7 +253,7 @@ CASES = [
     ("options", "seeds"),
     [
         *((options, range(1 if options is PRODUCT else 20)) for options in CASES),
-        pytest.param(PRODUCT, range(1, 20), marks=pytest.mark.sweep),
+        in_sweep(PRODUCT, range(1, 20)),
     ],
 )
 def test_a_few_random_errors_draw_no_symptom_and_no_guess(options, seeds):
