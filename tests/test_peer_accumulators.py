@@ -84,11 +84,13 @@ def check(unit, instruction, a_dtype, b_dtype, scaling="tensor"):
         case = mxkit.golden("matmul", accumulator=unit, c_enters="start", **options)
         result = instruction(*theirs).contiguous().numpy()
         if unit == "cdna3":
-            # mmasim takes an Inf or a NaN in C for a small number, and drops it beside 2^25.
-            dropped = ~np.isfinite(c) & np.isfinite(result)
+            # mmasim takes an Inf or a NaN in C, or in the sum of the groups before the last, for a
+            # small number, and drops it beside 2^25.
             sizes = abs(FORMATS[a_dtype].values[a])[:, None] * abs(FORMATS[b_dtype].values[b])
-            assert (sizes.max(axis=2)[dropped] >= 2.0**25).all()
-            kept = np.where(np.isnan(c), np.uint32(0x7FFFFFFF), c.view(np.uint32))
+            is_nan = np.isnan(c) | np.isnan(sizes[..., :-16]).any(axis=2)
+            dropped = (is_nan | np.isinf(c)) & np.isfinite(result)
+            assert (np.fmax.reduce(sizes, axis=2)[dropped] >= 2.0**25).all()
+            kept = np.where(is_nan, np.uint32(0x7FFFFFFF), c.view(np.uint32))
             result = np.where(dropped, kept, result.view(np.uint32)).view(np.float32)
         mxkit.assert_matches(case, {"data": result})
 
