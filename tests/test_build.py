@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, run, run_ok, script
+from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, in_sweep, run, run_ok, script
 
 from mxkit._operators.built_in import BUILT_IN
 from mxkit._run.kernel_types import kernel_types
@@ -152,7 +152,7 @@ def test_gcc_refuses_unsafe_math():
     assert "changes result bytes" in run(words).stderr
 
 
-@pytest.mark.parametrize("march", ["rv64imafc_zve32f", "rv64gcv"])
+@pytest.mark.parametrize("march", ["rv64gcv", in_sweep("rv64imafc_zve32f")])
 def test_kernels_need_no_library_and_little_stack(march):
     """No heap, exceptions, RTTI, libm or writable globals; under 4 KiB of stack."""
     lines = run_ok([ROOT / "benchmarks/footprint", march]).splitlines()[1:]

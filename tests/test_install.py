@@ -42,7 +42,7 @@ def install(tmp_path, kind):
     return tmp_path / "venv/bin"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", in_sweep("git"), in_sweep("editable")])
+@pytest.mark.parametrize("kind", ["wheel", *map(in_sweep, ("sdist", "git", "editable"))])
 def test_pip_install_gives_a_working_command(tmp_path, kind):
     programs = install(tmp_path, kind)
     mxkit, empty = programs / "mxkit", tmp_path / "empty"
