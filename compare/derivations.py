@@ -117,7 +117,8 @@ class MatmulReference(ListedReference[MatmulRecipe]):
         return self._accumulators(find_neighbours, dumps)
 
     def _accumulators(self, find: Finder, dumps: Dumps) -> list[MatmulRecipe]:
-        if not dumps["data"].fits(spec := self.tensors["data"].spec):
+        spec = self.tensors["data"].spec
+        if not dumps["data"].fits(spec) or Scaling.TILED in self.recipe.scalings:
             return []
         dump = Tensor.of(dumps["data"].data, spec.dtype, spec.shape)
         found = find(self.recipe, self.inputs, dump)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mxkit._compare.reference import Reference
 from mxkit._compare.views import BlockView
-from mxkit._errors import MxkitError
+from mxkit._extras import require
 from mxkit._golden.formats import Array
 from mxkit._golden.nibbles import STANDARD
 from mxkit._golden.tensor import Dumps, Tensor
@@ -16,6 +16,16 @@ from mxkit._wording import spell
 MARK = b"mxkit compare"
 _MOST_CELLS = 384
 _KINDS = {"equal": "#f4f4f0", "scale differs": "#f5c26b", "element differs": "#c0262d"}
+
+
+def require_matplotlib() -> None:
+    require("matplotlib.figure", "Matplotlib", "plot", spell("plot"))
+
+
+def as_png(figure: Any, mark: bytes) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=100, metadata={"Software": mark.decode()})
+    return stream.getvalue()
 
 
 def _pooled(matrix: Array) -> Array:
@@ -60,15 +70,11 @@ def _draw_borders(axes: Any, view: BlockView) -> None:
 @np.errstate(all="ignore")
 def draw(reference: Reference, dumps: Dumps) -> bytes:
     """A PNG."""
-    try:
-        from matplotlib.colors import ListedColormap
-        from matplotlib.figure import Figure
-        from matplotlib.patches import Patch
-    except ImportError:
-        raise MxkitError(
-            f"{spell('plot')} needs Matplotlib: pip install 'mxkit[plot]', or scripts/setup plot "
-            "in a checkout"
-        ) from None
+    require_matplotlib()
+    from matplotlib.colors import ListedColormap
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
+
     name, golden = next(iter(reference.tensors.items()))
     view, restored = reference.view_of(name), reference.restored()
     figure = Figure(figsize=(6 if restored is None else 11, 4), layout="constrained")
@@ -106,6 +112,4 @@ def draw(reference: Reference, dumps: Dumps) -> bytes:
         figure.colorbar(
             show(panels[1], errors, "golden's quantisation error"), label="log2 |restored - input|"
         )
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=100, metadata={"Software": MARK.decode()})
-    return stream.getvalue()
+    return as_png(figure, MARK)

@@ -86,8 +86,9 @@ class Nvfp4Reference(BlockReference[nvfp4.Nvfp4Recipe]):
         amax = float(tensors["amax"].values()[0]) if measured else nvfp4.given_amax(recipe.amax)
         views: list[BlockView] = []
         for way in recipe.directions:
-            quantized = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
-            views.append(Nvfp4View(way.codes, way.scales, self.source, quantized, recipe, way))
+            stored = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
+            result = nvfp4.as_decoded(stored, recipe)
+            views.append(Nvfp4View(way.codes, way.scales, self.source, result, recipe, way, amax))
         return views
 
     def restored(self) -> tuple[Tensor, Array]:

@@ -76,9 +76,10 @@ class _Search:
 
     def score_elements(self, base: Nvfp4Recipe) -> Iterator[tuple[int, Nvfp4Recipe]]:
         """A score of 0 is always from the whole tensor."""
-        scales, table = self.scales(base), nvfp4.multipliers(self.amaxes[base.amax], base)
-        # Recipes with the same scales and multipliers share the work.
-        scaling = hash(tuple(each.tobytes() + table[each].tobytes() for each in scales))
+        scales, table = self.scales(base), nvfp4.element_factors(self.amaxes[base.amax], base)
+        # Recipes with the same scales and factors share the work.
+        factors = hash(tuple(each.tobytes() + table[each].tobytes() for each in scales))
+        scaling = factors, base.arithmetic.as_stored
 
         def errors(recipe: Nvfp4Recipe, whole: bool) -> int:
             later = tuple(

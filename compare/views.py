@@ -9,10 +9,9 @@ import numpy as np
 from mxkit._golden import mx, nvfp4
 from mxkit._golden.blocks import Blocking
 from mxkit._golden.choices import Round
-from mxkit._golden.conventions import arithmetic_of
 from mxkit._golden.formats import E4M3, NAN_SCALE, Array, Format, decode
 from mxkit._golden.layouts import Layout
-from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_factor
+from mxkit._golden.nvfp4_arithmetic import BLOCK
 from mxkit._golden.quantized import Quantized, code_tensor, scale_tensor
 from mxkit._golden.tensor import Dumps, Tensor
 from mxkit._wording import spell
@@ -177,6 +176,7 @@ class MxView(BlockView):
 class Nvfp4View(BlockView):
     recipe: nvfp4.Nvfp4Recipe
     direction: nvfp4.Direction
+    amax: float
 
     @property
     def rounding(self) -> Round:
@@ -192,8 +192,8 @@ class Nvfp4View(BlockView):
         return BLOCK if self.recipe.block_shape is nvfp4.BlockShape.TILE else 1
 
     @cached_property
-    def _multipliers(self) -> Array:
-        return nvfp4.multipliers(self.quantized.amax, self.recipe)
+    def _factors(self) -> Array:
+        return nvfp4.element_factors(self.amax, self.recipe)
 
     def input_bits(self, elements: Array) -> Array:
         matrix = self.direction.matrix(self.source)
@@ -217,21 +217,24 @@ class Nvfp4View(BlockView):
         return nvfp4.all_maxima(matrix, self.source.dtype, self.recipe.block_shape).reshape(-1)
 
     def scales_of(self, maxima: Array) -> Array:
-        return nvfp4.scale_bytes(maxima, self.quantized.amax, self.recipe)
+        return nvfp4.scale_bytes(maxima, self.amax, self.recipe)
 
     @np.errstate(all="ignore")
     def scaled(self, elements: Array, scales: Array) -> Array:
-        return np.asarray(self.input_values(elements) * self._multipliers[scales], np.float64)
+        values = self.input_values(elements)
+        return nvfp4.scaled_by(values, self._factors[scales], self.recipe).astype(np.float64)
 
-    @np.errstate(all="ignore")
     def codes_of(self, values: Array, elements: Array, scales: Array) -> Array:
-        scaled = values * self._multipliers[scales]
+        scaled = nvfp4.scaled_by(values, self._factors[scales], self.recipe)
         return nvfp4.element_codes(scaled, scales, elements, self.recipe, self.direction)
 
     def scale_derivation(self, amax: float, scale: int) -> str:
-        of_tensor = self.quantized.amax
+        recipe, arithmetic = self.recipe, self.recipe.arithmetic
+        formula = arithmetic.formula.format(factor=f"{nvfp4.applied_factor(self.amax, recipe):.9g}")
+        stored = recipe.tensor_multiplier or recipe.tensor_divisor
+        source = "the stored tensor scale" if stored else f"tensor amax {self.amax:.9g}"
+        verb = "divided" if arithmetic.as_stored else "multiplied"
         return (
-            f"{arithmetic_of(self.recipe.conventions).name}: tensor amax {of_tensor:.9g} gives "
-            f"G = {tensor_factor(of_tensor):.9g}; amax * G / 6 rounds to e4m3 "
-            f"{E4M3.values[scale]:g}; elements are multiplied by {self._multipliers[scale]:.9g}"
+            f"{arithmetic.name}: {source} gives {formula} rounds to e4m3 {E4M3.values[scale]:g}; "
+            f"elements are {verb} by {self._factors[scale]:.9g}"
         )

@@ -190,6 +190,11 @@ class Summing(Record):
         if self.unit is FP32_ORDER:
             self._refuse((C_ENTERS, PROMOTE_EVERY), f"needs another {spell(ACCUMULATOR.name)}")
             return None
+        if Scaling.TILED in (a.scaling, b.scaling):
+            raise MxkitError(
+                f"{spell(ACCUMULATOR.name, self.unit)} does not take tiled operands, whose scales "
+                "no matrix unit applies"
+            )
         fused = None
         if self.unit is not EXACT:
             fused = self._as_given(a, b) if self.unit is FUSED else self.unit.fused_for(a, b)

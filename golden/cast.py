@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mxkit._golden.choices import Round
-from mxkit._golden.formats import BF16, FORMATS, FP32, VALUE_FORMATS, Array, Format
+from mxkit._golden.formats import BF16, FORMATS, FP32, VALUE_FORMATS, Array, Format, decode
 
 MagnitudeStep: TypeAlias = Callable[[Array, Array, Format], Array]
 """From unsigned codes, and what they were before saturating, to other unsigned codes."""
@@ -115,3 +115,8 @@ def encode(values: Array, dtype: str) -> Array:
         elif dtype == "fp16":
             bits = values.astype(np.float16).view(np.uint16)
     return np.where(np.isnan(values), fmt.nan_code, bits).astype(fmt.storage)
+
+
+def rounded_to(values: Array | np.float32, fmt: Format) -> Array:
+    """The nearest values that a type holds, as fp32."""
+    return decode(encode(np.atleast_1d(values), fmt.name), fmt.name)

@@ -45,6 +45,7 @@ class Scaling(Choice):
     TENSOR = "tensor", "one fp32 scale for the whole tensor"
     MX = "mx", "a power-of-two scale for each block"
     NVFP4 = "nvfp4", "an e4m3 scale for each 16 elements, under one for the tensor"
+    TILED = "tiled", "a float scale for each tile; golden only"
 
 
 class Round(Choice):

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from mxkit._errors import MxkitError
 from mxkit._golden.choices import Round, ScaleSign, Scaling
 from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, Format
 from mxkit._golden.layouts import LAYOUTS, Layout, default_layout, layouts_of
 from mxkit._golden.names import type_name
-from mxkit._golden.options import Option, choice, normalized, number, whole
+from mxkit._golden.options import Option, choice, fp32, normalized, number, whole
+from mxkit._wording import listed, spell
 
 
 def type_option(name: str, formats: Iterable[Format], text: str) -> Option[Format]:
@@ -75,6 +77,37 @@ PAD_BYTE = Option(
     convert=_byte,
     foreign=True,
 )
+
+
+def _positive(value: object) -> float:
+    with suppress(ValueError):
+        if factor := fp32(0)(value):
+            return factor
+    raise ValueError("a finite fp32 number above 0")
+
+
+TENSOR_MULTIPLIER: Option[float | None] = Option(
+    "tensor-multiplier",
+    None,
+    "a stored tensor scale that multiplies the block scales, such as weight_scale_2",
+    convert=_positive,
+    silent=True,
+)
+TENSOR_DIVISOR: Option[float | None] = Option(
+    "tensor-divisor",
+    None,
+    "one that divides them, such as weight_global_scale; golden only",
+    convert=_positive,
+    foreign=True,
+    silent=True,
+)
+
+
+def check_one_tensor_scale(multiplier: float | None, divisor: float | None, amax: bool) -> None:
+    """`amax` says that a number was given for that too."""
+    if (multiplier is not None) + (divisor is not None) + amax > 1:
+        names = (spell(each) for each in ("amax", TENSOR_MULTIPLIER.name, TENSOR_DIVISOR.name))
+        raise MxkitError(f"a tensor has one scale: give only one of {listed(names)}")
 
 
 SCALE_SIGN = replace(choice("scale-sign", ScaleSign, "the sign bit of NVFP4 scales"), foreign=True)

@@ -11,12 +11,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mxkit._golden import torchao
-from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, encode, overflow_past_largest
+from mxkit._golden import nvfp4_arithmetic, torchao
+from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, overflow_past_largest, rounded_to
 from mxkit._golden.choices import Entry, Round, Scaling
-from mxkit._golden.formats import E2M1, E4M3, NAN_SCALE, Array, Format, decode
+from mxkit._golden.formats import BF16, NAN_SCALE, Array, Format
 from mxkit._golden.nibbles import NibbleOrder, low_first
-from mxkit._golden.nvfp4_arithmetic import ONE, RANGE, TRANSFORMER_ENGINE, Arithmetic
+from mxkit._golden.nvfp4_arithmetic import ONE, TRANSFORMER_ENGINE, Arithmetic
 from mxkit._golden.options import Option, choice
 
 
@@ -36,7 +36,7 @@ class Convention(Entry):
     usual: str
     scalings: tuple[Scaling, ...] = (Scaling.MX, Scaling.NVFP4)
     presets: tuple[str, ...] = ()
-    """The presets that have it."""
+    """The presets that have it, whatever the format."""
     foreign: bool = True
 
     skips_nan: bool = False
@@ -57,8 +57,10 @@ class Convention(Entry):
     codes: CodeStep | None = None
     nan_blocks: Callable[[Array, Format], Array] | None = None
     """From the scaled elements of MX blocks whose scale is NaN, to their codes."""
-    quotients: Callable[[Array, np.float32, Format], Array] | None = None
-    """From a per-tensor cast's values, its scale and the input's type, to what is rounded."""
+    quotients: Callable[[Array, Array, Format], Array] | None = None
+    """From values, their float scales and the input's type, to what is rounded."""
+    empty_scale: Callable[[Format], float] | None = None
+    """From the type of a tile's scale, to what is stored in place of 0."""
     nibbles: NibbleOrder | None = None
     under_rule: tuple[tuple[str, "Convention"], ...] = ()
     """Under these MX rules another entry's steps apply, at no stage that this one lacks."""
@@ -72,6 +74,7 @@ class Convention(Entry):
                 self.arithmetic,
                 self.tensor_factor,
                 self.scales,
+                self.empty_scale,
             ),
             Stage.PACKING: (self.nibbles,),
             Stage.ELEMENTS: (
@@ -89,16 +92,14 @@ def _high_first(width: int) -> Array:
     return np.arange(width) ^ 1
 
 
-def _split(width: int) -> Array:
+def split_nibbles(width: int) -> Array:
     second_half, byte = divmod(np.arange(width), (width + 1) // 2)
     return np.asarray(2 * byte + second_half)
 
 
-def _rounded_to(values: Array | np.float32, fmt: Format) -> Array:
-    return decode(encode(np.atleast_1d(values), fmt.name), fmt.name)
-
-
-_MX_AND_TENSOR = (Scaling.MX, Scaling.TENSOR)
+_ALL_BUT_NVFP4 = (Scaling.MX, Scaling.TENSOR, Scaling.TILED)
+_AN_EIGHTH = 0x20
+"""In e4m3."""
 
 CONVENTIONS = (
     Convention(
@@ -108,14 +109,26 @@ CONVENTIONS = (
         usual="transformer-engine",
         scalings=(Scaling.NVFP4,),
         presets=("torchao",),
-        arithmetic=Arithmetic(
-            "torchao",
-            tensor_factor=lambda amax: amax / RANGE,
-            block_scales=lambda maxima, factor: np.clip(
-                maxima / np.float32(E2M1.largest) / factor, 2.0**E4M3.emin, E4M3.largest
-            ),
-            multipliers=lambda scales, factor: (ONE / factor) / scales,
-        ),
+        arithmetic=nvfp4_arithmetic.TORCHAO,
+    ),
+    Convention(
+        "compressed-tensors",
+        "its order of operations, partly in the input's type; a scale of 0 is stored as 0.125",
+        option="arithmetic",
+        usual="transformer-engine",
+        scalings=(Scaling.NVFP4,),
+        presets=("compressed-tensors",),
+        arithmetic=nvfp4_arithmetic.COMPRESSED_TENSORS,
+        scales=lambda scales, _, __: np.where(scales == 0, _AN_EIGHTH, scales),
+    ),
+    Convention(
+        "modelopt",
+        "ModelOpt's order of operations, which keeps scales from 2^-9 on, and gives zeros 1",
+        option="arithmetic",
+        usual="transformer-engine",
+        scalings=(Scaling.NVFP4,),
+        presets=("modelopt",),
+        arithmetic=nvfp4_arithmetic.MODELOPT,
     ),
     Convention(
         "inverted",
@@ -140,9 +153,26 @@ CONVENTIONS = (
         option="zero-sign",
         usual="keep",
         scalings=tuple(Scaling),
+        presets=("ggml",),
         codes=lambda codes, fmt: np.where(
             fmt.has_negative_zero & (codes == fmt.sign_bit), 0, codes
         ),
+    ),
+    Convention(
+        "below-zero",
+        "the sign is x < 0: an exact -0 becomes +0, and a negative that rounds to zero stays -0",
+        option="zero-sign",
+        usual="keep",
+        scalings=(Scaling.MX, Scaling.NVFP4, Scaling.TILED),
+        scaled=lambda values, _: values + 0,
+    ),
+    Convention(
+        "up-to-zero",
+        "the sign is x <= 0: an exact +0 becomes -0",
+        option="zero-sign",
+        usual="keep",
+        scalings=(Scaling.MX,),
+        scaled=lambda values, _: np.where(values == 0, -0.0, values),
     ),
     Convention(
         "high-first",
@@ -156,14 +186,15 @@ CONVENTIONS = (
         "a block's first half is in the low nibbles, its second in the high ones",
         option="nibble-order",
         usual="low-first",
-        nibbles=_split,
+        presets=("ggml",),
+        nibbles=split_nibbles,
     ),
     Convention(
         "nan",
         "an element out of range becomes NaN, or Inf in e5m2",
         option="overflow",
         usual="saturate",
-        scalings=_MX_AND_TENSOR,
+        scalings=_ALL_BUT_NVFP4,
         magnitudes=overflow_past_largest,
     ),
     Convention(
@@ -171,7 +202,7 @@ CONVENTIONS = (
         "subnormal codes become signed zeros, after rounding",
         option="subnormals",
         usual="keep",
-        scalings=_MX_AND_TENSOR,
+        scalings=_ALL_BUT_NVFP4,
         magnitudes=lambda codes, _, fmt: np.where(codes < fmt.lowest_normal_code, 0, codes),
     ),
     Convention(
@@ -190,7 +221,7 @@ CONVENTIONS = (
         option="amax-round",
         usual="none",
         scalings=(Scaling.MX,),
-        maxima=lambda maxima: decode(encode(maxima, "bf16"), "bf16"),
+        maxima=lambda maxima: rounded_to(maxima, BF16),
     ),
     Convention(
         "torchao-0.18",
@@ -224,14 +255,24 @@ CONVENTIONS = (
         usual="fp32",
         scalings=(Scaling.TENSOR,),
         presets=("flax",),
-        quotients=lambda values, scale, fmt: _rounded_to(values / _rounded_to(scale, fmt), fmt),
+        quotients=lambda values, scale, fmt: rounded_to(values / rounded_to(scale, fmt), fmt),
+    ),
+    Convention(
+        "compressed-tensors",
+        "each quotient is rounded to the input's type, and a scale of 0 is stored as epsilon",
+        option="arithmetic",
+        usual="fp32",
+        scalings=(Scaling.TILED,),
+        presets=("compressed-tensors",),
+        quotients=lambda values, scale, fmt: rounded_to(values / scale, fmt),
+        empty_scale=lambda fmt: 2.0**-fmt.mantissa_bits,
     ),
     Convention(
         "reciprocal",
         "values are multiplied by the scale's reciprocal",
         option="arithmetic",
         usual="fp32",
-        scalings=(Scaling.TENSOR,),
+        scalings=(Scaling.TENSOR, Scaling.TILED),
         quotients=lambda values, scale, _: values * (ONE / scale),
     ),
 )
@@ -268,6 +309,9 @@ def _options(scaling: Scaling) -> list[Option[Convention]]:
 
 
 _OPTIONS = {scaling: _options(scaling) for scaling in Scaling}
+
+
+NIBBLE_ORDER = next(each for each in _OPTIONS[Scaling.MX] if each.name == "nibble-order")
 
 
 def casting_of(rounding: Round, conventions: Conventions) -> Casting:

@@ -8,7 +8,7 @@ from mxkit._golden import common_options as common
 from mxkit._golden.cast import cast
 from mxkit._golden.choices import Choice, Round, Scaling
 from mxkit._golden.chunks import chunks
-from mxkit._golden.conventions import Conventions, casting_of, options_for
+from mxkit._golden.conventions import Conventions, adjust_scaled, casting_of, options_for
 from mxkit._golden.formats import FORMATS, Array, Format, decode
 from mxkit._golden.options import Option, choice, number, whole
 from mxkit._golden.product import Epilogue, Product, Sizes, multiply
@@ -89,13 +89,14 @@ class DotRecipe(CastRecipe):
 
 
 @np.errstate(all="ignore")
-def quotients(bits: Array, dtype: str, scale: float, conventions: Conventions = ()) -> Array:
+def quotients(
+    bits: Array, dtype: str, scale: float | Array, conventions: Conventions = ()
+) -> Array:
     """The fp32 values that are rounded to codes."""
-    values, divisor = decode(bits, dtype), np.float32(scale)
-    for each in conventions:
-        if each.quotients:
-            return each.quotients(values, divisor, FORMATS[dtype])
-    return values / divisor
+    values, divisor = decode(bits, dtype), np.asarray(scale, np.float32)
+    divide = next((each.quotients for each in conventions if each.quotients), None)
+    scaled = divide(values, divisor, FORMATS[dtype]) if divide else values / divisor
+    return adjust_scaled(scaled, divisor, conventions)
 
 
 def quantize(

@@ -206,6 +206,12 @@ def _discriminating_blocks(target: Target) -> Array:
             for nudge in (-1, 0, 1)
         ]
     ordinary = blocks[-1]
+    if source.bits == 32:
+        # This far from 1, a logarithm in fp32 does not see the last bit.
+        blocks += [
+            led_by(int(target.finish(point, nudge)), target.finish(point * falling[1:]))
+            for point, nudge in zip(np.ldexp([top, element.largest], 20), (-1, 2), strict=True)
+        ]
     least = target.finish(2.0 ** (element.emax - 127) * falling) | np.arange(block) % 2 * sign
     blocks.append(target.finish(1.97 * 2.0 ** (element.emax - 127) * falling))
     if element.is_integer:

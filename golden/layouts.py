@@ -97,7 +97,9 @@ LAYOUTS = by_name(
         split_blocks=(2,),
         order=(0, 1, 3, 2),
     ),
-    Layout("dense", "row-major, without padding", scalings=(Scaling.MX, Scaling.NVFP4)),
+    Layout(
+        "dense", "row-major, without padding", scalings=(Scaling.MX, Scaling.NVFP4, Scaling.TILED)
+    ),
     Layout(
         "swizzled",
         "cuBLAS's tiles of 128 lines by 4 blocks",
@@ -133,7 +135,7 @@ LAYOUTS = by_name(
 
 
 def default_layout(scaling: Scaling) -> Layout:
-    return LAYOUTS["padded" if scaling is Scaling.NVFP4 else "compact"]
+    return LAYOUTS[{Scaling.NVFP4: "padded", Scaling.TILED: "dense"}.get(scaling, "compact")]
 
 
 def layouts_of(scaling: Scaling) -> tuple[Layout, ...]:

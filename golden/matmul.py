@@ -6,6 +6,7 @@ from typing import Self
 
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
+from mxkit._golden import tiled
 from mxkit._golden.accumulators import C_ENTERS, CEnters, Summing
 from mxkit._golden.choices import Kernel, ScaleSign, Scaling
 from mxkit._golden.formats import (
@@ -24,6 +25,7 @@ from mxkit._golden.product import Epilogue, Product, Sizes, multiply
 from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, per_tensor
 from mxkit._golden.records import Settings, setting
 from mxkit._golden.tensor import Specs, Tensors, specs_of
+from mxkit._golden.tiles import Tile
 from mxkit._wording import spell
 
 
@@ -31,7 +33,12 @@ class Side:
     """One operand: the names of its inputs, and its options."""
 
     def __init__(
-        self, name: str, codes: str, formats: Collection[Format], kernels: Collection[Kernel]
+        self,
+        name: str,
+        codes: str,
+        formats: Collection[Format],
+        kernels: Collection[Kernel],
+        tile_prefix: str = "",
     ) -> None:
         self.name, self.codes, self.scales = name, codes, f"{name}_scale"
         letter = name.upper()
@@ -39,6 +46,7 @@ class Side:
         self.dtype = common.type_option(f"{name}-dtype", formats, f"{letter}'s format{plain}")
         self.layout = common.any_layout_option(f"{name}-scale-layout", f"{letter}'s")
         self.kernel = choice(f"{name}-kernel", kernels, f"the kind of kernel that wrote {letter}")
+        self.tile, self.scale_dtype = tiled.operand_options(tile_prefix, f"{letter}'s")
         self.scale = Option(
             f"scale-{name}",
             1.0,
@@ -47,13 +55,21 @@ class Side:
         )
 
 
-A = Side("a", "data", FORMATS.values(), (Kernel.TAIL, Kernel.NONTAIL))
+A = Side("a", "data", FORMATS.values(), (Kernel.TAIL, Kernel.NONTAIL), "a-")
 B = Side("b", "b", ELEMENT_FORMATS.values(), tuple(Kernel))
 SIDES = A, B
 RESULT_FORMATS = (*VALUE_FORMATS.values(), *FP8_FORMATS)
-SCALING = choice("scaling", Scaling, "what shares a scale in B, and in A unless that has its own")
+SCALING = replace(
+    choice("scaling", Scaling, "what shares a scale in B, and in A unless that has its own"),
+    foreign_values=(Scaling.TILED,),
+)
 A_SCALING: Option[Scaling | None] = Option(
-    "a-scaling", None, "what shares a scale in A, if that differs", tuple(Scaling), silent=True
+    "a-scaling",
+    None,
+    "what shares a scale in A, if that differs",
+    tuple(Scaling),
+    foreign_values=SCALING.foreign_values,
+    silent=True,
 )
 
 
@@ -79,10 +95,17 @@ class MatmulRecipe(Summing):
         Option("scale-d", 1.0, "multiplies an FP8 result just before its cast; others ignore it")
     )
     scale_sign: ScaleSign = setting(common.SCALE_SIGN)
+    a_tile: Tile | None = setting(A.tile)
+    a_scale_dtype: Format | None = setting(A.scale_dtype)
+    tile: Tile | None = setting(B.tile)
+    scale_dtype: Format | None = setting(B.scale_dtype)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """A scaling implies its layout, NVFP4 its format, and a sum that starts at C its beta."""
+        """A scaling implies its layout, NVFP4 its format, and a sum that starts at C its beta.
+
+        A's tiles are B's unless it has its own.
+        """
         scaling, said = SCALING.within(given), A_SCALING.said(given)
         usual = Scaling.TENSOR if A.dtype.within(given).name in VALUE_FORMATS else scaling
         options = dict(given)
@@ -90,6 +113,9 @@ class MatmulRecipe(Summing):
             options.setdefault(side.layout.name, default_layout(own))
             if own is Scaling.NVFP4:
                 options.setdefault(side.dtype.name, E2M1)
+            if own is Scaling.TILED:
+                for option, of_b in ((side.tile, tiled.TILE), (side.scale_dtype, tiled.SCALE_DTYPE)):
+                    options.setdefault(option.name, of_b.within(given))
         if said is usual:
             del options[A_SCALING.name]
         if C_ENTERS.within(given) is CEnters.START:
@@ -100,6 +126,7 @@ class MatmulRecipe(Summing):
         if self.has_plain_a:
             self._check_plain_a()
         for side in SIDES:
+            self._check_tiles(side)
             if self._checked_scheme(side).axis == 0 and self.scaling_of(side) is Scaling.NVFP4:
                 raise MxkitError(
                     "NVFP4 blocks run along rows; use the columnwise output for a transposed "
@@ -113,6 +140,13 @@ class MatmulRecipe(Summing):
                 if (value := self.settings()[name]) != 1:
                     start = spell(C_ENTERS.name, self.c_enters)
                     raise MxkitError(f"{start} needs {spell(name, 1)}, not {value:g}")
+
+    def _check_tiles(self, side: Side) -> None:
+        if self.scaling_of(side) is not Scaling.TILED:
+            for option in filter(self.value_of, (side.tile, side.scale_dtype)):
+                raise tiled.not_tiled(option)
+        elif (kernel := self.value_of(side.kernel)) is not Kernel.TAIL:
+            raise MxkitError(f"{spell(side.kernel.name, kernel)} does not take a tiled operand")
 
     def _check_plain_a(self) -> None:
         plain = f"{spell(A.dtype.name, self.a_dtype)} leaves A unquantised"
@@ -157,7 +191,8 @@ class MatmulRecipe(Summing):
         """Of a packed operand, before it was packed."""
         axis = 0 if self.value_of(side.kernel) is Kernel.NONTAIL else -1
         dtype, layout = self.value_of(side.dtype), self.value_of(side.layout)
-        return Scheme(self.scaling_of(side), dtype, layout, axis, self.block_size)
+        scheme = Scheme(self.scaling_of(side), dtype, layout, axis, self.block_size)
+        return tiled.with_tiles(scheme, self.value_of(side.tile), self.value_of(side.scale_dtype))
 
     def summing_options(self) -> dict[str, Plain]:
         """Those that would sum alike under `fused`, where there are any."""
@@ -176,7 +211,15 @@ class MatmulRecipe(Summing):
         if self.is_packed(B):
             b = b[0], a[self.scheme(A).axis]
             Column(self.scheme(B), b[1]).check(inputs[B.codes])
-        return Sizes.of(a, b, self.a_kernel, self.b_kernel)
+        sizes = Sizes.of(a, b, self.a_kernel, self.b_kernel)
+        schemes = (each for each in map(self.scheme, SIDES) if each.has_blocks)
+        blocks = sorted(each.blocking((sizes.k,)).block for each in schemes)
+        if blocks and blocks[-1] % blocks[0] and blocks[-1] < sizes.k:
+            raise MxkitError(
+                f"scales cover {blocks[0]} and {blocks[-1]} of K in the two operands; one must "
+                "divide the other"
+            )
+        return sizes
 
     def operand(self, side: Side, inputs: Tensors) -> Quantized:
         """As it is stored."""

@@ -1,7 +1,7 @@
 """NVFP4 quantisation, of a tensor and of its transpose."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -23,10 +23,10 @@ from mxkit._golden.conventions import (
 )
 from mxkit._golden.formats import E2M1, E4M3, Array, Format, decode
 from mxkit._golden.layouts import Layout
-from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_factor
+from mxkit._golden.nvfp4_arithmetic import BLOCK, ONE, Arithmetic, reciprocal, scales_tensor
 from mxkit._golden.options import Option, choice, fp32, normalized
 from mxkit._golden.philox import random_bytes
-from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors
+from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors, with_tensor_scale
 from mxkit._golden.records import Record, departures, setting
 from mxkit._golden.tensor import SCALAR, Shape, Specs, Tensor, Tensors
 from mxkit._wording import listed
@@ -96,6 +96,7 @@ def amax_option(*words: AmaxFrom) -> Option[Amax]:
 
 BLOCK_SHAPE = choice("scaling", BlockShape, "what shares a scale")
 ROUND = common.round_option(Round.RINT, Round.STOCHASTIC, Round.AWAY, Round.TIES_ZERO, Round.TRUNC)
+_MULTIPLIER = replace(common.TENSOR_MULTIPLIER, foreign=True)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,16 @@ class Nvfp4Recipe(Record):
     scale_layout: Layout = setting(common.layout_option(Scaling.NVFP4))
     conventions: Conventions = departures(options_for(Scaling.NVFP4))
     pad_byte: int = setting(common.PAD_BYTE)
+    tensor_multiplier: float | None = setting(_MULTIPLIER)
+    tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
+
+    def check(self) -> None:
+        has_amax = not isinstance(self.amax, AmaxFrom)
+        common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return arithmetic_of(self.conventions)
 
     @property
     def directions(self) -> tuple[Direction, ...]:
@@ -133,8 +144,22 @@ def given_amax(amax: Amax) -> float:
     return 0.0 if isinstance(amax, AmaxFrom) else amax
 
 
-def _tensor_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
-    factor = tensor_factor(amax, arithmetic_of(recipe.conventions))
+@np.errstate(all="ignore")
+def tensor_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
+    """The tensor scale as it would be stored: as a divisor of the block scales, or a multiplier."""
+    arithmetic = recipe.arithmetic
+    own = ONE
+    if scales_tensor(amax):
+        own = arithmetic.tensor_factor(np.float32(amax), recipe.in_dtype)
+    factor, is_divisor = float(own), arithmetic.factor_divides
+    if stored := recipe.tensor_divisor or recipe.tensor_multiplier:
+        factor, is_divisor = stored, recipe.tensor_divisor is not None
+    return factor if is_divisor == divides else reciprocal(factor)
+
+
+@np.errstate(all="ignore")
+def applied_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
+    factor = np.float32(tensor_factor(amax, recipe, recipe.arithmetic.factor_divides))
     for each in recipe.conventions:
         factor = each.tensor_factor(factor) if each.tensor_factor else factor
     return factor
@@ -143,16 +168,21 @@ def _tensor_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
 @np.errstate(all="ignore")
 def scale_bytes(maxima: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
     conventions = recipe.conventions
-    unrounded = arithmetic_of(conventions).block_scales(
-        adjust_maxima(maxima, conventions), _tensor_factor(amax, recipe)
+    unrounded = recipe.arithmetic.block_scales(
+        adjust_maxima(maxima, conventions), applied_factor(amax, recipe), recipe.in_dtype
     )
     return adjust_scales(cast(unrounded, E4M3), maxima, E2M1, conventions)
 
 
 @np.errstate(all="ignore")
-def multipliers(amax: float, recipe: Nvfp4Recipe) -> Array:
-    """What elements are multiplied by, for each scale byte."""
-    return arithmetic_of(recipe.conventions).multipliers(E4M3.values, _tensor_factor(amax, recipe))
+def element_factors(amax: float, recipe: Nvfp4Recipe) -> Array:
+    """For each scale byte, what `scaled_by` takes."""
+    return recipe.arithmetic.element_factors(E4M3.values, applied_factor(amax, recipe))
+
+
+@np.errstate(all="ignore")
+def scaled_by(values: Array, factors: Array, recipe: Nvfp4Recipe) -> Array:
+    return np.asarray(values / factors if recipe.arithmetic.as_stored else values * factors)
 
 
 def cast_stochastically(scaled: Array, random: Array, casting: Casting = NEAREST) -> Array:
@@ -192,11 +222,12 @@ def all_codes(
     matrix: Array, dtype: str, scales: Array, amax: float, recipe: Nvfp4Recipe, direction: Direction
 ) -> Array:
     """The unpacked codes of a matrix, given its dense scale bytes."""
-    blocking, factors = Blocking.of(matrix.shape, -1, BLOCK), multipliers(amax, recipe)
+    blocking, factors = Blocking.of(matrix.shape, -1, BLOCK), element_factors(amax, recipe)
     codes = np.empty(blocking.shape, np.uint8)
     for piece in blocking.pieces(together=BLOCK):
         of_blocks = scales[piece.scales][:, :, None]
-        scaled = decode(piece.take(matrix[:, :, None]), dtype) * factors[of_blocks]
+        values = decode(piece.take(matrix[:, :, None]), dtype)
+        scaled = scaled_by(values, factors[of_blocks], recipe)
         rows, columns, _ = piece.elements
         starts = np.arange(rows.start, rows.stop) * blocking.length + columns.start
         elements = (starts[:, None] + np.arange(scaled[0].size)).reshape(scaled.shape)
@@ -204,12 +235,21 @@ def all_codes(
     return codes[:, :, 0]
 
 
+def as_decoded(quantized: Quantized, recipe: Nvfp4Recipe) -> Quantized:
+    """One that has its amax, with the tensor scale that the recipe's producer would store."""
+    if not recipe.arithmetic.as_stored:
+        return with_tensor_scale(quantized, recipe.tensor_multiplier, recipe.tensor_divisor)
+    divides = recipe.arithmetic.factor_divides
+    factor = tensor_factor(quantized.amax, recipe, divides)
+    return with_tensor_scale(quantized, factor, factor if divides else None)
+
+
 def quantize(tensor: Tensor, amax: float, recipe: Nvfp4Recipe, direction: Direction) -> Quantized:
     matrix = direction.matrix(tensor)
     scales = scale_bytes(all_maxima(matrix, tensor.dtype, recipe.block_shape), amax, recipe)
     codes = all_codes(matrix, tensor.dtype, scales, amax, recipe, direction)
     shaped = codes.reshape(direction.shape(tensor.shape))
-    return from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax)
+    return as_decoded(from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax), recipe)
 
 
 def output_specs(recipe: Nvfp4Recipe, inputs: Specs) -> Specs:

@@ -5,39 +5,87 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxkit._golden.formats import E2M1, E4M3, FLT_MAX, Array
+from mxkit._golden.cast import rounded_to
+from mxkit._golden.formats import E2M1, E4M3, FLT_MAX, Array, Format
 
 BLOCK = 16
 RANGE = np.float32(E2M1.largest * E4M3.largest)
 ONE = np.float32(1)
+_SIX = np.float32(E2M1.largest)
 
 
 @dataclass(frozen=True)
 class Arithmetic:
+    """Its first two steps are also given the input's type."""
+
     name: str
-    tensor_factor: Callable[[np.float32], np.float32]
+    formula: str
+    """For `explain`. It names the tensor's {factor}."""
+    tensor_factor: Callable[[np.float32, Format], np.float32]
     """From the tensor's amax, which is positive and finite. Otherwise the factor is 1."""
-    block_scales: Callable[[Array, np.float32], Array]
+    block_scales: Callable[[Array, np.float32, Format], Array]
     """From block maxima and that factor, to the values that are cast to e4m3."""
-    multipliers: Callable[[Array, np.float32], Array]
+    element_factors: Callable[[Array, np.float32], Array]
     """From the scales' values and that factor, to what elements are multiplied by."""
+    factor_divides: bool = True
+    """Decoding divides by the tensor's factor, G. Otherwise it multiplies by it, as by P."""
+    as_stored: bool = False
+    """Elements are instead divided by their factors, which decoding then multiplies by."""
 
 
 TRANSFORMER_ENGINE = Arithmetic(
     "transformer-engine",
-    tensor_factor=lambda amax: min(RANGE / amax, FLT_MAX),
-    block_scales=lambda maxima, factor: maxima * (factor * (ONE / np.float32(E2M1.largest))),
-    multipliers=lambda scales, factor: np.minimum(ONE / (scales * (ONE / factor)), FLT_MAX),
+    "G = {factor}; amax * G / 6",
+    tensor_factor=lambda amax, _: min(RANGE / amax, FLT_MAX),
+    block_scales=lambda maxima, factor, _: maxima * (factor * (ONE / _SIX)),
+    element_factors=lambda scales, factor: np.minimum(ONE / (scales * (ONE / factor)), FLT_MAX),
+)
+TORCHAO = Arithmetic(
+    "torchao",
+    "P = {factor}; amax / 6 / P, at least 2^-6,",
+    tensor_factor=lambda amax, _: amax / RANGE,
+    block_scales=lambda maxima, factor, _: np.clip(
+        maxima / _SIX / factor, 2.0**E4M3.emin, E4M3.largest
+    ),
+    element_factors=lambda scales, factor: (ONE / factor) / scales,
+    factor_divides=False,
+)
+
+
+def _factor_in_own_type(amax: np.float32, fmt: Format) -> np.float32:
+    reciprocal = rounded_to(ONE / max(amax, np.float32(2.0**fmt.emin)), fmt)
+    factor = np.float32(rounded_to(reciprocal * RANGE, fmt)[0])
+    return factor if np.isfinite(factor) else ONE
+
+
+COMPRESSED_TENSORS = Arithmetic(
+    "compressed-tensors",
+    "G = {factor}; G times amax / 6 in the input's type",
+    tensor_factor=_factor_in_own_type,
+    block_scales=lambda maxima, factor, fmt: factor * rounded_to(maxima / _SIX, fmt),
+    element_factors=lambda scales, factor: scales / factor,
+    as_stored=True,
+)
+
+
+def _scales_never_zero(maxima: Array, factor: np.float32, _: Format) -> Array:
+    ratios = maxima / (_SIX * factor)
+    return np.asarray(np.clip(np.where(ratios == 0, ONE, ratios), E4M3.values[1], E4M3.largest))
+
+
+MODELOPT = Arithmetic(
+    "modelopt",
+    "P = {factor}; amax / (6 * P), at least 2^-9, or 1 for 0,",
+    tensor_factor=lambda amax, _: amax / RANGE,
+    block_scales=_scales_never_zero,
+    element_factors=lambda scales, factor: scales * factor,
+    factor_divides=False,
+    as_stored=True,
 )
 
 
 def scales_tensor(amax: float) -> bool:
     return 0 < amax < np.inf
-
-
-@np.errstate(all="ignore")
-def tensor_factor(amax: float, arithmetic: Arithmetic = TRANSFORMER_ENGINE) -> np.float32:
-    return arithmetic.tensor_factor(np.float32(amax)) if scales_tensor(amax) else ONE
 
 
 def tensor_scale(amax: float) -> float:
@@ -46,9 +94,14 @@ def tensor_scale(amax: float) -> float:
 
 
 @np.errstate(all="ignore")
+def reciprocal(factor: float) -> float:
+    return float(ONE / np.float32(factor))
+
+
+@np.errstate(all="ignore")
 def decode_factors(amax: float) -> Array:
     """What codes are multiplied by to dequantise them, for each scale byte."""
     reach = np.float32(amax) if scales_tensor(amax) else RANGE
     if np.isinf(RANGE / reach) or np.isinf(np.float32(E4M3.largest) * reach):
-        return np.asarray(E4M3.values * (ONE / tensor_factor(amax)))
+        return np.asarray(E4M3.values * (ONE / min(RANGE / reach, FLT_MAX)))
     return np.asarray((E4M3.values * reach) * (ONE / RANGE))

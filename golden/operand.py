@@ -34,7 +34,8 @@ class Operand:
         if scheme.has_blocks:
             scales = decode(scales_by_line(quantized), scale_tensor(quantized).dtype)
         codes, scale = codes_by_line(quantized), quantized.tensor_scale
-        return Operand(codes, scheme.dtype, scale, scales, scheme.block_size, scheme.scaling)
+        block = scheme.blocking(quantized.shape).block
+        return Operand(codes, scheme.dtype, scale, scales, block, scheme.scaling)
 
     @cached_property
     def values(self) -> Array:

@@ -1,9 +1,10 @@
 """The table of presets. A convention's own entry names the presets that have it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mxkit._golden.choices import Entry, Scaling
+from mxkit._golden.common_options import DTYPE
 from mxkit._golden.conventions import CONVENTIONS
 from mxkit._golden.options import Given, normalized
 from mxkit._golden.rules import DST_TYPE_MAX
@@ -13,17 +14,21 @@ from mxkit._golden.rules import DST_TYPE_MAX
 class Preset(Entry):
     scaling: Scaling
     sets: dict[str, str]
-    """Its options other than conventions."""
+    """Its options, other than the conventions that name it."""
+    by_width: dict[int, dict[str, str]] = field(default_factory=dict, hash=False)
+    """Options that it has only for elements of so many bits."""
     version: str = ""
     """The releases that it stands for."""
     has_conventions: Callable[[Given], bool] = lambda given: True
     """Whether it does under the options that are given beside it."""
 
     def __post_init__(self) -> None:
-        words = (f"{name} {value}" for name, value in self.options.items())
-        object.__setattr__(
-            self, "help", f"{self.version}: " * bool(self.version) + ", ".join(words)
+        groups = {"": self.options} | {f"{n} bits: ": own for n, own in self.by_width.items()}
+        text = "; ".join(
+            label + ", ".join(f"{name} {value}" for name, value in options.items())
+            for label, options in groups.items()
         )
+        object.__setattr__(self, "help", f"{self.version}: " * bool(self.version) + text)
 
     @property
     def options(self) -> dict[str, str]:
@@ -35,7 +40,10 @@ class Preset(Entry):
 
     def under(self, given: Given) -> dict[str, object]:
         """The given options, and its own where they say nothing."""
-        return {**(self.options if self.has_conventions(given) else self.sets), **given}
+        own = self.options if self.has_conventions(given) else self.sets
+        if self.by_width:
+            own = own | self.by_width.get(DTYPE.within({**own, **given}).bits, {})
+        return {**own, **given}
 
 
 def _ascend_flushes(given: Given) -> bool:
@@ -44,6 +52,8 @@ def _ascend_flushes(given: Given) -> bool:
 
 
 _ASCEND = {"scale-layout": "interleaved", "nan-fill": "zero"}
+_DENSE = {"scale-layout": "dense"}
+_NVFP4_WEIGHTS = _DENSE | {"outputs": "rowwise", "zero-sign": "below-zero"}
 
 PRESETS = (
     Preset("ocp", scaling=Scaling.MX, sets={"algo": "ocp"}),
@@ -83,6 +93,31 @@ PRESETS = (
         version="0.18.0",
     ),
     Preset("flax", scaling=Scaling.TENSOR, sets={}, version="0.12.8"),
+    Preset(
+        "compressed-tensors",
+        scaling=Scaling.MX,
+        sets=_DENSE | {"algo": "even"},
+        by_width={4: {"zero-sign": "below-zero"}, 8: {"algo": "even-1"}},
+        version="0.21",
+    ),
+    Preset("compressed-tensors", scaling=Scaling.NVFP4, sets=_NVFP4_WEIGHTS, version="0.21"),
+    Preset(
+        "compressed-tensors", scaling=Scaling.TILED, sets={"scale-dtype": "input"}, version="0.21"
+    ),
+    Preset(
+        "modelopt",
+        scaling=Scaling.MX,
+        sets=_DENSE | {"dtype": "e2m1", "algo": "log2-ceil"},
+        by_width={4: {"round": "ties-zero", "zero-sign": "up-to-zero"}},
+        version="0.49",
+    ),
+    Preset("modelopt", scaling=Scaling.NVFP4, sets=_NVFP4_WEIGHTS, version="0.49"),
+    Preset(
+        "ggml",
+        scaling=Scaling.MX,
+        sets=_DENSE | {"dtype": "e2m1", "algo": "log2-floor", "round": "ties-zero"},
+        version="gguf 0.19",
+    ),
 )
 
 

@@ -8,10 +8,11 @@ from mxkit._errors import MxkitError
 from mxkit._golden import nvfp4_arithmetic
 from mxkit._golden.blocks import Blocking, ceil_div
 from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.formats import E2M1, FP8_FORMATS, VALUE_FORMATS, Array, Format
+from mxkit._golden.formats import E2M1, FP8_FORMATS, FP32, VALUE_FORMATS, Array, Format
 from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._golden.tiles import WHOLE, Tile
 from mxkit._wording import listed, spell
 
 _SCALE_TYPES = {Scaling.MX: "e8m0", Scaling.NVFP4: "e4m3"}
@@ -28,6 +29,9 @@ class Scheme:
     block_size: int = 32
     """NVFP4's is always 16."""
     nibbles: NibbleOrder = low_first
+    tile: Tile = WHOLE
+    scale_dtype: Format = FP32
+    """These two are for tiled scaling, whose blocks are the rows of a tile."""
 
     def __post_init__(self) -> None:
         scaling = spell("scaling", self.scaling)
@@ -40,30 +44,46 @@ class Scheme:
         elif self.scaling not in self.scale_layout.scalings:
             legal = listed(layouts_of(self.scaling))
             raise MxkitError(f"{scaling} takes the scale layout {legal}, not {self.scale_layout}")
+        if self.scaling is Scaling.TILED and self.dtype not in FP8_FORMATS:
+            raise MxkitError(f"{scaling} takes {listed(FP8_FORMATS)}, not {self.dtype}")
         if self.scaling is Scaling.NVFP4:
             if self.dtype != E2M1:
                 raise MxkitError(f"{scaling} takes e2m1 elements, not {self.dtype}")
             object.__setattr__(self, "block_size", nvfp4_arithmetic.BLOCK)
 
     def __repr__(self) -> str:
+        if self.scaling is Scaling.TILED:
+            return f"tiled {self.dtype}, {self.scale_dtype} scales for tiles of {self.tile}"
         blocks = f", blocks of {self.block_size} on axis {self.axis}, {self.scale_layout} scales"
         return f"{self.scaling} {self.dtype}{blocks * self.has_blocks}"
 
     @property
     def has_blocks(self) -> bool:
-        return self.scaling in _SCALE_TYPES
+        return self.scaling is not Scaling.TENSOR
 
     @property
     def packing(self) -> Packing:
         return Packing(self.nibbles, self.block_size)
 
     def blocking(self, shape: Shape) -> Blocking:
-        return Blocking.of(shape, self.axis, self.block_size)
+        block = self.tile.within(shape).columns if self.scaling is Scaling.TILED else None
+        return Blocking.of(shape, self.axis, block or self.block_size)
+
+    def grain(self, shape: Shape, axis: int) -> int:
+        """Along this axis, a part that starts on a multiple of the result shares no scale."""
+        along = axis % len(shape) == self.axis % len(shape)
+        if along and self.has_blocks:
+            return self.blocking(shape).block
+        if self.scaling is not Scaling.TILED or self.tile.rows == 1:
+            return 1
+        return self.tile.within(shape).rows if len(shape) == 2 else shape[axis]
 
     def code_spec(self, shape: Shape) -> Spec:
         return Spec(self.dtype.name, shape)
 
     def scale_spec(self, shape: Shape) -> Spec:
+        if self.scaling is Scaling.TILED:
+            return Spec(self.scale_dtype.name, self.tile.counts(shape))
         return Spec(_SCALE_TYPES[self.scaling], self.scale_layout.shape(self.blocking(shape)))
 
 
@@ -72,7 +92,7 @@ class Quantized:
     """Codes, block scales, a tensor scale, and the scheme that joins them.
 
     An element is its code's value times its block's scale times `tensor_scale`. `codes` and
-    `scales` are uint8 arrays as stored; `scales` is None under per-tensor scaling.
+    `scales` are unsigned arrays as stored; `scales` is None under per-tensor scaling.
     """
 
     scheme: Scheme
@@ -82,6 +102,8 @@ class Quantized:
     tensor_scale: float = 1.0
     amax: float = 0.0
     """If not 0, what NVFP4's tensor scale was made from. Dequantising then works from this."""
+    tensor_divisor: float | None = None
+    """The reciprocal of `tensor_scale`, if that is what was stored. Dequantising divides by it."""
 
     def __post_init__(self) -> None:
         scheme = self.scheme
@@ -93,6 +115,10 @@ class Quantized:
                 raise MxkitError(f"`{name}` must be an array of {shape_text(spec.stored_shape)}")
         if self.amax and (scheme.scaling is not Scaling.NVFP4 or not self._follows_from_amax()):
             raise MxkitError("`amax` is NVFP4's, and must be 0 unless it gives `tensor_scale`")
+        if (divisor := self.tensor_divisor) is not None:
+            both = [self.tensor_scale], [nvfp4_arithmetic.reciprocal(divisor)]
+            if not np.array_equal(*both, equal_nan=True):
+                raise MxkitError("`tensor_divisor` must be None unless it gives `tensor_scale`")
 
     def _follows_from_amax(self) -> bool:
         return self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax)
@@ -108,18 +134,44 @@ def from_stored(scheme: Scheme, codes: Tensor, scales: Tensor, amax: float = 0.0
     return Quantized(scheme, codes.shape, codes.bits, scales.bits, tensor_scale, amax)
 
 
+def with_tensor_scale(
+    quantized: Quantized, multiplier: float | None = None, divisor: float | None = None
+) -> Quantized:
+    """With a stored tensor scale in place of its own, if either is given."""
+    if divisor is not None:
+        multiplier = nvfp4_arithmetic.reciprocal(divisor)
+    if multiplier is None:
+        return quantized
+    return replace(quantized, tensor_scale=multiplier, amax=0.0, tensor_divisor=divisor)
+
+
+def by_row(of_tiles: Array, scheme: Scheme, shape: Shape) -> Array:
+    """Tiles' scales as [rows, blocks, 1]."""
+    rows = np.arange(scheme.blocking(shape).pre) // scheme.tile.within(shape).rows
+    return np.asarray(of_tiles[rows, :, None])
+
+
 def from_blocks(
     scheme: Scheme, codes: Array, dense: Array, pad: int = 0, amax: float = 0.0
 ) -> Quantized:
     """Packs codes of the tensor's shape, and lays out their dense scales."""
     spec = scheme.scale_spec(codes.shape)
-    scales = scheme.scale_layout.store(dense, scheme.blocking(codes.shape), pad)
+    if scheme.scaling is Scaling.TILED:
+        scales = np.ascontiguousarray(dense[:: scheme.tile.within(codes.shape).rows, :, 0])
+    else:
+        scales = scheme.scale_layout.store(dense, scheme.blocking(codes.shape), pad)
     packed = Tensor.from_codes(codes, scheme.dtype.name, scheme.packing)
     return from_stored(scheme, packed, Tensor(spec, scales), amax)
 
 
 def per_tensor(codes: Tensor, scheme: Scheme, scale: float) -> Quantized:
     return Quantized(scheme, codes.shape, codes.bits, tensor_scale=scale)
+
+
+def as_one_tile(quantized: Quantized) -> Quantized:
+    """A per-tensor one."""
+    scale = Tensor.of(np.float32([[quantized.tensor_scale]]), FP32.name)
+    return from_stored(Scheme(Scaling.TILED, quantized.scheme.dtype), code_tensor(quantized), scale)
 
 
 def code_tensor(quantized: Quantized) -> Tensor:
@@ -142,8 +194,10 @@ def unpacked_codes(quantized: Quantized) -> Array:
 
 
 def dense_scales(quantized: Quantized) -> Array:
-    """The scale bytes as [pre, blocks, post]."""
+    """The scales' bits as [pre, blocks, post]."""
     scheme = quantized.scheme
+    if scheme.scaling is Scaling.TILED:
+        return by_row(scale_tensor(quantized).bits, scheme, quantized.shape)
     return scheme.scale_layout.gather(
         scale_tensor(quantized).bits, scheme.blocking(quantized.shape)
     )
@@ -160,7 +214,7 @@ def codes_by_line(quantized: Quantized) -> Array:
 
 
 def scales_by_line(quantized: Quantized) -> Array:
-    """The scale bytes as [lines, blocks]."""
+    """The scales' bits as [lines, blocks]."""
     return _by_line(dense_scales(quantized))
 
 
@@ -176,7 +230,7 @@ def in_standard_order(quantized: Quantized) -> Quantized:
 def part_of(
     quantized: Quantized, axis: int, window: slice, shape: Shape | None = None
 ) -> Quantized:
-    """Along the blocks, `window` starts on one. `shape` joins some of the other axes first."""
+    """`window` starts on the scheme's grain. `shape` joins some of the other axes first."""
     scheme, shape = quantized.scheme, shape or quantized.shape
     before = (slice(None),) * axis
     codes = unpacked_codes(quantized).reshape(shape)[(*before, window)]
@@ -186,12 +240,14 @@ def part_of(
         )
     along, (first, end, _) = scheme.axis % len(shape), window.indices(shape[axis])
     if axis == along:
-        window = slice(first // scheme.block_size, ceil_div(end, scheme.block_size))
+        block = scheme.blocking(shape).block
+        window = slice(first // block, ceil_div(end, block))
     dense = dense_scales(quantized).reshape(*shape[:along], -1, *shape[along + 1 :])
     dense = dense[(*before, window)].reshape(scheme.blocking(codes.shape).dense_shape)
-    padding = quantized.scales.reshape(-1)[scheme.scale_layout.padding(scheme.blocking(shape))]
-    part = from_blocks(scheme, codes, dense, int(padding.max(initial=0)), quantized.amax)
-    return replace(part, tensor_scale=quantized.tensor_scale)
+    is_padding = scheme.scale_layout.padding(scheme.blocking(shape))
+    pad = int(quantized.scales.reshape(-1)[is_padding].max()) if is_padding.any() else 0
+    part = from_blocks(scheme, codes, dense, pad)
+    return replace(quantized, shape=part.shape, codes=part.codes, scales=part.scales)
 
 
 def as_read(quantized: Quantized, sign: ScaleSign) -> Quantized:
@@ -206,7 +262,7 @@ def with_padding_set(quantized: Quantized) -> Quantized:
     if scheme.dtype.bits == 4 and quantized.shape[-1] % 2:
         codes = codes.copy()
         codes[..., -1] |= 0xF0
-    if scales is not None:
+    if scheme.scaling in _SCALE_TYPES:
         scales = scheme.scale_layout.store(
             dense_scales(quantized), scheme.blocking(quantized.shape), 0xFF
         )

@@ -48,6 +48,16 @@ def _ratio_rounded_up(maxima: Array, divisor: float) -> Array:
     return np.where(ratio <= _LOWEST_SCALE_BITS, 0, (ratio + _MANTISSA) >> 23)
 
 
+@np.errstate(all="ignore")
+def fp32_log2(values: Array) -> Array:
+    """Its rounding can land on a whole number that the exact logarithm is just beside."""
+    return np.log2(values.astype(np.float64)).astype(np.float32)
+
+
+def _biased(exponents: Array) -> Array:
+    return np.asarray(np.maximum(exponents, -127) + 127, np.int64)
+
+
 def _raised(maxima: Array, floor: float) -> Array:
     return np.where(maxima == 0, maxima, np.maximum(maxima, np.float32(floor)))
 
@@ -114,6 +124,29 @@ RULES = by_name(
         formula="amax times fp32(1/{parameter:g}), rounded up to a power of two",
         formats=("e2m1",),
         parameter=Parameter(DST_TYPE_MAX, _fit_limit, tuple(half / 2 for half in range(12, 25))),
+    ),
+    Rule(
+        "even-1",
+        "even, as if the elements had one mantissa bit; e4m3 and e5m2, in golden only",
+        scales=lambda maxima, fmt, _: _exponent_after(maxima, 1 << 21, fmt),
+        formula="exponent field {field} minus emax {emax}, plus 1 if amax's mantissa is at least "
+        "1.75",
+        formats=("e4m3", "e5m2"),
+        foreign=True,
+    ),
+    Rule(
+        "log2-floor",
+        "ocp by a logarithm in fp32; golden only",
+        scales=lambda maxima, fmt, _: _biased(np.floor(fp32_log2(maxima)) - fmt.emax),
+        formula="log2(amax) in fp32, rounded down, minus emax {emax}",
+        foreign=True,
+    ),
+    Rule(
+        "log2-ceil",
+        "rceil by a logarithm in fp32; golden only",
+        scales=lambda maxima, fmt, _: _biased(np.ceil(fp32_log2(maxima / np.float32(fmt.largest)))),
+        formula="log2(amax / {largest:g}) in fp32, rounded up",
+        foreign=True,
     ),
 )
 PARAMETERS = tuple(rule.parameter for rule in RULES.values() if rule.parameter)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mxkit._golden.formats import NAN_SCALE, Array, Format
+from mxkit._golden.rules import fp32_log2
 
 
 def exponent_scales(scales: Array, maxima: Array, fmt: Format) -> Array:
@@ -11,9 +12,7 @@ def exponent_scales(scales: Array, maxima: Array, fmt: Format) -> Array:
 
 
 def logarithm_scales(_: Array, maxima: Array, fmt: Format) -> Array:
-    """The logarithm is rounded to fp32, which can bring it down to a whole number."""
-    logarithms = np.log2((maxima / np.float32(fmt.largest)).astype(np.float64)).astype(np.float32)
-    scales = np.clip(np.ceil(logarithms), -127, 127) + 127
+    scales = np.clip(np.ceil(fp32_log2(maxima / np.float32(fmt.largest))), -127, 127) + 127
     return np.where(np.isnan(maxima), NAN_SCALE, scales).astype(np.int64)
 
 

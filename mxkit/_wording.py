@@ -86,6 +86,11 @@ def as_words(options: Mapping[str, object]) -> list[str]:
     return words
 
 
+def printable(text: str) -> str:
+    """Text from a file, without anything that a terminal would act on."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def listed(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} or {last}" if others else last

@@ -27,6 +27,16 @@ void from_nvfp4() {
   const float given = is("amax", "none") ? 0 : real("amax");
   const float* amax = is("amax", "none") ? nullptr : &given;
   Out* values = output<Out>(pitch_values(shape));
+  if (has("tensor-multiplier")) {
+    using namespace mxkit::detail;
+    const Scheme scheme{Scaling::nvfp4, Format::e2m1, nvfp4_block, options.scale_layout};
+    const QuantizedView from{codes, scales, scheme, shape, real("tensor-multiplier")};
+    // What `dequantize` calls for NVFP4, without linking the other formats.
+    return launch([&](Pe pe) {
+      return dequantize_as<Backend, Scaling::nvfp4>(from, code_table<Format::e2m1>, values, shape,
+                                                    pe);
+    });
+  }
   launch([&](Pe pe) { return nvfp4_dequantize(codes, scales, amax, values, shape, options, pe); });
 }
 

@@ -1,8 +1,10 @@
 """Taking a tensor as it was found for the values, or the codes, that are wanted."""
 
+import numpy as np
+
 from mxkit._errors import MxkitError
-from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, Format
-from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, Array, Format
+from mxkit._golden.tensor import Dump, Shape, Spec, Tensor, shape_text
 from mxkit._wording import listed, spell
 
 
@@ -13,6 +15,21 @@ def holds_integers(tensor: Tensor) -> bool:
 
 def holds_codes(tensor: Tensor) -> bool:
     return tensor.dtype == "uint8" or tensor.dtype in ELEMENT_FORMATS
+
+
+def unpack_sixes(packed: Array) -> Array:
+    """Each three bytes are a little-endian word of four 6-bit codes, the first lowest."""
+    a, b, c = packed.reshape(-1, 3).T
+    return np.stack([a, a >> 6 | b << 2, b >> 4 | c << 4, c >> 2], axis=1).reshape(-1) & 0x3F
+
+
+def one_code_a_byte(dump: Dump, spec: Spec) -> Dump:
+    """6-bit codes that were packed are known by their size. Anything else stays as it is."""
+    has_sixes = spec.dtype in FORMATS and FORMATS[spec.dtype].bits == 6
+    if not has_sixes or 4 * len(dump.data) != 3 * spec.size:
+        return dump
+    unknown = None if dump.unknown is None else unpack_sixes(dump.unknown)
+    return Dump(unpack_sixes(dump.data), unknown)
 
 
 def as_values(tensor: Tensor, shape: Shape | None, fmt: Format | None, what: str) -> Tensor:
@@ -52,11 +69,25 @@ def as_bits(tensor: Tensor, spec: Spec, what: str, any_size: bool = False) -> Te
         and tensor.bits.max() < 16
     ):
         return Tensor.from_codes(tensor.bits.reshape(spec.shape), spec.dtype)
-    if tensor.spec.nbytes == spec.nbytes:
-        return Tensor.of(tensor.bits, spec.dtype, spec.shape)
+    if (found := one_code_a_byte(Dump(tensor.bytes), spec)).fits(spec):
+        return Tensor.of(found.data, spec.dtype, spec.shape)
     if not any_size:
         raise MxkitError(f"{what} holds {tensor.spec.nbytes} bytes, but {spec} needs {spec.nbytes}")
     return tensor
+
+
+def as_scales(tensor: Tensor, spec: Spec, what: str) -> Tensor:
+    """Float scales may come in a wider type, if it loses nothing."""
+    if spec.dtype in VALUE_FORMATS and tensor.dtype in (*VALUE_FORMATS, "float64"):
+        own = tensor.converted(spec.dtype)
+        exact = tensor.bits if tensor.dtype == "float64" else tensor.values()
+        if not np.array_equal(own.values(), exact, equal_nan=True):
+            raise MxkitError(f"{what} holds {tensor.dtype} values that are not {spec.dtype}")
+        tensor = own
+    found, needed = ([n for n in each if n != 1] for each in (tensor.shape, spec.shape))
+    if spec.dtype in VALUE_FORMATS and len(found) > 1 and found != needed:
+        raise MxkitError(f"{what} is {shape_text(tensor.shape)}, but the tiles need {spec}")
+    return as_bits(tensor, spec, what)
 
 
 def as_codes(tensor: Tensor, fmt: Format, shape: Shape | None, what: str) -> Tensor:

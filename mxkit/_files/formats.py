@@ -7,6 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mxkit._errors import MxkitError
+from mxkit._files.checkpoints import blob, gguf_file
+from mxkit._files.checkpoints.checkpoint import read_stored, stored_names
+from mxkit._files.checkpoints.finding import looks_like_safetensors
+from mxkit._files.conversion import one_code_a_byte
 from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, npz_names, read_npy, read_npz
 from mxkit._files.placement import Placement
 from mxkit._files.readmemh import read_hex
@@ -72,7 +76,7 @@ def _read_raw(wanted: Wanted) -> Dump:
 
 
 def as_tensor(dump: Dump, spec: Spec, what: object) -> Tensor:
-    if not dump.fits(spec):
+    if not (dump := one_code_a_byte(dump, spec)).fits(spec):
         raise MxkitError(f"{what} holds {len(dump.data)} bytes, but {spec} needs {spec.nbytes}")
     if dump.unknown is not None:
         item = int(np.flatnonzero(dump.unknown)[0]) // spec.storage.itemsize
@@ -99,7 +103,7 @@ FILE_FORMATS = by_name(
         "safetensors",
         suffixes=(".safetensors",),
         read=lambda wanted: read_safetensors(wanted.path, wanted.name, wanted.fallback),
-        recognises=lambda start: start[4:10] == b'\0\0\0\0{"',
+        recognises=looks_like_safetensors,
         names=safetensors_names,
     ),
     FileFormat(
@@ -107,6 +111,13 @@ FILE_FORMATS = by_name(
         suffixes=(".index.json",),
         read=lambda wanted: read_sharded(wanted.path, wanted.name, wanted.fallback),
         names=index_names,
+    ),
+    FileFormat(
+        "model",
+        suffixes=(".gguf",),
+        read=lambda wanted: read_stored(wanted.path, wanted.name, wanted.fallback),
+        recognises=lambda start: start.startswith((gguf_file.MAGIC, blob.MAGIC)),
+        names=stored_names,
     ),
     FileFormat("raw", suffixes=(".raw", ".bin"), read=_read_raw, placed=("offset", "length")),
     FileFormat(
@@ -116,4 +127,4 @@ FILE_FORMATS = by_name(
         placed=("word-bits", "byte-order", "base", "offset", "length"),
     ),
 )
-RAW, HEX = FILE_FORMATS["raw"], FILE_FORMATS["hex"]
+RAW, HEX, MODEL = (FILE_FORMATS[name] for name in ("raw", "hex", "model"))

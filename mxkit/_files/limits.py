@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mxkit._errors import MxkitError
 from mxkit._golden.tensor import shape_text
-from mxkit._wording import spell
+from mxkit._wording import printable, spell
 
 MOST_DIMENSIONS = 16
 MOST_ELEMENTS = 1 << 36
@@ -18,7 +18,7 @@ MOST_DEFLATE_RATIO = 1032
 """No deflate stream expands by more."""
 
 
-def checked_shape(shape: object, what: str) -> tuple[int, ...]:
+def checked_shape(shape: object, what: str, may_be_empty: bool = False) -> tuple[int, ...]:
     """A scalar counts as one element."""
     if not isinstance(shape, list | tuple) or any(
         type(size) is not int or size < 0 for size in shape
@@ -26,7 +26,7 @@ def checked_shape(shape: object, what: str) -> tuple[int, ...]:
         raise MxkitError(f"{what}: the shape is not a list of whole numbers")
     if len(shape) > MOST_DIMENSIONS:
         raise MxkitError(f"{what}: {len(shape)} dimensions, above the limit of {MOST_DIMENSIONS}")
-    if 0 in shape:
+    if 0 in shape and not may_be_empty:
         raise MxkitError(
             f"{what}: the tensor is empty ({shape_text(tuple(shape))}) and would prove nothing"
         )
@@ -55,5 +55,5 @@ def choose_tensor(names: list[str], wanted: str | None, fallback: str | None, wh
     more = [f"and {len(names) - len(shown)} more"] * (len(names) > len(shown))
     raise MxkitError(
         f"{what} {problem}; choose with {spell('tensor')} or FILE:NAME from:\n  "
-        + "\n  ".join(shown + more)
+        + "\n  ".join(map(printable, shown + more))
     )

@@ -9,10 +9,13 @@ import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numbers, from_object
-from mxkit._files.conversion import as_bits, as_values
+from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
+from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
+from mxkit._files.conversion import as_bits, as_values, one_code_a_byte
 from mxkit._files.formats import (
     FILE_FORMATS,
     HEX,
+    MODEL,
     RAW,
     FileFormat,
     Wanted,
@@ -21,11 +24,12 @@ from mxkit._files.formats import (
     needed_spec,
 )
 from mxkit._files.hex_words import decode_text
-from mxkit._files.limits import refuse_pointer
+from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.npy import UnnamedBytes
 from mxkit._files.placement import BYTE_TYPE, WORD_BITS, Placement, split_placement
 from mxkit._golden.formats import Format
 from mxkit._golden.options import Option
+from mxkit._golden.quantized import Quantized
 from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Dump, Shape, Spec, Tensor
 from mxkit._wording import spell, warn
@@ -51,15 +55,18 @@ def _split_name(source: str) -> tuple[Path, str | None]:
     source = split_placement(source)[0]
     whole = Path(source)
     for colon in [] if os.path.exists(whole) else re.finditer(":", source):
-        if os.path.isfile(source[: colon.start()]):
-            refuse_pointer(Path(source[: colon.start()]))
-            return Path(source[: colon.start()]), source[colon.end() :]
-    if not whole.is_file():
-        raise MxkitError(
-            f"{source} is not a regular file" if whole.exists() else f"{source}: no such file"
-        )
-    refuse_pointer(whole)
-    return whole, None
+        if colon.start() and os.path.exists(source[: colon.start()]):
+            return _readable(Path(source[: colon.start()])), source[colon.end() :]
+    return _readable(whole), None
+
+
+def _readable(path: Path) -> Path:
+    """A directory may be a model's."""
+    if os.path.isfile(path):
+        refuse_pointer(path)
+    elif not os.path.isdir(path):
+        raise MxkitError(f"{path}{' is not a regular' if os.path.exists(path) else ': no such'} file")
+    return path
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class Reader(Record):
     file_format: FileFormat | None = setting(_FILE_FORMAT)
 
     def format_of(self, path: Path, spec: Spec | None = None) -> FileFormat:
+        if path.is_dir():
+            return MODEL
         if self.file_format is not None:
             return self.file_format
         with path.open("rb") as stream:
@@ -95,6 +104,37 @@ class Reader(Record):
         names = kind.names(path) if name is None and kind and kind.names else []
         return names if len(names) > 1 else []
 
+    def weight(self, source: object) -> tuple[Weight, int | None] | None:
+        """The weight of a checkpoint that it names, and the expert, if it picks one."""
+        if not isinstance(source, str | os.PathLike) or self.file_format in (RAW, HEX):
+            return None
+        path, name = _split_name(os.fspath(source))
+        if split_placement(os.fspath(source))[1] != Placement() or not is_checkpoint(path):
+            return None
+        checkpoint = open_checkpoint(path, name := name or self.tensor)
+        if name is None and len(checkpoint.weights) == 1:
+            name = next(iter(checkpoint.weights))
+        return None if name is None else checkpoint.find(name)
+
+    def quantized(self, source: object) -> Quantized | None:
+        """None unless it names a quantised weight of a checkpoint."""
+        weight, expert = self.weight(source) or (None, None)
+        if isinstance(weight, UnusableWeight):
+            raise weight.error
+        return weight.quantized(expert) if isinstance(weight, QuantizedWeight) else None
+
+    def only_quantized(self, source: str | os.PathLike[str]) -> Quantized:
+        """Likewise, where nothing else would do."""
+        if found := self.quantized(source):
+            return found
+        path, name = _split_name(os.fspath(source))
+        weights = open_checkpoint(path).weights
+        names = [name for name, each in weights.items() if not isinstance(each, PlainWeight)]
+        if not names or (name or self.tensor) in weights:
+            raise MxkitError(f"{source} is not quantised")
+        chosen = weights[choose_tensor(names, name or self.tensor, None, str(path))]
+        return self.only_quantized(f"{path}:{chosen.name}")
+
     def _read(
         self, source: object, spec: Spec | None, fallback: str | None, what: str
     ) -> Tensor | Dump:
@@ -108,6 +148,9 @@ class Reader(Record):
         kind, said = self.format_of(path, spec), split_placement(os.fspath(source))[1]
         for option in said.changes_from(Placement()).keys() - kind.placed:
             raise MxkitError(f"{source}: {option} does not apply to a file that is {kind}")
+        weight, expert = self.weight(source) or (None, None)
+        if isinstance(weight, PlainWeight) and expert is not None:
+            return weight.values(expert)
         found = kind.read(Wanted(path, name or self.tensor, fallback, spec, self.word_bits, said))
         if said.dtype is None or isinstance(found, Dump):
             return found
@@ -132,6 +175,10 @@ class Reader(Record):
         return Tensor(found.spec, found.bits.copy())
 
     def values(self, source: object, shape: Shape | None, fmt: Format | None, what: str) -> Tensor:
+        weight, expert = self.weight(source) or (None, None)
+        if weight is not None and weight.has_scales:
+            source = weight.values(expert)
+            warn(f"{weight} is quantised; the input is the fp32 values that it stands for")
         spec = Spec(fmt.name, shape) if shape and fmt else None
         stored = self.stored(source, spec, what)
         if isinstance(stored, UnnamedBytes):
@@ -143,9 +190,11 @@ class Reader(Record):
         """An output's bytes. Those of the wrong size are returned, for the report to say so."""
         if isinstance(source, str | os.PathLike):
             path = _split_name(os.fspath(source))[0]
-            if path.stat().st_size == 0:
+            if path.is_file() and path.stat().st_size == 0:
                 return map_bytes(path)
         elif isinstance(source, list | tuple | int | float):
             source = from_numbers(source, spec, name)
         found = self._read(source, spec, name, name)
-        return found if isinstance(found, Dump) else Dump(as_bits(found, spec, name, True).bytes)
+        if isinstance(found, Dump):
+            return one_code_a_byte(found, spec)
+        return Dump(as_bits(found, spec, name, True).bytes)

@@ -1,10 +1,13 @@
 """`.safetensors` files. The library's NumPy reader has neither bf16 nor FP8, hence this one."""
 
 import json
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from mxkit._errors import MxkitError
 from mxkit._files.limits import (
@@ -13,12 +16,16 @@ from mxkit._files.limits import (
     choose_tensor,
     refuse_pointer,
 )
+from mxkit._files.stored import Stored
 from mxkit._golden.names import find_type
-from mxkit._golden.tensor import Spec, Tensor
+from mxkit._golden.tensor import Spec, Tensor, shape_text
+from mxkit._wording import printable
 
-_UNTYPED = {f"{sign}{bits}": f"uint{bits}" for sign in "UI" for bits in (8, 16, 32)} | {
-    "F64": "float64"
-}
+Filter: TypeAlias = Callable[[str], bool]
+"""Which names are wanted."""
+
+_UNTYPED = {f"U{bits}": f"uint{bits}" for bits in (8, 16, 32)} | {"F64": "float64"}
+_AS_BITS = {"int8": "uint8", "I16": "uint16", "I32": "uint32"}
 
 
 def _read_header(path: Path, size: int) -> tuple[dict[str, Any], int]:
@@ -45,7 +52,9 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
     for name, entry in header.items():
         offsets = entry.get("data_offsets") if isinstance(entry, dict) else None
         if not isinstance(offsets, list) or [type(offset) for offset in offsets] != [int, int]:
-            raise MxkitError(f"{path}: the header's entry for '{name}' has no valid data_offsets")
+            raise MxkitError(
+                f"{path}: the header's entry for '{printable(name)}' has no valid data_offsets"
+            )
         extents.append(offsets)
     end = 0
     for first, last in sorted(extents):
@@ -59,50 +68,87 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
         )
 
 
+def _stored(path: Path, name: str, entry: dict[str, Any], data_start: int) -> Stored:
+    what, word = f"{path}:{printable(name)}", str(entry.get("dtype"))
+    known = None if word.startswith("F6") else _UNTYPED.get(word) or find_type(word)
+    width = re.fullmatch(r"BOOL|[A-Z]{1,2}([0-9]{1,3})(_\w{1,20})?", word, re.ASCII)
+    if not (known or width):
+        raise MxkitError(f"{what} holds {printable(word[:40])}, which mxkit does not read")
+    checked = checked_shape(entry.get("shape"), what, may_be_empty=True)
+    shape = checked if entry["shape"] else ()
+    needed = (math.prod(shape) * int(width[1] or 8) + 7) // 8 if width else 0
+    if known:
+        needed = Spec(known, checked).nbytes
+    first, last = entry["data_offsets"]
+    if last - first != needed:
+        raise MxkitError(
+            f"{what}: {shape_text(checked)} {known or word} needs {needed} bytes, and the header "
+            f"gives it {last - first}"
+        )
+    return Stored(path, name, known or word, shape, data_start + first, needed)
+
+
+def list_safetensors(path: Path, wanted: Filter) -> list[Stored]:
+    refuse_pointer(path)
+    size = path.stat().st_size
+    header, data_start = _read_header(path, size)
+    _check_extents(path, header, size - data_start)
+    return [_stored(path, name, header[name], data_start) for name in header if wanted(name)]
+
+
 def safetensors_names(path: Path) -> list[str]:
     return list(_read_header(path, path.stat().st_size)[0])
 
 
+def as_it_is(stored: Stored) -> Tensor:
+    """Integers are taken for the bits of some other type."""
+    what, dtype = f"{stored.path}:{printable(stored.name)}", _AS_BITS.get(stored.dtype, stored.dtype)
+    if dtype.isupper():
+        raise MxkitError(f"{what} holds {dtype}, which mxkit does not read")
+    return replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()
+
+
 def read_safetensors(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
-    size = path.stat().st_size
-    header, data_start = _read_header(path, size)
-    _check_extents(path, header, size - data_start)
-    name = choose_tensor(list(header), wanted, fallback, str(path))
-    entry, what = header[name], f"{path}:{name}"
-    stored = str(entry.get("dtype"))
-    dtype = _UNTYPED.get(stored) or find_type(stored)
-    if dtype is None or stored.startswith("F6"):
-        raise MxkitError(f"{what} holds {stored[:40]}, which mxkit does not read")
-    spec = Spec(dtype, checked_shape(entry.get("shape"), what))
-    first, last = entry["data_offsets"]
-    if last - first != spec.nbytes:
-        raise MxkitError(
-            f"{what}: {spec} needs {spec.nbytes} bytes, and the header gives it {last - first}"
-        )
-    return Tensor.of(
-        np.fromfile(path, np.uint8, spec.nbytes, offset=data_start + first), dtype, spec.shape
-    )
+    name = choose_tensor(safetensors_names(path), wanted, fallback, str(path))
+    return as_it_is(*list_safetensors(path, name.__eq__))
 
 
-def _shards(index: Path) -> dict[str, str]:
+def shards_of(index: Path) -> dict[str, str]:
+    """The file of each tensor."""
     try:
         if index.stat().st_size > LONGEST_SAFETENSORS_HEADER:
             raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
-        shards = dict(json.loads(index.read_bytes())["weight_map"].items())
+        shards = json.loads(index.read_bytes())["weight_map"].items()
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
         raise MxkitError(f"{index} is not a safetensors index with a weight_map: {error}") from None
-    return shards
+    return {name: str(shard) for name, shard in shards}
 
 
 def index_names(index: Path) -> list[str]:
-    return list(_shards(index))
+    return list(shards_of(index))
+
+
+def list_sharded(index: Path, wanted: Filter) -> list[Stored]:
+    """Only the shards that have a wanted tensor need be there."""
+    promised: dict[str, list[str]] = {}
+    for name, shard in shards_of(index).items():
+        if wanted(name):
+            promised.setdefault(shard, []).append(name)
+    found: list[Stored] = []
+    for shard, names in promised.items():
+        if Path(shard).name != shard or not os.path.isfile(index.parent / shard):
+            raise MxkitError(_misplaced(index, names[0], shard, "is no file beside it"))
+        held = list_safetensors(index.parent / shard, wanted)
+        for name in sorted(set(names) - {each.name for each in held}):
+            raise MxkitError(_misplaced(index, name, shard, "does not have it"))
+        found += held
+    return found
+
+
+def _misplaced(index: Path, name: str, shard: str, problem: str) -> str:
+    return f"{index} puts '{printable(name)}' in {printable(shard)}, which {problem}"
 
 
 def read_sharded(index: Path, wanted: str | None, fallback: str | None) -> Tensor:
-    shards = _shards(index)
-    name = choose_tensor(list(shards), wanted, fallback, str(index))
-    shard = str(shards[name])
-    if Path(shard).name != shard or not (index.parent / shard).is_file():
-        raise MxkitError(f"{index} puts '{name}' in {shard}, which is no file beside it")
-    refuse_pointer(index.parent / shard)
-    return read_safetensors(index.parent / shard, name, None)
+    name = choose_tensor(index_names(index), wanted, fallback, str(index))
+    return as_it_is(*list_sharded(index, name.__eq__))

@@ -4,7 +4,8 @@ from typing import Any
 
 from mxkit._compare import derivations
 from mxkit._compare.quantizers import MxReference, Nvfp4Reference
-from mxkit._golden import delayed, dequantize, matmul, mx, nvfp4, pack
+from mxkit._compare.tiled import TiledReference
+from mxkit._golden import delayed, dequantize, matmul, mx, nvfp4, pack, tiled
 from mxkit._golden.choices import Scaling
 from mxkit._golden.presets import presets_of
 from mxkit._operators import drivers
@@ -13,6 +14,7 @@ from mxkit._operators.inputs import dequantize as dequantize_inputs
 from mxkit._operators.inputs import matmul as matmul_inputs
 from mxkit._operators.inputs import pack as pack_inputs
 from mxkit._operators.inputs import quantizers as quantizer_inputs
+from mxkit._operators.inputs import tiled as tiled_inputs
 from mxkit._operators.parts import Model, Operator
 from mxkit._operators.plans import delayed as delayed_plans
 from mxkit._operators.plans import dequantize as dequantize_plans
@@ -20,6 +22,7 @@ from mxkit._operators.plans import matmul as matmul_plans
 from mxkit._operators.plans import mx as mx_plans
 from mxkit._operators.plans import nvfp4 as nvfp4_plans
 from mxkit._operators.plans import pack as pack_plans
+from mxkit._operators.plans import tiled as tiled_plans
 
 MX_QUANT = Operator[mx.MxRecipe](
     "mx-quant",
@@ -51,7 +54,7 @@ NVFP4 = Operator[nvfp4.Nvfp4Recipe](
 )
 DEQUANTIZE = Operator[dequantize.DequantizeRecipe](
     "dequantize",
-    "MX or NVFP4 back to values",
+    "MX, NVFP4 or tiled FP8 back to values",
     dequantize.DequantizeRecipe,
     dequantize_inputs.DEQUANTIZE,
     Model(dequantize.outputs, dequantize.output_specs, derivations.DequantizeReference),
@@ -96,6 +99,25 @@ FP8_DOT = Operator[delayed.DotRecipe](
     delayed_plans.DOT,
     presets_of(Scaling.TENSOR),
 )
+FP8_TILED = Operator[tiled.TiledRecipe](
+    "fp8-tiled",
+    "FP8 with a float scale for each tile, row or tensor; golden only",
+    tiled.TiledRecipe,
+    tiled_inputs.TILED,
+    Model(tiled.outputs, tiled.output_specs, TiledReference),
+    drivers.TILED,
+    tiled_plans.TILED,
+    presets_of(Scaling.TILED),
+)
 
-BUILT_IN: tuple[Operator[Any], ...] = (MX_QUANT, NVFP4, DEQUANTIZE, MATMUL, FP8_CAST, FP8_DOT, PACK)
+BUILT_IN: tuple[Operator[Any], ...] = (
+    MX_QUANT,
+    NVFP4,
+    DEQUANTIZE,
+    MATMUL,
+    FP8_CAST,
+    FP8_DOT,
+    PACK,
+    FP8_TILED,
+)
 """The first is the default."""

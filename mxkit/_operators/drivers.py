@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from mxkit._golden.blocks import check_axis
-from mxkit._golden.choices import Kernel, Round
+from mxkit._golden.choices import Kernel, Round, Scaling
+from mxkit._golden.common_options import TENSOR_MULTIPLIER
 from mxkit._golden.delayed import CastRecipe, DotRecipe
 from mxkit._golden.dequantize import DequantizeRecipe
 from mxkit._golden.formats import Format
@@ -15,6 +16,7 @@ from mxkit._golden.nvfp4 import Nvfp4Recipe
 from mxkit._golden.pack import PackRecipe
 from mxkit._golden.records import Record, Settings
 from mxkit._golden.tensor import Shape, Specs
+from mxkit._golden.tiled import TiledRecipe
 from mxkit._operators.parts import Driver, Row, Unit
 
 NVFP4_ROUNDINGS = (Round.RINT, Round.STOCHASTIC)
@@ -90,6 +92,12 @@ def _lacking_with(roundings: Callable[[Any], tuple[Round, ...]]) -> Callable[[An
     return lacking
 
 
+def _lacking_in_dequantize(recipe: DequantizeRecipe) -> Settings:
+    if recipe.scaling is Scaling.NVFP4 or recipe.tensor_multiplier is None:
+        return recipe.foreign()
+    return recipe.foreign() | {TENSOR_MULTIPLIER.name: recipe.tensor_multiplier}
+
+
 MX = Driver[MxRecipe](
     sizes=_mx_sizes,
     work=elements,
@@ -100,7 +108,17 @@ MX = Driver[MxRecipe](
 NVFP4 = Driver[Nvfp4Recipe](
     matrix_sizes, elements, Unit.ELEMENT, _lacking_with(lambda _: NVFP4_ROUNDINGS), _settings
 )
-DEQUANTIZE = Driver[DequantizeRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _axis_keys)
+DEQUANTIZE = Driver[DequantizeRecipe](
+    _mx_sizes, elements, Unit.ELEMENT, _lacking_in_dequantize, _axis_keys
+)
+TILED = Driver[TiledRecipe](
+    sizes=lambda recipe, inputs: matrix_sizes(recipe, inputs) | {"scales": "scale" in inputs},
+    work=elements,
+    unit=Unit.ELEMENT,
+    lacking=lambda _: {"op": "fp8-tiled"},
+    type_keys=_settings,
+    in_tree=False,
+)
 MATMUL = Driver[MatmulRecipe](
     sizes=lambda recipe, inputs: _product_sizes(recipe, inputs) | {"bias": "bias" in inputs},
     work=_multiply_adds,

@@ -9,6 +9,7 @@ from typing import Any
 from mxkit._errors import MxkitError
 from mxkit._operators.case import Case
 from mxkit._operators.generate import generate
+from mxkit._operators.built_in import BUILT_IN
 from mxkit._operators.registry import all_operators
 from mxkit._operators.storage import save_case
 from mxkit._report import Report, table
@@ -166,7 +167,7 @@ def probe(machine: Machine) -> Probe:
     kinds += [
         kind
         for each in all_operators().values()
-        if not each.driver.in_tree
+        if not each.driver.in_tree and each not in BUILT_IN
         for kind in types_of(each)
     ]
     tools = {

@@ -1,0 +1,180 @@
+"""The blob that `export` writes, as docs/checkpoints.md lays it out."""
+
+import json
+import struct
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxkit._errors import MxkitError
+from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
+from mxkit._files.limits import LONGEST_SAFETENSORS_HEADER, checked_shape
+from mxkit._files.stored import Stored
+from mxkit._golden.blocks import round_up
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import ELEMENT_FORMATS, FP32, Array
+from mxkit._golden.options import pick
+from mxkit._golden.panels import Column, pack, unpack
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    code_tensor,
+    per_tensor,
+    scale_tensor,
+)
+from mxkit._golden.tensor import PANELS, Shape, Spec, Tensor
+from mxkit._golden.tiles import Tile
+from mxkit._wording import printable
+
+MAGIC = b"MXKITWTS"
+FORMAT_VERSION = 1
+ALIGNMENT = 64
+_LAYOUT = struct.Struct("<8sIIQQ32x")
+_READ_AT_ONCE = 1 << 22
+
+
+class Preamble(NamedTuple):
+    """The blob's first bytes."""
+
+    magic: bytes
+    version: int
+    crc32: int
+    """Of all that follows the preamble."""
+    size: int
+    index_offset: int
+
+    def packed(self) -> bytes:
+        return _LAYOUT.pack(*self)
+
+
+PREAMBLE_BYTES = _LAYOUT.size
+
+
+@dataclass(frozen=True)
+class Record:
+    """One entry of the index: a tensor as it came, or a packed matrix."""
+
+    name: str
+    dtype: str
+    shape: Shape
+    offset: int
+    bytes: int
+    scaling: str | None = None
+    """None unless it is packed."""
+    block_size: int = 0
+    tile: tuple[int, int] = (0, 0)
+    tile_scales: int = 0
+    """Their offset. They are fp32, and count among its bytes."""
+    tensor_scale: float = 1.0
+    tensor_divisor: float | None = None
+
+    @property
+    def scheme(self) -> Scheme:
+        scaling, dtype = pick(tuple(Scaling), self.scaling), ELEMENT_FORMATS[self.dtype]
+        return Scheme(scaling, dtype, block_size=self.block_size or 32, tile=Tile(*self.tile))
+
+
+def _of_panels(scheme: Scheme) -> Scheme:
+    """Panels hold scale bytes only, so tiles' codes are packed as a tensor's."""
+    return Scheme(Scaling.TENSOR, scheme.dtype) if scheme.scaling is Scaling.TILED else scheme
+
+
+def _panel_spec(scheme: Scheme, shape: Shape) -> Spec:
+    return Spec(PANELS, (shape[0], Column(_of_panels(scheme), shape[1]).length))
+
+
+def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Record:
+    """Without its tensor scale. `shape` is [N, K]."""
+    size, tile, tile_scales = _panel_spec(scheme, shape).nbytes, Tile(0, 0), 0
+    if scheme.scaling is Scaling.TILED:
+        tile, tile_scales = scheme.tile.within(shape), round_up(offset + size, ALIGNMENT)
+        size = tile_scales - offset + Spec(FP32.name, tile.counts(shape)).nbytes
+    block_size = scheme.block_size if _of_panels(scheme).has_blocks else 0
+    words = scheme.dtype.name, shape, offset, size, str(scheme.scaling)
+    return Record(name, *words, block_size, (tile.rows, tile.columns), tile_scales)
+
+
+def packed_parts(record: Record, matrix: Quantized) -> list[tuple[int, Array]]:
+    """Bytes, and where in the blob they go."""
+    if not record.tile_scales:
+        return [(record.offset, pack(matrix).bytes)]
+    codes = per_tensor(code_tensor(matrix), _of_panels(matrix.scheme), 1.0)
+    scales = scale_tensor(matrix).converted(FP32.name)
+    return [(record.offset, pack(codes).bytes), (record.tile_scales, scales.bytes)]
+
+
+def index_text(records: list[Record]) -> bytes:
+    return json.dumps([asdict(each) for each in records], allow_nan=False).encode()
+
+
+def checksum(path: Path) -> int:
+    running = 0
+    with path.open("rb") as stream:
+        stream.seek(PREAMBLE_BYTES)
+        while part := stream.read(_READ_AT_ONCE):
+            running = zlib.crc32(part, running)
+    return running
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackedWeight(QuantizedWeight):
+    record: Record
+
+    def stored_scale(self, expert: int | None) -> tuple[float | None, float | None]:
+        multiplier, divisor = self.record.tensor_scale, self.record.tensor_divisor
+        is_absent = multiplier == 1 and self.scheme.has_blocks
+        return None if is_absent or divisor else multiplier, divisor
+
+    def _codes_and_scales(self, part: int, parts: int) -> tuple[Array, Array | None]:
+        data, spec, record = self.members[0].bytes(), _panel_spec(self.scheme, self.shape), self.record
+        panels = Tensor.of(data[: spec.nbytes], PANELS, spec.shape)
+        matrix = unpack(panels, _of_panels(self.scheme), self.shape[1])
+        of_tiles = data[record.tile_scales - record.offset :] if record.tile_scales else None
+        return matrix.codes, matrix.scales if of_tiles is None else of_tiles
+
+
+def _weight(path: Path, entry: dict[str, Any], end: int) -> Weight:
+    shape = checked_shape(entry["shape"], "a tensor", may_be_empty=True) if entry["shape"] else ()
+    record = Record(**entry | {"shape": shape, "tile": tuple(entry["tile"])})
+    if not PREAMBLE_BYTES <= record.offset <= record.offset + record.bytes <= end:
+        raise ValueError(f"{printable(record.name)} lies outside the data")
+    stored = Stored(path, record.name, record.dtype, shape, record.offset, record.bytes)
+    fields: dict[str, Any] = {"name": record.name, "shape": shape, "members": (stored,)}
+    if record.scaling is None:
+        size, weight = record.bytes, PlainWeight(**fields)
+        if not record.dtype.isupper():
+            size = Spec(record.dtype, shape or (1,)).nbytes
+        return _of_size(weight, size)
+    size = packed_record(record.name, record.scheme, shape, record.offset).bytes
+    return _of_size(PackedWeight(**fields, scheme=record.scheme, record=record), size)
+
+
+def _of_size(weight: Weight, size: int) -> Weight:
+    if weight.nbytes != size:
+        raise ValueError(f"{weight} needs {size} bytes, and has {weight.nbytes}")
+    return weight
+
+
+def read_blob(path: Path) -> list[Weight]:
+    held = path.stat().st_size
+    start = np.fromfile(path, np.uint8, PREAMBLE_BYTES).tobytes()
+    found = Preamble(*_LAYOUT.unpack(start.ljust(PREAMBLE_BYTES, b"\0")))
+    if held >= PREAMBLE_BYTES and found.version != FORMAT_VERSION:
+        raise MxkitError(
+            f"{path} has format version {found.version}; this mxkit reads version {FORMAT_VERSION}"
+        )
+    if held != found.size:
+        problem = "too long" if held > found.size >= PREAMBLE_BYTES else "truncated"
+        raise MxkitError(f"{path} is {problem}: it claims {found.size} bytes and holds {held}")
+    if checksum(path) != found.crc32:
+        raise MxkitError(f"{path} is damaged: its CRC-32 is not the one that it states")
+    try:
+        if not 0 < held - found.index_offset <= LONGEST_SAFETENSORS_HEADER:
+            raise ValueError("it is not where the blob says")
+        index = json.loads(np.fromfile(path, np.uint8, offset=found.index_offset).tobytes())
+        return [_weight(path, entry, found.index_offset) for entry in index]
+    except (MxkitError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise MxkitError(f"{path} has a damaged index: {printable(str(error))}") from None

@@ -1,0 +1,111 @@
+"""A model's weights by name. Opening one reads its headers and none of its tensors."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mxkit._errors import MxkitError
+from mxkit._files.checkpoints import blob, finding, gguf_file
+from mxkit._files.checkpoints.config import Config, read_config
+from mxkit._files.checkpoints.pairing import pair, stem_of
+from mxkit._files.checkpoints.weights import Weight
+from mxkit._files.limits import choose_tensor, refuse_pointer
+from mxkit._files.safetensors import Filter, as_it_is, list_safetensors, list_sharded
+from mxkit._files.stored import Stored
+from mxkit._golden.tensor import Tensor
+from mxkit._wording import printable
+
+_EXPERT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    weights: dict[str, Weight]
+    config: Config = field(default_factory=Config)
+    gguf_metadata: dict[str, Any] | None = None
+
+    @property
+    def stored(self) -> dict[str, Stored]:
+        return {each.name: each for weight in self.weights.values() for each in weight.members}
+
+    def find(self, name: str) -> tuple[Weight, int | None] | None:
+        """By its own name or that of its codes. `NAME[3]` picks an expert."""
+        by_name = {each.members[0].name: each for each in self.weights.values()} | self.weights
+        if name in by_name:
+            return by_name[name], None
+        if not (picked := _EXPERT.fullmatch(name)) or picked[1] not in by_name:
+            return None
+        weight, expert = by_name[picked[1]], int(picked[2])
+        if expert not in weight.experts:
+            count = weight.shape[0] if len(weight.shape) > 2 else "no"
+            raise MxkitError(f"{self.path}: {weight} has {count} experts, so none at {expert}")
+        return weight, expert
+
+
+def _in_natural_order(weight: Weight) -> list[tuple[int, str]]:
+    return [(len(part) * part.isdigit(), part) for part in re.split(r"([0-9]+)", weight.name)]
+
+
+def _by_name(things: list[Any], path: Path) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for each in things:
+        if named.setdefault(each.name, each) is not each:
+            raise MxkitError(f"{path} has two tensors for '{printable(each.name)}'")
+    return named
+
+
+def is_checkpoint(path: Path) -> bool:
+    if path.is_dir() or path.name.lower().endswith((finding.INDEX, ".safetensors", ".gguf")):
+        return True
+    start = finding.start_of(path)
+    return start.startswith((gguf_file.MAGIC, blob.MAGIC)) or finding.looks_like_safetensors(start)
+
+
+def _open(path: Path, wanted: Filter) -> tuple[list[Weight], Config, dict[str, Any] | None]:
+    first, *others = finding.model_files(path) if path.is_dir() else [path]
+    if not first.is_file():
+        raise MxkitError(f"{first}: no such file" + ", or not a regular one" * first.exists())
+    refuse_pointer(first)
+    start, metadata = finding.start_of(first), None
+    if not start:
+        raise MxkitError(f"{first} is empty")
+    if start.startswith(blob.MAGIC):
+        return blob.read_blob(first), Config(), None
+    if start.startswith(gguf_file.MAGIC) or first.suffix.lower() == ".gguf":
+        tensors, metadata = gguf_file.read_gguf(first)
+        is_whole = False
+    elif first.name.lower().endswith(finding.INDEX):
+        tensors, is_whole = list_sharded(first, wanted), True
+    elif path.is_dir():
+        tensors = [each for file in (first, *others) for each in list_safetensors(file, wanted)]
+        is_whole = True
+    elif is_checkpoint(first):
+        tensors, is_whole = finding.list_one_file(first, wanted)
+    else:
+        raise MxkitError(
+            f"{first} is no safetensors file, index, GGUF file or export; mxkit unpickles nothing"
+        )
+    config = read_config(first.parent) if is_whole else Config()
+    return pair(_by_name(tensors, path), config), config, metadata
+
+
+def open_checkpoint(path: Path, only: str | None = None) -> Checkpoint:
+    """With `only`, it may lack all but the weight of that name, and their shards may be missing."""
+    stem = None if only is None else stem_of((_EXPERT.fullmatch(only) or (only, only))[1])
+    weights, config, metadata = _open(path, lambda name: stem in (None, stem_of(name)))
+    named = _by_name(sorted(weights, key=_in_natural_order), path)
+    return Checkpoint(path, named, config, metadata)
+
+
+def stored_names(path: Path) -> list[str]:
+    return list(open_checkpoint(path).stored)
+
+
+def read_stored(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
+    """One tensor as its file has it, whatever it belongs with."""
+    stored = open_checkpoint(path, wanted).stored
+    if wanted not in stored:
+        stored = open_checkpoint(path).stored
+    return as_it_is(stored[choose_tensor(list(stored), wanted, fallback, str(path))])

@@ -1,0 +1,88 @@
+"""From a path to the files of a model, and the tensors that they list."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mxkit._errors import MxkitError
+from mxkit._files.checkpoints import blob, gguf_file
+from mxkit._files.checkpoints.pairing import stem_of
+from mxkit._files.safetensors import Filter, list_safetensors, list_sharded, shards_of
+from mxkit._files.stored import Stored
+from mxkit._wording import listed, printable
+
+INDEX = ".index.json"
+_USUAL = "model.safetensors"
+_PICKLES = (".bin", ".pt", ".pth", ".ckpt")
+
+
+def start_of(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(16)
+
+
+def looks_like_safetensors(start: bytes) -> bool:
+    return start[4:10] == b'\0\0\0\0{"'
+
+
+def _snapshot(directory: Path) -> Path:
+    """In the hub's cache, a model's directory holds its revisions."""
+    revisions = sorted((directory / "snapshots").glob("*/"))
+    if (main := directory / "refs/main").is_file():
+        named = main.read_bytes()[:100].decode(errors="replace").strip()
+        revisions = [each for each in revisions if each.name == named] or revisions
+    return revisions[0] if len(revisions) == 1 else directory
+
+
+def model_files(directory: Path) -> list[Path]:
+    """Several only for safetensors files without an index."""
+    directory = _snapshot(directory)
+    for name in (_USUAL + INDEX, _USUAL):
+        if os.path.lexists(directory / name):
+            return [directory / name]
+    files = sorted(each for each in directory.iterdir() if each.is_file())
+    indices = [each for each in files if each.name.endswith(".safetensors" + INDEX)]
+    loose = [each for each in files if each.suffix == ".safetensors"]
+    if loose and not indices:
+        return loose
+    ggufs = {gguf_file.split_files(each)[0]: None for each in files if each.suffix == ".gguf"}
+    exports = [each for each in files if each.suffix == ".bin" and start_of(each)[:8] == blob.MAGIC]
+    if len(found := indices or list(ggufs) or exports) > 1:
+        names = listed(printable(each.name) for each in found[:10])
+        raise MxkitError(f"{directory} holds several models; name one file: {names}")
+    if not found:
+        is_pickled = any(each.suffix in _PICKLES and "model" in each.name for each in files)
+        raise MxkitError(
+            f"{directory} is not a regular file, and holds no safetensors or GGUF file"
+            + "; its weights are pickled, and mxkit unpickles nothing" * is_pickled
+        )
+    return found
+
+
+class Listing(NamedTuple):
+    tensors: list[Stored]
+    is_whole_model: bool
+    """The configuration beside it is its own."""
+
+
+def _index_beside(shard: Path) -> Path | None:
+    for index in sorted(shard.parent.glob(f"*.safetensors{INDEX}")):
+        with suppress(MxkitError):
+            if shard.name in shards_of(index).values():
+                return index
+    return None
+
+
+def list_one_file(path: Path, wanted: Filter) -> Listing:
+    """A shard comes with those of its weights' tensors that the shards beside it hold."""
+    own = list_safetensors(path, wanted)
+    if (index := _index_beside(path)) is None:
+        return Listing(own, path.name == _USUAL)
+    stems, shards = {stem_of(each.name) for each in own}, shards_of(index)
+
+    def is_elsewhere(name: str) -> bool:
+        shard = shards.get(name, path.name)
+        return shard != path.name and stem_of(name) in stems and os.path.isfile(path.parent / shard)
+
+    return Listing(own + list_sharded(index, is_elsewhere), True)
