@@ -114,7 +114,10 @@ class MatmulRecipe(Summing):
             if own is Scaling.NVFP4:
                 options.setdefault(side.dtype.name, E2M1)
             if own is Scaling.TILED:
-                for option, of_b in ((side.tile, tiled.TILE), (side.scale_dtype, tiled.SCALE_DTYPE)):
+                for option, of_b in (
+                    (side.tile, tiled.TILE),
+                    (side.scale_dtype, tiled.SCALE_DTYPE),
+                ):
                     options.setdefault(option.name, of_b.within(given))
         if said is usual:
             del options[A_SCALING.name]
@@ -143,8 +146,8 @@ class MatmulRecipe(Summing):
 
     def _check_tiles(self, side: Side) -> None:
         if self.scaling_of(side) is not Scaling.TILED:
-            for option in filter(self.value_of, (side.tile, side.scale_dtype)):
-                raise tiled.not_tiled(option)
+            if (tile := self.value_of(side.tile)) or self.value_of(side.scale_dtype):
+                raise tiled.not_tiled(side.tile if tile else side.scale_dtype)
         elif (kernel := self.value_of(side.kernel)) is not Kernel.TAIL:
             raise MxkitError(f"{spell(side.kernel.name, kernel)} does not take a tiled operand")
 

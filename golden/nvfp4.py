@@ -23,7 +23,14 @@ from mxkit._golden.conventions import (
 )
 from mxkit._golden.formats import E2M1, E4M3, Array, Format, decode
 from mxkit._golden.layouts import Layout
-from mxkit._golden.nvfp4_arithmetic import BLOCK, ONE, Arithmetic, reciprocal, scales_tensor
+from mxkit._golden.nvfp4_arithmetic import (
+    BLOCK,
+    ONE,
+    Arithmetic,
+    reciprocal,
+    scales_tensor,
+    tensor_scale,
+)
 from mxkit._golden.options import Option, choice, fp32, normalized
 from mxkit._golden.philox import random_bytes
 from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors, with_tensor_scale
@@ -155,6 +162,14 @@ def tensor_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
     if stored := recipe.tensor_divisor or recipe.tensor_multiplier:
         factor, is_divisor = stored, recipe.tensor_divisor is not None
     return factor if is_divisor == divides else reciprocal(factor)
+
+
+def stored_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
+    """`tensor_factor`, but a multiplier that the arithmetic never forms is the product's."""
+    arithmetic, given = recipe.arithmetic, recipe.tensor_divisor or recipe.tensor_multiplier
+    if divides or given or arithmetic.as_stored or not arithmetic.factor_divides:
+        return tensor_factor(amax, recipe, divides)
+    return tensor_scale(amax)
 
 
 @np.errstate(all="ignore")

@@ -170,7 +170,7 @@ def per_tensor(codes: Tensor, scheme: Scheme, scale: float) -> Quantized:
 
 def as_one_tile(quantized: Quantized) -> Quantized:
     """A per-tensor one."""
-    scale = Tensor.of(np.float32([[quantized.tensor_scale]]), FP32.name)
+    scale = Tensor.of(np.array([[quantized.tensor_scale]], np.float32), FP32.name)
     return from_stored(Scheme(Scaling.TILED, quantized.scheme.dtype), code_tensor(quantized), scale)
 
 

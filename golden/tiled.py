@@ -94,7 +94,9 @@ def scales_of(maxima: Array, recipe: TiledRecipe) -> Tensor:
     ratios = np.where(np.isfinite(maxima), maxima / np.float32(recipe.dtype.largest), np.nan)
     bits = encode(ratios.astype(np.float32), fmt.name)
     empty = next((each.empty_scale(fmt) for each in recipe.conventions if each.empty_scale), 1.0)
-    return Tensor.of(np.where(bits == 0, encode(np.float32([empty]), fmt.name), bits), fmt.name)
+    return Tensor.of(
+        np.where(bits == 0, encode(np.array([empty], np.float32), fmt.name), bits), fmt.name
+    )
 
 
 def quantize(tensor: Tensor, recipe: TiledRecipe, scales: Tensor | None = None) -> Quantized:

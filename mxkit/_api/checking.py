@@ -10,7 +10,7 @@ from mxkit._api.golden_case import Golden, directory_of, inside
 from mxkit._api.keywords import CompareOptions, Data, PathLike, ReaderOptions
 from mxkit._cases.access import is_lent, reading
 from mxkit._cases.directory import file_name
-from mxkit._cases.dumps import golden_itself, read_dumps
+from mxkit._cases.dumps import golden_itself, read_dumps, with_weight_apart
 from mxkit._cases.outputs import has_own_outputs, recorded_faults, was_cut_short
 from mxkit._compare import comparison
 from mxkit._compare import explain as explanation
@@ -19,16 +19,18 @@ from mxkit._compare import plot as plotting
 from mxkit._compare.comparison import Comparison
 from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
 from mxkit._compare.identify import Identification
+from mxkit._compare.reference import Reference
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._files.writing import ReportFile
+from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.case import Case
 from mxkit._operators.storage import load_case, open_case
 from mxkit._wording import spell, warn
 
-Actual: TypeAlias = Mapping[str, Data]
+Actual: TypeAlias = Mapping[str, Data | Quantized] | Quantized
 
 
 @dataclass(frozen=True)
@@ -37,26 +39,31 @@ class _Outputs:
 
     case: Case[Any]
     directory: Path | None
-    actual: Actual | None
+    actual: Mapping[str, object]
     reader: Reader
+    reference: Reference
+
+    @staticmethod
+    def of(case: Case[Any], directory: Path | None, given: object, reader: Reader) -> "_Outputs":
+        actual = {"data": given} if isinstance(given, Quantized) else {} if given is None else given
+        if not isinstance(actual, Mapping):
+            raise MxkitError(f"give the actual outputs by name: {', '.join(case.golden)}")
+        reference, actual = with_weight_apart(case.reference, actual, reader)
+        return _Outputs(case, directory, actual, reader, reference)
 
     def read(self, required: Collection[str] | None = None, any_layout: bool = False) -> Dumps:
-        actual = {} if self.actual is None else self.actual
-        if not isinstance(actual, Mapping):
-            raise MxkitError(f"give the actual outputs by name: {', '.join(self.case.golden)}")
+        actual = self.actual
         if required is None and actual:
-            required = self.case.golden.keys() - self.case.reference.optional_outputs()
+            required = self.case.golden.keys() - self.reference.optional_outputs()
         # A dump is never completed with what `exec` left, which is another kernel's work.
         apart = actual and self.directory and has_own_outputs(self.directory)
         directory = None if apart else self.directory
-        dumps = read_dumps(
-            self.case.reference, directory, actual, self.reader, required, any_layout
-        )
+        dumps = read_dumps(self.reference, directory, actual, self.reader, required, any_layout)
         if self.directory:
             self._check_origin(self.directory, actual, dumps)
         return dumps
 
-    def _check_origin(self, directory: Path, actual: Actual, dumps: Dumps) -> None:
+    def _check_origin(self, directory: Path, actual: Mapping[str, object], dumps: Dumps) -> None:
         if dumps and not actual and was_cut_short(directory) and not is_lent(directory):
             raise MxkitError(
                 f"the last run in {directory} was killed, so its outputs prove nothing; run it "
@@ -72,7 +79,9 @@ class _Outputs:
 
 def _outputs(case: object, actual: Actual | None, options: Mapping[str, object]) -> _Outputs:
     reader, directory = Reader.parse(only(options, Reader.options())), directory_of(case)
-    return _Outputs(load_case(directory) if directory else inside(case), directory, actual, reader)
+    return _Outputs.of(
+        load_case(directory) if directory else inside(case), directory, actual, reader
+    )
 
 
 def _advice(case: Case[Any], criterion: Criterion) -> str:
@@ -98,16 +107,16 @@ def _compare(
     criterion = Criterion.parse(given)
     opened, edited = open_case(directory) if directory else (inside(case), [])
     picture = plot and ReportFile(Path(plot), plotting.MARK)
-    outputs = _Outputs(opened, directory, actual, Reader.parse(given))
+    outputs = _Outputs.of(opened, directory, actual, Reader.parse(given))
     dumps = outputs.read(any_layout=any_layout)
-    report = comparison.compare(opened.reference, dumps, outputs.faults(), criterion)
+    report = comparison.compare(outputs.reference, dumps, outputs.faults(), criterion)
     for path in edited:
         problem = f"{path.name} was changed after the case was made"
         if report.passed:
             raise MxkitError(f"{problem}, so a match proves nothing")
         warn(problem)
     if picture:
-        picture.write(plotting.draw(opened.reference, dumps))
+        picture.write(plotting.draw(outputs.reference, dumps))
     return (
         report
         if report.passed or report.faults
@@ -124,7 +133,8 @@ def compare(
 ) -> Comparison:
     """The verdict on a case's outputs, which is true only if they pass.
 
-    `actual` holds each output by name. Without it, they are those in the case's directory.
+    `actual` holds each output by name, or is a quantised tensor. Without it, they are those in the
+    case's directory.
     """
     with file_errors(), reading(directory_of(case)):
         return _compare(case, actual, options, plot)
@@ -147,7 +157,7 @@ def identify(
     """A list of the changes of options that reproduce the outputs exactly, simplest first."""
     with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
-        reference = outputs.case.reference
+        reference = outputs.reference
         dumps = outputs.read(reference.needed_to_search(), any_layout=True)
     return identification.identify(reference, dumps)
 
@@ -167,4 +177,4 @@ def explain(
     with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
         dumps, opened = outputs.read(required=()), outputs.case
-    return explanation.explain(opened.reference, opened.operator.name, dumps, index, output)
+    return explanation.explain(outputs.reference, opened.operator.name, dumps, index, output)

@@ -1,12 +1,13 @@
 """Making golden data."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack, overload
 
 from numpy.typing import NDArray
 
 from mxkit._api.calls import by_option_name, file_errors
-from mxkit._api.golden_case import Golden, as_array, directory_of, inside
+from mxkit._api.golden_case import Golden, as_array, inside
 from mxkit._api.keywords import (
     Data,
     GoldenOptions,
@@ -17,6 +18,8 @@ from mxkit._api.keywords import (
     TypeName,
 )
 from mxkit._api.plugins import Plugin
+from mxkit._errors import MxkitError
+from mxkit._files.reader import Reader, names_model
 from mxkit._golden import dequantize as decoding
 from mxkit._golden.common_options import OUT_DTYPE
 from mxkit._golden.quantized import Quantized
@@ -25,7 +28,7 @@ from mxkit._operators.generate import expand, generate
 from mxkit._operators.inputs.dequantize import read_operand
 from mxkit._operators.inputs.quantized import quantized_result
 from mxkit._operators.request import Request
-from mxkit._operators.storage import load_case
+from mxkit._operators.storage import load_quantized
 from mxkit._wording import arguments_named
 
 
@@ -57,23 +60,33 @@ def quantize(values: Data, *, op: str | Plugin = MX_QUANT.name, **options: objec
         return _generate(op, options | {"input": values})
 
 
-def read_quantized(codes: Data, scales: Data, **options: Unpack[SchemeOptions]) -> Quantized:
-    """Someone else's MX or NVFP4 tensor, from arrays or files. An `amax` implies NVFP4."""
-    given = by_option_name(options) | {"op": DEQUANTIZE.name, "input": codes, "scales": scales}
+def read_quantized(
+    codes: Data, scales: Data | None = None, **options: Unpack[SchemeOptions]
+) -> Quantized:
+    """Someone else's quantised tensor, from arrays or files. An `amax` implies NVFP4.
+
+    A checkpoint's weight, `FILE:NAME`, needs neither scales nor options.
+    """
+    given = by_option_name(options) | {"op": DEQUANTIZE.name, "input": codes}
     with arguments_named({"input": "codes"}), file_errors():
-        return read_operand(Request(expand(given)[1]))
+        request = Request(expand(given | ({} if scales is None else {"scales": scales}))[1])
+        if scales is None and request.reader.quantized(codes) is None:
+            if not isinstance(codes, str | os.PathLike) or not names_model(codes):
+                raise MxkitError("`codes` is no checkpoint's weight, so `scales` is needed")
+            return request.reader.only_quantized(codes)
+        return read_operand(request)
 
 
 def dequantize(
     quantized: Golden | Quantized | PathLike, *, out_dtype: TypeName = "fp32"
 ) -> NDArray[Any]:
-    """The values that a quantised tensor, or a quantiser's case, stands for."""
+    """The values of a quantised tensor, a quantiser's case, or a checkpoint's `FILE:NAME`."""
     source: object = quantized
     if isinstance(quantized, Golden):
         source = inside(quantized)
-    elif directory := directory_of(quantized):
+    elif isinstance(quantized, str | os.PathLike):
         with file_errors():
-            source = load_case(directory)
+            source = load_quantized(quantized, Reader())
     tensor = quantized_result(source, "`quantized`")
     return as_array(decoding.dequantize(tensor, OUT_DTYPE.parse(out_dtype)))
 

@@ -46,6 +46,9 @@ class _CommonOptions(ReaderOptions, total=False):
     in_dtype: TypeName
     block_size: SupportsIndex
     scaling: str
+    nibble_order: str
+    tile: Sequence[SupportsIndex] | str
+    scale_dtype: TypeName
 
 
 class _SchemeOptions(TypedDict, total=False):
@@ -53,6 +56,8 @@ class _SchemeOptions(TypedDict, total=False):
     axis: SupportsIndex
     scale_layout: str
     amax: Number | str
+    tensor_multiplier: Number
+    tensor_divisor: Number
 
 
 class _ConventionOptions(TypedDict, total=False):
@@ -60,7 +65,6 @@ class _ConventionOptions(TypedDict, total=False):
     tensor_scale: str
     tiny: str
     zero_sign: str
-    nibble_order: str
     overflow: str
     subnormals: str
     nonfinite: str
@@ -102,6 +106,8 @@ class _ProductOptions(TypedDict, total=False):
     b_dtype: TypeName
     a_scale_layout: str
     b_scale_layout: str
+    a_tile: Sequence[SupportsIndex] | str
+    a_scale_dtype: TypeName
     a_kernel: str
     b_kernel: str
     out_dtype: TypeName
@@ -151,8 +157,8 @@ class SchemeOptions(_CommonOptions, _SchemeOptions):
     pass
 
 
-class QuantizeOptions(_CommonOptions, _QuantizerOptions):
-    pass
+class QuantizeOptions(_CommonOptions, _QuantizerOptions, total=False):
+    scales: Data
 
 
 class MatmulOptions(_CommonOptions, _ProductOptions):
@@ -167,6 +173,20 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     from_: Golden | Quantized | PathLike
     a_from: Golden | Quantized | PathLike
     b_from: Golden | Quantized | PathLike
+
+
+class ExportOptions(_QuantizerOptions, total=False):
+    op: str
+    in_dtype: TypeName
+    seed: SupportsIndex
+    block_size: SupportsIndex
+    scaling: str
+    nibble_order: str
+    tile: Sequence[SupportsIndex] | str
+    scale_dtype: TypeName
+    keep: str | Sequence[str]
+    name: str
+    jobs: int
 
 
 class _SelectionOptions(GoldenOptions, total=False):

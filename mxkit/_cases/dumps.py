@@ -6,11 +6,13 @@ from pathlib import Path
 
 from mxkit._cases.directory import file_name
 from mxkit._compare.reference import Reference
+from mxkit._compare.stored import as_outputs, takes_quantized
 from mxkit._errors import MxkitError
 from mxkit._files.formats import map_bytes
 from mxkit._files.reader import Reader
+from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dump, Dumps
-from mxkit._wording import either, spell
+from mxkit._wording import either, spell, warn
 
 
 def _read_given(
@@ -37,6 +39,24 @@ def _read_given(
             problem += f"; that is the size of {spell('scale-layout', layout)}, "
             raise MxkitError(f"{problem}which `identify` can confirm")
     raise MxkitError(problem)
+
+
+def with_weight_apart(
+    reference: Reference, given: Mapping[str, object], reader: Reader
+) -> tuple[Reference, Mapping[str, object]]:
+    """A quantised tensor that is given as the data stands for its codes and all its scales."""
+    source = given.get("data")
+    if "scale" not in given and takes_quantized(reference):
+        found = source if isinstance(source, Quantized) else reader.quantized(source)
+        if found is not None:
+            reference, tensors = as_outputs(reference, found)
+            parts = {name: each.bytes.tobytes() for name, each in tensors.items()}
+            return reference, {**given, **parts}
+    if isinstance(source, Quantized):
+        raise MxkitError("a quantised tensor stands alone for a block quantiser's data and scale")
+    if reader.tensor_scale(source) != (None, None):
+        warn(f"{source} has a tensor scale, which is not checked when outputs are given one by one")
+    return reference, given
 
 
 def golden_itself(directory: Path, sources: Iterable[object]) -> list[str]:

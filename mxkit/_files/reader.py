@@ -10,6 +10,7 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numbers, from_object
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
+from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
 from mxkit._files.conversion import as_bits, as_values, one_code_a_byte
 from mxkit._files.formats import (
@@ -65,8 +66,25 @@ def _readable(path: Path) -> Path:
     if os.path.isfile(path):
         refuse_pointer(path)
     elif not os.path.isdir(path):
-        raise MxkitError(f"{path}{' is not a regular' if os.path.exists(path) else ': no such'} file")
+        raise MxkitError(
+            f"{path}{' is not a regular' if os.path.exists(path) else ': no such'} file"
+        )
     return path
+
+
+def names_model(source: str | os.PathLike[str]) -> bool:
+    """Whether it is a checkpoint, or one of its tensors."""
+    try:
+        path = _split_name(os.fspath(source))[0]
+    except MxkitError:
+        return any(each.endswith(SUFFIXES) for each in str(source).split(":"))
+    return holds_model(path) if path.is_dir() else is_checkpoint(path)
+
+
+def _quantized(weight: Weight, expert: int | None) -> Quantized | None:
+    if isinstance(weight, UnusableWeight):
+        raise weight.error
+    return weight.quantized(expert) if isinstance(weight, QuantizedWeight) else None
 
 
 @dataclass(frozen=True)
@@ -117,15 +135,18 @@ class Reader(Record):
         return None if name is None else checkpoint.find(name)
 
     def quantized(self, source: object) -> Quantized | None:
-        """None unless it names a quantised weight of a checkpoint."""
+        """None unless it names a checkpoint's weight that has scales."""
         weight, expert = self.weight(source) or (None, None)
-        if isinstance(weight, UnusableWeight):
-            raise weight.error
-        return weight.quantized(expert) if isinstance(weight, QuantizedWeight) else None
+        return _quantized(weight, expert) if weight and weight.has_scales else None
+
+    def tensor_scale(self, source: object) -> tuple[float | None, float | None]:
+        """What its checkpoint stores beside these codes: a multiplier, a divisor or neither."""
+        weight, expert = self.weight(source) or (None, None)
+        return weight.stored_scale(expert) if weight else (None, None)
 
     def only_quantized(self, source: str | os.PathLike[str]) -> Quantized:
-        """Likewise, where nothing else would do."""
-        if found := self.quantized(source):
+        """The quantised weight that it names, or the only one in its checkpoint."""
+        if (named := self.weight(source)) and (found := _quantized(*named)):
             return found
         path, name = _split_name(os.fspath(source))
         weights = open_checkpoint(path).weights

@@ -102,7 +102,10 @@ def safetensors_names(path: Path) -> list[str]:
 
 def as_it_is(stored: Stored) -> Tensor:
     """Integers are taken for the bits of some other type."""
-    what, dtype = f"{stored.path}:{printable(stored.name)}", _AS_BITS.get(stored.dtype, stored.dtype)
+    what, dtype = (
+        f"{stored.path}:{printable(stored.name)}",
+        _AS_BITS.get(stored.dtype, stored.dtype),
+    )
     if dtype.isupper():
         raise MxkitError(f"{what} holds {dtype}, which mxkit does not read")
     return replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from mxkit._errors import MxkitError
-from mxkit._golden.options import Given, Option
+from mxkit._files.reader import Reader
+from mxkit._golden.options import Given, Option, plain
 from mxkit._golden.presets import Preset
 from mxkit._golden.tensor import same_tensors
 from mxkit._operators.case import Case, case_of
 from mxkit._operators.parts import Operator, Options
 from mxkit._operators.registry import all_operators, find_operator
 from mxkit._operators.request import COMMON_OPTIONS, Request
-from mxkit._operators.storage import load_case
+from mxkit._operators.storage import load_case, load_quantized
 from mxkit._wording import listed, spell
 
 
@@ -67,8 +68,12 @@ def _request(given: Given) -> tuple[Operator[Any], Request, dict[str, str]]:
         if isinstance(options.get(name), str | os.PathLike)
     }
     for source in sources:
-        if source.is_case and source.name in origin:
-            options[source.name] = load_case(Path(origin[source.name]))
+        if source.is_case and (path := origin.get(source.name)) is not None:
+            options[source.name] = (
+                load_quantized(path, Reader.parse(options))
+                if source.replaces_pattern
+                else load_case(Path(path))
+            )
     return operator, Request(options), origin
 
 
@@ -76,6 +81,13 @@ def generate(given: Given) -> Case[Any]:
     """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
     operator, request, origin = _request(given)
     return case_of(operator, *operator.inputs.load(request), request.seed, origin)
+
+
+def settled_options(given: Given) -> Options:
+    """Those that follow from the quantised tensors among `gen`'s sources."""
+    operator, request, _ = _request(given)
+    found = operator.inputs.settles(request) if operator.inputs.settles else {}
+    return {name: plain(value) for name, value in found.items()}
 
 
 def check_sources(case: Case[Any], given: Given) -> None:

@@ -71,6 +71,8 @@ class Inputs(Generic[R]):
     cutting: Cutting[R]
     options: tuple[Option[Any], ...] = ()
     """Those that shape the inputs and are no part of the recipe."""
+    settles: Callable[[Request], Settings] | None = None
+    """The part of the recipe that follows from sources that are quantised already."""
 
 
 @dataclass(frozen=True)

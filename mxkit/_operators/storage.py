@@ -1,10 +1,13 @@
 """Cases to and from directories."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from mxkit._cases.directory import MANIFEST, Contents, Manifest, write_case
 from mxkit._errors import MxkitError
+from mxkit._files.reader import Reader, names_model
+from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import same_tensors, specs_of
 from mxkit._operators.case import Case
 from mxkit._operators.registry import find_operator
@@ -50,6 +53,13 @@ def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:
             )
         golden = {name: golden[name] for name in now}
     return Case(operator, recipe, inputs, golden, manifest.seed, manifest.origin), edited
+
+
+def load_quantized(source: str | os.PathLike[str], reader: Reader) -> Case[Any] | Quantized:
+    """A case, which may be a quantiser's, or a checkpoint's quantised weight."""
+    if not os.path.lexists(Path(source, MANIFEST)) and names_model(source):
+        return reader.only_quantized(source)
+    return load_case(Path(source))
 
 
 def load_case(directory: Path) -> Case[Any]:

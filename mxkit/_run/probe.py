@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from mxkit._errors import MxkitError
+from mxkit._operators.built_in import BUILT_IN
 from mxkit._operators.case import Case
 from mxkit._operators.generate import generate
-from mxkit._operators.built_in import BUILT_IN
 from mxkit._operators.registry import all_operators
 from mxkit._operators.storage import save_case
 from mxkit._report import Report, table

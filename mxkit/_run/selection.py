@@ -7,13 +7,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from mxkit._errors import MxkitError
 from mxkit._golden import names
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.options import Given, scalar
-from mxkit._operators.generate import OtherOperatorsOption, expand, generate
+from mxkit._operators.generate import OtherOperatorsOption, expand, generate, settled_options
 from mxkit._operators.parts import Operator, Options, Recipe, Source
 from mxkit._operators.registry import find_operator
 from mxkit._operators.request import B_PATTERN, SHAPE, Request
@@ -93,12 +94,15 @@ class Selector:
             self.kinds, self.given = _for_own_kernel(self.given, self.own_data)
         request = Request(self.given)
         self.shape = request.shape
-        if "input" in request and "scales" not in request:
+        if weight := request.reader.quantized(request.given.get("input")):
+            self.shape = self.shape or weight.shape
+        elif "input" in request and "scales" not in request:
             source = request.given["input"]
             self.shape = request.reader.values(
                 source, self.shape, request.in_dtype, "the input"
             ).shape
         self._refusals: list[MxkitError] = []
+        self._settled = cache(lambda name: settled_options({"op": name} | self.given))
 
     def _fitted(self, kind: KernelType, options: Options) -> Options:
         """The TYPE's case without what the user's own shape or data replaces."""
@@ -110,6 +114,7 @@ class Selector:
         fitted = {name: value for name, value in options.items() if name not in dropped}
         if self.shape is not None and "axis" in fitted and kind.plan.axis_follows_shape:
             fitted["axis"] = max(len(self.shape) - 2, 0)
+        fitted |= self._settled(kind.operator_name) if kind.operator.inputs.settles else {}
         merged: Options = {"op": kind.operator_name} | fitted | self.given
         # A command says nothing of a False, which would leave such a flag on.
         flags = (each.name for each in kind.operator.recipe.options() if each.default is True)

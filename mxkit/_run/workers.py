@@ -1,4 +1,4 @@
-"""Doing several cases at once."""
+"""Doing several things at once."""
 
 import multiprocessing
 import os
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mxkit._errors import MxkitError
 from mxkit._golden.options import Option, number, whole
@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 JOBS: Option[int | None] = number(
-    "jobs", None, whole(1, 1024), "cases at once; by default one for each CPU"
+    "jobs", None, whole(1, 1024), "cases or tensors at once; by default one for each CPU"
 )
 
 
@@ -31,13 +31,18 @@ def _leave_to_parent(*_: object) -> None:
     """Unlike SIG_IGN, a handler is not inherited by the programs that a worker runs."""
 
 
-def _follow_parent(lifeline: int, parents_end: int) -> None:
+_inherited: list[Callable[[int], Any]] = []
+"""In a worker, the work by index. It arrives by the fork, so only results are pickled."""
+
+
+def _start(work: Callable[[int], Any], lifeline: int, parents_end: int) -> None:
     """The worker stops when the parent closes its end of the pipe, or dies."""
 
     def watch() -> None:
         os.read(lifeline, 1)
         signal.pthread_kill(main_thread, signal.SIGTERM)
 
+    _inherited[:] = [work]
     os.close(parents_end)
     main_thread = threading.get_ident()
     signal.signal(signal.SIGINT, _leave_to_parent)
@@ -46,10 +51,10 @@ def _follow_parent(lifeline: int, parents_end: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
+def _unless_stopped(index: int) -> Any:
     """The pool would take a stop for this item's result, and go on to the next."""
     try:
-        return function(item)
+        return _inherited[0](index)
     except SystemExit:
         os._exit(2)
 
@@ -72,10 +77,14 @@ def in_parallel(
     if (workers := min(jobs or cpu_count(), len(items))) <= 1:
         return collect(map(function, items))
     pipe = os.pipe()
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent, pipe)
+    context, arguments = (
+        multiprocessing.get_context("fork"),
+        (lambda at: function(items[at]), *pipe),
+    )
+    pool = ProcessPoolExecutor(workers, context, _start, arguments)
     try:
         # `pool.map` cancels what is pending when interrupted, which a breaking pool trips over.
-        futures = [pool.submit(_unless_stopped, function, item) for item in items]
+        futures = [pool.submit(_unless_stopped, index) for index in range(len(items))]
         results = collect(future.result() for future in futures)
         pool.shutdown()
         return results

@@ -129,7 +129,11 @@ class PackedWeight(QuantizedWeight):
         return None if is_absent or divisor else multiplier, divisor
 
     def _codes_and_scales(self, part: int, parts: int) -> tuple[Array, Array | None]:
-        data, spec, record = self.members[0].bytes(), _panel_spec(self.scheme, self.shape), self.record
+        data, spec, record = (
+            self.members[0].bytes(),
+            _panel_spec(self.scheme, self.shape),
+            self.record,
+        )
         panels = Tensor.of(data[: spec.nbytes], PANELS, spec.shape)
         matrix = unpack(panels, _of_panels(self.scheme), self.shape[1])
         of_tiles = data[record.tile_scales - record.offset :] if record.tile_scales else None

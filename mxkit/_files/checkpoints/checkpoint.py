@@ -57,7 +57,7 @@ def _by_name(things: list[Any], path: Path) -> dict[str, Any]:
 
 
 def is_checkpoint(path: Path) -> bool:
-    if path.is_dir() or path.name.lower().endswith((finding.INDEX, ".safetensors", ".gguf")):
+    if path.is_dir() or path.name.lower().endswith((finding.INDEX, *finding.SUFFIXES)):
         return True
     start = finding.start_of(path)
     return start.startswith((gguf_file.MAGIC, blob.MAGIC)) or finding.looks_like_safetensors(start)

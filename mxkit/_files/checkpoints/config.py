@@ -49,7 +49,9 @@ def _add_group(config: Config, weights: dict[str, Any]) -> None:
 
 
 def _add(config: Config, section: dict[str, Any]) -> None:
-    words = [str(section[key]).lower() for key in ("quant_method", "quant_algo") if section.get(key)]
+    words = [
+        str(section[key]).lower() for key in ("quant_method", "quant_algo") if section.get(key)
+    ]
     config.method = " ".join(dict.fromkeys([*config.method.split(), *words]))
     config.blocks += [
         block for name, block in _BLOCKS_BY_ALGORITHM.items() if name in "".join(words)

@@ -13,6 +13,7 @@ from mxkit._files.stored import Stored
 from mxkit._wording import listed, printable
 
 INDEX = ".index.json"
+SUFFIXES = (".safetensors", ".gguf")
 _USUAL = "model.safetensors"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt")
 
@@ -35,6 +36,15 @@ def _snapshot(directory: Path) -> Path:
     return revisions[0] if len(revisions) == 1 else directory
 
 
+def _is_export(path: Path) -> bool:
+    return path.suffix == ".bin" and path.is_file() and start_of(path).startswith(blob.MAGIC)
+
+
+def holds_model(directory: Path) -> bool:
+    files = _snapshot(directory).iterdir()
+    return any(each.name.endswith((*SUFFIXES, INDEX)) or _is_export(each) for each in files)
+
+
 def model_files(directory: Path) -> list[Path]:
     """Several only for safetensors files without an index."""
     directory = _snapshot(directory)
@@ -47,7 +57,7 @@ def model_files(directory: Path) -> list[Path]:
     if loose and not indices:
         return loose
     ggufs = {gguf_file.split_files(each)[0]: None for each in files if each.suffix == ".gguf"}
-    exports = [each for each in files if each.suffix == ".bin" and start_of(each)[:8] == blob.MAGIC]
+    exports = list(filter(_is_export, files))
     if len(found := indices or list(ggufs) or exports) > 1:
         names = listed(printable(each.name) for each in found[:10])
         raise MxkitError(f"{directory} holds several models; name one file: {names}")

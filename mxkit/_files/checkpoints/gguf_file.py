@@ -48,7 +48,7 @@ def _reader() -> Callable[[Path], Any]:
             if scalar := self.gguf_scalar_to_np.get(kind):
                 end += count * np.dtype(scalar).itemsize
             elif kind == GGUFValueType.STRING:
-                text = memoryview(self.data)
+                text = self.data.data
                 for _ in range(count):
                     end += 8 + int.from_bytes(text[end : end + 8], "little")
                     self._reach(end)
@@ -99,7 +99,7 @@ def read_gguf(path: Path) -> Gguf:
 
 
 def llama_cpp_names(metadata: dict[str, Any], names: list[str]) -> dict[str, str]:
-    """Those of a model's Hugging Face names that llama.cpp's converter changes, by their new one."""
+    """The Hugging Face names that llama.cpp's converter changes, by their new one."""
     from gguf import MODEL_ARCH_NAMES, get_tensor_name_map
 
     family = metadata.get("general.architecture")

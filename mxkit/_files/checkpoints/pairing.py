@@ -174,7 +174,7 @@ def _without_codes(left: Mapping[str, Stored]) -> Iterator[Weight]:
             yield PlainWeight(name=each.name, shape=each.shape, members=(each,))
 
 
-def _lacks_tensor_scale(weight: Weight, weights: list[Weight]) -> Weight:
+def _lacks_tensor_scale(weight: Weight, weights: Iterable[Weight]) -> Weight:
     """NVFP4 may do without one, but not beside weights that have theirs."""
     if not isinstance(weight, PairedWeight) or weight.scheme.scaling is not Scaling.NVFP4:
         return weight
@@ -182,7 +182,11 @@ def _lacks_tensor_scale(weight: Weight, weights: list[Weight]) -> Weight:
         return weight
     problem = f"its tensor scale is missing, while {printable(other.name)} has one"
     return UnusableWeight(
-        name=weight.name, shape=weight.shape, members=weight.members, problem=problem, is_damaged=True
+        name=weight.name,
+        shape=weight.shape,
+        members=weight.members,
+        problem=problem,
+        is_damaged=True,
     )
 
 
@@ -201,7 +205,9 @@ def pair(everything: Mapping[str, Stored], config: Config) -> list[Weight]:
             weights += filter(None, [_weight_of(family, config, expects_scales)])
         except Mismatch as mismatch:
             weights.append(family.unusable(str(mismatch)))
-    nvfp4 = [w for w in weights if isinstance(w, PairedWeight) and w.scheme.scaling is Scaling.NVFP4]
+    nvfp4 = [
+        w for w in weights if isinstance(w, PairedWeight) and w.scheme.scaling is Scaling.NVFP4
+    ]
     used = {member.name for each in weights for member in each.members}
     left = {name: each for name, each in everything.items() if name not in used}
     return [*(_lacks_tensor_scale(each, nvfp4) for each in weights), *_without_codes(left)]

@@ -111,4 +111,6 @@ def reading_of(
 
 
 def is_per_tensor(scheme: Scheme, scales: Stored) -> bool:
-    return scheme.scaling is Scaling.TILED and scheme.tile == WHOLE and scales.dtype in VALUE_FORMATS
+    return (
+        scheme.scaling is Scaling.TILED and scheme.tile == WHOLE and scales.dtype in VALUE_FORMATS
+    )

@@ -152,7 +152,10 @@ class QuantizedWeight(Weight):
         scales = [each.scales for each in parts if each.scales is not None]
         codes = np.stack([each.codes for each in parts])
         return replace(
-            parts[0], shape=self.shape, codes=codes, scales=np.concatenate(scales) if scales else None
+            parts[0],
+            shape=self.shape,
+            codes=codes,
+            scales=np.concatenate(scales) if scales else None,
         )
 
     def values(self, expert: int | None) -> Tensor:

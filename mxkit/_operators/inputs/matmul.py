@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,19 @@ from mxkit._golden.families import Target
 from mxkit._golden.formats import E4M3, FORMATS
 from mxkit._golden.matmul import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
 from mxkit._golden.nvfp4 import AmaxFrom
+from mxkit._golden.nvfp4_arithmetic import reciprocal
 from mxkit._golden.options import Option, pick
 from mxkit._golden.panels import pack
 from mxkit._golden.plantings import PLANTINGS, Planting, planted
 from mxkit._golden.product import Sizes
-from mxkit._golden.quantized import Quantized, named_tensors, part_of, per_tensor
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    named_tensors,
+    part_of,
+    per_tensor,
+    with_tensor_scale,
+)
 from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
 from mxkit._operators.inputs.operands import (
@@ -32,10 +41,15 @@ from mxkit._operators.inputs.operands import (
     stored_operand,
 )
 from mxkit._operators.inputs.quantized import (
+    GIVEN_NIBBLES,
     POISON_PADDING,
     as_stored,
+    check_nibble_order,
+    from_checkpoint,
     from_source,
     from_values,
+    stored_tensor_scale,
+    with_files_scheme,
     with_scales,
 )
 from mxkit._operators.inputs.quantizers import cut_tensor
@@ -50,11 +64,13 @@ _PLANTS: dict[Side, Option[Planting | None]] = {
     B: Option("b-plant", None, "the same for B", convert=lambda value: pick(_CHOICES, value)),
 }
 _SOURCES = (
-    Source("a", "A, [M, K] or a batch [..., K]: floats, or codes as uint8", replaces_pattern=True),
+    Source(
+        "a", "A, [M, K] or [..., K]: floats, codes or a checkpoint's weight", replaces_pattern=True
+    ),
     Source("b", "B, [N, K], likewise", replaces_pattern=True),
     Source("a-scales", "the block scales of A's codes"),
     Source("b-scales", "the block scales of B's codes"),
-    Source("a-from", "a quantiser's case, whose result is A", True, replaces_pattern=True),
+    Source("a-from", "A as a quantiser's case, or such a weight", True, replaces_pattern=True),
     Source("b-from", "likewise for B; it may be a non-tail [K, N]", True, replaces_pattern=True),
     Source("c", "C, [M, N], which is added to the product"),
     Source("bias", "[N], added to each row of the result"),
@@ -70,7 +86,9 @@ def _implied_by(operand: Quantized, side: Side) -> Settings:
     }
     if scheme.has_blocks:
         implied[side.layout.name] = scheme.scale_layout
-    if not scheme.has_blocks or (scheme.scaling is Scaling.MX and operand.tensor_scale != 1):
+    if scheme.scaling is Scaling.TILED:
+        implied |= {side.tile.name: scheme.tile, side.scale_dtype.name: scheme.scale_dtype}
+    if not scheme.has_blocks or (scheme.scaling is not Scaling.NVFP4 and operand.tensor_scale != 1):
         implied[side.scale.name] = float(np.float32(operand.tensor_scale))
     return implied | ({"block-size": scheme.block_size} if scheme.scaling is Scaling.MX else {})
 
@@ -88,7 +106,7 @@ def _check_alike(operands: Iterable[Quantized]) -> None:
 def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Settings:
     if operand.scheme.scaling is not Scaling.NVFP4:
         return {}
-    request.forbid((side.scale.name,), "it comes from the NVFP4 operand's amax")
+    request.forbid((side.scale.name,), "the NVFP4 operand has a tensor scale of its own")
     return {side.scale.name: operand.tensor_scale}
 
 
@@ -109,12 +127,18 @@ def _is_probing(request: Request) -> bool:
     return request.pattern is patterns.DISCRIMINATE and not has_own
 
 
+def _refuse_tiled(scheme: Scheme, what: str) -> None:
+    if scheme.scaling is Scaling.TILED:
+        raise MxkitError(f"{what} does not make a tiled operand")
+
+
 def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Quantized, Settings]:
     """With the options that its file or its values settle."""
     if _is_probing(request):
         scheme, random = recipe.scheme(side), patterns.seeded(request.seed, SIDES.index(side))
         shape = operand_shape(request, side, scheme)
         assert shape is not None
+        _refuse_tiled(scheme, spell("pattern", request.pattern))
         return probing.probing_operand(scheme, shape, side is A, random), {}
     if side is A and recipe.has_plain_a:
         return _read_plain(request, recipe), {}
@@ -166,23 +190,41 @@ def _named(recipe: MatmulRecipe, side: Side, operand: Quantized) -> Tensors:
     return named_tensors(operand, side.codes, side.scales)
 
 
-def _from_cases(request: Request) -> tuple[Request, dict[Side, Quantized]]:
-    """The operands that come from quantisers, and the request with what they settle."""
+def _with_stored_scale(request: Request, side: Side) -> Request:
+    multiplier, divisor = stored_tensor_scale(request, side.name, (side.scale.name,))
+    stored = multiplier if divisor is None else reciprocal(divisor)
+    return request if stored is None else Request(request.given | {side.scale.name: stored})
+
+
+def _already_quantized(request: Request) -> tuple[Request, dict[Side, Quantized]]:
+    """The operands from quantisers and checkpoints, and the request with what they settle."""
+    check_nibble_order(request, "a-scales", "b-scales")
     taken = {}
     for side in SIDES:
+        request, scales = _with_stored_scale(request, side), f"{side.name}-scales"
         if (source := f"{side.name}-from") in request:
-            request.forbid(
-                (side.name, f"{side.name}-scales"), f"{spell(source)} gives that operand"
-            )
+            request.forbid((side.name, scales), f"{spell(source)} gives that operand")
             taken[side] = from_source(request, source)
-            _check_alike(taken.values())
-            implied = _implied_by(taken[side], side)
-            if side.kernel.within(request.given) is Kernel.PACKED:
-                del implied[side.kernel.name]
-            request = request.settled(MatmulRecipe.options(), implied, spell(source))
+        elif weight := from_checkpoint(request, source := side.name, scales):
+            taken[side] = with_tensor_scale(weight, side.scale.said(request.given))
+        else:
+            request = with_files_scheme(request, side.name, partial(_implied_by, side=side))
+            continue
+        _check_alike(taken.values())
+        implied = _implied_by(taken[side], side)
+        if side.kernel.within(request.given) is Kernel.PACKED:
+            del implied[side.kernel.name]
+        request = request.settled(MatmulRecipe.options(), implied, spell(source))
     if A in taken:
         request = Request({SCALING.name: taken[A].scheme.scaling} | request.given)
     return request, taken
+
+
+def _settles(request: Request) -> Settings:
+    """Tensor scales are left to each case, which reads them itself."""
+    found = _already_quantized(request)[0].given
+    names = found.keys() - request.given.keys() - {side.scale.name for side in SIDES}
+    return {name: found[name] for name in sorted(names)}
 
 
 def _sizes(a: Quantized, b: Quantized) -> Sizes:
@@ -194,18 +236,19 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
     if _is_probing(request):
         usual = {"shape": probing.SHAPE, "out-dtype": "fp32", "beta": 1.0}
         request = Request(usual | request.given)
-    request, operands = _from_cases(request)
+    request, operands = _already_quantized(request)
     recipe = MatmulRecipe.parse(request.given)
     for side in SIDES:
-        if side in operands:
-            settled = _own_tensor_scale(request, side, operands[side])
-        else:
+        if side not in operands:
             operands[side], settled = _read_operand(request, recipe, side)
-        recipe = recipe.changed(settled)
+            recipe = recipe.changed(settled)
+        elif side.name not in request:
+            recipe = recipe.changed(_own_tensor_scale(request, side, operands[side]))
     sizes = _sizes(operands[A], operands[B])
     inputs: Tensors = {}
     for number, side in enumerate(SIDES):
         if planting := _PLANTS[side].said(request.given):
+            _refuse_tiled(operands[side].scheme, spell(_PLANTS[side].name))
             random = patterns.seeded(request.seed, 5 + number)
             operands[side] = planted(operands[side], planting, random)
         inputs |= _named(recipe, side, as_stored(request, operands[side]))
@@ -219,9 +262,13 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
     return recipe, inputs
 
 
-def _grain(recipe: MatmulRecipe, _: Shape, axis: int) -> int:
-    blocks = (each.block_size for each in map(recipe.scheme, SIDES) if each.has_blocks)
-    return max(blocks, default=1) if axis == 2 else 1
+def _grain(recipe: MatmulRecipe, sizes: Shape, axis: int) -> int:
+    def of(side: Side) -> int:
+        scheme, shape = replace(recipe.scheme(side), axis=-1), (sizes[SIDES.index(side)], sizes[2])
+        own = operand_axis(side, scheme, axis)
+        return 1 if own is None else scheme.grain(shape, own)
+
+    return max(map(of, SIDES))
 
 
 def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
@@ -249,6 +296,7 @@ _OPTIONS: tuple[Option[Any], ...] = (
     C_PATTERN,
     *_PLANTS.values(),
     _GENERATE_BIAS,
+    GIVEN_NIBBLES,
     POISON_PADDING,
 )
-MATMUL = Inputs(_load, _SOURCES, _CUTTING, _OPTIONS)
+MATMUL = Inputs(_load, _SOURCES, _CUTTING, _OPTIONS, _settles)

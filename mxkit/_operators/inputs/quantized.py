@@ -1,9 +1,13 @@
-"""Getting a quantised tensor: from a case, from files of codes and scales, or from values."""
+"""Getting a quantised tensor: from a case, a checkpoint, files of codes and scales, or values."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 from mxkit._errors import MxkitError
-from mxkit._files.conversion import as_bits
-from mxkit._golden import delayed, mx, nvfp4
+from mxkit._files.conversion import as_scales
+from mxkit._golden import delayed, mx, nvfp4, tiled
 from mxkit._golden.choices import Scaling
+from mxkit._golden.conventions import NIBBLE_ORDER
 from mxkit._golden.options import Option
 from mxkit._golden.quantized import (
     Quantized,
@@ -12,14 +16,16 @@ from mxkit._golden.quantized import (
     in_standard_order,
     with_padding_set,
 )
+from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Tensor
 from mxkit._operators.case import Case
 from mxkit._operators.request import Request
-from mxkit._wording import spell
+from mxkit._wording import spell, warn
 
 POISON_PADDING = Option(
     "poison-padding", False, "set every bit of the inputs' padding, which makes a scale NaN"
 )
+GIVEN_NIBBLES = replace(NIBBLE_ORDER, help="how the 4-bit codes that you give share bytes")
 
 
 def as_stored(request: Request, operand: Quantized) -> Quantized:
@@ -41,12 +47,51 @@ def from_source(request: Request, name: str) -> Quantized:
     return in_standard_order(quantized_result(request.given[name], spell(name)))
 
 
+def from_checkpoint(request: Request, codes: str, scales: str) -> Quantized | None:
+    """The weight that the option `codes` names, unless the option `scales` is given too."""
+    found = None if scales in request else request.reader.quantized(request.given.get(codes))
+    return found and in_standard_order(found)
+
+
+def with_files_scheme(
+    request: Request, codes: str, settings_of: Callable[[Quantized], Settings]
+) -> Request:
+    """For codes whose scales are given apart: unsaid options are as their checkpoint has them."""
+    try:
+        found = request.reader.quantized(request.given.get(codes))
+    except MxkitError:
+        return request
+    if found is None or "scaling" in request:
+        return request
+    return Request(settings_of(found) | request.given)
+
+
+def stored_tensor_scale(
+    request: Request, codes: str, overriding: tuple[str, ...]
+) -> tuple[float | None, float | None]:
+    """The multiplier or the divisor beside those codes, unless one of these options replaces it."""
+    stored = request.reader.tensor_scale(request.given.get(codes))
+    for name in overriding:
+        if name in request and stored != (None, None):
+            warn(f"{spell(name)} replaces the tensor scale in the file of {spell(codes)}")
+            return None, None
+    return stored
+
+
+def check_nibble_order(request: Request, *scales: str) -> None:
+    if not any(name in request for name in scales):
+        request.forbid((GIVEN_NIBBLES.name,), "it is for 4-bit codes that come with their scales")
+
+
 def from_values(
     values: Tensor, scheme: Scheme, amax: nvfp4.Amax = nvfp4.AmaxFrom.AUTO, scale: float = 1.0
 ) -> Quantized:
     """Quantised with the default recipe. `amax` is for NVFP4, and `scale` for per-tensor FP8."""
     if scheme.scaling is Scaling.TENSOR:
         return delayed.quantize(values, scheme, scale)
+    if scheme.scaling is Scaling.TILED:
+        of_tiles = tiled.TiledRecipe(scheme.dtype, tile=scheme.tile, scale_dtype=scheme.scale_dtype)
+        return tiled.quantize(values, of_tiles)
     if scheme.scaling is Scaling.NVFP4:
         recipe = nvfp4.Nvfp4Recipe(scale_layout=scheme.scale_layout)
         return nvfp4.quantize(values, nvfp4.tensor_amax(values, amax), recipe, nvfp4.ROWWISE)
@@ -69,4 +114,6 @@ def with_scales(
         raise MxkitError(f"codes need their block scales: give {spell(name)}")
     spec = scheme.scale_spec(codes.shape)
     stored = request.reader.stored(request.given[name], spec, spell(name))
-    return from_stored(scheme, codes, as_bits(stored, spec, spell(name)), amax)
+    if scheme.dtype.bits == 4 and (order := GIVEN_NIBBLES.within(request.given).nibbles):
+        scheme = replace(scheme, nibbles=order)
+    return in_standard_order(from_stored(scheme, codes, as_scales(stored, spec, spell(name)), amax))

@@ -1,0 +1,132 @@
+"""A stored quantised tensor, seen as a quantiser's outputs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mxkit._compare.quantizers import Nvfp4Reference
+from mxkit._compare.reference import Reference, Steps
+from mxkit._compare.search import Findings, best
+from mxkit._compare.searchable import error_counts
+from mxkit._errors import MxkitError
+from mxkit._golden import nvfp4
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import FP32
+from mxkit._golden.nvfp4 import Nvfp4Recipe
+from mxkit._golden.quantized import (
+    Quantized,
+    as_one_tile,
+    dense_scales,
+    scale_tensor,
+    unpacked_codes,
+)
+from mxkit._golden.tensor import Dumps, Tensor, Tensors, shape_text
+
+TENSOR_SCALE = "tensor_scale"
+
+
+def _scalar(value: float) -> Tensor:
+    return Tensor.of(np.array([value], np.float32), FP32.name)
+
+
+@dataclass(frozen=True)
+class _StoredNvfp4Reference(Nvfp4Reference):
+    """It has the rowwise output, and the tensor scale as one more."""
+
+    divides: bool
+
+    def tensor_scale(self, recipe: Nvfp4Recipe) -> Tensors:
+        amax = nvfp4.tensor_amax(self.source, recipe.amax)
+        return {TENSOR_SCALE: _scalar(nvfp4.stored_factor(amax, recipe, self.divides))}
+
+    def optional_outputs(self) -> list[str]:
+        return ["amax", nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales]
+
+    def _outputs(self, recipe: Nvfp4Recipe) -> Tensors:
+        return super()._outputs(recipe) | self.tensor_scale(recipe)
+
+    def search(self, dumps: Dumps) -> Findings[Nvfp4Recipe]:
+        blocks = {name: each for name, each in dumps.items() if name != TENSOR_SCALE}
+        found, stored = super().search(blocks), {TENSOR_SCALE: dumps[TENSOR_SCALE]}
+        matches = [
+            each
+            for each in found.matches
+            if not error_counts(self.tensor_scale(each), stored)[TENSOR_SCALE]
+        ]
+        if found.matches and not matches:
+            return Findings(nearest=best(((0, each) for each in found.matches), self.recipe))
+        return Findings(matches, found.nearest)
+
+    def search_further(self, dumps: Dumps) -> list[Nvfp4Recipe]:
+        """Layers that are fused share a tensor scale, so it may not be this tensor's own."""
+        stored = float(dumps[TENSOR_SCALE].data.view(np.float32)[0])
+        if not 0 < stored < np.inf or not isinstance(self.recipe.amax, nvfp4.AmaxFrom):
+            return []
+        multiplier, divisor = (None, stored) if self.divides else (stored, None)
+        recipe = replace(self.recipe, tensor_multiplier=multiplier, tensor_divisor=divisor)
+        return replace(self, recipe=recipe).search(dumps).matches
+
+    def steps(self, output: str, index: int) -> Steps:
+        if output != TENSOR_SCALE:
+            return super().steps(output, index)
+        return [("use", f"it {'divides' if self.divides else 'multiplies'} the block scales")]
+
+
+def takes_quantized(reference: Reference) -> bool:
+    """Whether the outputs `data` and `scale` make a quantised tensor."""
+    own = reference.quantized() if {"data", "scale"} <= reference.tensors.keys() else None
+    return own is not None and own.scheme.has_blocks
+
+
+def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
+    """In the layout or the type of `own`'s, where that changes none of them."""
+    scheme, scales = own.scheme, scale_tensor(stored)
+    if scheme.scaling is Scaling.TILED:
+        narrowed = scales.converted(scheme.scale_dtype.name)
+        return narrowed if np.array_equal(narrowed.values(), scales.values()) else scales
+    if (blocking := scheme.blocking(own.shape)) != stored.scheme.blocking(own.shape):
+        return scales
+    padding = scale_tensor(own).bytes[scheme.scale_layout.padding(blocking)]
+    laid_out = scheme.scale_layout.store(
+        dense_scales(stored), blocking, int(padding.max(initial=0))
+    )
+    return Tensor.of(laid_out, scales.dtype)
+
+
+def _with_tensor_scale(reference: Reference, own: Quantized, stored: Quantized) -> Reference:
+    if isinstance(reference, Nvfp4Reference):
+        recipe = replace(reference.recipe, outputs=nvfp4.Outputs.ROWWISE)
+        divides = stored.tensor_divisor is not None
+        found = _StoredNvfp4Reference(
+            reference.tensors, recipe, reference.source, divides, unrounded=reference.unrounded
+        )
+        return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
+    if own.tensor_scale != stored.tensor_scale:
+        raise MxkitError(
+            f"the actual tensor has a tensor scale of {stored.tensor_scale:.9g}, which the case "
+            f"({own.scheme}) has no place for"
+        )
+    return reference
+
+
+def as_outputs(reference: Reference, stored: Quantized) -> tuple[Reference, Tensors]:
+    """What to compare it with, and its parts by output.
+
+    How a file packs nibbles and lays out scales is the file's affair, so they become the case's.
+    """
+    own = reference.quantized()
+    assert own is not None
+    if not stored.scheme.has_blocks:
+        stored = as_one_tile(stored)
+    if (stored.shape, stored.scheme.scaling) != (own.shape, own.scheme.scaling):
+        raise MxkitError(
+            f"the actual tensor is {shape_text(stored.shape)} {stored.scheme}, but the case makes "
+            f"{shape_text(own.shape)} {own.scheme}"
+        )
+    codes = Tensor.from_codes(unpacked_codes(stored), stored.scheme.dtype.name, own.scheme.packing)
+    outputs = {"data": codes, "scale": _scales_like(own, stored)}
+    reference = _with_tensor_scale(reference, own, stored)
+    if TENSOR_SCALE in reference.tensors:
+        divisor = stored.tensor_divisor
+        outputs[TENSOR_SCALE] = _scalar(stored.tensor_scale if divisor is None else divisor)
+    return reference, outputs

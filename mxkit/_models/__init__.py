@@ -1,0 +1,1 @@
+"""Work on whole models: `audit`, `survey` and `export`."""
