@@ -5,10 +5,11 @@
 # make compile_all      build every TYPE for every platform
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
+# make llm [MODEL=DIR]  export a language model to 4 bits, and generate checked text on bare metal
 # make rtl              simulate the SystemVerilog examples, and check them
 # make sweep            the long checks
 # make mutants          break the kernels a line at a time, and count what `mxkit run` catches
-# make test-peers       compare golden with torchao, Flax and mmasim, which it installs
+# make test-peers       compare golden with torchao, Flax, mmasim and checkpoints' producers, which it installs
 # make lint             the formatters and linters
 # make install PREFIX=/usr/local
 #
@@ -37,7 +38,7 @@ $(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TY
 $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 
-.PHONY: help type precision test compile_all types bench bench-check rtl sweep mutants test-peers lint install clean
+.PHONY: help type precision test compile_all types bench bench-check llm rtl sweep mutants test-peers lint install clean
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -74,6 +75,10 @@ bench:
 bench-check:
 	@scripts/setup toolchain emulator bench python
 	@scripts/mxkit bench --baseline benchmarks/baseline.json
+
+llm:
+	@scripts/setup toolchain emulator baremetal bench llm
+	@PYTHONPATH=packaging/import-root $(python) examples/llm/run.py --work-dir build/llm $(if $(MODEL),--model '$(MODEL)')
 
 rtl:
 	@scripts/setup python rtl

@@ -85,7 +85,7 @@ def _with_rule(base: MxRecipe, rule: Rule, parameter: float | None = None) -> Mx
     return base.changed(settings | {"algo": rule})
 
 
-def _listed_rules(base: MxRecipe) -> Iterable[MxRecipe]:
+def listed_rules(base: MxRecipe) -> Iterable[MxRecipe]:
     """Every rule, then each with the parameters that it lists, then the case's own."""
     rules = [rule for rule in RULES.values() if rule.takes(base.dtype)]
     tuned = (
@@ -141,7 +141,7 @@ class _Search:
     def score_scales(self) -> list[tuple[int, MxRecipe]]:
         if not self.readings:
             return []
-        scored = list(self._score_rules(_listed_rules(self.base)))
+        scored = list(self._score_rules(listed_rules(self.base)))
         if all(errors for errors, _ in scored):
             maxima, places = self._distinct_maxima(skip_nan=False)
             for reading in self.readings:

@@ -4,6 +4,7 @@ from mxkit._api.checking import assert_matches, compare, explain, identify
 from mxkit._api.generating import dequantize, golden, matmul, quantize, read_quantized
 from mxkit._api.golden_case import Golden
 from mxkit._api.listing import list_options
+from mxkit._api.models import audit, export, survey
 from mxkit._api.plugins import load_plugin, operator
 from mxkit._api.running import (
     bench,
@@ -32,6 +33,7 @@ __all__ = [
     "Quantized",
     "Report",
     "assert_matches",
+    "audit",
     "bench",
     "command_line",
     "compare",
@@ -39,6 +41,7 @@ __all__ = [
     "discard_reports",
     "execute",
     "explain",
+    "export",
     "golden",
     "identify",
     "list_options",
@@ -52,5 +55,6 @@ __all__ = [
     "run_kernel",
     "shrink",
     "sources",
+    "survey",
     "type_name",
 ]

@@ -9,7 +9,13 @@ from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._golden.options import Option, choice
+from mxkit._models.audit import AuditSettings
+from mxkit._models.export import ExportSettings
+from mxkit._models.export_recipe import OP, recipe_options
+from mxkit._models.quantizing import QUANTIZERS
+from mxkit._models.survey import SurveySettings
 from mxkit._operators.generate import own_options
+from mxkit._operators.parts import Operator
 from mxkit._operators.registry import all_operators
 from mxkit._operators.request import COMMON_OPTIONS
 from mxkit._run.debugging import GDB
@@ -35,17 +41,25 @@ VERB_OPTIONS: dict[str, Groups] = {
     "shrink": {"shrinking": (MAX_RUNS, INPUT_ULPS, WHOLE_BLOCKS)} | _MACHINE,
     "bench": {"measurements": BenchSettings.options(), "machine": BENCH_MACHINE},
     "probe": {"tools": TOOLS},
+    "audit": {"checking": AuditSettings.options()},
+    "survey": {"measuring": SurveySettings.options()},
+    "export": {"writing": (*ExportSettings.options(), OP)},
 }
+
+
+def _heading(operator: Operator[Any]) -> str:
+    return f"{spell('op', operator.name)} ({operator.help})"
 
 
 def list_options(verb: str) -> Groups:
     """A verb's options under headings. `run` and `bench` also take those of `gen`."""
+    if verb == "export":
+        recipes = {_heading(each): recipe_options(each) for each in QUANTIZERS.values()}
+        return {**VERB_OPTIONS[verb], **recipes}
     if verb in VERB_OPTIONS:
         return dict(VERB_OPTIONS[verb])
     if verb != "gen":
         raise MxkitError(f"there is no verb '{verb}'; choose {listed(['gen', *VERB_OPTIONS])}")
     operators = all_operators()
     groups: Groups = {"every operator": (choice("op", operators, "the operator"), *COMMON_OPTIONS)}
-    for name, operator in operators.items():
-        groups[f"{spell('op', name)} ({operator.help})"] = own_options(operator)
-    return groups
+    return groups | {_heading(each): own_options(each) for each in operators.values()}

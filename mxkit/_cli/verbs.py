@@ -46,6 +46,15 @@ def _output(parser: Parser) -> None:
     )
 
 
+def _model(parser: Parser) -> None:
+    text = "a safetensors or GGUF file, an index, a model's directory or an export"
+    parser.add_argument("model", metavar="MODEL", help=text)
+
+
+def _directory(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where the files go")
+
+
 def _dump(parser: Parser) -> None:
     _case(parser)
     text = "an output from elsewhere, once for each"
@@ -136,6 +145,18 @@ def _probe(json: bool, **options: Any) -> int:
     return _show(mxkit.probe(**options), json)
 
 
+def _audit(json: bool, **options: Any) -> int:
+    return _show(mxkit.audit(**options), json)
+
+
+def _survey(json: bool, **options: Any) -> int:
+    return _show(mxkit.survey(**options), json)
+
+
+def _export(**options: Any) -> int:
+    return _show(mxkit.export(**options))
+
+
 class Verb(NamedTuple):
     call: Callable[..., int]
     arguments: tuple[Callable[[Parser], None], ...]
@@ -186,6 +207,24 @@ VERBS = {
         "count instructions and modelled cycles",
         "--type TAIL_OCP_FP8 --json bench.json",
         makes_cases=True,
+    ),
+    "audit": Verb(
+        _audit,
+        (_model, _json),
+        "check every quantised tensor of a model",
+        "model-nvfp4 --original model",
+    ),
+    "survey": Verb(
+        _survey,
+        (_model, _json),
+        "show a model's error under each format and rule",
+        "model --plot survey.png",
+    ),
+    "export": Verb(
+        _export,
+        (_model, _directory),
+        "write packed weights and a C header for firmware",
+        "model --dtype e2m1 -o firmware",
     ),
     "probe": Verb(_probe, (_json,), "report what this machine can build and run", "--json"),
 }

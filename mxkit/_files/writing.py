@@ -30,12 +30,17 @@ def has_digest(path: Path, expected: object) -> bool:
     return path.is_file() and not path.is_symlink() and digest(path) == expected
 
 
+def partial_name(path: Path) -> Path:
+    """A new name beside it, for the time that it is being written."""
+    return path.with_name(_PARTIAL + secrets.token_hex(6))
+
+
 class Staged:
     """A finished file under a temporary name, until `publish` gives it its own."""
 
     def __init__(self, path: Path, parts: Iterable[bytes | Array]) -> None:
         self.path = path
-        self._partial = path.with_name(_PARTIAL + secrets.token_hex(6))
+        self._partial = partial_name(path)
         running = hashlib.sha256()
         try:
             with self._partial.open("xb") as stream:

@@ -2,8 +2,10 @@
 
 import json
 import struct
+import time
 import zlib
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +36,7 @@ FORMAT_VERSION = 1
 ALIGNMENT = 64
 _LAYOUT = struct.Struct("<8sIIQQ32x")
 _READ_AT_ONCE = 1 << 22
+_SETTLED_SECONDS = 3
 
 
 class Preamble(NamedTuple):
@@ -119,6 +122,20 @@ def checksum(path: Path) -> int:
     return running
 
 
+@lru_cache(maxsize=8)
+def _remembered_checksum(path: Path, *_: int) -> int:
+    return checksum(path)
+
+
+def _current_checksum(path: Path) -> int:
+    """A program may open one blob for each of its tensors."""
+    about = path.stat()
+    # A second change soon after the first might leave the file's time as it is.
+    if time.time() - about.st_ctime < _SETTLED_SECONDS:
+        return checksum(path)
+    return _remembered_checksum(path, about.st_dev, about.st_ino, about.st_ctime_ns)
+
+
 @dataclass(frozen=True, kw_only=True)
 class PackedWeight(QuantizedWeight):
     record: Record
@@ -173,7 +190,7 @@ def read_blob(path: Path) -> list[Weight]:
     if held != found.size:
         problem = "too long" if held > found.size >= PREAMBLE_BYTES else "truncated"
         raise MxkitError(f"{path} is {problem}: it claims {found.size} bytes and holds {held}")
-    if checksum(path) != found.crc32:
+    if _current_checksum(path) != found.crc32:
         raise MxkitError(f"{path} is damaged: its CRC-32 is not the one that it states")
     try:
         if not 0 < held - found.index_offset <= LONGEST_SAFETENSORS_HEADER:

@@ -70,6 +70,8 @@ def _tiled_readings(codes: Stored, scales: Stored, config: Config) -> list[Readi
     # Power-of-two scales are widened.
     dtype = VALUE_FORMATS.get(scales.dtype, FP32)
     tiles = config.tiles or (_GUESSED_TILES if scales.dtype != "uint8" else ())
+    if len(codes.shape) > 3:
+        tiles = [WHOLE] * (scales.size == 1)
     return [
         Reading(
             Scheme(Scaling.TILED, ELEMENT_FORMATS[codes.dtype], tile=tile, scale_dtype=dtype),

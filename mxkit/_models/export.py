@@ -1,0 +1,251 @@
+"""Writing a model for firmware: one blob of packed weights, and a C header that indexes it."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from mxkit._cases.access import writing
+from mxkit._errors import MxkitError
+from mxkit._files.checkpoints import blob
+from mxkit._files.checkpoints.blob import Preamble, Record
+from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
+from mxkit._files.writing import Staged, partial_name
+from mxkit._golden import nvfp4, records
+from mxkit._golden.blocks import round_up
+from mxkit._golden.choices import Scaling
+from mxkit._golden.formats import Array
+from mxkit._golden.options import Option
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    code_tensor,
+    per_tensor,
+    scale_tensor,
+    with_tensor_scale,
+)
+from mxkit._golden.records import setting
+from mxkit._golden.tiles import WHOLE
+from mxkit._models import export_header
+from mxkit._models.export_recipe import ExportRecipe
+from mxkit._models.parts import (
+    Part,
+    format_name,
+    is_float_matrix,
+    matrix_of,
+    matrix_shape,
+    size_text,
+    work_through,
+)
+from mxkit._models.quantizing import amax_for, quantize
+from mxkit._report import Report
+from mxkit._run.workers import JOBS
+from mxkit._wording import printable, spell, warn
+
+
+def _identifier(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", str(value)):
+        raise ValueError("a letter, and then letters, digits or underscores")
+    return str(value)
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    return tuple(map(str, value if isinstance(value, list | tuple) else str(value).split(",")))
+
+
+_NAME = Option(
+    "name", "weights", "of the two files, and what their C names start with", convert=_identifier
+)
+_KEEP: Option[tuple[str, ...]] = Option(
+    "keep",
+    (),
+    "leave the matrices with these names as floats",
+    metavar="GLOB,...",
+    convert=_patterns,
+)
+
+
+@dataclass(frozen=True)
+class ExportSettings(records.Record):
+    name: str = setting(_NAME)
+    keep: tuple[str, ...] = setting(_KEEP)
+    jobs: int | None = setting(JOBS)
+
+
+@dataclass(frozen=True, repr=False)
+class Export(Report):
+    """The two files. `tensors` has the blob's index."""
+
+    _kind = "export"
+
+    blob: Path
+    header: Path
+    _records: list[Record]
+    _size: int
+
+    def __repr__(self) -> str:
+        return f"<Export {self.blob}>"
+
+    @property
+    def passed(self) -> bool:
+        return True
+
+    @property
+    def tensors(self) -> list[dict[str, Any]]:
+        return list(map(asdict, self._records))
+
+    def text(self) -> str:
+        kinds = (format_name(each.scheme) if each.scaling else each.dtype for each in self._records)
+        counts = ", ".join(f"{count} {kind}" for kind, count in Counter(kinds).most_common())
+        return f"{self.blob}: {size_text(self._size)}; {counts}\n{self.header}: its index"
+
+    def _body(self) -> dict[str, Any]:
+        return {"blob": str(self.blob), "header": str(self.header), "tensors": self.tensors}
+
+
+def _for_kernels(scheme: Scheme) -> Scheme:
+    """One tile is a tensor scale, which the kernels have."""
+    is_one_tile = scheme.scaling is Scaling.TILED and scheme.tile == WHOLE
+    return Scheme(Scaling.TENSOR, scheme.dtype) if is_one_tile else scheme
+
+
+class _Exporter:
+    def __init__(self, model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...]) -> None:
+        self._model, self._recipe = model, recipe
+        weights = model.weights.values()
+        for each in weights:
+            if isinstance(each, UnusableWeight):
+                raise each.error
+        is_quantised = any(isinstance(each, QuantizedWeight) for each in weights)
+        floats = [each.name for each in weights if is_float_matrix(each)]
+        for pattern in keep:
+            if not any(fnmatchcase(name, pattern) for name in floats):
+                raise MxkitError(f"{spell(_KEEP.name, pattern)} matches no matrix of floats")
+        kept = {name for name in floats if any(fnmatchcase(name, each) for each in keep)}
+        self._chosen = set(floats) - kept if recipe.is_given or not is_quantised else set()
+        if is_quantised and recipe.is_given:
+            warn("tensors that are quantised already keep their values; the recipe is for the rest")
+
+    def parts(self) -> list[Part]:
+        return [
+            Part(weight, expert)
+            for weight in self._model.weights.values()
+            for expert in (weight.experts if self._scheme(weight) else [None])
+        ]
+
+    def _scheme(self, weight: Weight) -> Scheme | None:
+        """None for one that is copied."""
+        if isinstance(weight, QuantizedWeight):
+            return _for_kernels(weight.scheme)
+        assert isinstance(weight, PlainWeight)
+        is_chosen = weight.name in self._chosen
+        return _for_kernels(self._recipe.for_type(weight.dtype).scheme) if is_chosen else None
+
+    def placed(self, parts: list[Part]) -> Iterator[Record]:
+        """Where each one goes. Their tensor scales are not known yet."""
+        end = blob.PREAMBLE_BYTES
+        for part in parts:
+            weight, offset = part.weight, round_up(end, blob.ALIGNMENT)
+            if (scheme := self._scheme(weight)) is None:
+                stored = weight.members[0]
+                record = Record(part.name, stored.dtype, stored.shape, offset, stored.nbytes)
+            elif len(shape := matrix_shape(self._model, weight)) == 2:
+                record = blob.packed_record(part.name, scheme, shape, offset)
+            else:
+                raise MxkitError(f"{weight} is neither a matrix nor a stack of them")
+            end = offset + record.bytes
+            yield record
+
+    def _quantized(self, part: Part) -> Quantized:
+        if isinstance(part.weight, QuantizedWeight):
+            return part.weight.quantized(part.expert)
+        values = self._recipe.as_input(matrix_of(self._model, part))
+        recipe = self._recipe.for_type(values.dtype)
+        made = quantize(values, recipe, amax := amax_for(values, recipe))
+        if isinstance(recipe, nvfp4.Nvfp4Recipe) and made.amax:
+            return with_tensor_scale(made, nvfp4.stored_factor(amax, recipe, divides=False))
+        return made
+
+    def write(self, part: Part, record: Record, put: Callable[[int, Array], None]) -> Record:
+        if record.scaling is None:
+            put(record.offset, part.weight.members[0].bytes())
+            return record
+        matrix = self._quantized(part)
+        if (scheme := _for_kernels(matrix.scheme)) != matrix.scheme:
+            scale = float(scale_tensor(matrix).values()[0, 0]) * matrix.tensor_scale
+            matrix = per_tensor(code_tensor(matrix), scheme, scale)
+        if not all(
+            abs(each or 0) < float("inf") for each in (matrix.tensor_scale, matrix.tensor_divisor)
+        ):
+            raise MxkitError(f"{printable(part.name)} has a tensor scale that is not finite")
+        for offset, data in blob.packed_parts(record, matrix):
+            put(offset, data)
+        return replace(
+            record, tensor_scale=matrix.tensor_scale, tensor_divisor=matrix.tensor_divisor
+        )
+
+
+def _check_replaceable(path: Path, mark: bytes, source: Checkpoint) -> None:
+    if not os.path.lexists(path):
+        return
+    is_ours = path.is_file() and not path.is_symlink()
+    if is_ours:
+        with path.open("rb") as stream:
+            is_ours = stream.read(len(mark)) == mark
+    if not is_ours:
+        raise MxkitError(f"{path} is not an earlier export, and will not be replaced")
+    if any(path.samefile(each) for each in {stored.path for stored in source.stored.values()}):
+        raise MxkitError(f"{path} is the model itself; choose another directory")
+
+
+def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Preamble, list[Record]]:
+    """Each worker writes its own tensors, so none passes between processes."""
+
+    def put(offset: int, data: Array | bytes) -> None:
+        with path.open("r+b") as stream:
+            stream.seek(offset)
+            stream.write(data if isinstance(data, bytes) else data.data)
+
+    parts = exporter.parts()
+    places = {record.name: record for record in exporter.placed(parts)}
+    if len(places) < len(parts):
+        raise MxkitError("a tensor has the name of another one's expert")
+    path.touch(exist_ok=False)
+    written = work_through(lambda part: exporter.write(part, places[part.name], put), parts, jobs)
+    index, index_offset = blob.index_text(written), written[-1].offset + written[-1].bytes
+    put(index_offset, index)
+    size = index_offset + len(index)
+    preamble = Preamble(blob.MAGIC, blob.FORMAT_VERSION, blob.checksum(path), size, index_offset)
+    put(0, preamble.packed())
+    return preamble, written
+
+
+def export(path: Path, directory: Path, recipe: ExportRecipe, settings: ExportSettings) -> Export:
+    model = open_checkpoint(path)
+    if not model.weights:
+        raise MxkitError(f"{path} holds no tensor")
+    export_header.check_names(model.weights)
+    exporter = _Exporter(model, recipe, settings.keep)
+    data, header = (directory / f"{settings.name}{suffix}" for suffix in (".bin", ".h"))
+    with writing(directory, create=True):
+        _check_replaceable(data, blob.MAGIC, model)
+        _check_replaceable(header, export_header.MARK, model)
+        partial = partial_name(data)
+        try:
+            preamble, written = _write_blob(partial, exporter, settings.jobs)
+            staged = Staged(header, [export_header.text(settings.name, preamble, written)])
+            # A header holds its blob's checksum, so one that is left behind refuses the new blob.
+            partial.replace(data)
+            staged.publish()
+        except OSError as error:
+            raise MxkitError(f"cannot write {data}: {error.strerror}") from None
+        finally:
+            partial.unlink(missing_ok=True)
+    if tiled := sum(bool(each.tile_scales) for each in written):
+        warn(f"{tiled} tensor(s) have float scales by tile, which the product kernels do not apply")
+    return Export(data, header, written, preamble.size)

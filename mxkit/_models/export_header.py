@@ -1,0 +1,76 @@
+"""The C header of an export."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from string import Template
+
+from mxkit._errors import MxkitError
+from mxkit._files.checkpoints.blob import Preamble, Record
+from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS
+from mxkit._wording import printable
+
+MARK = b"/* Written by `mxkit export`"
+_TEMPLATE = Path(__file__).with_name("export.h.in")
+_TYPES = (*ELEMENT_FORMATS, *VALUE_FORMATS)
+_LONGEST_NAME = 4095
+"""Bytes in a string that every C99 compiler takes."""
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode(errors="surrogatepass")
+
+
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if "\0" in name or len(_encoded(name)) > _LONGEST_NAME - len("[999999999]"):
+            raise MxkitError(f"the name '{printable(name[:100])}' does not fit a C string")
+
+
+def _string(name: str) -> str:
+    """Octal escapes end after three digits, and leave no quote, trigraph or comment to act on."""
+    return '"{}"'.format(
+        "".join(
+            chr(byte)
+            if (chr(byte).isalnum() and byte < 128) or byte in b"._-[] "
+            else f"\\{byte:03o}"
+            for byte in _encoded(name)
+        )
+    )
+
+
+def _float(value: float) -> str:
+    """Exactly, in hexadecimal."""
+    digits, exponent = float(value).hex().split("p")
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}f"
+
+
+def _entry(record: Record) -> str:
+    *leading, columns = record.shape or (1,)
+    words = (
+        f"MXKIT_EXPORT_{(record.scaling or 'plain').upper()}",
+        f"MXKIT_EXPORT_{record.dtype.upper() if record.dtype in _TYPES else 'OTHER'}",
+    )
+    places = record.offset, record.bytes, math.prod(leading), columns
+    fields = (
+        _string(record.name),
+        *(f"{each}u" for each in places),
+        *words,
+        f"{record.block_size}u",
+        _float(record.tensor_scale),
+        *(f"{each}u" for each in (*record.tile, record.tile_scales)),
+    )
+    return f"    {{{', '.join(fields)}}},"
+
+
+def text(name: str, preamble: Preamble, records: list[Record]) -> bytes:
+    filled = Template(_TEMPLATE.read_text()).substitute(
+        name=name,
+        NAME=name.upper(),
+        version=preamble.version,
+        size=preamble.size,
+        crc32=f"{preamble.crc32:#010x}",
+        count=len(records),
+        entries="\n".join(map(_entry, records)),
+    )
+    return filled.encode()

@@ -1,0 +1,49 @@
+"""What `export` was asked to quantise with."""
+
+from typing import Any
+
+from mxkit._errors import MxkitError
+from mxkit._golden.common_options import AXIS, BLOCK_SIZE, IN_DTYPE, PAD_BYTE
+from mxkit._golden.formats import FORMATS, FP32, VALUE_FORMATS
+from mxkit._golden.options import Given, Option, choice
+from mxkit._golden.tensor import Tensor
+from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, WeightRecipe
+from mxkit._operators.generate import expand, own_options
+from mxkit._operators.parts import Operator
+from mxkit._wording import spell, warn
+
+OP = choice("op", [each.name for each in QUANTIZERS.values()], "the quantiser")
+_WITHOUT_EFFECT = (*PLAIN_STORAGE, PAD_BYTE.name)
+
+
+def recipe_options(operator: Operator[Any]) -> list[Option[Any]]:
+    sources = {each.name for each in operator.inputs.sources}
+    return [each for each in own_options(operator) if each.name not in sources]
+
+
+class ExportRecipe:
+    """`gen`'s options for one of the weights' quantisers. Panels have a layout of their own."""
+
+    def __init__(self, given: Given) -> None:
+        known = {each.name for one in QUANTIZERS.values() for each in recipe_options(one)}
+        for name in sorted(given.keys() - known - {OP.name}):
+            raise MxkitError(f"{spell(name)} does not apply to `export`")
+        self.is_given, self._in_dtype = bool(given), IN_DTYPE.said(given)
+        self._operator, options = expand({**given, OP.name: OP.within(given)})
+        self._operator.recipe.parse(options)
+        if AXIS.within(options) not in (-1, 1):
+            raise MxkitError(f"{spell(AXIS.name)} does not apply: a product's blocks run along K")
+        if (size := BLOCK_SIZE.within(options)) in BLOCK_SIZE.foreign_values:
+            raise MxkitError(f"the product kernels do not have {spell(BLOCK_SIZE.name, size)}")
+        for name in given.keys() & set(_WITHOUT_EFFECT):
+            warn(f"{spell(name)} has no effect on packed weights")
+        self._options = options | PLAIN_STORAGE | {AXIS.name: -1}
+
+    def for_type(self, dtype: str) -> WeightRecipe:
+        """That of floats which are stored in this type."""
+        own = self._in_dtype or VALUE_FORMATS.get(dtype, FP32)
+        recipe: WeightRecipe = self._operator.recipe.parse(self._options | {IN_DTYPE.name: own})
+        return recipe
+
+    def as_input(self, values: Tensor) -> Tensor:
+        return values.converted((self._in_dtype or FORMATS[values.dtype]).name)
