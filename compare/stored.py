@@ -83,7 +83,10 @@ def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
     scheme, scales = own.scheme, scale_tensor(stored)
     if scheme.scaling is Scaling.TILED:
         narrowed = scales.converted(scheme.scale_dtype.name)
-        return narrowed if np.array_equal(narrowed.values(), scales.values()) else scales
+        was_widened = scales.dtype == FP32.name and np.array_equal(
+            narrowed.values(), scales.values()
+        )
+        return narrowed if was_widened else scales
     if (blocking := scheme.blocking(own.shape)) != stored.scheme.blocking(own.shape):
         return scales
     padding = scale_tensor(own).bytes[scheme.scale_layout.padding(blocking)]

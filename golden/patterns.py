@@ -98,8 +98,12 @@ PATTERNS = by_name(
 )
 
 DISCRIMINATE = PATTERNS["discriminate"]
-DISCRIMINATE_NVFP4 = replace(PATTERNS["two-level"], own_shape=lambda *_: (48, 77))
-"""An Inf would hide the tensor's scale. This shape has padding, half a byte, and faint tiles."""
+DISCRIMINATE_NVFP4 = replace(
+    PATTERNS["two-level"],
+    sections=(*PATTERNS["two-level"].sections, (scaled.only_zeros,)),
+    own_shape=lambda *_: (64, 61),
+)
+"""An Inf would hide the tensor's scale. It has padding, half a byte, and faint and empty tiles."""
 
 
 def seeded(seed: int, stream: int = 0) -> RandomState:

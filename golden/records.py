@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
-from functools import cache
-from typing import Any, NamedTuple, Self, cast
+from functools import cache, cached_property
+from typing import Any, Self, cast
 
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Entry
@@ -38,10 +38,30 @@ class _Holds(Enum):
     ALL = auto()
 
 
-class _Field(NamedTuple):
+@dataclass(frozen=True)
+class _Field:
+    """`identify` makes records by the ten thousand, so what it can is worked out once."""
+
     name: str
     options: tuple[Option[Any], ...]
     holds: _Holds
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(option.name for option in self.options)
+
+    @cached_property
+    def legal(self) -> list[Any]:
+        return [each for option in self.options for each in option.choices]
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {id(each): at for at, option in enumerate(self.options) for each in option.choices}
+
+    def allows(self, value: object) -> bool:
+        if not self.legal or id(value) in self._places or value is self.options[0].default:
+            return True
+        return self.holds is not _Holds.DEPARTURES and value in self.legal
 
     def held(self, settings: Settings) -> object:
         if self.holds is _Holds.ONE:
@@ -55,10 +75,10 @@ class _Field(NamedTuple):
     def values(self, held: Any) -> Sequence[Any]:
         """One for each option."""
         if self.holds is _Holds.DEPARTURES:
-            return [
-                next((each for each in held if each in option.choices), option.default)
-                for option in self.options
-            ]
+            values = [option.default for option in self.options]
+            for each in reversed(held):
+                values[self._places[id(each)]] = each
+            return values
         return [held] if self.holds is _Holds.ONE else tuple(held)
 
 
@@ -74,13 +94,12 @@ class Record:
     """No record holds an unknown choice, or settings that do not go together."""
 
     def __post_init__(self) -> None:
-        for name, options, holds in _fields_of(type(self)):
-            legal = [each for option in options for each in option.choices]
-            for value in [getattr(self, name)] if holds is _Holds.ONE else getattr(self, name):
-                if legal and value not in legal and value is not options[0].default:
-                    raise MxkitError(
-                        f"{spell(options[0].name)} must be {listed(legal)}, not {value!r}"
-                    )
+        for each in _fields_of(type(self)):
+            held = getattr(self, each.name)
+            for value in (held,) if each.holds is _Holds.ONE else held:
+                if not each.allows(value):
+                    option = spell(each.options[0].name)
+                    raise MxkitError(f"{option} must be {listed(each.legal)}, not {value!r}")
         self.check()
 
     def check(self) -> None:
@@ -100,6 +119,10 @@ class Record:
         return cls(**{each.name: each.held(settings) for each in _fields_of(cls)})
 
     def settings(self) -> Settings:
+        return dict(self._settings)
+
+    @cached_property
+    def _settings(self) -> Settings:
         return {
             option.name: value
             for each in _fields_of(type(self))
@@ -118,18 +141,29 @@ class Record:
 
     def as_options(self) -> dict[str, Plain]:
         """What `parse` takes, and what `case.json` holds."""
-        return {name: plain(value) for name, value in self.settings().items()}
+        return dict(self._plain)
+
+    @cached_property
+    def _plain(self) -> dict[str, Plain]:
+        return {name: plain(value) for name, value in self._settings.items()}
 
     def changed(self, settings: Settings) -> Self:
-        return self._of(self.settings() | settings)
+        merged = self._settings | settings
+        return type(self)(
+            **{
+                each.name: getattr(self, each.name)
+                if each.names.isdisjoint(settings)
+                else each.held(merged)
+                for each in _fields_of(type(self))
+            }
+        )
 
     def changes_from(self, other: Self) -> dict[str, Plain]:
-        now, before = self.as_options(), other.as_options()
-        now |= {
-            each.name: plain(each.default)
-            for each in self.options()
-            if each.name in before.keys() - now
-        }
+        now, before = self.as_options(), other._plain
+        if silent := before.keys() - now:
+            now |= {
+                each.name: plain(each.default) for each in self.options() if each.name in silent
+            }
         return {name: value for name, value in now.items() if value != before.get(name)}
 
     def variants(self, options: Iterable[Option[Any]]) -> Iterator[tuple[Settings, Self]]:

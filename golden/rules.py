@@ -55,7 +55,7 @@ def fp32_log2(values: Array) -> Array:
 
 
 def _biased(exponents: Array) -> Array:
-    return np.asarray(np.maximum(exponents, -127) + 127, np.int64)
+    return np.asarray(np.clip(exponents, -127, 127) + 127, np.int64)
 
 
 def _raised(maxima: Array, floor: float) -> Array:

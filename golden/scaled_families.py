@@ -43,6 +43,10 @@ def input_subnormals(random: RandomState, count: int, target: Target) -> Array:
     )
 
 
+def only_zeros(random: RandomState, count: int, target: Target) -> Array:
+    return signed(random, np.zeros((count, target.block), target.source.storage), target)
+
+
 def _under_scales(random: RandomState, scales: Array, target: Target) -> Array:
     """Ties of the elements, in blocks whose maxima ask for these e4m3 scales."""
     factors = scales[:, None] * target.unit

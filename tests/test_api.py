@@ -303,9 +303,11 @@ def test_every_consumer_agrees_on_a_tensor_scale():
     doubled = replace(mxkit.quantize(ones).quantized, tensor_scale=2.0)
     assert mxkit.dequantize(doubled)[0, 0] == 2
     assert mxkit.matmul(doubled, doubled, out_dtype="fp32").outputs["data"][0, 0] == 128
+    decoded = mxkit.golden("dequantize", from_=doubled, out_dtype="fp32")
+    assert decoded.outputs["data"][0, 0] == 2
     nvfp4 = mxkit.quantize(ones, op="nvfp4").quantized
     for refused, message in (
-        (lambda: mxkit.golden("dequantize", from_=doubled), "only as an amax"),
+        (lambda: mxkit.run_kernel(decoded), "tensor_multiplier"),
         (lambda: replace(nvfp4, tensor_scale=2.0), "must be 0 unless"),
         (lambda: replace(doubled, scales=doubled.scales[:0]), "`scales` must be an array"),
         (lambda: mxkit.matmul(doubled, mxkit.quantize(ones, block_size=64)), "one block size"),

@@ -28,7 +28,7 @@ def tree(tmp_path):
 def test_one_table_feeds_make_and_the_runner():
     assert run_ok(["make", "types"], cwd=ROOT).split() == sorted(kernel_types())
     drivers = {path.stem.replace("_", "-") for path in (ROOT / "drivers/ops").glob("*.cpp")}
-    assert drivers == {operator.name for operator in BUILT_IN}
+    assert drivers == {operator.name for operator in BUILT_IN if operator.driver.in_tree}
     assert drivers == {kind.operator_name for kind in kernel_types().values()}
 
 

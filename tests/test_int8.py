@@ -103,7 +103,7 @@ def test_input_ulps_allow_only_the_other_side_of_a_negative_tie(code, allowed):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--dtype int8 --algo cublas", "int8 goes with --algo ocp, rceil, ceil or even"),
+        ("--dtype int8 --algo cublas", "int8 goes with --algo ocp, rceil, ceil, even"),
         ("--dtype int8 --round floor", "int8 takes rint"),
         ("--dtype mxint8", "use int8"),
         ("--op dequantize --scaling nvfp4 --dtype int8", "e2m1"),

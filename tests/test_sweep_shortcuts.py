@@ -6,7 +6,7 @@ import pytest
 import mxkit
 from mxkit._golden.cast import cast
 from mxkit._golden.formats import E2M1, FLT_MAX, FORMATS, FP8_FORMATS, decode
-from mxkit._golden.nvfp4 import Nvfp4Recipe, multipliers, scale_bytes
+from mxkit._golden.nvfp4 import Nvfp4Recipe, element_factors, scale_bytes
 
 pytestmark = pytest.mark.sweep
 
@@ -41,7 +41,7 @@ def under_every_scale(dtype, amax, binades):
     that one saturates and so takes the general path, also up to the largest that does not."""
     bits, values = finite_magnitudes(dtype)
     scales = scale_bytes(values, amax, RECIPE)
-    fits = values * multipliers(amax, RECIPE)[scales] < 7
+    fits = values * element_factors(amax, RECIPE)[scales] < 7
     last_of_scale = np.diff(scales, append=255) != 0
     blocks = []
     for leader in bits[last_of_scale | (fits & ~np.append(fits[1:], True))].tolist():
@@ -80,7 +80,7 @@ def test_stochastic_nvfp4_of_every_value_with_odds(amax, dtype, tmp_path):
 def rounded_twice(dtype, amax):
     """The magnitudes that some scale would give another code, were its factor not moved."""
     values = finite_magnitudes(dtype)[1]
-    scaled = values * multipliers(amax, RECIPE)[:127, None]
+    scaled = values * element_factors(amax, RECIPE)[:127, None]
     scaled = scaled[(scaled > 0.2) & (scaled < 0.8)]
     again = scaled * np.float32(2.0**-126) * np.float32(2.0**126)
     return scaled[cast(again, E2M1) != cast(scaled, E2M1)]

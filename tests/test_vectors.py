@@ -58,7 +58,8 @@ def test_identify_finds_the_rule_from_the_bytes_alone(vector):
     blind = case_of(vector, without=("algo", "scale-layout"))
     rules = {match.get("algo", "ocp") for match in mxkit.identify(blind, expected(vector))}
     assert vector["flags"]["algo"] in rules
-    assert rules <= {"rceil", "cublas", "dynamic-range"} or len(rules) == 1
+    alike = {"rceil", "cublas", "dynamic-range", "log2-ceil"}, {"ocp", "log2-floor"}
+    assert any(rules <= each for each in alike) or len(rules) == 1
 
 
 @pytest.mark.parametrize("preset", ["ascend", "torchao", "cublas"])

@@ -51,6 +51,7 @@ def _cycles(scaling: str, dtype: str, n: int, k: int) -> dict[str, float]:
     (result,) = mxkit.bench(
         op="matmul",
         a_dtype="fp32",
+        a_scaling="tensor",
         out_dtype="fp32",
         scaling=scaling,
         b_dtype=dtype,

@@ -24,6 +24,8 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "mxfp4": {"dtype": "e2m1", "algo": "even"},
 }
 _HARTS, _MEBIBYTES = 4, 128
+_VLEN = 512
+"""The bytes do not depend on it, and QEMU 7.2 runs these products fastest there."""
 
 
 def say(message: str) -> None:
@@ -82,7 +84,7 @@ def generate(
         f"prompt={len(prompt)} tokens={most} pe={_HARTS} checks=off"
     )
     board = (
-        f"-cpu rv64,v=true,vext_spec=v1.0,vlen=256 -M virt -smp {_HARTS} -m {_MEBIBYTES}M "
+        f"-cpu rv64,v=true,vext_spec=v1.0,vlen={_VLEN} -M virt -smp {_HARTS} -m {_MEBIBYTES}M "
         "-bios none -display none -serial none -monitor none -nic none -semihosting"
     )
     command = ["qemu-system-riscv64", *board.split(), "-kernel", str(elf), "-append", arguments]
@@ -135,7 +137,7 @@ def main() -> int:
     parser.add_argument("--work-dir", type=Path, default=Path("build/llm"), metavar="DIR")
     parser.add_argument("--format", choices=_RECIPES, default="nvfp4")
     parser.add_argument("--prompt", default="What is the capital of France?")
-    parser.add_argument("--tokens", type=int, default=16, help="the most to generate")
+    parser.add_argument("--tokens", type=int, default=7, help="the most to generate")
     try:
         passed = run(parser.parse_args())
     except (mxkit.MxkitError, OSError, subprocess.CalledProcessError) as error:

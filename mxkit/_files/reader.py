@@ -126,9 +126,9 @@ class Reader(Record):
         """The weight of a checkpoint that it names, and the expert, if it picks one."""
         if not isinstance(source, str | os.PathLike) or self.file_format in (RAW, HEX):
             return None
-        path, name = _split_name(os.fspath(source))
-        if split_placement(os.fspath(source))[1] != Placement() or not is_checkpoint(path):
+        if split_placement(os.fspath(source))[1] != Placement() or not names_model(source):
             return None
+        path, name = _split_name(os.fspath(source))
         checkpoint = open_checkpoint(path, name := name or self.tensor)
         if name is None and len(checkpoint.weights) == 1:
             name = next(iter(checkpoint.weights))

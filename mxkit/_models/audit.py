@@ -50,7 +50,7 @@ def _conventions(matcher: Matcher, recipe: WeightRecipe) -> dict[str, Plain]:
 
 def _exact(matcher: Matcher, recipe: WeightRecipe, presets: list[str]) -> Finding:
     options = recipe.changes_from(matcher.operator.recipe.parse({}))
-    label = ", ".join(presets) or spell_all(_conventions(matcher, recipe)) or "the defaults"
+    label = spell_all(_conventions(matcher, recipe)) or "the defaults"
     return Finding(Verdict.EXACT, presets, {"op": matcher.operator.name, **options}, label)
 
 
@@ -61,7 +61,7 @@ def _diagnosis(matcher: Matcher, producer: str) -> list[str]:
     reference, outputs = as_outputs(reference, matcher.stored)
     found = compare(reference, {name: Dump(each.bytes) for name, each in outputs.items()})
     against = spell("preset", preset) if preset else spell_all(_conventions(matcher, recipe))
-    lines = findings(replace(found, unchecked=[]))
+    lines = "\n".join(findings(replace(found, unchecked=[]))).split("\n")
     return [f"against {against or 'the defaults'}:", *(f"  {line}" for line in lines)]
 
 
@@ -103,7 +103,7 @@ class _Auditor:
         elif stored.scheme.scaling is Scaling.NVFP4 and stored.tensor_scale != 1:
             doubt = tensor_scales.near_miss(weight, expert, source, self._scaled, self.originals)
         if doubt:
-            found = Finding(Verdict.DIFFERS, notes=[doubt, *found.notes])
+            found = Finding(Verdict.DIFFERS, notes=[doubt])
         return replace(found, energy=energy, notes=[*damage, *found.notes])
 
     def judge(self, part: Part) -> Finding:

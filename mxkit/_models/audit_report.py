@@ -36,9 +36,14 @@ class Finding:
     recipe: dict[str, Plain] | None = None
     """`gen`'s options."""
     label: str = ""
-    """The recipe in a few words."""
+    """The recipe in a few words, for when it is no preset."""
     energy: Energy = field(default_factory=Energy)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def recipe_text(self) -> str:
+        first, *others = self.presets or [self.label or "-"]
+        return first + f" and {len(others)} more" * bool(others)
 
 
 class Row(NamedTuple):
@@ -66,8 +71,7 @@ def joined(name: str, weight: Weight, parts: list[Finding]) -> Row:
     whole = max(parts, key=lambda each: list(Verdict).index(each.verdict))
     if len(parts) > 1:
         presets = [name for name in whole.presets if all(name in each.presets for each in parts)]
-        is_alike = all(each.label == whole.label for each in parts)
-        label = ", ".join(presets) or (whole.label if is_alike else "differs by expert")
+        label = whole.label if all(each.label == whole.label for each in parts) else "by expert"
         notes = [f"expert {at}: {note}" for at, each in enumerate(parts) for note in each.notes]
         if all(each.notes == whole.notes for each in parts):
             notes = whole.notes
@@ -127,7 +131,7 @@ class AuditReport(Report):
     def _table(self) -> str:
         rows = [["tensor", "shape", "format", "verdict", "recipe", "SQNR, dB"]]
         for name, shape, kind, found in self._rows:
-            cells = str(found.verdict), found.label or "-", decibels(found.energy.sqnr)
+            cells = str(found.verdict), found.recipe_text, decibels(found.energy.sqnr)
             rows.append([printable(name), shape_text(shape), kind, *cells])
         return table(rows, left=5) if self._rows else ""
 

@@ -1,5 +1,6 @@
 """The error of every weight under each format and scale rule."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from mxkit._files.checkpoints.weights import PlainWeight
 from mxkit._files.writing import ReportFile
 from mxkit._golden import mx
-from mxkit._golden.blocks import block_maxima
+from mxkit._golden.blocks import block_maxima, ceil_div
 from mxkit._golden.chunks import chunks
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E8M0_VALUES, ELEMENT_FORMATS, FP32, Array, decode
@@ -102,7 +103,7 @@ def _energies(model: Checkpoint, part: Part) -> list[Energy] | None:
 
 
 def _stored_bytes(scheme: Scheme, shape: Shape) -> int:
-    return scheme.code_spec(shape).nbytes + scheme.scale_spec(shape).nbytes
+    return ceil_div(math.prod(shape) * scheme.dtype.bits, 8) + scheme.scale_spec(shape).nbytes
 
 
 def _candidates(shapes: list[Shape]) -> Iterator[Candidate]:

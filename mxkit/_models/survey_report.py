@@ -139,6 +139,7 @@ class SurveyReport(Report):
         ending = (
             f"{len(self._tensors)} tensors with {self._elements:,} weights, in a model of "
             f"{size_text(now)}. {where} has each one's SQNR.\n"
+            "Sizes are of tightly packed codes; `export` gives each 6-bit code a byte.\n"
             "SQNR measures the weights alone; only running the model shows what it does to answers."
         )
         return "\n\n".join([self._format_table(), self._worst_table(), ending])
