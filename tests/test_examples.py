@@ -60,7 +60,8 @@ def test_the_manuals_examples_run(page, tmp_path, installed_path):
     """`sh`, `python` and `cpp` blocks run here. `console` blocks are long or install things."""
     work = tmp_path / "work"
     work.mkdir()
-    (work / "examples").symlink_to(ROOT / "examples")
+    for name in ("examples", "tests"):
+        (work / name).symlink_to(ROOT / name)
     printed = run_ok(["bash", "-e", "-c", "\n".join(blocks(page, "sh"))], cwd=work)
     printed += run_ok(["python", "-c", "\n".join(blocks(page, "python"))], cwd=work)
     for block in blocks(page, "cpp"):
