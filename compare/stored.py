@@ -21,6 +21,7 @@ from mxkit._golden.quantized import (
     unpacked_codes,
 )
 from mxkit._golden.tensor import Dumps, Tensor, Tensors, shape_text
+from mxkit._wording import warn
 
 TENSOR_SCALE = "tensor_scale"
 
@@ -112,6 +113,11 @@ def _with_tensor_scale(reference: Reference, own: Quantized, stored: Quantized) 
     return reference
 
 
+def _format_of(quantized: Quantized) -> tuple[object, ...]:
+    scheme, shape = quantized.scheme, quantized.shape
+    return scheme.dtype, scheme.blocking(shape), scheme.tile.within(shape)
+
+
 def as_outputs(reference: Reference, stored: Quantized) -> tuple[Reference, Tensors]:
     """What to compare it with, and its parts by output.
 
@@ -121,11 +127,14 @@ def as_outputs(reference: Reference, stored: Quantized) -> tuple[Reference, Tens
     assert own is not None
     if not stored.scheme.has_blocks:
         stored = as_one_tile(stored)
+    contrast = (
+        f"the actual tensor is {shape_text(stored.shape)} {stored.scheme}, but the case makes "
+        f"{shape_text(own.shape)} {own.scheme}"
+    )
     if (stored.shape, stored.scheme.scaling) != (own.shape, own.scheme.scaling):
-        raise MxkitError(
-            f"the actual tensor is {shape_text(stored.shape)} {stored.scheme}, but the case makes "
-            f"{shape_text(own.shape)} {own.scheme}"
-        )
+        raise MxkitError(contrast)
+    if _format_of(stored) != _format_of(own):
+        warn(contrast)
     codes = Tensor.from_codes(unpacked_codes(stored), stored.scheme.dtype.name, own.scheme.packing)
     outputs = {"data": codes, "scale": _scales_like(own, stored)}
     reference = _with_tensor_scale(reference, own, stored)

@@ -14,10 +14,13 @@ LAYERS = [f"model.layers.{number}.mlp.down_proj.weight" for number in range(3)]
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 _TYPES = {
     "U8": np.uint8,
+    "I8": np.int8,
+    "U32": np.uint32,
     "I32": np.int32,
     "I64": np.int64,
     "F16": np.float16,
     "F32": np.float32,
+    "F64": np.float64,
     "BF16": BF16,
     "F8_E4M3": E4M3,
     "F8_E8M0": ml_dtypes.float8_e8m0fnu,

@@ -180,6 +180,47 @@ def test_nothing_checked_is_no_pass(cli):
     assert verdicts(report) == ["unchecked"] and not report and "does not read" in report.text()
 
 
+def test_a_model_is_not_its_own_original(tmp_path):
+    report = mxkit.audit(fixture("compressed-tensors-mxfp4"), fixture("compressed-tensors-mxfp4"))
+    assert verdicts(report) == ["unchecked"] * 3 and "quantised already" in report.text()
+    finer = fixture("compressed-tensors-mxfp8")
+    made = as_mxfp4(LAYERS[0], mxkit.dequantize(f"{finer}:{LAYERS[0]}"))
+    assert mxkit.audit(save(tmp_path / "m", made), finer)
+
+
+def test_matrices_that_only_the_original_has_are_named(cli):
+    tensors = load(fixture("modelopt-mxfp4"))
+    save("m", {name: each for name, each in tensors.items() if not name.startswith(LAYERS[2])})
+    assert f"1 only in the original ({LAYERS[2]})" in cli("audit m --original", ORIGINAL).out
+    assert json.loads(cli("audit m --json --original", ORIGINAL).out)["missing"] == [LAYERS[2]]
+
+
+def test_scales_that_ruin_a_tensor_are_not_taken_as_stored(cli):
+    values = load(ORIGINAL)[LAYERS[0]]
+    zeros = as_mxfp4(LAYERS[0], np.zeros_like(values))
+    save("m", zeros | {f"{LAYERS[0]}_scale": np.full_like(zeros[f"{LAYERS[0]}_scale"], 140)})
+    assert "leave little" in cli("audit m --accept nearest --original", ORIGINAL, expect=1).out
+    made = mxkit.quantize(values, op="nvfp4", preset="compressed-tensors", tensor_divisor=1e6)
+    parts = {"_packed": made.outputs["data"], "_scale": made.outputs["scale"].view(E4M3)}
+    parts["_global_scale"] = np.float32([1e6])
+    save("m", {LAYERS[0] + suffix: each for suffix, each in parts.items()})
+    assert "leave little" in cli("audit m --original", ORIGINAL, expect=1).out
+
+
+@pytest.mark.parametrize("producer", ["compressed-tensors", "modelopt"])
+def test_a_producer_that_always_stores_a_tensor_scale_must_have(tmp_path, producer):
+    tensors = load(fixture(f"{producer}-nvfp4"))
+    kept = {n: each for n, each in tensors.items() if not n.endswith(("_2", "_global_scale"))}
+    model = save_model(tmp_path, kept, quantization_config={"quant_method": producer})
+    assert verdicts(mxkit.audit(model)) == ["differs"] * 3
+
+
+@pytest.mark.parametrize("shape", [(128,), (0, 128), ()])
+def test_codes_that_are_no_matrix_are_damage(tmp_path, shape):
+    tensors = load(fixture("modelopt-mxfp4")) | {LAYERS[1]: np.ones(shape, np.uint8)}
+    assert "is no matrix" in only_this_differs(save(tmp_path / "m", tensors), 1)
+
+
 def test_fused_layers_may_share_a_tensor_scale(tmp_path):
     names = [f"model.layers.0.mlp.{part}_proj.weight" for part in ("gate", "up")]
     original = {name: weights(8, 64, seed=at) * (1 + at) for at, name in enumerate(names)}

@@ -142,7 +142,7 @@ def test_identify_finds_a_tensor_scale_that_is_another_tensors():
         ("--op dequantize --from {file}", "holds 3 tensors"),
         (f"--op dequantize --from {ORIGINAL}:{NAME}", "is not quantised"),
         ("--op dequantize --from gone.safetensors:w", "no such file"),
-        ("--op dequantize --shape 2x32 --nibble-order split", "come with their scales"),
+        ("--op dequantize --shape 2x32 --nibble-order split", "given apart, with --scales"),
     ],
 )
 def test_what_contradicts_the_file_is_refused(cli, words, said):
@@ -161,6 +161,73 @@ def test_shards_indices_directories_and_the_hubs_cache_are_one_model(tmp_path):
     shard.unlink()
     with pytest.raises(mxkit.MxkitError, match=shard.name):
         mxkit.audit(model)
+
+
+def test_a_missing_shard_is_noticed_without_an_index(cli):
+    save_model("m", load(ORIGINAL), shards=3)
+    Path("m/model.safetensors.index.json").unlink()
+    cli("audit m", expect=0)
+    Path("m/model-00002-of-00003.safetensors").unlink()
+    assert "lacks the shard model-00002-of-00003" in cli("audit m", expect=2).err
+
+
+@pytest.mark.parametrize("leaf", ["scale", "scale_weight", "qscale_weight"])
+def test_a_scale_that_is_named_after_the_module_is_applied(tmp_path, leaf):
+    codes = (weights(8, 32) * 100).astype(E4M3)
+    tensors = {"w.weight": codes, f"w.{leaf}": np.float32([0.25]), "w.input_scale": np.float32([9])}
+    model = save_model(tmp_path, tensors, shards=2)
+    for path in (model, model / "model-00001-of-00002.safetensors"):
+        assert same_bits(mxkit.dequantize(f"{path}:w.weight"), codes.astype(np.float32) / 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "scale"),
+    [
+        ("w.weight", E4M3, "w.dequant_scale"),
+        ("w.weight", np.uint32, "w.scales"),
+        ("w.weight", np.uint8, "w.weight.absmax"),
+        ("w.weight", np.int8, "w.SCB"),
+        ("w.up_proj", E4M3, "w.up_proj_weight_scale"),
+    ],
+)
+def test_a_scale_that_mxkit_cannot_read_is_not_ignored(cli, name, dtype, scale):
+    save("m", {name: np.ones((4, 32), dtype), scale: np.float32([2])})
+    assert "1 unchecked" in cli("audit m", expect=0).out
+    for words in ("export m -o out", f"gen --op dequantize --from m:{name} -o c"):
+        assert f"with the scale {scale}" in cli(words, expect=2).err
+
+
+@pytest.mark.parametrize("shape", [(16, 1), (1, 16)])
+def test_a_square_matrix_may_have_scales_by_row_or_by_column(tmp_path, shape):
+    codes, scales = (weights(16, 16) * 100).astype(E4M3), np.arange(1, 17, dtype=np.float32)
+    path = save(tmp_path / "m", {"w.weight": codes, "w.weight_scale": scales.reshape(shape)})
+    assert same_bits(mxkit.dequantize(path), codes.astype(np.float32) * scales.reshape(shape))
+
+
+def test_doubles_are_read(tmp_path):
+    values = weights(2, 32, dtype=np.float32)
+    path = save(tmp_path / "m.safetensors", {"w": values.astype(float)})
+    assert same_bits(mxkit.quantize(path, in_dtype="fp32").inputs["data"], values)
+
+
+def test_another_format_than_the_cases_is_named(cli):
+    cli(f"gen --dtype e5m2 --input {ORIGINAL}:{NAME} -o c", expect=0)
+    said = cli(f"compare c --actual {fixture('compressed-tensors-mxfp8')}:{NAME}", expect=1).err
+    assert "is 24x256 mx e4m3" in said and "makes 24x256 mx e5m2" in said
+    assert "for the whole model" in cli(f"audit {ORIGINAL}:{NAME}", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ({"quantization": "fp8"}, ""),
+        ({"quantization_config": [1]}, "quantization_config is not an object"),
+        ({"quantization_config": {"weight_block_size": [1, 2, 3]}}, "a tile has two sizes"),
+    ],
+)
+def test_odd_configurations(cli, config, said):
+    save_model("m", {"w": weights(2, 32)}, **config)
+    assert said in cli("audit m", expect=2 if said else 0).err
 
 
 def test_deepseeks_scales_multiply_and_its_configuration_gives_the_tile(tmp_path):
@@ -277,6 +344,3 @@ def test_nothing_is_unpickled_and_no_index_leaves_its_directory(cli):
     index = {"weight_map": {"w": "../outside.safetensors"}}
     Path("model/model.safetensors.index.json").write_text(json.dumps(index))
     assert "outside" in cli("survey model", expect=2).err
-    save_model("other", {"w": weights(2, 32)})
-    Path("other/config.json").write_text('{"quantization_config": [1]}')
-    assert "config.json" in cli("survey other", expect=2).err

@@ -70,7 +70,7 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
 
 def _stored(path: Path, name: str, entry: dict[str, Any], data_start: int) -> Stored:
     what, word = f"{path}:{printable(name)}", str(entry.get("dtype"))
-    known = None if word.startswith("F6") else _UNTYPED.get(word) or find_type(word)
+    known = None if word.startswith("F6_") else _UNTYPED.get(word) or find_type(word)
     width = re.fullmatch(r"BOOL|[A-Z]{1,2}([0-9]{1,3})(_\w{1,20})?", word, re.ASCII)
     if not (known or width):
         raise MxkitError(f"{what} holds {printable(word[:40])}, which mxkit does not read")

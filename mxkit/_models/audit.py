@@ -83,6 +83,11 @@ def _matched(source: Tensor, stored: Quantized, producer: str, is_sound: bool) -
     return Finding(Verdict.DIFFERS, notes=_diagnosis(matcher, producer))
 
 
+def _takes_scales_as_stored(found: Finding) -> bool:
+    given = any(name.startswith("tensor") for name in found.recipe or ())
+    return given or found.verdict is Verdict.NEAREST
+
+
 class _Auditor:
     def __init__(self, model: Checkpoint, original: Checkpoint | None) -> None:
         self.originals = original and Originals(model, original)
@@ -100,6 +105,8 @@ class _Auditor:
         doubt = None
         if found.verdict is Verdict.DIFFERS:
             doubt = tensor_scales.inversion(source, stored, energy)
+        elif _takes_scales_as_stored(found) and tensor_scales.is_ruined(energy):
+            doubt = "its codes follow from its scales, but those leave little of the original"
         elif stored.scheme.scaling is Scaling.NVFP4 and stored.tensor_scale != 1:
             doubt = tensor_scales.near_miss(weight, expert, source, self._scaled, self.originals)
         if doubt:
@@ -145,4 +152,5 @@ def audit(path: Path, settings: AuditSettings) -> AuditReport:
         for weight in weights
     ]
     others = len(model.weights) - len(weights)
-    return AuditReport(rows, others, settings.original is not None, settings.accept)
+    missing = auditor.originals.missing() if auditor.originals else []
+    return AuditReport(rows, others, missing, settings.original is not None, settings.accept)

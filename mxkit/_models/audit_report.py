@@ -95,6 +95,7 @@ class AuditReport(Report):
 
     _rows: list[Row]
     _unquantized: int
+    _missing: list[str]
     _has_original: bool
     _accept: Verdict
 
@@ -157,6 +158,9 @@ class AuditReport(Report):
 
     def _summary(self) -> str:
         facts = [self._counted(), f"{self._unquantized} not quantised"]
+        if self._missing:
+            first = printable(self._missing[0]) + ", ..." * (len(self._missing) > 1)
+            facts.append(f"{len(self._missing)} only in the original ({first})")
         facts += [f"all under {', '.join(self._common_presets)}"] * bool(self._common_presets)
         facts += [f"SQNR {decibels(self._sqnr)} dB"] * (self._sqnr is not None)
         words = ("FAILED", "PASSED") if self._has_original else ("DAMAGED", "NO DAMAGE FOUND")
@@ -173,4 +177,5 @@ class AuditReport(Report):
             "passed": self.passed,
             "summary": summary | {"presets": self._common_presets, "sqnr": self._sqnr},
             "tensors": self.tensors,
+            "missing": self._missing,
         }

@@ -1,12 +1,20 @@
-"""What is wrong with a quantised tensor in itself, whatever it was made from."""
+"""What is wrong with a tensor in itself, whatever it was made from."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from mxkit._golden.choices import Scaling
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import Array, decode
-from mxkit._golden.quantized import Quantized, dense_scales, scale_tensor, unpacked_codes
+from mxkit._golden.quantized import (
+    Quantized,
+    as_one_tile,
+    dense_scales,
+    scale_tensor,
+    unpacked_codes,
+)
+from mxkit._golden.tensor import Tensor
 
 
 def _found(wrong: Array, what: str, place: str) -> list[str]:
@@ -25,8 +33,18 @@ def _holds_something(quantized: Quantized, codes: Array) -> Array:
     return np.asarray(~np.logical_and.reduceat(is_zero[codes], starts, axis=1))
 
 
+def damage_in_floats(values: Tensor) -> str | None:
+    bits = values.bits.reshape(-1)
+    finite = sum(
+        np.count_nonzero(np.isfinite(decode(bits[part], values.dtype)))
+        for part in chunks(len(bits))
+    )
+    return f"{len(bits) - finite} value(s) are NaN or infinite" if finite < len(bits) else None
+
+
 def damage_in(quantized: Quantized) -> Iterator[str]:
-    """It has blocks, and they run along the last axis."""
+    """Its blocks, if it has any, run along the last axis."""
+    quantized = quantized if quantized.scheme.has_blocks else as_one_tile(quantized)
     scheme, divisor = quantized.scheme, quantized.tensor_divisor
     if not 0 < (stored := quantized.tensor_scale if divisor is None else divisor) < np.inf:
         yield f"its tensor scale is {stored:g}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxkit._cases.access import writing
 from mxkit._errors import MxkitError
@@ -32,6 +32,7 @@ from mxkit._golden.quantized import (
 from mxkit._golden.records import setting
 from mxkit._golden.tiles import WHOLE
 from mxkit._models import export_header
+from mxkit._models.damage import damage_in, damage_in_floats
 from mxkit._models.export_recipe import ExportRecipe
 from mxkit._models.parts import (
     Part,
@@ -114,6 +115,11 @@ def _for_kernels(scheme: Scheme) -> Scheme:
     return Scheme(Scaling.TENSOR, scheme.dtype) if is_one_tile else scheme
 
 
+class _Written(NamedTuple):
+    record: Record
+    damage: str | None
+
+
 class _Exporter:
     def __init__(self, model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...]) -> None:
         self._model, self._recipe = model, recipe
@@ -161,32 +167,36 @@ class _Exporter:
             end = offset + record.bytes
             yield record
 
-    def _quantized(self, part: Part) -> Quantized:
+    def _quantized(self, part: Part) -> tuple[Quantized, str | None]:
+        """And what is wrong with it."""
         if isinstance(part.weight, QuantizedWeight):
-            return part.weight.quantized(part.expert)
+            stored = part.weight.quantized(part.expert)
+            return stored, next(damage_in(stored), None)
         values = self._recipe.as_input(matrix_of(self._model, part))
         recipe = self._recipe.for_type(values.dtype)
         made = quantize(values, recipe, amax := amax_for(values, recipe))
         if isinstance(recipe, nvfp4.Nvfp4Recipe) and made.amax:
-            return with_tensor_scale(made, nvfp4.stored_factor(amax, recipe, divides=False))
-        return made
+            made = with_tensor_scale(made, nvfp4.stored_factor(amax, recipe, divides=False))
+        return made, damage_in_floats(values)
 
-    def write(self, part: Part, record: Record, put: Callable[[int, Array], None]) -> Record:
+    def write(self, part: Part, record: Record, put: Callable[[int, Array], None]) -> _Written:
         if record.scaling is None:
             put(record.offset, part.weight.members[0].bytes())
-            return record
-        matrix = self._quantized(part)
+            return _Written(record, None)
+        matrix, damage = self._quantized(part)
         if (scheme := _for_kernels(matrix.scheme)) != matrix.scheme:
             scale = float(scale_tensor(matrix).values()[0, 0]) * matrix.tensor_scale
             matrix = per_tensor(code_tensor(matrix), scheme, scale)
         if not all(
             abs(each or 0) < float("inf") for each in (matrix.tensor_scale, matrix.tensor_divisor)
         ):
-            raise MxkitError(f"{printable(part.name)} has a tensor scale that is not finite")
+            name = printable(part.name)
+            raise MxkitError(f"{name} has a tensor scale that is not finite, or divides by 0")
         for offset, data in blob.packed_parts(record, matrix):
             put(offset, data)
-        return replace(
-            record, tensor_scale=matrix.tensor_scale, tensor_divisor=matrix.tensor_divisor
+        return _Written(
+            replace(record, tensor_scale=matrix.tensor_scale, tensor_divisor=matrix.tensor_divisor),
+            damage,
         )
 
 
@@ -216,7 +226,11 @@ def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Prea
     if len(places) < len(parts):
         raise MxkitError("a tensor has the name of another one's expert")
     path.touch(exist_ok=False)
-    written = work_through(lambda part: exporter.write(part, places[part.name], put), parts, jobs)
+    results = work_through(lambda part: exporter.write(part, places[part.name], put), parts, jobs)
+    written = [each.record for each in results]
+    if damaged := [each for each in results if each.damage]:
+        name, damage = printable(damaged[0].record.name), damaged[0].damage
+        warn(f"{len(damaged)} tensor(s) are damaged. In {name}, {damage}")
     index, index_offset = blob.index_text(written), written[-1].offset + written[-1].bytes
     put(index_offset, index)
     size = index_offset + len(index)

@@ -13,7 +13,7 @@ from mxkit._files.checkpoints.weights import (
     Weight,
 )
 from mxkit._golden.tensor import Tensor, shape_text
-from mxkit._models.parts import is_k_first, transposed
+from mxkit._models.parts import format_name, is_float_matrix, is_k_first, transposed
 
 
 class NoOriginal(Exception):
@@ -31,6 +31,11 @@ def _regrouped(matrix: Tensor, heads: int, to_gguf: bool) -> Tensor:
     halves = (2, -1) if to_gguf else (-1, 2)
     rows = matrix.bits.reshape(heads, *halves, matrix.shape[-1]).swapaxes(1, 2)
     return Tensor.of(rows, matrix.dtype, matrix.shape)
+
+
+def _is_finer(original: QuantizedWeight, weight: QuantizedWeight) -> bool:
+    """An FP8 model may be the original of a 4-bit one, but nothing is its own original."""
+    return original.scheme.dtype.bits > weight.scheme.dtype.bits
 
 
 class Originals:
@@ -52,6 +57,12 @@ class Originals:
         is_known = weight.name in self._original.weights
         return weight.name if is_known else self._renamed.get(weight.name, weight.name)
 
+    def missing(self) -> list[str]:
+        """The original's matrices that the model lacks. An export has a stack as `NAME[0]` on."""
+        held = {self.name_of(each).removesuffix("[0]") for each in self._model.weights.values()}
+        matrices = filter(is_float_matrix, self._original.weights.values())
+        return [each.name for each in matrices if each.name not in held]
+
     def _is_transposed(self, weight: QuantizedWeight, found: Weight) -> bool:
         usual = weight.original_is_transposed and isinstance(found, PlainWeight)
         usual |= isinstance(weight, PackedWeight) and is_k_first(self._original, found)
@@ -66,6 +77,8 @@ class Originals:
             raise NoOriginal(f"in the original, {found.problem}")
         if isinstance(found, PlainWeight) and found.dtype not in FLOAT_TYPES:
             raise NoOriginal(f"the original holds {found.dtype}, not floats")
+        if isinstance(found, QuantizedWeight) and not _is_finer(found, weight):
+            raise NoOriginal(f"the original is quantised already, as {format_name(found.scheme)}")
         shape = found.shape if picked is None else found.part_shape
         if turned := self._is_transposed(weight, found):
             shape = (*shape[:-2], shape[-1], shape[-2])

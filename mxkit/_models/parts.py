@@ -15,7 +15,11 @@ from mxkit._wording import printable, progress
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_LINES = 1.0
-_K_FIRST = {"gpt_oss": (".experts.",), "gpt2": (".c_attn.", ".c_proj.", ".c_fc.")}
+_STACKS = (".experts.gate_up_proj", ".experts.down_proj")
+_K_FIRST = {
+    "gpt2": (".c_attn.", ".c_proj.", ".c_fc."),
+    **dict.fromkeys(("gpt_oss", "llama4", "llama4_text"), _STACKS),
+}
 """By model type, what is in the names of the float weights that are stored as [K, N]."""
 
 
@@ -83,7 +87,7 @@ def format_name(scheme: Scheme) -> str:
         return "NVFP4"
     if scheme.scaling is Scaling.MX:
         return f"MX {scheme.dtype}" + f" by {scheme.block_size}" * (scheme.block_size != 32)
-    rows = {(0, 0): "tensor", (1, 0): "row"}
+    rows = {(0, 0): "tensor", (1, 0): "row", (0, 1): "column"}
     return f"{scheme.dtype} by {rows.get(scheme.tile, scheme.tile)}"
 
 

@@ -78,6 +78,10 @@ def near_miss(
     return f"its tensor scale is {stored:.9g}, while {near[0][1]} gives {near[0][0]:.9g}"
 
 
+def is_ruined(energy: Energy) -> bool:
+    return energy.sqnr is not None and energy.sqnr <= _USABLE_DB
+
+
 def inversion(source: Tensor, stored: Quantized, energy: Energy) -> str | None:
     """What to say if only the reciprocal of its tensor scale gives usable values."""
     if stored.tensor_scale in (0, 1) or (energy.sqnr or 0) > _USABLE_DB:

@@ -28,7 +28,7 @@ from mxkit._golden.quantized import (
     scale_tensor,
 )
 from mxkit._golden.tensor import PANELS, Shape, Spec, Tensor
-from mxkit._golden.tiles import Tile
+from mxkit._golden.tiles import ROW, Tile
 from mxkit._wording import printable
 
 MAGIC = b"MXKITWTS"
@@ -77,7 +77,8 @@ class Record:
     @property
     def scheme(self) -> Scheme:
         scaling, dtype = pick(tuple(Scaling), self.scaling), ELEMENT_FORMATS[self.dtype]
-        return Scheme(scaling, dtype, block_size=self.block_size or 32, tile=Tile(*self.tile))
+        tile = ROW if Tile(*self.tile) == ROW.within(self.shape) else Tile(*self.tile)
+        return Scheme(scaling, dtype, block_size=self.block_size or 32, tile=tile)
 
 
 def _of_panels(scheme: Scheme) -> Scheme:

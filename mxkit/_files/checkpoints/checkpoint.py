@@ -1,5 +1,6 @@
 """A model's weights by name. Opening one reads its headers and none of its tensors."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints import blob, finding, gguf_file
 from mxkit._files.checkpoints.config import Config, read_config
-from mxkit._files.checkpoints.pairing import pair, stem_of
+from mxkit._files.checkpoints.pairing import pair, stem_of, stems_of
 from mxkit._files.checkpoints.weights import Weight
 from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.safetensors import Filter, as_it_is, list_safetensors, list_sharded
@@ -65,6 +66,8 @@ def is_checkpoint(path: Path) -> bool:
 
 def _open(path: Path, wanted: Filter) -> tuple[list[Weight], Config, dict[str, Any] | None]:
     first, *others = finding.model_files(path) if path.is_dir() else [path]
+    if os.path.exists(model := str(first).partition(":")[0]) and not first.exists():
+        raise MxkitError(f"{first}: no such file; for the whole model, give {model} alone")
     if not first.is_file():
         raise MxkitError(f"{first}: no such file" + ", or not a regular one" * first.exists())
     refuse_pointer(first)
@@ -94,7 +97,7 @@ def _open(path: Path, wanted: Filter) -> tuple[list[Weight], Config, dict[str, A
 def open_checkpoint(path: Path, only: str | None = None) -> Checkpoint:
     """With `only`, it may lack all but the weight of that name, and their shards may be missing."""
     stem = None if only is None else stem_of((_EXPERT.fullmatch(only) or (only, only))[1])
-    weights, config, metadata = _open(path, lambda name: stem in (None, stem_of(name)))
+    weights, config, metadata = _open(path, lambda name: stem is None or stem in stems_of(name))
     named = _by_name(sorted(weights, key=_in_natural_order), path)
     return Checkpoint(path, named, config, metadata)
 

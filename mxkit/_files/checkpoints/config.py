@@ -33,7 +33,18 @@ def _size(value: object) -> int:
 
 
 def _tile(sizes: Any) -> Tile:
-    return Tile.parse(sizes) if isinstance(sizes, str) else Tile(*map(_size, sizes))
+    if isinstance(sizes, str):
+        return Tile.parse(sizes)
+    if not isinstance(sizes, list) or len(sizes) != 2:
+        raise ValueError(f"a tile has two sizes, not {json.dumps(sizes)[:40]}")
+    return Tile(*map(_size, sizes))
+
+
+def _object(holder: dict[str, Any], key: str) -> dict[str, Any]:
+    found = holder.get(key) or {}
+    if not isinstance(found, dict):
+        raise ValueError(f"{key} is not an object")
+    return found
 
 
 def _add_group(config: Config, weights: dict[str, Any]) -> None:
@@ -58,17 +69,18 @@ def _add(config: Config, section: dict[str, Any]) -> None:
     ]
     if sizes := section.get("weight_block_size"):
         config.tiles.append(_tile(sizes))
-    for group in (section.get("config_groups") or {}).values():
+    for group in _object(section, "config_groups").values():
         # A group may be a preset's name for a list of targets.
         if isinstance(group, dict):
-            _add_group(config, group.get("weights") or {})
+            _add_group(config, _object(group, "weights"))
 
 
 def _sections(whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for holder in (whole, whole.get("text_config") or {}):
-        for key in ("quantization_config", "compression_config", "quantization"):
-            if holder.get(key):
-                yield holder[key]
+    for holder in (whole, _object(whole, "text_config")):
+        yield from (_object(holder, key) for key in ("quantization_config", "compression_config"))
+        # Some models have a format's name there.
+        if isinstance(holder.get("quantization"), dict):
+            yield holder["quantization"]
 
 
 def read_config(directory: Path) -> Config:
@@ -78,10 +90,12 @@ def read_config(directory: Path) -> Config:
             if path.stat().st_size > LONGEST_SAFETENSORS_HEADER:
                 raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
             whole = json.loads(path.read_bytes())
+            if not isinstance(whole, dict):
+                raise ValueError("it is not an object")
             config.model_type = str(whole.get("model_type", config.model_type))
             for section in _sections(whole):
                 _add(config, section)
-        except (ValueError, RecursionError, TypeError, AttributeError) as error:
+        except (ValueError, RecursionError, TypeError) as error:
             raise MxkitError(
                 f"{path} is not a model's configuration in JSON: {printable(str(error))}"
             ) from None

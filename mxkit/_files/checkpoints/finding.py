@@ -1,13 +1,14 @@
 """From a path to the files of a model, and the tensors that they list."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints import blob, gguf_file
-from mxkit._files.checkpoints.pairing import stem_of
+from mxkit._files.checkpoints.pairing import stem_of, stems_of
 from mxkit._files.safetensors import Filter, list_safetensors, list_sharded, shards_of
 from mxkit._files.stored import Stored
 from mxkit._wording import listed, printable
@@ -45,6 +46,16 @@ def holds_model(directory: Path) -> bool:
     return any(each.name.endswith((*SUFFIXES, INDEX)) or _is_export(each) for each in files)
 
 
+def _check_all_shards(files: list[Path]) -> None:
+    """Without an index, only their names say how many there are."""
+    for path in files:
+        if named := re.fullmatch(r"(.*)-[0-9]{5}-of-([0-9]{5})", path.stem, re.DOTALL):
+            for number in range(1, int(named[2]) + 1):
+                shard = path.with_stem(f"{named[1]}-{number:05}-of-{named[2]}")
+                if not shard.is_file():
+                    raise MxkitError(f"{path.parent} lacks the shard {printable(shard.name)}")
+
+
 def model_files(directory: Path) -> list[Path]:
     """Several only for safetensors files without an index."""
     directory = _snapshot(directory)
@@ -55,6 +66,7 @@ def model_files(directory: Path) -> list[Path]:
     indices = [each for each in files if each.name.endswith(".safetensors" + INDEX)]
     loose = [each for each in files if each.suffix == ".safetensors"]
     if loose and not indices:
+        _check_all_shards(loose)
         return loose
     ggufs = {gguf_file.split_files(each)[0]: None for each in files if each.suffix == ".gguf"}
     exports = list(filter(_is_export, files))
@@ -93,6 +105,7 @@ def list_one_file(path: Path, wanted: Filter) -> Listing:
 
     def is_elsewhere(name: str) -> bool:
         shard = shards.get(name, path.name)
-        return shard != path.name and stem_of(name) in stems and os.path.isfile(path.parent / shard)
+        is_related = not stems.isdisjoint(stems_of(name))
+        return shard != path.name and is_related and os.path.isfile(path.parent / shard)
 
     return Listing(own + list_sharded(index, is_elsewhere), True)

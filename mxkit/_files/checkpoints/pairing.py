@@ -21,15 +21,20 @@ from mxkit._golden.choices import Scaling
 from mxkit._golden.conventions import split_nibbles
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS
 from mxkit._golden.quantized import Scheme
-from mxkit._wording import listed, printable
+from mxkit._wording import listed
 
 _PACKED, _BLOCKS = "_packed", ("_blocks", ".blocks")
 _SCALES = ("_scale", "_scale_inv", "_scales", ".scales")
 """DeepSeek's `_scale_inv` multiplies, as the others do."""
+_SCALES_OF_MODULE = ("scale", "scale_weight", "qscale_weight")
 _MULTIPLIER, _DIVISOR = "_scale_2", "_global_scale"
 _ZERO_POINT = "_zero_point"
 _OF_INTEGERS = (_ZERO_POINT, "_shape", "_g_idx")
 _OF_GPTQ = ("qzeros", "scales", "g_idx")
+_UNREAD_SCALES = (".absmax", "_weight_scale", "_weight_scale_2")
+"""bitsandbytes', and ModelOpt's for experts that are stored as [K, N]."""
+_LIKE_A_SCALE = re.compile(r"scale|^SCB$")
+_OF_ACTIVATIONS = re.compile(r"input|output|act|pre_quant|^[qkv]_|kv|prob|smooth")
 _GGUF_BLOCKS = {
     "MXFP4": (Scheme(Scaling.MX, E2M1, nibbles=split_nibbles), 1),
     "NVFP4": (Scheme(Scaling.NVFP4, E2M1, nibbles=split_nibbles), 4),
@@ -40,7 +45,23 @@ _NOT_CODES = (*FLOAT_TYPES, "BOOL", "I16", "I64", "U64", "C64")
 
 def stem_of(name: str) -> str:
     """What the names of one weight's tensors all start with."""
-    return re.sub(r"(\.weight)?[._](scale|scales|blocks)$|\.?weight(_\w+)?$|_packed$", "", name)
+    return re.sub(r"(\.weight)?[._](scale|scales|blocks)$|[._]?weight(_\w+)?$|_packed$", "", name)
+
+
+def stems_of(name: str) -> set[str]:
+    """Those of the weights that a tensor may belong to."""
+    module, _, leaf = name.rpartition(".")
+    return {stem_of(name)} | (set() if leaf == "bias" else {stem_of(module)})
+
+
+def _scales_by_module(everything: Iterable[Stored]) -> dict[str, list[Stored]]:
+    """Whatever may scale a module's weight, by the module's name with its dot."""
+    found: dict[str, list[Stored]] = {}
+    for each in everything:
+        leaf = each.name.rpartition(".")[2]
+        if _LIKE_A_SCALE.search(leaf) and not _OF_ACTIVATIONS.search(leaf):
+            found.setdefault(each.name.removesuffix(leaf), []).append(each)
+    return found
 
 
 def _weight_name(name: str) -> str:
@@ -59,9 +80,13 @@ class _Family:
     scales: list[Stored]
     tensor_scales: list[TensorScale]
     others: list[Stored]
+    unread: list[Stored]
+    """Scales whose meaning mxkit does not know."""
 
     @staticmethod
-    def of(codes: Stored, everything: Mapping[str, Stored]) -> "_Family":
+    def of(
+        codes: Stored, everything: Mapping[str, Stored], by_module: Mapping[str, list[Stored]]
+    ) -> "_Family":
         name = _weight_name(codes.name)
         module = name.removesuffix("weight")
 
@@ -69,7 +94,8 @@ class _Family:
             return [everything[each] for each in dict.fromkeys(names) if each in everything]
 
         scales = found(name + suffix for suffix in _SCALES)
-        beside = found([f"{name}.scale", *[f"{module}scale"] * (module != name)])
+        leaves = _SCALES_OF_MODULE if module != name else ()
+        beside = found([f"{name}.scale", *(module + leaf for leaf in leaves)])
         multipliers = found([name + _MULTIPLIER])
         if scales or codes.dtype in _GGUF_BLOCKS:
             multipliers += beside
@@ -80,7 +106,10 @@ class _Family:
         others = found(name + suffix for suffix in _OF_INTEGERS)
         if codes.name.endswith("qweight"):
             others += found(module + suffix for suffix in _OF_GPTQ)
-        return _Family(name, codes, scales, tensor_scales, others)
+        known = [codes, *scales, *(each.stored for each in tensor_scales), *others]
+        unread = [each for each in by_module.get(module, ()) if each not in known]
+        unread += found(name + suffix for suffix in _UNREAD_SCALES)
+        return _Family(name, codes, scales, tensor_scales, others, unread)
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -88,7 +117,7 @@ class _Family:
         return {
             "name": self.name,
             "shape": self.codes.shape,
-            "members": (self.codes, *self.scales, *of_tensor, *self.others),
+            "members": (self.codes, *self.scales, *of_tensor, *self.others, *self.unread),
             "tensor_scale": next(filter(self._fits, self.tensor_scales), None),
         }
 
@@ -140,23 +169,30 @@ def _paired(family: _Family, config: Config) -> Weight:
 def _weight_of(family: _Family, config: Config, expects_scales: bool) -> Weight | None:
     """None for a tensor that is not quantised."""
     codes = family.codes
-    if codes.dtype in _GGUF_BLOCKS:
+    is_matrix = len(codes.shape) > 1 and codes.size > 0
+    is_named_a_weight = codes.name != family.name or codes.name.endswith("weight")
+    if family.unread:
+        problem = f"mxkit does not read {codes.dtype} codes with the scale {family.unread[0]}"
+        return family.unusable(problem, False)
+    if codes.dtype in _GGUF_BLOCKS and codes.size:
         family.check()
         scheme, together = _GGUF_BLOCKS[codes.dtype]
         return InterleavedWeight(
             **family.fields, scheme=scheme, scales_together=together, producer="ggml"
         )
-    if family.scales and len(codes.shape) > 1:
+    if family.scales and is_matrix:
         family.check()
         return _paired(family, config)
+    if family.scales and is_named_a_weight:
+        is_sound = codes.size > 0 and codes.dtype != "uint8" and family.scales[0].size == 1
+        return family.unusable(f"{codes} has scales, and is no matrix", not is_sound)
     if family.others or re.fullmatch(r"[IT]?Q[0-9]\w*", codes.dtype):
         return family.unusable(f"mxkit does not read {codes.dtype} codes", False)
-    is_like_codes = codes.dtype in ("uint8", *FP8_TYPES) and len(codes.shape) > 1
-    if is_like_codes and (
-        codes.name != family.name or (expects_scales and codes.name.endswith("weight"))
-    ):
+    if not (is_matrix and is_named_a_weight and codes.dtype in ("uint8", *FP8_TYPES)):
+        return None
+    if expects_scales or codes.name != family.name:
         raise Mismatch("it has codes and no scales")
-    if codes.dtype in FP8_TYPES and codes.name.endswith("weight") and len(codes.shape) > 1:
+    if codes.dtype in FP8_TYPES:
         scheme = Scheme(Scaling.TENSOR, ELEMENT_FORMATS[codes.dtype])
         return PairedWeight(**family.fields, scheme=scheme)
     return None
@@ -174,13 +210,18 @@ def _without_codes(left: Mapping[str, Stored]) -> Iterator[Weight]:
             yield PlainWeight(name=each.name, shape=each.shape, members=(each,))
 
 
-def _lacks_tensor_scale(weight: Weight, weights: Iterable[Weight]) -> Weight:
-    """NVFP4 may do without one, but not beside weights that have theirs."""
+def _lacks_tensor_scale(weight: Weight, weights: Iterable[Weight], config: Config) -> Weight:
+    """NVFP4 may do without one, unless its producer always stores one or other weights have."""
     if not isinstance(weight, PairedWeight) or weight.scheme.scaling is not Scaling.NVFP4:
         return weight
-    if weight.tensor_scale or not (other := next((w for w in weights if w.tensor_scale), None)):
+    is_expected = weight.producer == "compressed-tensors" or any(
+        name in config.method for name in ("compressed-tensors", "modelopt")
+    )
+    other = next((each for each in weights if each.tensor_scale), None)
+    if weight.tensor_scale or not (other or is_expected):
         return weight
-    problem = f"its tensor scale is missing, while {printable(other.name)} has one"
+    reason = f"{other} has one" if other else "its producer always stores one"
+    problem = f"its tensor scale is missing, while {reason}"
     return UnusableWeight(
         name=weight.name,
         shape=weight.shape,
@@ -192,10 +233,11 @@ def _lacks_tensor_scale(weight: Weight, weights: Iterable[Weight]) -> Weight:
 
 def pair(everything: Mapping[str, Stored], config: Config) -> list[Weight]:
     """Every stored tensor ends up in one weight."""
+    by_module = _scales_by_module(everything.values())
     families = [
-        _Family.of(each, everything)
+        _Family.of(each, everything, by_module)
         for each in everything.values()
-        if each.dtype not in _NOT_CODES and each.size and each.shape
+        if each.dtype not in _NOT_CODES
     ]
     expects_scales = bool(config.method) or any(each.scales for each in families)
     claimed = {member.name for each in families for member in each.fields["members"][1:]}
@@ -210,4 +252,5 @@ def pair(everything: Mapping[str, Stored], config: Config) -> list[Weight]:
     ]
     used = {member.name for each in weights for member in each.members}
     left = {name: each for name, each in everything.items() if name not in used}
-    return [*(_lacks_tensor_scale(each, nvfp4) for each in weights), *_without_codes(left)]
+    checked = (_lacks_tensor_scale(each, nvfp4, config) for each in weights)
+    return [*checked, *_without_codes(left)]

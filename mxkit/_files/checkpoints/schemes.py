@@ -24,7 +24,11 @@ FP8_TYPES = tuple(each.name for each in FP8_FORMATS)
 _SCALE_BYTES = ("uint8", "e8m0")
 _PACKED_BY_BITS = {4: E2M1, 6: ELEMENT_FORMATS["e2m3"]}
 _POWERS = (16, 32, 64, 256, 512)
-_GUESSED_TILES = (*USUAL_TILES, *(Tile(rows, size) for size in _POWERS for rows in (1, size)))
+_GUESSED_TILES = (
+    *USUAL_TILES,
+    *(Tile(rows, size) for size in _POWERS for rows in (1, size)),
+    Tile(0, 1),
+)
 
 
 class Reading(NamedTuple):
@@ -40,6 +44,8 @@ class Reading(NamedTuple):
 
     def fits(self, scales: Shape) -> bool:
         """Some producers flatten the scales, or drop their axes of length 1."""
+        if self.scheme.scaling is Scaling.TILED and len(scales) == len(self.scale_shape):
+            return scales == self.scale_shape
         own, found = ([n for n in each if n != 1] for each in (self.scale_shape, scales))
         is_flat = found == [math.prod(own)] and self.scheme.scaling is not Scaling.TILED
         return found == own or is_flat

@@ -80,7 +80,8 @@ def stored_tensor_scale(
 
 def check_nibble_order(request: Request, *scales: str) -> None:
     if not any(name in request for name in scales):
-        request.forbid((GIVEN_NIBBLES.name,), "it is for 4-bit codes that come with their scales")
+        reason = f"it is for 4-bit codes whose scales are given apart, with {spell(scales[-1])}"
+        request.forbid((GIVEN_NIBBLES.name,), reason)
 
 
 def from_values(
