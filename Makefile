@@ -3,6 +3,7 @@
 # make TYPE=TAIL_OCP_FP8 [res_check=on] [PE=4] [PM=512 PN=256] [VLEN=256]
 #                       build one ELF and print its path; with res_check=on, check it too
 # make compile_all      build every TYPE for every platform
+# make library          build libmxkit.a for C, and print its path
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
 # make llm [MODEL=DIR]  export a language model to 4 bits, and generate checked text on bare metal
@@ -10,6 +11,7 @@
 # make sweep            the long checks
 # make mutants          break the kernels a line at a time, and count what `mxkit run` catches
 # make test-peers       compare golden with torchao, Flax, mmasim and checkpoints' producers, which it installs
+# make test-toolchains  `make precision` with other compilers, emulators and profiles
 # make lint             the formatters and linters
 # make install PREFIX=/usr/local
 #
@@ -22,6 +24,8 @@ include Makefile.common
 # The runner builds with the same settings as this Make.
 $(foreach name,BUILD_DIR BOARD_DIR MARCH CXXFLAGS LDFLAGS,\
   $(if $(filter-out file undefined,$(origin $(name))),$(eval export MXKIT_$(name) = $$($(name)))))
+
+$(if $(_wanted),$(eval export MXKIT_COMPILER = $$(_wanted)))
 
 PREFIX ?= /usr/local
 python_env := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
@@ -38,7 +42,8 @@ $(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TY
 $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 
-.PHONY: help type precision test compile_all types bench bench-check llm rtl sweep mutants test-peers lint install clean
+.PHONY: help type precision test compile_all types library bench bench-check llm rtl sweep mutants test-peers \
+  test-toolchains lint install clean
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -67,6 +72,10 @@ compile_all:
 
 types:
 	@printf '%s\n' $(MXKIT_TYPES)
+
+library:
+	@scripts/setup toolchain
+	@$(MAKE) -s $(jobs) mxkit-library
 
 bench:
 	@scripts/setup toolchain emulator bench python
@@ -97,6 +106,9 @@ mutants:
 test-peers:
 	@scripts/setup python test peers
 	@$(pytest) -m peers
+
+test-toolchains:
+	@tests/toolchains/all
 
 lint:
 	@scripts/setup toolchain test lint

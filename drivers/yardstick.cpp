@@ -1,5 +1,5 @@
 /// The loops that `mxkit bench` measures kernels against. None computes anything of use.
-#include "mxkit/detail/rvv/part_sums.hpp"
+#include "mxkit/detail/rvv/clobbers.hpp"
 #include "mxkit/detail/rvv/values.hpp"
 #include "mxkit/driver_arguments.hpp"
 
@@ -22,6 +22,7 @@ void narrow_only(const In* values, std::uint8_t* bytes, std::size_t count) {
   });
 }
 
+#if MXKIT_DETAIL_RVV_FLOATS
 /// The ceiling of a matrix product in floats: independent `vfmacc`s on registers, `count` lanes in
 /// all.
 void multiply_add_only(std::size_t count) {
@@ -39,6 +40,9 @@ void multiply_add_only(std::size_t count) {
         : MXKIT_DETAIL_UPPER_VECTORS);
   }
 }
+#else
+void multiply_add_only(std::size_t) { refuse("loop"); }
+#endif
 
 /// Likewise of one that sums bytes in 16 bits, by `vwmacc`.
 void multiply_add_bytes_only(std::size_t count) {
@@ -60,7 +64,7 @@ void multiply_add_bytes_only(std::size_t count) {
 }  // namespace
 
 void run_case() {
-  const std::size_t count = number("count");
+  const std::size_t count = size_argument("count");
   if (is("loop", "vfmacc")) return launch([&](Pe) { multiply_add_only(count); });
   if (is("loop", "vwmacc")) return launch([&](Pe) { multiply_add_bytes_only(count); });
   require("loop", "floor");

@@ -6,5 +6,4 @@ include ../Makefile.common
 .PHONY: cublaslt_fp8
 cublaslt_fp8:
 	@mkdir -p $(BUILD_DIR)
-	$(MXKIT_CXX) --target=riscv64-linux-gnu -march=rv64gcv -std=c++20 -O2 -static -fuse-ld=lld \
-	  -I../kernels cublaslt_fp8.cpp -o $(BUILD_DIR)/cublaslt_fp8.elf
+	$(MXKIT_CXX) $(MXKIT_FLAGS) -std=c++20 -O2 -I../kernels cublaslt_fp8.cpp -o $(BUILD_DIR)/cublaslt_fp8.elf

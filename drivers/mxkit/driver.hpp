@@ -32,6 +32,8 @@ void require(const char* key, const char* value);
 [[noreturn]] void refuse(const char* key);
 /// Decimal, or hexadecimal after `0x`.
 std::uint64_t number(const char* key);
+/// A `number` that counts something in memory. One that is too large for this CPU is refused.
+std::size_t size_argument(const char* key);
 /// Passed as fp32 bits, so that no decimal conversion stands between golden and kernel.
 float real(const char* key);
 unsigned pe_count();
@@ -54,6 +56,7 @@ void try_rounding_modes();
 namespace detail {
 enum class Role : std::uint8_t { input, output, scratch };
 void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size);
+void check_addressable(bool fits);
 void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel);
 }  // namespace detail
 

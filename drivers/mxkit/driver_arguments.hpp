@@ -75,7 +75,7 @@ void with_value_type(const char* key, const Body& body) {
 }
 
 /// The tensor as [all axes but the last, the last].
-inline MatrixShape matrix_shape() { return {number("rows"), number("columns")}; }
+inline MatrixShape matrix_shape() { return {size_argument("rows"), size_argument("columns")}; }
 
 /// An MX case's `MatrixShape` or `NonTailShape`. A case of the other kind is refused.
 template <class Shape>
@@ -85,7 +85,7 @@ Shape mx_shape() {
     return matrix_shape();
   } else {
     require("kernel", "nontail");
-    return {number("outer"), number("length"), number("inner"), number("columns")};
+    return {size_argument("outer"), size_argument("length"), size_argument("inner"), size_argument("columns")};
   }
 }
 
@@ -97,6 +97,7 @@ inline std::size_t stride_argument(const Pitch& pitch) {
 /// `pitch_of` for the values of a `MatrixShape` or a `NonTailShape`, whose stride it also sets.
 template <class Shape>
 Pitch pitch_values(Shape& shape) {
+  detail::check_addressable(mxkit::detail::is_addressable(shape));
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape), shape.columns);
   shape.value_stride = stride_argument(pitch);
   return pitch;
@@ -105,6 +106,7 @@ Pitch pitch_values(Shape& shape) {
 /// Likewise for its codes, in bytes.
 template <class Shape>
 Pitch pitch_codes(Shape& shape, Format format) {
+  detail::check_addressable(mxkit::detail::is_addressable(shape));
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape),
                                mxkit::detail::spec_of(format).bytes(shape.columns));
   shape.code_stride = stride_argument(pitch);
@@ -112,7 +114,7 @@ Pitch pitch_codes(Shape& shape, Format format) {
 }
 
 inline MxOptions mx_options() {
-  return {number("block-size"), choice<ScaleLayout>("scale-layout"), choice<NanFill>("nan-fill"),
+  return {size_argument("block-size"), choice<ScaleLayout>("scale-layout"), choice<NanFill>("nan-fill"),
           real("amax-floor"), real("dst-type-max")};
 }
 

@@ -40,6 +40,17 @@ void run_pes(unsigned count, void (*entry)(unsigned index));
 /// Waits for all running PEs. What any wrote before is visible to all afterwards.
 void barrier();
 
+/// Either the first two, or the time.
+struct Counts {
+  std::uint64_t cycles = 0;
+  std::uint64_t instructions = 0;
+  std::uint64_t nanoseconds = 0;
+};
+
+/// The calling PE's running counts, for `mxkit bench --launcher`. Every PE calls it. A platform in
+/// machine mode may leave it out, and gets `mcycle` and `minstret`.
+Counts read_counters();
+
 // ---- The runtime defines these for the platform to call. ----
 
 /// Runs the case on PE 0 and returns the exit status. Words without `=` are ignored.

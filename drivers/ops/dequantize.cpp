@@ -9,7 +9,7 @@ namespace {
 template <class Out, class Shape>
 void from_mx() {
   auto shape = mx_shape<Shape>();
-  const MxOptions options{number("block-size"), choice<ScaleLayout>("scale-layout")};
+  const MxOptions options{size_argument("block-size"), choice<ScaleLayout>("scale-layout")};
   with_choice<Format>("dtype", [&]<Format F>() {
     const auto* codes = input<std::uint8_t>(pitch_codes(shape, F));
     const auto* scales = input<std::uint8_t>(mx_scale_bytes(shape, options), "scale");

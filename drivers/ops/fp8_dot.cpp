@@ -8,9 +8,9 @@ void run_case() {
   try_unaligned_buffers();
   try_rounding_modes();
   with_genre([]<class In, Genre G, bool Gradient>() {
-    const std::size_t m = number("m");
-    const std::size_t n = number("n");
-    const std::size_t k = number("k");
+    const std::size_t m = size_argument("m");
+    const std::size_t n = size_argument("n");
+    const std::size_t k = size_argument("k");
     const Fp8DotOperand<In> a{input<In>(m * k), output(m * k, "a"), m,
                               read_state("a_scale", "a_history")};
     const Fp8DotOperand<In> b{input<In>(n * k, "b"), output(n * k, "b"), n,

@@ -9,7 +9,7 @@ namespace mxkit::driver {
 /// The previous state from the inputs of these names, and the next one as outputs of the same
 /// names.
 inline Fp8State read_state(const char* scale, const char* history) {
-  const std::size_t length = number("history-length");
+  const std::size_t length = size_argument("history-length");
   return {input<float>(1, scale), input<float>(length, history), output<float>(1, scale),
           output<float>(length, history), length};
 }

@@ -15,14 +15,14 @@ QuantizedView read_a() {
   Scheme scheme = read_scheme(has("a-scaling") ? "a-scaling" : "scaling", "a-dtype");
   scheme.scale_layout = choice<ScaleLayout>("a-scale-layout");
   QuantizedView a =
-      read_view(scheme, number("m"), number("k"), is("a-kernel", "nontail"), "", "a_scale");
+      read_view(scheme, size_argument("m"), size_argument("k"), is("a-kernel", "nontail"), "", "a_scale");
   a.tensor_scale = real("scale-a");
   return a;
 }
 
 template <class In>
 ValueView<In> read_plain_a() {
-  MatrixShape shape{number("m"), number("k")};
+  MatrixShape shape{size_argument("m"), size_argument("k")};
   const In* values = input<In>(pitch_values(shape));
   return {values, shape, real("scale-a")};
 }
@@ -30,8 +30,8 @@ ValueView<In> read_plain_a() {
 template <Operands Kind>
 auto read_b() {
   Scheme scheme = read_scheme("scaling", "b-dtype");
-  const std::size_t n = number("n");
-  const std::size_t k = number("k");
+  const std::size_t n = size_argument("n");
+  const std::size_t k = size_argument("k");
   if constexpr (Kind == Operands::packed) {
     require("b-kernel", "packed");
     const std::size_t bytes = packed_bytes({.scheme = scheme, .shape = MatrixShape{n, k}});
@@ -48,8 +48,8 @@ auto read_b() {
 template <class C, class D, class A>
 void multiply(const A& a) {
   const auto b = read_b<operands>();
-  const std::size_t n = number("n");
-  const Pitch result = pitch_of(number("m"), n);
+  const std::size_t n = size_argument("n");
+  const Pitch result = pitch_of(size_argument("m"), n);
   const MatmulOptions options{.alpha = real("alpha"),
                               .beta = real("beta"),
                               .scale_c = real("scale-c"),

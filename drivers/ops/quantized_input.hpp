@@ -8,7 +8,7 @@ namespace mxkit::driver {
 
 inline Scheme read_scheme(const char* scaling, const char* format) {
   Scheme scheme{choice<Scaling>(scaling), choice<Format>(format)};
-  if (scheme.scaling == Scaling::mx) scheme.block_size = number("block-size");
+  if (scheme.scaling == Scaling::mx) scheme.block_size = size_argument("block-size");
   return scheme;
 }
 

@@ -1,6 +1,7 @@
 /// The Linux platform: a thread a PE, and an unmapped region at either end of each buffer.
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <ucontext.h>
@@ -9,9 +10,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <initializer_list>
 
-#include "mxkit/platform.hpp"
+#include "mxkit/counters.hpp"
 
 namespace mxkit::platform {
 namespace {
@@ -23,12 +25,21 @@ pthread_barrier_t meeting;
 void (*pe_entry)(unsigned) = nullptr;
 thread_local unsigned this_pe = 0;
 
+enum class Counters : std::uint8_t { untried, being_tried, running, unusable };
+thread_local volatile Counters counters = Counters::untried;
+cpu_set_t allowed_cpus;
+
 void on_signal(int number, siginfo_t* info, void* context) {
+  auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.__gregs;
+  if (number == SIGILL && counters == Counters::being_tried) {
+    counters = Counters::unusable;
+    registers[REG_PC] += 4;
+    return;
+  }
   const char* cause = number == SIGILL    ? "illegal instruction"
                       : number == SIGSEGV ? "memory fault"
                       : number == SIGBUS  ? "misaligned or invalid access"
                                           : "trap";
-  const auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.__gregs;
   const auto address = reinterpret_cast<std::uintptr_t>(info->si_addr);
   report_trap(cause, registers[REG_PC], address, this_pe, registers[REG_RA]);
 }
@@ -55,6 +66,25 @@ void* start_pe(void* index) {
   use_signal_stack(this_pe);
   pe_entry(this_pe);
   return nullptr;
+}
+
+/// Each core has counters of its own, so a PE that reads them must stay on one.
+void stay_on_one_cpu() {
+  int skipped = static_cast<int>(this_pe) % CPU_COUNT(&allowed_cpus);
+  int cpu = 0;
+  while (!CPU_ISSET(cpu, &allowed_cpus) || skipped-- != 0) ++cpu;
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cpu, &one);
+  sched_setaffinity(0, sizeof one, &one);
+}
+
+/// Linux may forbid reading a counter, and a counter may stand still.
+template <int Number>
+bool is_running() {
+  counters = Counters::being_tried;
+  const std::uint64_t first = read_counter<Number>();
+  return counters != Counters::unusable && read_counter<Number>() != first;
 }
 
 template <class Byte, class Transfer>
@@ -116,6 +146,18 @@ void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place) {
     mprotect(const_cast<std::uint8_t*>(data) - lead, lead + bytes, PROT_READ);
 }
 
+Counts read_counters() {
+  if (counters == Counters::untried) {
+    if (CPU_COUNT(&allowed_cpus) != 0) stay_on_one_cpu();
+    const bool both_run = is_running<user_counters>() && is_running<user_counters + 2>();
+    counters = both_run ? Counters::running : Counters::unusable;
+  }
+  if (counters == Counters::running) return read_counter_registers<user_counters>();
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return {.nanoseconds = static_cast<std::uint64_t>((now.tv_sec * 1'000'000'000) + now.tv_nsec)};
+}
+
 unsigned available_pes() { return most_pes; }
 
 void run_pes(unsigned count, void (*entry)(unsigned)) {
@@ -140,6 +182,8 @@ void barrier() { pthread_barrier_wait(&meeting); }
 }  // namespace mxkit::platform
 
 int main(int count, char** words) {
-  mxkit::platform::catch_signals();
-  return mxkit::platform::run_driver(count - 1, words + 1);
+  using namespace mxkit::platform;
+  catch_signals();
+  sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus);
+  return run_driver(count - 1, words + 1);
 }

@@ -81,6 +81,13 @@ std::uint64_t number(const char* key) {
   return value;
 }
 
+std::size_t size_argument(const char* key) {
+  const std::uint64_t size = number(key);
+  if (size > PTRDIFF_MAX)
+    detail::fail(key, "=", text(key), " is too large to address in ", 8 * sizeof(void*), " bits");
+  return static_cast<std::size_t>(size);
+}
+
 float real(const char* key) {
   if (after(text(key), "0x") == nullptr || number(key) > UINT32_MAX) {
     detail::fail(key, "=", text(key), " is not the bits of an fp32 number, such as 0x3f800000");

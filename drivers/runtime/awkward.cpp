@@ -15,6 +15,13 @@ unsigned long mode_for(Pe pe) {
   return pe.index % 2 == 0 ? up : down;
 }
 
+unsigned long swap_rounding_mode(unsigned long mode) {
+#ifdef __riscv_flen
+  asm volatile("fsrm %0, %0" : "+r"(mode) : : "memory");
+#endif
+  return mode;
+}
+
 }  // namespace
 
 detail::AwkwardSet detail::asked_for() { return asked; }
@@ -27,14 +34,11 @@ void detail::put_in_force(AwkwardSet ways) {
 bool detail::is_in_force(Awkward way) { return (in_force & asked & set_of(way)) != 0; }
 
 void detail::set_rounding_mode(Pe pe) {
-  if (is_in_force(Awkward::rounding_mode)) asm volatile("fsrm %0" : : "r"(mode_for(pe)) : "memory");
+  if (is_in_force(Awkward::rounding_mode)) swap_rounding_mode(mode_for(pe));
 }
 
 bool detail::reset_rounding_mode(Pe pe) {
-  if (!is_in_force(Awkward::rounding_mode)) return true;
-  unsigned long found = 0;
-  asm volatile("fsrmi %0, 0" : "=r"(found) : : "memory");
-  return found == mode_for(pe);
+  return !is_in_force(Awkward::rounding_mode) || swap_rounding_mode(0) == mode_for(pe);
 }
 
 Pitch pitch_of(std::size_t rows, std::size_t columns) {
@@ -49,6 +53,10 @@ Pitch pitch_of(std::size_t rows, std::size_t columns) {
 
 void try_unaligned_buffers() { asked |= set_of(Awkward::alignment); }
 
-void try_rounding_modes() { asked |= set_of(Awkward::rounding_mode); }
+void try_rounding_modes() {
+#ifdef __riscv_flen
+  asked |= set_of(Awkward::rounding_mode);
+#endif
+}
 
 }  // namespace mxkit::driver

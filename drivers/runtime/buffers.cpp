@@ -76,12 +76,15 @@ std::uint8_t* allocate_like(const Buffer& buffer) {
   return allocate(buffer, buffer.bytes, platform::Edge::start);
 }
 
+void check_addressable(bool fits) {
+  if (!fits) fail("the shape is too large to address in ", 8 * sizeof(void*), " bits");
+}
+
 void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size) {
   if (buffer_count == most_buffers) fail("a driver may have at most ", most_buffers, " buffers");
   if (pitch.stride < pitch.columns || (pitch.stride != pitch.columns && this_pass != Pass::awkward))
     fail("a stride must come from pitch_of");
-  if (pitch.rows != 0 && pitch.stride > PTRDIFF_MAX / size / pitch.rows)
-    fail("the shape is too large to address");
+  check_addressable(pitch.rows == 0 || pitch.stride <= PTRDIFF_MAX / size / pitch.rows);
   const std::size_t count = pitch.rows * pitch.columns;
   Buffer& buffer = all_buffers[buffer_count++];
   if (this_pass == Pass::result) {

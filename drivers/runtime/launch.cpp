@@ -1,11 +1,10 @@
 /// Runs a driver: the PEs together for the result, then one at a time for the checks.
-#include <atomic>
-
 #include "arguments.hpp"
 #include "awkward.hpp"
 #include "buffers.hpp"
 #include "checks.hpp"
 #include "stray_write.hpp"
+#include "timing.hpp"
 
 // The bodies differ so that no linker folds them into one address.
 extern "C" [[gnu::noinline]] void mxkit_kernel_begin() { asm volatile("" : : : "memory"); }
@@ -56,6 +55,18 @@ void leave_kernel(Pe pe) {
   wait_turns(pe.count - turn_of(pe));
 }
 
+/// The call for the result has warmed the caches.
+[[gnu::noinline]] void time_further_calls(Pe pe) {
+  for (unsigned call = 0; call < detail::timed_calls(); ++call) {
+    platform::barrier();
+    detail::start_timing(pe);
+    mxkit_kernel_begin();
+    running.call(running.kernel, pe);
+    mxkit_kernel_end();
+    detail::finish_timing(pe);
+  }
+}
+
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
   detail::set_rounding_mode(pe);
@@ -63,6 +74,7 @@ void run_pe(unsigned index) {
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
+  if (running.pass == Pass::result) time_further_calls(pe);
   running.lost_rounding_mode[index] = !detail::reset_rounding_mode(pe);
   platform::barrier();
 }
@@ -117,7 +129,7 @@ void check_awkward_calls() {
 void Barrier::operator()() const {
   if (running.pass == Pass::result) {
     mxkit_wait_begin();
-    platform::barrier();
+    detail::wait_untimed(pe);
     mxkit_wait_end();
   } else {
     leave_kernel(pe);
@@ -144,6 +156,7 @@ using namespace driver::detail;
 int run_driver(int count, const char* const* words) {
   set_arguments(count, words);
   driver::run_pass(Pass::result);
+  report_timings();
   check_surroundings();
   if (driver::is("checks", "on") && !found_faults()) {
     driver::run_pass(Pass::check);
@@ -159,10 +172,10 @@ int run_driver(int count, const char* const* words) {
 
 void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, unsigned pe,
                  std::uintptr_t ra) {
-  static std::atomic<int> reporters = 0;
+  static unsigned reporters = 0;
   // The first PE to trap reports and ends the run.
-  if (reporters.fetch_add(1) != 0) {
-    while (reporters.load() != 0) {
+  if (__atomic_fetch_add(&reporters, 1, __ATOMIC_SEQ_CST) != 0) {
+    while (__atomic_load_n(&reporters, __ATOMIC_SEQ_CST) != 0) {
     }
   }
   const Text culprit(" on PE (hart) ", pe, " at pc ", Hex{pc},

@@ -10,6 +10,21 @@ namespace mxkit {
 /// Whether this translation unit gets the RVV kernels. If not, it gets their scalar twins.
 constexpr bool uses_rvv = MXKIT_DETAIL_RVV != 0;
 
+/// Whether those have vector floats. Zve32x has none, and then only these use vectors:
+/// - the MX quantisers, but for rare blocks, the one multiplication a block of a rule that divides,
+///   and a `Convert` of your own;
+/// - the sums of the products that `vectorizes_matmul` names, whose scaling is scalar;
+/// - `pack` and `nvfp4_amax`.
+constexpr bool uses_rvv_floats = MXKIT_DETAIL_RVV_FLOATS != 0;
+
+/// Whether a product of codes of these formats sums in vectors. Without vector floats, each must
+/// have 4 bits or be int8.
+constexpr bool vectorizes_matmul(Format a, Format b) {
+  using namespace detail;
+  if (!uses_rvv || !is_known(a) || !is_known(b)) return false;
+  return uses_rvv_floats || (is_small_integer(a) && is_small_integer(b));
+}
+
 /// Bits in a code: 8, 6 or 4.
 constexpr int format_bits(Format format) { return detail::spec_of(format).bits; }
 

@@ -130,6 +130,8 @@ class _ProductOptions(TypedDict, total=False):
 class _ToolOptions(TypedDict, total=False):
     qemu: PathLike | None
     compiler_dir: PathLike | None
+    compiler: PathLike | None
+    march: str | None
 
 
 class _SharedMachineOptions(_ToolOptions, total=False):
@@ -141,6 +143,7 @@ class _SharedMachineOptions(_ToolOptions, total=False):
     memory: int
     no_checks: bool
     undisturbed: bool
+    other_vl: bool
 
 
 class MachineOptions(_SharedMachineOptions, total=False):
@@ -212,6 +215,9 @@ class RunOptions(_SelectionOptions, _SharedMachineOptions, total=False):
 
 class BenchOptions(_SelectionOptions, _ToolOptions, total=False):
     elf: PathLike
+    launcher: str
+    platform: str
+    timeout: float
     kernel_only: bool
     profile: str
     baseline: PathLike

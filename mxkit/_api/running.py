@@ -42,8 +42,12 @@ from mxkit._wording import progress, silently, spell, warn
 JUNIT = path_option("junit", "write JUnit XML")
 RUN_JSON = path_option("json", "write JSON")
 MAX_RUNS = number("max-runs", 400, whole(1, 10**6), "how often the kernel may run")
-TOOLS = [option for option in Machine.options() if option.name in ("compiler-dir", "qemu")]
-BENCH_MACHINE = [*(option for option in Machine.options() if option.name == "elf"), *TOOLS]
+_OF_MACHINE = {option.name: option for option in Machine.options()}
+TOOLS = [_OF_MACHINE[name] for name in ("qemu", "compiler-dir", "compiler", "march")]
+BENCH_MACHINE = [
+    *(_OF_MACHINE[name] for name in ("elf", "launcher", "platform", "timeout")),
+    *TOOLS,
+]
 
 
 @dataclass(frozen=True)
@@ -214,7 +218,10 @@ def shrink(
 
 
 def bench(**options: Unpack[BenchOptions]) -> BenchReport:
-    """Counts instructions and models cycles. Against a `baseline`, a rise makes it false."""
+    """Counts instructions and models cycles, or through a `launcher` reads a core's own counters.
+
+    Against a `baseline`, a rise makes it false.
+    """
     given = by_option_name(options)
     settings = BenchSettings.parse(take(given, BenchSettings.options()))
     machine = Machine.parse(take(given, BENCH_MACHINE)).anchored()
@@ -222,14 +229,21 @@ def bench(**options: Unpack[BenchOptions]) -> BenchReport:
         return benching.bench(_selector(given, machine), settings, machine)
 
 
-def probe(compiler_dir: PathLike | None = None, qemu: PathLike | None = None) -> Probe:
+def probe(
+    compiler_dir: PathLike | None = None,
+    qemu: PathLike | None = None,
+    *,
+    compiler: PathLike | None = None,
+    march: str | None = None,
+) -> Probe:
     """A dict of the tools, the VLENs and ISA extensions that run, and what can serve each TYPE.
 
     Each answer is a dict with `ok`, and a `detail` or else a `reason` and a `remedy`. A missing or
     broken tool raises nothing. The first call builds every TYPE, which takes a minute or two.
     """
     progress("trying each tool and TYPE; the first time, that builds them all")
-    return probing.probe(Machine.parse({"compiler-dir": compiler_dir, "qemu": qemu}))
+    tools = {"compiler-dir": compiler_dir, "qemu": qemu, "compiler": compiler, "march": march}
+    return probing.probe(Machine.parse(tools))
 
 
 def sources() -> Path:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mxkit._bench import baseline
+from mxkit._bench import baseline, llvm
 from mxkit._bench.reports import BaselineReport, BenchReport, ProfileReport
 from mxkit._bench.suite import (
     Benchmark,
@@ -13,16 +13,17 @@ from mxkit._bench.suite import (
     profile_benchmark,
     run_benchmark,
 )
+from mxkit._errors import MxkitError
 from mxkit._files.writing import ReportFile
 from mxkit._golden.choices import Choice
 from mxkit._golden.options import Option, choice, path_option
 from mxkit._golden.records import Record, setting
 from mxkit._operators.parts import BenchSuite
 from mxkit._report import json_mark
-from mxkit._run.machine import Machine
+from mxkit._run.machine import Machine, Platform
 from mxkit._run.selection import Selector
 from mxkit._run.workers import JOBS, in_parallel
-from mxkit._wording import progress
+from mxkit._wording import progress, spell
 
 
 class Profile(Choice):
@@ -68,7 +69,9 @@ def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
     def report(index: int, result: dict[str, Any]) -> None:
         progress(f"[{index + 1}/{len(chosen)}] {result['name']}")
 
-    return BenchReport(in_parallel(run_benchmark, chosen, settings.jobs, report))
+    # Runs on one board would disturb each other.
+    jobs = settings.jobs if chosen[0].machine.launcher is None else 1
+    return BenchReport(in_parallel(run_benchmark, chosen, jobs, report))
 
 
 def _counted(
@@ -79,7 +82,19 @@ def _counted(
     return BaselineReport(results, [] if known is None else baseline.regressions(counts, known))
 
 
+def _check_machine(settings: BenchSettings, machine: Machine) -> None:
+    if machine.launcher is not None:
+        if settings.profile or settings.only_counts or (settings.jobs or 1) > 1:
+            names = (spell(name) for name in ("profile", "baseline", "write-baseline", "jobs"))
+            raise MxkitError(f"{spell('launcher')} takes none of {', '.join(names)}")
+    elif machine.platform is not Platform.USER or machine.profile.xlen != 64:
+        raise MxkitError(f"the cycle model is for rv64 on Linux; others need {spell('launcher')}")
+    elif not settings.only_counts:
+        llvm.cycle_model()
+
+
 def bench(selector: Selector, settings: BenchSettings, machine: Machine) -> BenchReport:
+    _check_machine(settings, machine)
     known = baseline.read_baseline(settings.baseline) if settings.baseline else None
     path, kind = (
         (settings.write_baseline, "baseline") if settings.only_counts else (settings.json, "bench")

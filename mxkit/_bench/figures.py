@@ -3,15 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mxkit._bench.llvm import CORES
+from mxkit._bench import board
 
 
 def pair(figures: Sequence[float]) -> str:
     return " / ".join(f"{each:.3f}" for each in figures)
 
 
+def time_of(cost: dict[str, Any]) -> float:
+    """Cycles, or nanoseconds on a core whose counters cannot be read."""
+    return float(cost["cycles"] or cost["nanoseconds"])
+
+
 def cycles_of(result: dict[str, Any], of: str) -> list[float]:
-    return [result["cores"][core][of]["cycles"] for core in CORES]
+    return [time_of(costs[of]) for costs in result["cores"].values()]
+
+
+def time_unit(result: dict[str, Any]) -> str:
+    return "cycles" if next(iter(result["cores"].values()))["kernel"]["cycles"] else "ns"
 
 
 def against_target(cycles: Sequence[float], target: Sequence[float]) -> list[str]:
@@ -19,5 +28,8 @@ def against_target(cycles: Sequence[float], target: Sequence[float]) -> list[str
     return [f"{'* ' * missed}{pair(cycles)}", pair(target) or "-"]
 
 
-def legend(unit: str) -> str:
-    return f"Cycles {unit} on {' / '.join(CORES)}; * is over its target."
+def legend(result: dict[str, Any], unit: str) -> str:
+    time = "Cycles" if time_unit(result) == "cycles" else "Nanoseconds"
+    if board.CORE in result["cores"]:
+        return f"{time} {unit}, as measured; targets are for the modelled cores."
+    return f"{time} {unit} on {' / '.join(result['cores'])}; * is over its target."

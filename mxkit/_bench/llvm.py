@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-import shutil
 import subprocess
 import tempfile
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mxkit._errors import MxkitError
+from mxkit._run.llvm_tools import programs_named
+from mxkit._wording import listed
 
 CORES = {"spacemit-x60": 256, "sifive-p670": 128}
 """Each modelled core's VLEN."""
@@ -25,13 +27,11 @@ _JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")
 _TARGET = re.compile(r"0x[0-9a-f]+ <.*$")
 _SETTINGS_IN_WINDOW, _LONGEST_WINDOW, _LEAD_IN = 200, 200_000, 400
 _SETTINGS_IN_BATCH = 700
+_TRIAL = "vsetvli zero, a0, e8, m1, ta, ma\nvadd.vv v1, v2, v3\n"
 _THIN_LAYERS = ("/vectors.hpp", "/include/c++/")
 
 
-def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
-    program = shutil.which(f"llvm-{name}-22")
-    if program is None:
-        raise MxkitError(f"cannot find llvm-{name}-22: apt-get install llvm-22")
+def _output(program: str, arguments: Sequence[str], text: str = "") -> str:
     # Python would feed a pipe 512 bytes at a time.
     with tempfile.TemporaryFile("w+") as given:
         given.write(text)
@@ -40,8 +40,36 @@ def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
             [program, *arguments], stdin=given, capture_output=True, text=True, check=False
         )
     if finished.returncode != 0 or "error:" in finished.stderr:
-        raise MxkitError(f"llvm-{name}-22 failed: {finished.stderr[:500]}")
+        raise MxkitError(f"{program} failed: {finished.stderr[:500]}")
     return finished.stdout
+
+
+@cache
+def cycle_model() -> str:
+    """The newest llvm-mca that has a model of each core, which an older one knows only by name."""
+    for program in programs_named("llvm-mca"):
+        with suppress(MxkitError):
+            for core in CORES:
+                _output(program, ["-mtriple=riscv64", f"-mcpu={core}"], _TRIAL)
+            return program
+    raise MxkitError(f"no llvm-mca on PATH has a model of {listed(CORES)}: apt-get install llvm-22")
+
+
+def model_version() -> str:
+    found = re.search(r"LLVM version ([0-9.]+)", _output(cycle_model(), ["--version"]))
+    return f"llvm-mca {found[1]}" if found else "llvm-mca"
+
+
+@cache
+def _program(name: str) -> str:
+    """Any recent version of the other tools reads an ELF."""
+    if not (found := programs_named(f"llvm-{name}")):
+        raise MxkitError(f"cannot find llvm-{name}: apt-get install llvm")
+    return found[0]
+
+
+def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
+    return _output(_program(name), arguments, text)
 
 
 @cache
@@ -153,7 +181,7 @@ def _model(assembly: str, core: str, *views: str) -> str:
         "-instruction-info=0",
         "-resource-pressure=0",
     ]
-    return _tool("mca", [*options, *views], f"start:\n{assembly}")
+    return _output(cycle_model(), [*options, *views], f"start:\n{assembly}")
 
 
 def _batches(regions: Iterable[str]) -> Iterator[list[str]]:

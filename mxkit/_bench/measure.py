@@ -2,12 +2,12 @@
 
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mxkit._bench import llvm
+from mxkit._bench import board, llvm
 from mxkit._bench.trace import trace
 from mxkit._golden.formats import VALUE_FORMATS
 from mxkit._operators.case import Case
@@ -40,30 +40,39 @@ def cost_of(elf: Path, traces: list[list[int]], core: str, work: int) -> Cost:
     )
 
 
-def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> Cost:
-    return cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case))
+def cores_of(machine: Machine) -> list[str]:
+    return [board.CORE] if machine.launcher is not None else list(llvm.CORES)
 
 
-def measure_scalar(case: Case[Any], elf: Path, machine: Machine) -> dict[str, Cost]:
+def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> board.Figures:
+    if machine.launcher is None:
+        return asdict(cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case)))
+    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
+        save_case(case, Path(scratch), silently)
+        arguments = elf_arguments(case, replace(machine, no_checks=True))
+        return board.count(elf, arguments, Path(scratch), machine, work_of(case))
+
+
+def measure_scalar(case: Case[Any], elf: Path, machine: Machine) -> dict[str, board.Figures]:
     """By core. Scalar code runs the same instructions at every VLEN."""
+    if machine.launcher is not None:
+        return {board.CORE: measure(case, elf, machine, board.CORE)}
     traces = trace_case(case, elf, machine, next(iter(llvm.CORES)))
-    return {core: cost_of(elf, traces, core, work_of(case)) for core in llvm.CORES}
+    return {core: asdict(cost_of(elf, traces, core, work_of(case))) for core in llvm.CORES}
 
 
 @cache
-def yardstick(elf: Path, machine: Machine, core: str, kind: str) -> Cost:
+def yardstick(elf: Path, machine: Machine, core: str, kind: str) -> board.Figures:
     """The floor for an input type, or the bare loop of a multiply-add instruction."""
     is_type = kind in VALUE_FORMATS
     work = 64 * 1024 if is_type else 3 << 16
     loop = ["loop=floor", f"in-dtype={kind}"] if is_type else [f"loop={kind}"]
+    arguments = [*loop, f"count={work}", "pe=1", "checks=off"]
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        traces = trace(
-            elf,
-            [*loop, f"count={work}", "pe=1", "checks=off"],
-            Path(scratch),
-            replace(machine, vlen=llvm.CORES[core]),
-        )
-    return cost_of(elf, traces, core, work)
+        if machine.launcher is not None:
+            return board.count(elf, arguments, Path(scratch), machine, work)
+        traces = trace(elf, arguments, Path(scratch), replace(machine, vlen=llvm.CORES[core]))
+    return asdict(cost_of(elf, traces, core, work))
 
 
 def profile(

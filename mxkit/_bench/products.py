@@ -16,7 +16,6 @@ from mxkit._operators.plans.product_targets import (
     OTHER_DATA,
     SERIES,
     TARGETS,
-    bare_loop,
 )
 from mxkit._report import table
 
@@ -36,19 +35,19 @@ def runs_on_several_pes(options: Options) -> bool:
     return row == ON_SEVERAL_PES and options.get("pattern") == "normal"
 
 
-def place_in_table(case: Case[MatmulRecipe]) -> dict[str, Any]:
+def place_in_table(case: Case[MatmulRecipe], loop: str, is_modelled: bool) -> dict[str, Any]:
     """A result's `product` entry. Only the table's own shapes have a target."""
     recipe, sizes = case.recipe, case.recipe.sizes(specs_of(case.inputs))
     name, shape = name_of(recipe), (sizes.m, sizes.n, sizes.k)
     data = case.origin["pattern"] if case.origin.keys() == {"pattern"} else "yours"
     storage = "packed" if recipe.b_kernel is Kernel.PACKED else "stored"
     place: dict[str, Any] = {"pairing": name, "shape": shape, "data": data, "storage": storage}
-    if targets := TARGETS.get((name, shape)):
+    if is_modelled and (targets := TARGETS.get((name, shape))):
         allowed = (
             each * (1 if data == "normal" else OTHER_DATA) for each in getattr(targets, storage)
         )
         place["target"] = dict(zip(CORES, allowed, strict=True))
-    return place | {"loop": bare_loop(recipe.as_options())}
+    return place | {"loop": loop}
 
 
 def _cells(result: dict[str, Any] | None, of_one_row: dict[str, Any] | None) -> list[str]:
@@ -81,4 +80,4 @@ def products_table(results: Sequence[dict[str, Any]]) -> str:
         loop = f"{either['product']['loop']} {pair(cycles_of(either, 'floor'))}"
         rows.append([name, shape_text(shape), data, *cells, loop])
 
-    return f"{table(rows, left=3)}\n{legend('a multiply-add')}" if by_row else ""
+    return f"{table(rows, left=3)}\n{legend(results[0], 'a multiply-add')}" if by_row else ""

@@ -4,37 +4,54 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mxkit._bench import board
 from mxkit._bench.baseline import TOLERANCE
-from mxkit._bench.llvm import CORES
+from mxkit._bench.figures import time_of, time_unit
+from mxkit._bench.llvm import CORES, model_version
 from mxkit._bench.products import products_table
 from mxkit._bench.quantizers import quantizers_table
 from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import Report, table
 
-_CAVEAT = "Cycles come from llvm-mca, which models neither caches nor branch misses."
 _FOOTNOTE = (
     "Figures are for each element, or each multiply-add of a product, whose floor is a bare "
-    f"vfmacc or vwmacc loop.\n{_CAVEAT}"
+    "vfmacc or vwmacc loop."
 )
 _PROFILE_ROWS = 20
 
 
-def _cost_table(results: Sequence[dict[str, Any]], core: str) -> str:
-    rows = [
-        [f"{core}, VLEN {CORES[core]}", "instr", "cycles", "scalar", "x faster", "floor", "x floor"]
+def _caveat(results: Sequence[dict[str, Any]]) -> str:
+    measured = [
+        each["cores"][board.CORE] for each in results if board.CORE in each.get("cores", ())
     ]
+    if not measured:
+        return f"Cycles come from {model_version()}, which models neither caches nor branch misses."
+    if any(each["kernel"]["emulated"] for each in measured):
+        return "This ran under QEMU or another emulator, so these figures mean nothing."
+    if time_unit(results[0]) == "ns":
+        return (
+            "Times come from the timer, as the counters cannot be read. For cycles on Linux: "
+            "sysctl kernel.perf_user_access=2"
+        )
+    return "Cycles come from the core's own counters: the quickest of a few calls, after a warm-up."
+
+
+def _cost_table(results: Sequence[dict[str, Any]], core: str) -> str:
+    title = f"{core}, VLEN {CORES[core]}" if core in CORES else core
+    rows = [[title, "instr", time_unit(results[0]), "scalar", "x faster", "floor", "x floor"]]
     for result in results:
         costs = result["cores"][core]
-        kernel, floor = costs["kernel"]["cycles"], costs["floor"]["cycles"]
+        kernel, floor = time_of(costs["kernel"]), time_of(costs["floor"])
+        instructions = costs["kernel"]["instructions"]
         twin = (
-            [f"{costs['scalar']['cycles']:.1f}", f"{costs['scalar']['cycles'] / kernel:.1f}"]
+            [f"{time_of(costs['scalar']):.1f}", f"{time_of(costs['scalar']) / kernel:.1f}"]
             if "scalar" in costs
             else ["-", "-"]
         )
         rows.append(
             [
                 result["name"],
-                f"{costs['kernel']['instructions']:.3f}",
+                f"{instructions:.3f}" if instructions else "-",
                 f"{kernel:.3f}",
                 *twin,
                 f"{floor:.3f}",
@@ -45,10 +62,11 @@ def _cost_table(results: Sequence[dict[str, Any]], core: str) -> str:
 
 
 def _scaling_table(results: Sequence[dict[str, Any]]) -> str:
-    rows = [[f"busiest PE's cycles, {next(iter(CORES))}", *(f"{count} PE" for count in PE_COUNTS)]]
+    title = f"busiest PE's {time_unit(results[0])}, {next(iter(results[0]['cores']))}"
+    rows = [[title, *(f"{count} PE" for count in PE_COUNTS)]]
     for result in results:
         if "busiest_pe" in result:
-            one, *more = (cost["cycles"] for cost in result["busiest_pe"].values())
+            one, *more = map(time_of, result["busiest_pe"].values())
             rows.append(
                 [result["name"], f"{one:.3f}", *(f"1/{one / cycles:.2f}" for cycles in more)]
             )
@@ -83,17 +101,17 @@ class BenchReport(Report):
     def _tables(self) -> list[str]:
         usual = [each for each in self.results if not {"product", "quantizer"} & each.keys()]
         return [
-            *(_cost_table(usual, core) for core in CORES if usual),
+            *(_cost_table(usual, core) for core in self.results[0]["cores"] if usual),
             quantizers_table([each for each in self.results if "quantizer" in each]),
             products_table([each for each in self.results if "product" in each]),
             _scaling_table(self.results),
         ]
 
     def text(self) -> str:
-        return "\n\n".join([*filter(None, self._tables()), _FOOTNOTE])
+        return "\n\n".join([*filter(None, self._tables()), f"{_FOOTNOTE}\n{_caveat(self.results)}"])
 
     def _body(self) -> dict[str, Any]:
-        return {"caveat": _CAVEAT, "results": self.results}
+        return {"caveat": _caveat(self.results), "results": self.results}
 
 
 class ProfileReport(BenchReport):

@@ -7,7 +7,7 @@ from typing import Any
 
 from mxkit._bench import products, quantizers
 from mxkit._bench.llvm import CORES
-from mxkit._bench.measure import measure, measure_scalar, profile, trace_case, yardstick
+from mxkit._bench.measure import cores_of, measure, measure_scalar, profile, trace_case, yardstick
 from mxkit._errors import MxkitError
 from mxkit._operators.generate import generate
 from mxkit._operators.parts import BenchSuite, Options, Unit
@@ -62,6 +62,8 @@ def _built(builder: Builder, kinds: Sequence[KernelType]) -> dict[str, Path]:
 
 def _plan_quantizers(selector: Selector, machine: Machine) -> list[Benchmark]:
     as_built = machine.elf or machine.backend is Backend.SCALAR
+    # A core may lack an extension, and an embedded profile has no place for one.
+    as_built = as_built or machine.launcher is not None or machine.profile.vectors != "v"
     rows = [row for row in ROWS if not (as_built and row.extension)]
     chosen = [(row, job) for row in rows if (job := selector.job_for(row.options))]
     if not chosen:
@@ -105,6 +107,14 @@ def plan_benchmarks(
         for job in reversed(jobs)
         if job.kind.operator.driver.unit is Unit.ELEMENT
     }
+
+    def shows_scaling(job: Job) -> bool:
+        """A board may have few cores, so there it must be asked for."""
+        if kernel_only or machine.launcher is not None:
+            return False
+        is_first = whole and firsts.get(job.kind.name) is job
+        return is_first or (of_products and products.runs_on_several_pes(job.options))
+
     planned = [
         Benchmark(
             job,
@@ -112,9 +122,7 @@ def plan_benchmarks(
             Path(machine.elf or built[job.kind.name]),
             yardstick_elf,
             twins.get(job.kind.name),
-            scaling=suite is BenchSuite.SCALING
-            or (whole and firsts.get(job.kind.name) is job)
-            or (of_products and not kernel_only and products.runs_on_several_pes(job.options)),
+            scaling=suite is BenchSuite.SCALING or shows_scaling(job),
             in_products_table=of_products,
         )
         for job in jobs
@@ -144,15 +152,18 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
         if unit is Unit.ELEMENT
         else bare_loop(recipe)
+        if machine.profile.has_vector_floats
+        else "vwmacc"
     )
     scalar_elf = benchmark.scalar_elf
     twin = measure_scalar(generate(_small_twin(job)), scalar_elf, machine) if scalar_elf else {}
     cores: dict[str, Any] = {}
-    for core in CORES:
-        cores[core] = entry = {"kernel": asdict(measure(case, elf, machine, core))}
+    for core in cores_of(machine):
+        cores[core] = entry = {"kernel": measure(case, elf, machine, core)}
         if twin:
-            entry["scalar"] = asdict(twin[core])
-        entry["floor"] = asdict(yardstick(benchmark.yardstick_elf, machine, core, floor_type))
+            entry["scalar"] = twin[core]
+        entry["floor"] = yardstick(benchmark.yardstick_elf, machine, core, floor_type)
+    is_modelled = machine.launcher is None
     result = {
         "name": benchmark.name,
         "type": job.kind.name,
@@ -161,15 +172,16 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         "cores": cores,
     }
     if benchmark.in_products_table:
-        result["product"] = products.place_in_table(case)
+        result["product"] = products.place_in_table(case, floor_type, is_modelled)
     if row := benchmark.quantizer_row:
-        result["quantizer"] = quantizers.place_in_table(row, job.options == row.options)
+        as_listed = is_modelled and job.options == row.options
+        result["quantizer"] = quantizers.place_in_table(row, as_listed)
     if benchmark.scaling:
-        core = next(iter(CORES))
+        core = next(iter(cores))
         result["busiest_pe"] = {
             str(count): cores[core]["kernel"]
             if count == machine.pe
-            else asdict(measure(case, elf, replace(machine, pe=count), core))
+            else measure(case, elf, replace(machine, pe=count), core)
             for count in PE_COUNTS
         }
     return result

@@ -10,7 +10,7 @@ from pathlib import Path
 from mxkit._errors import MxkitError
 from mxkit._files.writing import Staged, locked
 from mxkit._run.kernel_types import KernelType
-from mxkit._run.machine import Backend, Machine, Platform
+from mxkit._run.machine import Backend, Machine, Platform, anchored_program
 from mxkit._run.processes import Finished, cpu_count, run_program
 from mxkit._run.sources import build_root
 from mxkit._wording import spell
@@ -33,10 +33,18 @@ class Builder:
     plugin_source: Path | None = None
     extension: str = ""
     """An addition to the vector kernels' `-march`."""
+    compiler: str | None = None
+    march: str | None = None
 
     @staticmethod
     def of(machine: Machine) -> "Builder":
-        return Builder(machine.platform, machine.backend, machine.compiler_dir)
+        return Builder(
+            machine.platform,
+            machine.backend,
+            machine.compiler_dir,
+            compiler=machine.compiler,
+            march=machine.chosen_march,
+        )
 
     def _variables(self) -> dict[str, str]:
         variables = {
@@ -47,10 +55,18 @@ class Builder:
         variables |= {
             name: value for name in _HANDED_ON if (value := os.environ.get(f"MXKIT_{name}"))
         }
+        # Runs with different compilers or cores must not replace each other's ELFs.
         if chosen := self.compiler_dir or os.environ.get("COMPILER_DIR"):
             variables["COMPILER_DIR"] = os.path.abspath(chosen)
-            # Runs with different compilers must not replace each other's ELFs.
             variables["BUILD_DIR"] += f"/compiler-{_short_hash(variables['COMPILER_DIR'])}"
+        if chosen := anchored_program(self.compiler or os.environ.get("MXKIT_COMPILER")):
+            variables["COMPILER"] = chosen
+            variables["BUILD_DIR"] += f"/compiler-{_short_hash(chosen)}"
+        if self.march:
+            # Whoever sets both variables has given that core its place.
+            if self.march != variables.get("MARCH") or not os.environ.get("MXKIT_BUILD_DIR"):
+                variables["BUILD_DIR"] += f"/{self.march}"
+            variables["MARCH"] = self.march
         if self.extension and self.extension not in (march := variables.get("MARCH", "rv64gcv")):
             variables["MARCH"] = f"{march}_{self.extension}"
             variables["BUILD_DIR"] += f"/{self.extension}"

@@ -98,6 +98,12 @@ class Trial:
                 "lanes are set to ones"
             )
             return
+        if machine.other_vl and passes(other_vl=False):
+            yield (
+                "the result depends on which legal vl the core picks: it passes unless a vsetvl "
+                "for between one and two vectors' worth gives half of that"
+            )
+            return
         if may_vary_pe and passes(pe=(other_pe := 4 if machine.pe == 1 else 1)):
             yield (
                 f"the result depends on the PE count: it passes with {other_pe} and fails with "

@@ -24,7 +24,7 @@ from mxkit._run.kernel_types import refuse_lacking, type_for
 from mxkit._run.machine import Machine, Platform
 from mxkit._run.processes import Finished, run_program
 from mxkit._run.protocol import FAULTY_KERNEL, UNSUPPORTED, Tag, elf_arguments
-from mxkit._run.qemu import cpu_option, find_qemu
+from mxkit._run.qemu import BOARD, QUIET, emulator_for
 from mxkit._run.source_lines import with_source_lines
 from mxkit._wording import Notify, keyword_of, spell
 
@@ -89,14 +89,19 @@ def command_for(
 ) -> list[str]:
     if machine.launcher is not None:
         return _launcher_command(machine.launcher, elf, directory, arguments)
-    qemu = find_qemu(machine.platform, machine.qemu)
-    cpu = ["-cpu", cpu_option(qemu, machine.platform, machine.vlen, ones=not machine.undisturbed)]
+    qemu = emulator_for(machine)
     if machine.platform is Platform.USER:
-        return [qemu, *cpu, str(elf), *arguments]
-    board = ["-M", "virt", "-smp", str(machine.pe), "-m", f"{machine.memory}M", "-bios", "none"]
-    quiet = ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
+        return [*qemu, str(elf), *arguments]
+    board = [*BOARD, "-smp", str(machine.pe), "-m", f"{machine.memory}M"]
     program = ["-semihosting", "-kernel", str(elf), "-append", " ".join(arguments)]
-    return [qemu, *cpu, *board, *quiet, *program]
+    return [*qemu, *board, *QUIET, *program]
+
+
+def _check_fits(case: Case[Any], machine: Machine) -> None:
+    """An object has at most 2 GiB on rv32, whatever its driver would make of a larger one."""
+    for name, tensor in (case.inputs | case.golden).items() if machine.profile.xlen == 32 else ():
+        if max(tensor.spec.nbytes, tensor.spec.size) >= 1 << 31:
+            raise MxkitError(f"{name} ({tensor.spec}) is too large to address in 32 bits")
 
 
 def work_of(case: Case[Any]) -> int:
@@ -164,6 +169,9 @@ def execute(
     names = [file_name(name, "output") for name in case.golden]
     if machine.needs_build:
         refuse_lacking(case.operator, case.recipe)
+    _check_fits(case, machine)
+    if machine.launcher is None:
+        machine.check_profile()
     if gdb_socket:
         check_socket(gdb_socket, machine)
     clear_outputs(directory, names, notify)

@@ -9,6 +9,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
 from mxkit._golden.options import Given, Option, choice, number, whole
 from mxkit._golden.records import Record, setting
+from mxkit._run.profile import Profile
 from mxkit._wording import as_words, spell
 
 
@@ -23,9 +24,14 @@ class Backend(Choice):
 
 
 def _vlen(value: object) -> int:
-    if str(value).strip() not in [str(1 << power) for power in range(7, 17)]:
-        raise ValueError("a power of two from 128 on")
+    if str(value).strip() not in [str(1 << power) for power in range(6, 17)]:
+        raise ValueError("a power of two from 64 on")
     return int(str(value))
+
+
+def _march(value: object) -> str:
+    Profile.parse(str(value))
+    return str(value)
 
 
 def _seconds(value: Any) -> float:
@@ -42,11 +48,26 @@ def _text(name: str, metavar: str, text: str) -> Option[str | None]:
     return Option(name, None, text, metavar=metavar)
 
 
+def anchored_program(name: str | None) -> str | None:
+    """A bare name is left to be looked up."""
+    return os.path.abspath(name) if name and os.sep in name else name
+
+
 PE = number("pe", 1, whole(1, 64), "how many PEs, from 1 to 64")
 VLEN = number("vlen", 256, _vlen, "bits in a vector register")
 _TIMEOUT: Option[float | None] = number(
     "timeout", None, _seconds, "seconds for each run; by default it grows with the case"
 )
+_MARCH: Option[str | None] = Option(
+    "march",
+    None,
+    "the core to build for and to emulate; by default $MXKIT_MARCH, then rv64gcv",
+    metavar="ISA",
+    convert=_march,
+)
+_LEAST_FOR_V = 128
+_MOST_MIB_ON_RV32 = 2048
+"""QEMU's board has its memory from 2 GiB up."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +84,12 @@ class Machine(Record):
         _text("qemu", "FILE", "the emulator for the platform; by default $QEMU, then PATH")
     )
     compiler_dir: str | None = setting(
-        _text(
-            "compiler-dir", "DIR", "holds clang++ 19 or later; by default $COMPILER_DIR, then PATH"
-        )
+        _text("compiler-dir", "DIR", "holds the compiler; by default $COMPILER_DIR, then PATH")
     )
+    compiler: str | None = setting(
+        _text("compiler", "NAME", "clang, gcc or a program; by default $MXKIT_COMPILER, then any")
+    )
+    march: str | None = setting(_MARCH)
     timeout: float | None = setting(_TIMEOUT)
     memory: int = setting(number("memory", 1024, whole(16, 1 << 20), "MiB, on bare metal"))
     no_checks: bool = setting(
@@ -74,6 +97,9 @@ class Machine(Record):
     )
     undisturbed: bool = setting(
         Option("undisturbed", False, "do not set agnostic tail and mask lanes to ones")
+    )
+    other_vl: bool = setting(
+        Option("other-vl", False, "have QEMU share the last two steps of a loop out evenly")
     )
 
     @classmethod
@@ -85,6 +111,39 @@ class Machine(Record):
     def needs_build(self) -> bool:
         """Whether mxkit supplies the ELF."""
         return self.elf is None and (self.launcher is None or "{elf}" in self.launcher)
+
+    @property
+    def chosen_march(self) -> str | None:
+        """None for Make's default. V needs a VLEN of 128, so a shorter one implies Zve32f."""
+        if not (march := self.march or os.environ.get("MXKIT_MARCH")):
+            return "rv64gc_zve32f" if self.vlen < _LEAST_FOR_V else None
+        return _MARCH.parse(march)
+
+    @property
+    def profile(self) -> Profile:
+        """Someone's own ELF has its width, whatever `march` says."""
+        profile = Profile.parse(self.chosen_march or "rv64gcv")
+        if self.elf is None or not os.path.isfile(self.elf):
+            return profile
+        with open(self.elf, "rb") as stream:
+            width = {b"\x7fELF\1": 32, b"\x7fELF\2": 64}.get(stream.read(5))
+        return replace(profile, xlen=width or profile.xlen)
+
+    def check_profile(self) -> None:
+        """For mxkit's own QEMU."""
+        profile = self.profile
+        if self.vlen < profile.least_vlen and self.backend is Backend.RVV:
+            raise MxkitError(
+                f"{self.chosen_march} promises a VLEN of {profile.least_vlen} or more, not "
+                f"{self.vlen}; an embedded profile such as rv64gc_zve32f does not"
+            )
+        if profile.xlen == 32 and self.platform is not Platform.BAREMETAL:
+            raise MxkitError(f"rv32 needs {spell('platform', Platform.BAREMETAL)}")
+        if profile.xlen == 32 and self.memory > _MOST_MIB_ON_RV32:
+            raise MxkitError(
+                f"{spell('memory', self.memory)} does not fit 32 bits; the most is "
+                f"{_MOST_MIB_ON_RV32}"
+            )
 
     def check_elf(self) -> None:
         """A launcher may take any kind of image; QEMU takes an ELF."""
@@ -103,10 +162,10 @@ class Machine(Record):
 
     def anchored(self) -> "Machine":
         """With paths that hold from any directory."""
-        on_path = self.qemu is None or os.sep not in self.qemu
         return replace(
             self,
             elf=self.elf and os.path.abspath(self.elf),
             compiler_dir=self.compiler_dir and os.path.abspath(self.compiler_dir),
-            qemu=self.qemu if on_path else os.path.abspath(str(self.qemu)),
+            compiler=anchored_program(self.compiler),
+            qemu=anchored_program(self.qemu),
         )

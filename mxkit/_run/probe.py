@@ -18,7 +18,14 @@ from mxkit._run.check import Status, Trial
 from mxkit._run.kernel_types import KernelType, kernel_types, types_of
 from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import run_program
-from mxkit._run.qemu import find_qemu, user_cpu, why_not_running
+from mxkit._run.profile import Profile
+from mxkit._run.qemu import (
+    SYSTEM_PACKAGES,
+    emulator_for,
+    find_qemu,
+    why_not_running,
+    working_cpu,
+)
 from mxkit._wording import silently, spell
 
 Answer = dict[str, Any]
@@ -36,6 +43,22 @@ _EXTENSIONS = {
     "zvbb": (",zvbb=true", (_SET_E32, 0x4A062057)),  # vclz.v
 }
 """The CPU options that may be needed to turn each on, and instructions that only it has."""
+_WITHOUT_VECTOR_FLOATS = {
+    "mx-quant": "all but rare blocks, and a dividing rule's scale",
+    "nvfp4": "only amax",
+    "matmul": "only sums of 4-bit or int8 codes",
+    "pack": "all",
+}
+"""What each operator then does in vectors, as capabilities.hpp says. The others do nothing."""
+
+
+def _vectors(kind: KernelType, profile: Profile) -> str:
+    if not kind.operator.driver.in_tree:
+        return "-"
+    if profile.has_vector_floats:
+        return "all"
+    is_per_tensor = kind.plan.needs.get("scaling") == "tensor"
+    return "none" if is_per_tensor else _WITHOUT_VECTOR_FLOATS.get(kind.operator_name, "none")
 
 
 def _attempt(remedy: str, action: Callable[..., str], *arguments: object) -> Answer:
@@ -64,23 +87,20 @@ def _compiler(builder: Builder) -> str:
     return _version(builder.make("mxkit-compiler").output)
 
 
-def _emulator(given: str | None) -> str:
-    qemu = find_qemu(Platform.USER, given)
-    user_cpu(qemu, 128)
-    return _version(qemu)
+def _emulator(machine: Machine) -> str:
+    return _version(emulator_for(machine)[0])
 
 
-def _vlen(given: str | None, vlen: int) -> str:
-    return f"-cpu {user_cpu(find_qemu(Platform.USER, given), vlen)}"
+def _cpu(machine: Machine) -> str:
+    return " ".join(emulator_for(replace(machine, undisturbed=True))[1:])
 
 
 def _extension(given: str | None, name: str) -> str:
     qemu = find_qemu(Platform.USER, given)
     switch, instructions = _EXTENSIONS[name]
+    cpu = working_cpu(qemu, Platform.USER, Profile.parse("rv64gcv"), 128)
     for options in dict.fromkeys(("", switch, switch.lower())):
-        if (
-            reason := why_not_running(qemu, user_cpu(qemu, 128) + options, 128, instructions)
-        ) is None:
+        if (reason := why_not_running(qemu, cpu + options, 128, instructions)) is None:
             return f"with {options[1:]}" if options else "runs"
     raise MxkitError(reason)
 
@@ -141,7 +161,7 @@ class Probe(dict[str, Any], Report):
             for group, prefix in {"tools": "", "vlens": "VLEN ", "extensions": "ISA "}.items()
             for name, answer in self[group].items()
         ]
-        rows = [["TYPE", *_IMPLEMENTATIONS, "serves"]]
+        rows = [["TYPE", *_IMPLEMENTATIONS, "in vectors", "serves"]]
         reasons: dict[str, None] = {}
         for name, entry in self["types"].items():
             serves = "; ".join(
@@ -150,19 +170,23 @@ class Probe(dict[str, Any], Report):
                 if "dtype" in key or key == "genre"
             )
             able = [entry[each] for each in _IMPLEMENTATIONS]
-            rows.append([name, *("yes" if each["ok"] else "no" for each in able), serves])
+            answered = ("yes" if each["ok"] else "no" for each in able)
+            rows.append([name, *answered, entry["vectors"], serves])
             reasons |= {_answer_text(each): None for each in able if not each["ok"]}
-        return "\n".join([table(answers, left=2), "", table(rows, left=5), *reasons])
+        return "\n".join([table(answers, left=2), "", table(rows, left=6), *reasons])
 
     def _body(self) -> dict[str, Any]:
         return dict(self)
 
 
 def probe(machine: Machine) -> Probe:
-    """`machine` gives the compiler and the emulator."""
+    """`machine` gives the compiler, the core and the emulator."""
+    if machine.profile.xlen == 32:
+        machine = replace(machine, platform=Platform.BAREMETAL)
+    machine = replace(machine, vlen=max(machine.vlen, machine.profile.least_vlen))
     no_qemu = f"apt-get install qemu-user (7.2 or later), or give {spell('qemu')}"
     packages = "make clang-19 lld-19 g++-riscv64-linux-gnu"
-    no_compiler = f"apt-get install {packages}, or give {spell('compiler-dir')}"
+    no_compiler = f"apt-get install {packages}, or give {spell('compiler')}"
     qemu, kinds = machine.qemu, list(kernel_types().values())
     kinds += [
         kind
@@ -172,12 +196,12 @@ def probe(machine: Machine) -> Probe:
     ]
     tools = {
         "compiler": _attempt(no_compiler, _compiler, Builder.of(machine)),
-        "emulator": _attempt(no_qemu, _emulator, qemu),
+        "emulator": _attempt(no_qemu, _emulator, machine),
     }
     blocker = next((answer for answer in tools.values() if not answer["ok"]), None)
     board = replace(machine, pe=2, platform=Platform.BAREMETAL, qemu=None)
     tools["baremetal"] = blocker or _attempt(
-        "apt-get install qemu-system-misc", _serves, kinds[0], board
+        f"apt-get install {SYSTEM_PACKAGES}", _serves, kinds[0], board
     )
     served = {
         str(backend): _implementations(kinds, replace(machine, backend=backend), blocker)
@@ -191,12 +215,18 @@ def probe(machine: Machine) -> Probe:
             "options": {
                 key: list(dict.fromkeys(kernel[key] for kernel in kernels)) for key in kernels[0]
             },
+            "vectors": _vectors(kind, machine.profile),
             "golden": _attempt("reinstall mxkit, or mend the plugin", _golden, kind),
         } | {backend: answers[kind.name] for backend, answers in served.items()}
-    newer = "a newer QEMU may have it; the kernels need only v"
+    newer = "a newer QEMU may have it; the kernels do not need it"
+    on_linux = qemu if machine.platform is Platform.USER else None
+    extensions = {name: _attempt(newer, _extension, on_linux, name) for name in _EXTENSIONS}
+    extensions["other-vl"] = _attempt(newer, _cpu, replace(machine, other_vl=True))
+    least = machine.profile.least_vlen if machine.chosen_march else 64
+    vlens = [vlen for vlen in (64, 128, 256, 512, 1024) if vlen >= least]
     return Probe(
         tools=tools,
-        vlens={str(vlen): _attempt(no_qemu, _vlen, qemu, vlen) for vlen in (128, 256, 512, 1024)},
-        extensions={name: _attempt(newer, _extension, qemu, name) for name in _EXTENSIONS},
+        vlens={str(each): _attempt(no_qemu, _cpu, replace(machine, vlen=each)) for each in vlens},
+        extensions=extensions,
         types=types,
     )

@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from mxkit._operators.case import Case
 from mxkit._operators.generate import check_sources, generate
 from mxkit._operators.registry import plugin_file
 from mxkit._operators.storage import load_case, save_case
+from mxkit._run.build import Builder
 from mxkit._run.check import Status, Trial, Verdict
 from mxkit._run.machine import Machine
 from mxkit._run.selection import Job
@@ -48,7 +49,8 @@ class Task:
     job: Job
     directory: Path
     machines: Sequence[Machine]
-    elf: Path | MxkitError | None
+    elfs: Mapping[Builder, Path | MxkitError]
+    """For each machine's builder. It is empty if mxkit supplies no ELF."""
     criterion: Criterion
     skip_gen: bool
     keep: bool
@@ -78,6 +80,12 @@ def _obtain_case(task: Task) -> Case[Any]:
     return case
 
 
+def _elf_for(task: Task, machine: Machine) -> Path | None:
+    if isinstance(elf := task.elfs.get(Builder.of(machine)), MxkitError):
+        raise elf
+    return elf
+
+
 def _run_task(task: Task) -> list[Outcome]:
     outcomes: list[Outcome] = []
     sqnr, started = None, time.monotonic()
@@ -86,7 +94,8 @@ def _run_task(task: Task) -> list[Outcome]:
         nonlocal started
         seconds, started = time.monotonic() - started, time.monotonic()
         vlen = machine.vlen if machine.launcher is None else None
-        what = (task.job.kind.name, task.job.label, machine.pe, vlen)
+        label = " ".join([task.job.label, *as_words({"other-vl": machine.other_vl})])
+        what = (task.job.kind.name, label, machine.pe, vlen)
         outcomes.append(
             Outcome(*what, verdict.status, verdict.detail, _reproduce(task, machine), sqnr, seconds)
         )
@@ -95,14 +104,13 @@ def _run_task(task: Task) -> list[Outcome]:
         return not any(outcome.status.failed for outcome in outcomes)
 
     try:
-        if isinstance(task.elf, MxkitError):
-            raise task.elf
+        elfs = [_elf_for(task, machine) for machine in task.machines]
         with writing(task.directory, create=True):
             case = _obtain_case(task)
-            trial = Trial(case, task.directory, task.elf, task.criterion)
             if "input" in case.origin:
                 sqnr = sqnr_db(case.reference)
-            for machine in task.machines:
+            for machine, elf in zip(task.machines, elfs, strict=True):
+                trial = Trial(case, task.directory, elf, task.criterion)
                 verdict = trial.run(machine)
                 if verdict.status.failed and none_failed():
                     verdict = trial.diagnosed(machine, verdict, task.may_vary_pe)

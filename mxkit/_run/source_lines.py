@@ -1,18 +1,14 @@
 """The files and lines behind the addresses in a trap's or a fault's report."""
 
 import re
-import shutil
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from mxkit._run.llvm_tools import programs_named
 from mxkit._run.processes import run_program
 
-_TOOLS = (
-    *(f"llvm-addr2line{suffix}" for suffix in ("-22", "-21", "-20", "-19", "")),
-    "riscv64-linux-gnu-addr2line",
-)
 _ADDRESSES = re.compile(r"\bat pc (0x[0-9a-f]{1,16})\b(?: \(ra (0x[0-9a-f]{1,16})\))?")
 _FRAME = re.compile(r"(?m)^(.+)\n(.+):([0-9]+|\?)(?: \(discriminator [0-9]+\))?$")
 _LIBRARY_LEAVES = ("memcpy", "memmove", "memset", "memcmp")
@@ -39,9 +35,10 @@ def _short(function: str) -> str:
 @lru_cache(maxsize=64)
 def _frames(elf: Path, _changed: int, address: int) -> tuple[_Frame, ...]:
     """Innermost first, through what was inlined, up to the driver's `launch`."""
-    if (tool := next(filter(None, map(shutil.which, _TOOLS)), None)) is None:
+    tools = programs_named("llvm-addr2line") or programs_named("riscv64-linux-gnu-addr2line")
+    if not tools:
         return ()
-    finished = run_program([tool, "-f", "-i", "-C", "-e", str(elf), hex(address)], 20)
+    finished = run_program([tools[0], "-f", "-i", "-C", "-e", str(elf), hex(address)], 20)
     frames = (
         _Frame(_short(function), file, 0 if line == "?" else int(line))
         for function, file, line in _FRAME.findall(finished.output if finished.status == 0 else "")

@@ -14,7 +14,7 @@ from mxkit._golden.records import Record, setting
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType, find_type
 from mxkit._run.machine import PE, VLEN, Machine
-from mxkit._run.qemu import cpu_option, find_qemu
+from mxkit._run.qemu import emulator_for, offers_other_vl
 from mxkit._run.runner import Task
 from mxkit._run.selection import Job, Selector, shard_of
 from mxkit._run.sources import build_root
@@ -26,7 +26,7 @@ _LONG_VLEN = 1024
 
 class Suite(Choice):
     SMOKE = "smoke", "every format on the corner pattern, and each other scenario once"
-    FULL = "full", "every format in every scenario, at VLEN 128 to 1024"
+    FULL = "full", "every format in every scenario, at every VLEN up to 1024"
 
 
 def _shard(value: object) -> tuple[int, int]:
@@ -54,7 +54,8 @@ class RunSettings(Record):
     pe_counts: tuple[int, ...] = setting(_several(PE, "PE counts; by default 1,4"))
     vlens: tuple[int, ...] = setting(
         _several(
-            VLEN, "by default 128,256 and for a few cases 1024; the full suite takes 128 to 1024"
+            VLEN,
+            "by default the core's least and 256, and for a few cases 1024; the full suite takes all",
         )
     )
     shard: tuple[int, int] = setting(
@@ -77,16 +78,23 @@ def _vlens(settings: RunSettings, machine: Machine, own_data: bool) -> Sequence[
                 "launcher's command"
             )
         return [machine.vlen]
-    usual = (
-        (128, 256, 512, 1024)
-        if settings.suite is Suite.FULL
-        else (256,)
-        if own_data
-        else (128, 256)
-    )
+    least = machine.profile.least_vlen
+    usual = [least, max(256, 2 * least)]
+    if settings.suite is Suite.FULL:
+        usual = [vlen for vlen in (64, 128, 256, 512, _LONG_VLEN) if vlen >= least]
+    elif own_data:
+        usual = [max(256, least)]
     for vlen in settings.vlens or usual:
-        cpu_option(find_qemu(machine.platform, machine.qemu), machine.platform, vlen, ones=True)
+        emulator_for(replace(machine, vlen=vlen))
     return settings.vlens or usual
+
+
+def _with_other_vl(settings: RunSettings, machines: list[Machine]) -> list[Machine]:
+    """The full suite runs its first machine once more, where loops have the most steps."""
+    first = machines[0]
+    if settings.suite is not Suite.FULL or first.launcher is not None or first.other_vl:
+        return machines
+    return machines + [replace(first, other_vl=True)] * offers_other_vl(first)
 
 
 def _pe_counts(
@@ -147,17 +155,21 @@ def plan_tasks(
     vlens = _vlens(settings, machine, selector.own_data)
     kinds = list({job.kind.name: job.kind for job in jobs}.values())
     machines = {
-        kind.name: [
-            replace(machine, pe=count, vlen=vlen)
-            for count in _pe_counts(settings, selector.types, machine, kind)
-            for vlen in vlens
-        ]
+        kind.name: _with_other_vl(
+            settings,
+            [
+                replace(machine, pe=count, vlen=vlen)
+                for count in _pe_counts(settings, selector.types, machine, kind)
+                for vlen in vlens
+            ],
+        )
         for kind in kinds
     }
     built = {}
     if machine.needs_build:
         progress(f"building {len(kinds)} TYPE(s)")
-        built = Builder.of(machine).build_types(kinds)
+        builders = dict.fromkeys(Builder.of(replace(machine, vlen=vlen)) for vlen in vlens)
+        built = {builder: builder.build_types(kinds) for builder in builders}
     work = (settings.work_dir or build_root() / "build/cases").absolute()
     wide = (
         _for_long_vectors(every_job)
@@ -170,7 +182,7 @@ def plan_tasks(
             work / job.folder,
             machines[job.kind.name]
             + [replace(machines[job.kind.name][0], vlen=_LONG_VLEN)] * (job in wide),
-            built.get(job.kind.name),
+            {builder: elfs[job.kind.name] for builder, elfs in built.items()},
             criterion,
             settings.skip_gen,
             keep=settings.work_dir is not None,

@@ -8,8 +8,8 @@ gtest := /usr/src/googletest/googletest
 tests := $(notdir $(wildcard tests/kernels/*_test.cpp))
 flags := -std=c++20 -Ikernels -Idrivers -isystem $(gtest)/include -pthread
 compiler.host := g++
-compiler.riscv := $(MXKIT_CXX) --target=riscv64-linux-gnu -march=rv64gcv
-link.riscv := -static -fuse-ld=lld
+compiler.riscv := $(MXKIT_CXX) $(_target) -march=rv64gcv
+link.riscv := $(MXKIT_FLAGS)
 
 .PHONY: all
 all: $(out)/address/tests $(out)/thread/tests $(out)/riscv/tests

@@ -1,5 +1,4 @@
 /// Start-up, traps and the barrier on QEMU's virt board: one hart a PE.
-#include <atomic>
 #include <cstring>
 
 #include "board.hpp"
@@ -20,7 +19,7 @@ void (*pe_entry)(unsigned) = nullptr;
 constinit baremetal::Meeting meeting;
 
 /// In `.data`, because the other harts read it while hart 0 clears `.bss`.
-[[gnu::section(".data.launches")]] std::atomic<unsigned> launches = 0;
+[[gnu::section(".data.launches")]] constinit baremetal::Counter launches;
 
 unsigned this_hart() {
   unsigned long hart = 0;
@@ -41,10 +40,10 @@ void wake(unsigned harts) {
 }
 
 /// Clearing the interrupt before looking means that a wake-up cannot be lost.
-void sleep_while_equal(const std::atomic<unsigned>& counter, unsigned value) {
+void sleep_while_equal(const baremetal::Counter& counter, unsigned value) {
   while (true) {
     set_interrupt(this_hart(), false);
-    if (counter.load(std::memory_order_acquire) != value) return;
+    if (counter.read() != value) return;
     asm volatile("wfi");
   }
 }
@@ -88,7 +87,7 @@ unsigned available_pes() { return hart_count; }
 void run_pes(unsigned count, void (*entry)(unsigned)) {
   running_pes = count;
   pe_entry = entry;
-  launches.fetch_add(1, std::memory_order_release);
+  launches.increment();
   wake(count);
   entry(0);
   barrier();

@@ -1,21 +1,32 @@
 /// The barrier's logic, apart from how a board sleeps and wakes its harts.
 #pragma once
 
-#include <atomic>
-
 namespace mxkit::platform::baremetal {
+
+/// Whoever reads a value also sees what was written before the increment that gave it. `<atomic>`
+/// would need the headers of a C library for the target.
+class Counter {
+ public:
+  [[nodiscard]] unsigned read() const { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
+  /// Returns the new value.
+  unsigned increment() { return __atomic_add_fetch(&value_, 1, __ATOMIC_ACQ_REL); }
+  void reset() { __atomic_store_n(&value_, 0, __ATOMIC_RELAXED); }
+
+ private:
+  unsigned value_ = 0;
+};
 
 class Meeting {
  public:
   /// Returns once `count` harts have called. What any wrote before is then visible to all.
-  /// `wake()` is called after the counter has moved, and `sleep_while_equal(counter, value)` must
-  /// read it with acquire order.
+  /// `wake()` is called after the counter has moved, and `sleep_while_equal(counter, value)` waits
+  /// for that.
   template <class Wake, class Sleep>
   void attend(unsigned count, Wake wake, Sleep sleep_while_equal) {
-    const unsigned meeting = held_.load(std::memory_order_relaxed);
-    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 == count) {
-      arrived_.store(0, std::memory_order_relaxed);
-      held_.fetch_add(1, std::memory_order_release);
+    const unsigned meeting = held_.read();
+    if (arrived_.increment() == count) {
+      arrived_.reset();
+      held_.increment();
       wake();
     } else {
       sleep_while_equal(held_, meeting);
@@ -23,8 +34,8 @@ class Meeting {
   }
 
  private:
-  std::atomic<unsigned> arrived_ = 0;
-  std::atomic<unsigned> held_ = 0;
+  Counter arrived_;
+  Counter held_;
 };
 
 }  // namespace mxkit::platform::baremetal

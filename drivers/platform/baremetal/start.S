@@ -24,7 +24,9 @@ _start:
     csrs mstatus, t0
     # The software interrupt only ends a wfi: mstatus.MIE stays off.
     csrwi mie, MIE_SOFTWARE
+#ifdef __riscv_flen
     csrwi fcsr, 0
+#endif
     reset_stack
     tail mxkit_hart_main
 

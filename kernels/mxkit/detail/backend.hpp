@@ -3,7 +3,7 @@
 /// A back end is an empty tag type, with these functions in its namespace. Operators check the
 /// arguments, share out the work and walk the tensor; a back end sees only spans that are not
 /// empty. The tag is part of each kernel's symbol, so files built for different back ends can share
-/// a program.
+/// a program. A tag that derives from another takes that one's functions for those that it lacks.
 #pragma once
 
 #include <concepts>
@@ -12,12 +12,18 @@
 #include "mxkit/quantized_view.hpp"
 
 #if defined(__riscv_vector) && !defined(MXKIT_SCALAR)
-#if !defined(__riscv_v_intrinsic) || __riscv_v_intrinsic < 12000 || __riscv_v_elen_fp < 32
-#error "mxkit: needs RVV 1.0 intrinsics (clang 19) and at least Zve32f; or define MXKIT_SCALAR"
+#if !defined(__riscv_v_intrinsic) || __riscv_v_intrinsic < 12000
+#error "mxkit: needs the RVV 1.0 intrinsics of clang 19 or GCC 14; or define MXKIT_SCALAR"
 #endif
 #define MXKIT_DETAIL_RVV 1
 #else
 #define MXKIT_DETAIL_RVV 0
+#endif
+
+#if MXKIT_DETAIL_RVV && __riscv_v_elen_fp >= 32
+#define MXKIT_DETAIL_RVV_FLOATS 1
+#else
+#define MXKIT_DETAIL_RVV_FLOATS 0
 #endif
 
 namespace mxkit::detail {
@@ -26,7 +32,12 @@ namespace scalar {
 struct Scalar {};
 }  // namespace scalar
 namespace rvv {
+#if MXKIT_DETAIL_RVV_FLOATS
 struct Rvv {};
+#else
+struct IntegerRvv : scalar::Scalar {};
+using Rvv = IntegerRvv;
+#endif
 }  // namespace rvv
 
 #if MXKIT_DETAIL_RVV

@@ -12,10 +12,14 @@ constexpr bool is_empty(const Shape& shape) {
   return row_count(shape) == 0 || shape.columns == 0;
 }
 
+/// A real tensor's sizes can overflow such a `size_t`, so they are worth a check in each call.
+inline constexpr bool has_narrow_sizes = sizeof(size_t) < sizeof(uint64_t);
+
 /// `buffers` may be null only if the tensor is empty.
 template <class Shape, class... Pointers>
 constexpr Status check_call(const Shape& shape, Format format, Pe pe, Pointers... buffers) {
   if (pe.index >= pe.count) return Status::bad_pe;
+  if (has_narrow_sizes && !is_addressable(shape)) return Status::bad_option;
   const Shape full = with_strides(shape, format);
   if (full.value_stride < full.columns || full.code_stride < spec_of(format).bytes(full.columns)) {
     return Status::bad_stride;

@@ -94,6 +94,12 @@ constexpr const FormatSpec& spec_of(Format format) {
   return is_known(format) ? format_specs[static_cast<size_t>(format)] : unknown_format;
 }
 
+constexpr bool is_nibble(Format format) { return spec_of(format).packed(); }
+constexpr bool is_int8(Format format) { return spec_of(format).is_integer; }
+/// Whether each value is a signed byte times the format's smallest positive value.
+constexpr bool is_small_integer(Format format) { return is_nibble(format) || is_int8(format); }
+constexpr bool is_minifloat(Format format) { return !is_small_integer(format); }
+
 /// The value of a code. Bits above the format's width are ignored.
 constexpr float decode(Format format, unsigned code) {
   const FormatSpec spec = spec_of(format);

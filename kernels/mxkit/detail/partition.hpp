@@ -76,4 +76,20 @@ constexpr size_t row_count(const NonTailShape& shape) {
   return shape.outer * shape.length * shape.inner;
 }
 
+/// Whether an object could have as many elements as the product of these sizes.
+template <class... Sizes>
+constexpr bool fits_memory(Sizes... sizes) {
+  std::ptrdiff_t count = 1;
+  return ((sizes == 0) || ...) || !(__builtin_mul_overflow(count, sizes, &count) || ...);
+}
+
+constexpr bool is_addressable(const MatrixShape& shape) {
+  return fits_memory(shape.rows,
+                     greater(shape.columns, greater(shape.value_stride, shape.code_stride)));
+}
+constexpr bool is_addressable(const NonTailShape& shape) {
+  return fits_memory(shape.outer, shape.length, shape.inner,
+                     greater(shape.columns, greater(shape.value_stride, shape.code_stride)));
+}
+
 }  // namespace mxkit::detail

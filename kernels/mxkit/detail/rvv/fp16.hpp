@@ -11,6 +11,23 @@ MXKIT_DETAIL_INLINE auto fp16_fields(Halves magnitudes, size_t vl) {
   return view<float>(mul_widening(magnitudes, 1 << 13, vl));
 }
 
+/// The fp32 bits of finite fp16 magnitudes, by integer steps alone. A subnormal is shifted up until
+/// its leading bit is the exponent field's lowest.
+template <class Halves>
+MXKIT_DETAIL_INLINE auto fp16_words(Halves magnitudes, size_t vl) {
+  using Lanes = Vec<uint16_t, lmul_of<Halves>>;
+  constexpr uint16_t rebias = f32_bias - fp16_bias;
+  // A zero loses all 15 places.
+  auto binades = merge(Lanes::splat(rebias, vl), 15, equal(magnitudes, 0, vl), vl);
+  for (uint16_t places = 8; places != 0; places /= 2) {
+    const auto is_short = below(magnitudes, (2 << fp16_mantissa_bits) >> places, vl);
+    magnitudes = __riscv_vsll_mu(is_short, magnitudes, magnitudes, places, vl);
+    binades = __riscv_vsub_mu(is_short, binades, binades, places, vl);
+  }
+  const auto fields = mul_widening(magnitudes, 1 << (f32_mantissa_bits - fp16_mantissa_bits), vl);
+  return add(fields, shift_left(zero_extend(binades, vl), f32_mantissa_bits, vl), vl);
+}
+
 #if defined(__riscv_zvfh) || defined(__riscv_zvfhmin)
 
 template <class Halves>

@@ -11,7 +11,7 @@ namespace mxkit::detail::rvv {
 template <class Body>
 MXKIT_DETAIL_INLINE void whole_steps_then_rest(size_t count, size_t step, Body body) {
   size_t first = 0;
-  __builtin_assume(step % 8 == 0);
+  if (step % 8 != 0) __builtin_unreachable();
   for (; first + step <= count; first += step) MXKIT_DETAIL_CALL body(first, step);
   if (first < count) MXKIT_DETAIL_CALL body(first, count - first);
 }
@@ -20,7 +20,7 @@ MXKIT_DETAIL_INLINE void whole_steps_then_rest(size_t count, size_t step, Body b
 /// write, so that an in-order core loads while it waits for that result.
 template <class Read, class Work, class Write>
 MXKIT_DETAIL_INLINE void read_ahead(size_t count, size_t step, Read read, Work work, Write write) {
-  __builtin_assume(step % 8 == 0);
+  if (step % 8 != 0) __builtin_unreachable();
   auto loaded = read(lesser(step, count));
   const auto advance = [&](size_t vl, size_t next) {
     const auto result = work(loaded, vl);

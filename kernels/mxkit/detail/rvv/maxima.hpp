@@ -102,7 +102,7 @@ void measure_columns(const In* top, size_t stride, size_t rows, size_t columns, 
         const In* values = top + first;
         auto negative = load_bits<width>(values, 1, vl);
         auto positive = view<Signed>(negative);
-#pragma clang loop unroll_count(2)
+#pragma GCC unroll 2
         for (size_t row = 1; row < rows; ++row) {
           values += stride;
           const auto bits = load_bits<width>(values, 1, vl);

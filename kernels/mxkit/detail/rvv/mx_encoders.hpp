@@ -10,6 +10,14 @@
 
 namespace mxkit::detail::rvv {
 
+template <class Recipe>
+inline constexpr bool has_default_convert =
+    std::is_same_v<typename Recipe::Convert, DefaultConvert>;
+
+/// Without vector floats, a conversion of the caller's is left to the scalar back end.
+template <class Recipe>
+concept Vectorized = uses_rvv_floats || has_default_convert<Recipe>;
+
 /// False where the rule already keeps every element within the format's range.
 template <class Recipe>
 inline constexpr bool can_overflow = Recipe::spec.emax() == 0 || spec_of(Recipe::rule).may_saturate;
@@ -116,6 +124,46 @@ inline constexpr uint8_t highest_served = highest_scale;
 template <class Recipe>
 inline constexpr uint8_t highest_served<IntegerEncoder<Recipe>> = highest_scale - 1;
 
+/// `Fp16Encoder` without vector floats, by way of sticky bf16.
+template <class Recipe>
+struct WideningEncoder : ExponentEncoder<Recipe> {
+  static constexpr int width = m4;
+
+  template <class Halves, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Halves halves, Bytes keys, size_t vl) {
+    const auto magnitudes = bit_and(halves, half_magnitude, vl);
+    const auto sticky = to_sticky_bf16(fp16_words(magnitudes, vl), vl);
+    return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(
+        bit_or(sticky, bit_xor(halves, magnitudes, vl), vl), keys, vl);
+  }
+};
+
+/// fp16 or fp32 to int8 without vector floats: the code is the significand, shifted right by 16
+/// and by as many binades as the scale lies above. The key is the scale.
+template <class Recipe>
+struct ShiftingEncoder {
+  static constexpr int width = m4;
+  static constexpr uint8_t lowest_scale = IntegerEncoder<Recipe>::lowest_scale;
+
+  template <class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t) {
+    return scales;
+  }
+
+  template <class Bits, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Bits bits, Bytes scales, size_t vl) {
+    using In = typename Recipe::Input;
+    const auto words = magnitude_words<In>(bit_and(bits, magnitude_mask<In>, vl), vl);
+    // Lowered to 1, the exponent field is the hidden bit.
+    const auto lowering = sub_saturating(narrow(words, f32_mantissa_bits, vl), 1, vl);
+    const auto significands =
+        sub(words, shift_left(zero_extend(lowering, vl), f32_mantissa_bits, vl), vl);
+    const auto shift = add(min(sub(zero_extend(scales, vl), lowering, vl), 15, vl), 16, vl);
+    const auto steps = narrow(narrow_rounding<ties_even>(significands, shift, vl), 0, vl);
+    return finish_codes<Recipe::format, true>(steps, to_halves<In, 0xFFFF>(bits, vl), vl);
+  }
+};
+
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>
 struct GeneralEncoder {
@@ -127,9 +175,8 @@ struct GeneralEncoder {
     return scales;
   }
 
-  template <class Bits>
-  MXKIT_DETAIL_INLINE static vuint8m1_t encode(const Recipe& recipe, Bits bits, vuint8m1_t scales,
-                                               size_t vl) {
+  template <class Bits, class Bytes>
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe& recipe, Bits bits, Bytes scales, size_t vl) {
     const auto values = to_values<typename Recipe::Input>(bits, vl);
     auto scaled = fmul(values, inverse_scales(scales, vl), vl);
     if constexpr (Recipe::round == Round::floor) {
@@ -140,8 +187,9 @@ struct GeneralEncoder {
     return merge(convert(scaled, vl), recipe.nan_fill, equal(scales, nan_scale, vl), vl);
   }
 
-  MXKIT_DETAIL_INLINE static vuint8m1_t convert(vfloat32m4_t scaled, size_t vl) {
-    if constexpr (std::is_same_v<typename Recipe::Convert, DefaultConvert>) {
+  template <class Floats>
+  MXKIT_DETAIL_INLINE static vuint8m1_t convert(Floats scaled, size_t vl) {
+    if constexpr (has_default_convert<Recipe>) {
       return cast<Recipe::format, Recipe::round>(scaled, vl);
     } else {
       return Recipe::Convert::template convert<Recipe::format, Recipe::round>(scaled, vl);
@@ -152,8 +200,12 @@ struct GeneralEncoder {
 template <class Recipe>
 constexpr auto fast_encoder() {
   using In = typename Recipe::Input;
-  if constexpr (!std::is_same_v<typename Recipe::Convert, DefaultConvert> ||
-                (std::is_same_v<In, Fp16> && Recipe::round == Round::floor)) {
+  if constexpr (!uses_rvv_floats && !std::is_same_v<In, Bf16> && Recipe::spec.is_integer) {
+    return ShiftingEncoder<Recipe>();
+  } else if constexpr (!uses_rvv_floats && std::is_same_v<In, Fp16>) {
+    return WideningEncoder<Recipe>();
+  } else if constexpr (!has_default_convert<Recipe> ||
+                       (std::is_same_v<In, Fp16> && Recipe::round == Round::floor)) {
     return GeneralEncoder<Recipe>();
   } else if constexpr (std::is_same_v<In, Fp16>) {
     return Fp16Encoder<Recipe>();

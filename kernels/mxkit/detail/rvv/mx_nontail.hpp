@@ -34,7 +34,7 @@ bool scale_strip(const Recipe& recipe, const Rows<const typename Recipe::Input, 
   return choose_scales<Recipe, m4>(recipe, maxima, columns, scales, flags);
 }
 
-template <class Recipe>
+template <Vectorized Recipe>
 void quantize_strip(Rvv, const Recipe& recipe,
                     const Rows<const typename Recipe::Input, uint8_t>& rows, size_t columns,
                     uint8_t* scales) {
@@ -45,12 +45,13 @@ void quantize_strip(Rvv, const Recipe& recipe,
     auto part = rows;
     part.values += run.begin;
     part.codes += Recipe::spec.bytes(run.begin);
-    if (flagged) {
-      encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, part, run.end - run.begin,
-                                                   scales + run.begin);
+    const size_t count = run.end - run.begin;
+    if (!flagged) {
+      encode_strip<FastEncoder<Recipe>, Recipe>(recipe, part, count, scales + run.begin);
+    } else if constexpr (uses_rvv_floats) {
+      encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, part, count, scales + run.begin);
     } else {
-      encode_strip<FastEncoder<Recipe>, Recipe>(recipe, part, run.end - run.begin,
-                                                scales + run.begin);
+      quantize_strip(scalar::Scalar{}, recipe, part, count, scales + run.begin);
     }
   });
 }

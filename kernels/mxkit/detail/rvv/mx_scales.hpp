@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/rvv/mx_encoders.hpp"
+#include "mxkit/detail/scalar/mx_quantize.hpp"
 
 namespace mxkit::detail::rvv {
 
@@ -30,7 +31,7 @@ MXKIT_DETAIL_INLINE auto apply_rule(const Recipe& recipe, Bits bits, size_t vl) 
     if constexpr (Recipe::carry != 0) bits = add_saturating(bits, Recipe::carry >> 16, vl);
     return sub_saturating(narrow(bits, 7, vl), Recipe::spec.emax(), vl);
   } else {
-    const auto words = view<uint32_t>(widen_magnitudes<Amax>(bits, vl));
+    const auto words = magnitude_words<Amax>(bits, vl);
     return apply_rule<Bf16>(recipe, to_bf16_ignoring<ignored_amax_bits<Recipe>>(words, vl), vl);
   }
 }
@@ -47,7 +48,14 @@ inline bool choose_scales(const Recipe& recipe, const Amax* maxima, size_t count
   auto highest = U8<W>::splat(0, step_of<W>());
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto bits = load_bits<W>(maxima + first, 1, vl);
-    auto finite = apply_rule<Amax>(recipe, bits, vl);
+    auto finite = U8<W>::undefined();
+    if constexpr (Recipe::divides && !uses_rvv_floats) {
+      for (size_t block = first; block != first + vl; ++block)
+        scales[block] = scalar::scale_for(recipe, bits_of(scalar::widen(maxima[block])));
+      finite = U8<W>::load(scales + first, vl);
+    } else {
+      finite = apply_rule<Amax>(recipe, bits, vl);
+    }
     if constexpr (Recipe::exponent != Exponent::as_it_is) finite = min(finite, highest_scale, vl);
     const auto chosen = merge(finite, nan_scale, above(bits, largest_finite, vl), vl);
     store(scales + first, chosen, vl);

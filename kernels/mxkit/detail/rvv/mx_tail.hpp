@@ -90,7 +90,7 @@ template <class Encoder, class Recipe>
   }
 }
 
-template <class Recipe, class In>
+template <Vectorized Recipe, class In>
 [[gnu::noinline]] void quantize_span(Rvv, const Recipe& recipe, const In* values, uint8_t* codes,
                                      size_t count, uint8_t* scales, SpanRoom& room) {
   constexpr bool may_need_all_bits = std::is_same_v<In, float> && Recipe::divides;
@@ -114,12 +114,13 @@ template <class Recipe, class In>
       if (flagged && !is_exact)
         scale_span_exactly(recipe, values + first, length, own, flags + blocks.begin, room);
     }
-    if (flagged) {
-      encode_span<GeneralEncoder<Recipe>, Recipe>(
-          recipe, values + first, codes + Recipe::spec.bytes(first), length, own, room);
+    uint8_t* const to = codes + Recipe::spec.bytes(first);
+    if (!flagged) {
+      encode_span<FastEncoder<Recipe>, Recipe>(recipe, values + first, to, length, own, room);
+    } else if constexpr (uses_rvv_floats) {
+      encode_span<GeneralEncoder<Recipe>, Recipe>(recipe, values + first, to, length, own, room);
     } else {
-      encode_span<FastEncoder<Recipe>, Recipe>(
-          recipe, values + first, codes + Recipe::spec.bytes(first), length, own, room);
+      quantize_span(scalar::Scalar{}, recipe, values + first, to, length, own, room);
     }
   };
   for_each_run(flags, ceil_div(count, block), ceil_div(shortest_run, block), run);

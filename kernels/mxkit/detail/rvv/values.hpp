@@ -50,6 +50,18 @@ MXKIT_DETAIL_INLINE auto widen_magnitudes(Bits bits, size_t vl) {
   }
 }
 
+/// Their bits, with vector floats or without.
+template <class T, class Bits>
+MXKIT_DETAIL_INLINE auto magnitude_words(Bits bits, size_t vl) {
+  if constexpr (sizeof(T) == 4) {
+    return bits;
+  } else if constexpr (std::is_same_v<T, Fp16> && !MXKIT_DETAIL_RVV_FLOATS) {
+    return fp16_words(bits, vl);
+  } else {
+    return view<uint32_t>(widen_magnitudes<T>(bits, vl));
+  }
+}
+
 /// The finite 16-bit values in the lower (0) or upper (1) halves of `words`.
 template <class T, int Half, class Words>
 MXKIT_DETAIL_INLINE auto widen_half(Words words, size_t vl) {

@@ -1,6 +1,6 @@
 /// A thin layer over the RVV intrinsics: vector types by element and LMUL, and plain names.
-/// It uses nothing beyond Zve32f. Callers never pass a `vl` above VLMAX, for which hardware may
-/// choose any of several lengths.
+/// It uses nothing beyond Zve32f, and its integers nothing beyond Zve32x. Callers never pass a `vl`
+/// above VLMAX, for which hardware may choose any of several lengths.
 #pragma once
 
 #include <riscv_vector.h>
@@ -8,8 +8,15 @@
 #include "mxkit/detail/backend.hpp"
 #include "mxkit/detail/partition.hpp"
 
-/// For a call of a lambda that takes or captures vectors, which would otherwise go through memory.
+/// Vectors go through memory around a call, so a lambda that takes or captures them must be
+/// inlined. Clang can be told so at its `CALL`, and GCC only at the `LOOP` that it is part of.
+#ifdef __clang__
 #define MXKIT_DETAIL_CALL [[clang::always_inline]]
+#define MXKIT_DETAIL_LOOP
+#else
+#define MXKIT_DETAIL_CALL
+#define MXKIT_DETAIL_LOOP [[gnu::flatten]]
+#endif
 
 namespace mxkit::detail::rvv {
 
@@ -69,7 +76,9 @@ MXKIT_DETAIL_VECS(uint32_t, uint, u, 32)
 MXKIT_DETAIL_VECS(std::int8_t, int, i, 8)
 MXKIT_DETAIL_VECS(std::int16_t, int, i, 16)
 MXKIT_DETAIL_VECS(std::int32_t, int, i, 32)
+#if MXKIT_DETAIL_RVV_FLOATS
 MXKIT_DETAIL_VECS(float, float, f, 32)
+#endif
 
 #undef MXKIT_DETAIL_VECS
 #undef MXKIT_DETAIL_VEC

@@ -53,21 +53,22 @@ float add_products(float sum, const float* a, const CodeTable& table, const uint
   return sum;
 }
 
-template <class P>
-void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
-               const Tile&) {
-  const CodeTable& table = *recipe.b_table;
-  const size_t part_bytes = (chunk.length / (table.packed ? 2 : 1) * panel_width) + chunk.gap;
+/// For each row and part, `sums_of(element of A, the part's codes)` gives a `sum(so far, column)`,
+/// whose results are scaled and added to the target's.
+template <class SumsOf>
+MXKIT_DETAIL_INLINE void add_parts(const ProductRecipe& recipe, const Chunk& chunk,
+                                   const Target& target, SumsOf sums_of) {
+  const size_t part_bytes =
+      (chunk.length / (recipe.b_table->packed ? 2 : 1) * panel_width) + chunk.gap;
   for (size_t row = 0; row < target.rows; ++row) {
     for (size_t part = 0; part < chunk.parts; ++part) {
-      const float* a =
-          target.a->floats + target.element + (row * target.a->pitch) + (part * chunk.length);
+      const auto sum_of = sums_of(target.element + (row * target.a->pitch) + (part * chunk.length),
+                                  chunk.codes + (part * part_bytes));
       const float a_scale =
           target.scales[(part * target.a->grain_stride) + (row * target.a->row_stride)];
       for (size_t column = 0; column < chunk.columns; ++column) {
         const size_t at = (row * panel_width) + column;
-        const float sum = add_products<P>(chunk.resumes ? target.sums.parts[at] : 0, a, table,
-                                          chunk.codes + (part * part_bytes) + column, chunk.length);
+        const float sum = sum_of(chunk.resumes ? target.sums.parts[at] : 0, column);
         if (chunk.finishes) {
           const float scale = a_scale * scale_at(recipe, chunk.scales, column, part);
           target.sums.totals[at] += unfused_product(sum, scale);
@@ -77,6 +78,16 @@ void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const
       }
     }
   }
+}
+
+template <class P>
+void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+               const Tile&) {
+  add_parts(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
+    return [&, codes, a = target.a->floats + element](float so_far, size_t column) {
+      return add_products<P>(so_far, a, *recipe.b_table, codes + column, chunk.length);
+    };
+  });
 }
 
 template <class D>

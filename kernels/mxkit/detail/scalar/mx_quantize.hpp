@@ -6,10 +6,9 @@
 
 namespace mxkit::detail::scalar {
 
+/// `amax` is the bits of a block's largest magnitude.
 template <class Recipe>
-uint8_t block_scale(const Recipe& recipe, const typename Recipe::Input* values, size_t stride,
-                    size_t count) {
-  const uint32_t amax = span_amax(Scalar{}, values, count, std::false_type(), stride);
+MXKIT_DETAIL_INLINE uint8_t scale_for(const Recipe& recipe, uint32_t amax) {
   if (amax >= f32_infinity) return nan_scale;
   if (amax == 0) return 0;
   int scale = static_cast<int>((amax + Recipe::carry) >> 23) - Recipe::spec.emax();
@@ -18,6 +17,12 @@ uint8_t block_scale(const Recipe& recipe, const typename Recipe::Input* values, 
     scale = ratio <= bits_of(0x1p-127F) ? 0 : static_cast<int>((ratio + f32_mantissa) >> 23);
   }
   return static_cast<uint8_t>(lesser(greater(scale, 0), 254));
+}
+
+template <class Recipe>
+uint8_t block_scale(const Recipe& recipe, const typename Recipe::Input* values, size_t stride,
+                    size_t count) {
+  return scale_for(recipe, span_amax(Scalar{}, values, count, std::false_type(), stride));
 }
 
 template <class Recipe>

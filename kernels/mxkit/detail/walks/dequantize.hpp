@@ -5,8 +5,10 @@
 #include "mxkit/detail/dequantize_recipe.hpp"
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/decode.hpp"
-#if MXKIT_DETAIL_RVV
+#if MXKIT_DETAIL_RVV_FLOATS
 #include "mxkit/detail/rvv/dequantize.hpp"
+#elif MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/bytes.hpp"
 #endif
 
 MXKIT_DETAIL_IEEE_BEGIN

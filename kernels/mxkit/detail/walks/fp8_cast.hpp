@@ -5,9 +5,10 @@
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/fp8_cast.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/bytes.hpp"
+#if MXKIT_DETAIL_RVV_FLOATS
 #include "mxkit/detail/rvv/fp8_cast.hpp"
+#elif MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/amax.hpp"
 #endif
 
 MXKIT_DETAIL_IEEE_BEGIN

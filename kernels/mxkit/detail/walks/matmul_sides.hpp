@@ -2,9 +2,12 @@
 #pragma once
 
 #include "mxkit/detail/scalar/matmul.hpp"
-#if MXKIT_DETAIL_RVV
+#if MXKIT_DETAIL_RVV_FLOATS
 #include "mxkit/detail/rvv/epilogue.hpp"
 #include "mxkit/detail/rvv/matmul_prepare.hpp"
+#include "mxkit/detail/rvv/pack.hpp"
+#elif MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/matmul_without_floats.hpp"
 #include "mxkit/detail/rvv/pack.hpp"
 #endif
 

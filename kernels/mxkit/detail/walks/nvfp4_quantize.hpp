@@ -6,8 +6,10 @@
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/scalar/nvfp4.hpp"
 #include "mxkit/detail/walks/short_rows.hpp"
-#if MXKIT_DETAIL_RVV
+#if MXKIT_DETAIL_RVV_FLOATS
 #include "mxkit/detail/rvv/nvfp4_band.hpp"
+#elif MXKIT_DETAIL_RVV
+#include "mxkit/detail/rvv/bytes.hpp"
 #endif
 
 MXKIT_DETAIL_IEEE_BEGIN

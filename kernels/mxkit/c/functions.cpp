@@ -1,0 +1,169 @@
+/// The C interface's functions. They check their arguments, and hand them to a kernel.
+#include "mxkit/c/layouts.hpp"
+#include "mxkit/matmul.hpp"
+#include "mxkit/pack.hpp"
+
+using namespace mxkit;
+using namespace mxkit::detail::c;
+
+namespace {
+
+mxkit_status in_c(Status status) { return static_cast<mxkit_status>(status); }
+
+/// What the quantisers have in common.
+template <class Kernel>
+Status check_quantizer(const Kernel* kernel, const void* values, size_t value_stride,
+                       const mxkit_layout* to, mxkit_scaling scaling) {
+  const Status status = check_stored(to, value_stride);
+  if (status != Status::ok) return status;
+  const bool fits = kernel != nullptr && is_aligned(values, kernel->type) && to->scaling == scaling;
+  return fits ? status : Status::bad_option;
+}
+
+Status check_operands(const mxkit_layout* a, const mxkit_layout* b) {
+  Status status = check_layout(a);
+  if (status == Status::ok) status = check_layout(b);
+  if (status != Status::ok) return status;
+  return a->storage == MXKIT_PACKED || holds_values(*b) ? Status::bad_option : status;
+}
+
+}  // namespace
+
+const char* mxkit_describe(mxkit_status status) {
+  return describe(static_cast<Status>(is_up_to(status, MXKIT_BAD_OPTION) ? status : UINT8_MAX));
+}
+
+size_t mxkit_code_bytes(const mxkit_layout* layout) {
+  if (check_stored(layout) != Status::ok) return 0;
+  return code_bytes(scheme_of(*layout).format, sizes_of(*layout));
+}
+
+size_t mxkit_scale_bytes(const mxkit_layout* layout) {
+  if (check_stored(layout) != Status::ok || layout->scaling == MXKIT_PER_TENSOR) return 0;
+  return detail::scale_map(view_of(*layout)).bytes();
+}
+
+size_t mxkit_packed_bytes(const mxkit_layout* weights) {
+  if (check_layout(weights) != Status::ok || holds_values(*weights)) return 0;
+  if (weights->outer > 1 || weights->inner > 1) return 0;
+  const QuantizedView view = view_of(*weights);
+  // A line takes under two bytes for each padded k.
+  const size_t lines = detail::round_up(detail::lines_of(view), detail::panel_width);
+  return detail::fits_memory(lines, detail::round_up(detail::k_of(view), 32)) ? packed_bytes(view) : 0;
+}
+
+size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
+                                     unsigned pe_count) {
+  if (check_operands(a, b) != Status::ok) return 0;
+  if (!detail::fits_memory(pe_count, detail::most_floats_a_pe, sizeof(float))) return 0;
+  return matmul_workspace_floats(view_of(*a), view_of(*b), pe_count);
+}
+
+mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values,
+                               size_t value_stride, const mxkit_layout* to, uint8_t* codes,
+                               uint8_t* scales, const mxkit_mx_options* options,
+                               const mxkit_pe* pe) {
+  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_MX);
+  if (status != Status::ok) return in_c(status);
+  const Scheme scheme = scheme_of(*to);
+  const mxkit_mx_options given = options == nullptr ? mxkit_mx_options{} : *options;
+  if (scheme.format != kernel->format || to->storage != kernel->storage ||
+      !is_up_to(given.nan_fill, MXKIT_FILL_ZERO)) {
+    return MXKIT_BAD_OPTION;
+  }
+  MxOptions own{scheme.block_size, detail::layout_of(scheme), static_cast<NanFill>(given.nan_fill),
+                given.amax_floor};
+  if (given.dst_type_max != 0) own.dst_type_max = given.dst_type_max;
+  return in_c(
+      kernel->quantize(values, codes, scales, sizes_of(*to, value_stride), own, caller_of(pe).pe));
+}
+
+mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* values,
+                              size_t value_stride, const mxkit_layout* to, float* amax,
+                              float* scratch, const mxkit_pe* pe) {
+  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
+  if (status != Status::ok) return in_c(status);
+  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  const MatrixShape shape{to->rows, to->columns, value_stride};
+  return in_c(kernel->measure(values, shape, amax, scratch, caller_of(pe)));
+}
+
+mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* values,
+                                  size_t value_stride, const float* amax, const mxkit_layout* to,
+                                  const mxkit_nvfp4_outputs* outputs,
+                                  const mxkit_nvfp4_options* options, const mxkit_pe* pe) {
+  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
+  if (status != Status::ok) return in_c(status);
+  const mxkit_nvfp4_options given = options == nullptr ? mxkit_nvfp4_options{} : *options;
+  if (outputs == nullptr || !is_up_to(given.scaling, MXKIT_NVFP4_2D) ||
+      !detail::fits_memory(to->columns, outputs->columnwise_stride)) {
+    return MXKIT_BAD_OPTION;
+  }
+  const Nvfp4Outputs buffers{outputs->codes, outputs->scales, outputs->columnwise_codes,
+                             outputs->columnwise_scales, outputs->columnwise_stride};
+  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.scaling), detail::layout_of(scheme_of(*to)),
+                         given.seed};
+  return in_c(
+      kernel->quantize(values, amax, buffers, matrix_of(*to, value_stride), own, caller_of(pe).pe));
+}
+
+mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, size_t value_stride,
+                            const mxkit_layout* to, uint8_t* codes, const mxkit_fp8_state* state,
+                            float* scratch, const mxkit_pe* pe) {
+  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_PER_TENSOR);
+  if (status != Status::ok) return in_c(status);
+  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  if (state == nullptr || scheme_of(*to).format != kernel->format || to->storage != MXKIT_TAIL)
+    return MXKIT_BAD_OPTION;
+  const Fp8State own{state->scale, state->history, state->next_scale, state->next_history,
+                     state->history_length};
+  return in_c(kernel->cast(values, codes, matrix_of(*to, value_stride), own, scratch, caller_of(pe)));
+}
+
+mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
+                              void* values, size_t value_stride, const mxkit_pe* pe) {
+  if (kernel == nullptr || from == nullptr || !is_aligned(values, kernel->type))
+    return MXKIT_BAD_OPTION;
+  const Status status = check_stored(&from->layout, value_stride);
+  if (status != Status::ok) return in_c(status);
+  return in_c(kernel->dequantize(view_of(*from), values, value_stride, caller_of(pe).pe));
+}
+
+mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit_pe* pe) {
+  if (weights == nullptr) return MXKIT_BAD_OPTION;
+  const Status status = check_stored(&weights->layout);
+  if (status != Status::ok) return in_c(status);
+  const QuantizedView view = view_of(*weights);
+  if (mxkit_packed_bytes(&weights->layout) == 0 && !detail::is_empty(view.shape.matrix()))
+    return MXKIT_BAD_OPTION;
+  return in_c(pack(view, bytes, caller_of(pe).pe).status);
+}
+
+mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor* a,
+                          const mxkit_tensor* b, const mxkit_matmul_options* options,
+                          mxkit_type d_type, void* d, float* workspace, const mxkit_pe* pe) {
+  if (kernel == nullptr || a == nullptr || b == nullptr) return MXKIT_BAD_OPTION;
+  const Status status = check_operands(&a->layout, &b->layout);
+  if (status != Status::ok) return in_c(status);
+  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  const mxkit_matmul_options defaults = MXKIT_MATMUL_DEFAULTS;
+  const mxkit_matmul_options& given = options == nullptr ? defaults : *options;
+  const mxkit_type a_type = holds_values(a->layout) ? a->layout.type : of_codes;
+  const bool suits_kernel =
+      a_type == kernel->a_type && (b->layout.storage == MXKIT_PACKED) == kernel->b_is_packed;
+  const bool are_aligned = is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) &&
+                           is_aligned(given.c, detail::greater<int>(d_type, MXKIT_BF16));
+  const MatrixShape result{detail::lines_of(view_of(a->layout)), detail::lines_of(view_of(b->layout)),
+                           given.stride};
+  if (!suits_kernel || !are_aligned || !detail::is_addressable(result)) return MXKIT_BAD_OPTION;
+  const Product product{
+      operand_of(*a),
+      operand_of(*b),
+      {given.alpha, given.beta, given.scale_c, given.scale_d, given.bias, given.stride},
+      given.c,
+      d_type,
+      d,
+      given.amax_d,
+      workspace};
+  return in_c(kernel->multiply(product, caller_of(pe)));
+}

@@ -1,0 +1,101 @@
+/// Checking the C interface's structs, and turning them into the kernels' own.
+#pragma once
+
+#include "mxkit/c/kernels.hpp"
+#include "mxkit/detail/checks.hpp"
+
+namespace mxkit::detail::c {
+
+static_assert(MXKIT_INT8 == static_cast<int>(Format::int8) && MXKIT_BF16 == format_count);
+static_assert(MXKIT_NVFP4 == static_cast<int>(Scaling::nvfp4));
+static_assert(MXKIT_SCALES_PADDED - 1 == static_cast<int>(ScaleLayout::padded));
+static_assert(MXKIT_BAD_OPTION == static_cast<int>(Status::bad_option));
+
+/// Enumerators must be checked before they are narrowed.
+constexpr bool is_up_to(int value, int last) { return value >= 0 && value <= last; }
+
+constexpr bool holds_values(const mxkit_layout& layout) { return layout.type >= MXKIT_BF16; }
+
+inline bool is_aligned(const void* data, mxkit_type type) {
+  const size_t size = type == MXKIT_FP32 ? 4 : type >= MXKIT_BF16 ? 2 : 1;
+  return reinterpret_cast<std::uintptr_t>(data) % size == 0;
+}
+
+constexpr Scheme scheme_of(const mxkit_layout& layout) {
+  Scheme scheme{static_cast<Scaling>(layout.scaling), static_cast<Format>(layout.type)};
+  if (layout.block_size != 0) scheme.block_size = layout.block_size;
+  if (layout.scale_layout != MXKIT_SCALES_DEFAULT)
+    scheme.scale_layout = static_cast<ScaleLayout>(layout.scale_layout - 1);
+  return scheme;
+}
+
+constexpr NonTailShape sizes_of(const mxkit_layout& layout, size_t value_stride = 0) {
+  return {greater(layout.outer, 1), layout.rows, greater(layout.inner, 1), layout.columns,
+          value_stride,             layout.stride};
+}
+
+constexpr MatrixShape matrix_of(const mxkit_layout& layout, size_t value_stride = 0) {
+  return {layout.rows, layout.columns, value_stride, layout.stride};
+}
+
+constexpr QuantizedView view_of(const mxkit_layout& layout) {
+  const bool nontail = layout.storage == MXKIT_NONTAIL;
+  return {.scheme = scheme_of(layout),
+          .shape = nontail ? CodeShape(sizes_of(layout)) : CodeShape(matrix_of(layout))};
+}
+
+/// A null layout is a bad one. Values have a `value_stride` of their own beside codes.
+inline Status check_layout(const mxkit_layout* given, size_t value_stride = 0) {
+  if (given == nullptr) return Status::bad_option;
+  const mxkit_layout& layout = *given;
+  if (!is_up_to(layout.scale_layout, MXKIT_SCALES_PADDED)) return Status::bad_layout;
+  const bool in_range = is_up_to(layout.type, MXKIT_FP32) && is_up_to(layout.scaling, MXKIT_NVFP4) &&
+                        is_up_to(layout.storage, MXKIT_PACKED);
+  const bool has_axes = layout.storage == MXKIT_NONTAIL || (layout.outer <= 1 && layout.inner <= 1);
+  if (!in_range || !has_axes || !is_addressable(sizes_of(layout, value_stride)))
+    return Status::bad_option;
+  if (holds_values(layout)) {
+    const bool is_plain = layout.scaling == MXKIT_PER_TENSOR && layout.storage == MXKIT_TAIL;
+    return is_plain ? Status::ok : Status::bad_option;
+  }
+  const QuantizedView view = view_of(layout);
+  Status status = check_scheme(view);
+  // Any pointer will do.
+  if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, given);
+  if (status != Status::ok || layout.scaling == MXKIT_PER_TENSOR) return status;
+  const ScaleMap scales = scale_map(view);
+  return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
+}
+
+/// Likewise for codes that are not packed.
+inline Status check_stored(const mxkit_layout* layout, size_t value_stride = 0) {
+  const Status status = check_layout(layout, value_stride);
+  if (status != Status::ok) return status;
+  return holds_values(*layout) || layout->storage == MXKIT_PACKED ? Status::bad_option : status;
+}
+
+/// The rest take what has been checked.
+inline QuantizedView view_of(const mxkit_tensor& tensor) {
+  QuantizedView view = view_of(tensor.layout);
+  view.codes = static_cast<const uint8_t*>(tensor.data);
+  view.scales = tensor.scales;
+  view.tensor_scale = tensor.tensor_scale == nullptr ? 1 : *tensor.tensor_scale;
+  view.amax = amax_or_zero(tensor.amax);
+  view.scale_stride = tensor.scale_stride;
+  return view;
+}
+
+inline Operand operand_of(const mxkit_tensor& tensor) {
+  const QuantizedView codes = view_of(tensor);
+  const mxkit_layout& layout = tensor.layout;
+  return {codes,
+          {codes.codes, codes.scheme, layout.rows, layout.columns, codes.tensor_scale, codes.amax},
+          tensor.data,
+          {layout.rows, layout.columns, layout.stride}};
+}
+
+constexpr Caller caller_of(const mxkit_pe* pe) {
+  return pe == nullptr ? Caller{} : Caller{{pe->index, pe->count}, pe->sync, pe->context};
+}
+
+}  // namespace mxkit::detail::c

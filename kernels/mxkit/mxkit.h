@@ -1,0 +1,236 @@
+/* The kernels for C99, in the static library libmxkit.a. docs/c.md says how to build it.
+ *
+ * Each operation takes a kernel, which a macro names. A program links only those that it names.
+ * The contracts are those of the C++ functions, in docs/kernels.md. Besides, every function checks
+ * every enumerator and pointer, and that the sizes fit a `size_t`. One that returns anything but
+ * MXKIT_OK has written nothing. */
+#ifndef MXKIT_MXKIT_H
+#define MXKIT_MXKIT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using, performance-enum-size) */
+
+/* Enumerations are passed as `int`, so that no compiler flag changes their size. */
+typedef int mxkit_status;
+enum {
+  MXKIT_OK,
+  MXKIT_BAD_PE,         /* The index is not below the count, or several PEs have no sync. */
+  MXKIT_BAD_BLOCK_SIZE, /* An MX block size is not a multiple of 32 up to 1024. */
+  MXKIT_BAD_STRIDE,     /* A stride is shorter than its row. */
+  MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout. */
+  MXKIT_BAD_OPTION      /* Anything else: an enumerator, a null or misaligned pointer, a size that
+                           is too large, or a tensor that the kernel does not take. */
+};
+
+/* A sentence about the status, for any value of it. */
+const char* mxkit_describe(mxkit_status status);
+
+/* Element formats, and then the types of values. */
+typedef int mxkit_type;
+enum {
+  MXKIT_E4M3,
+  MXKIT_E5M2,
+  MXKIT_E4M3FNUZ,
+  MXKIT_E5M2FNUZ,
+  MXKIT_E3M2,
+  MXKIT_E2M3,
+  MXKIT_E2M1,
+  MXKIT_E1M2,
+  MXKIT_INT8,
+  MXKIT_BF16,
+  MXKIT_FP16,
+  MXKIT_FP32
+};
+
+/* What shares a scale. Values have MXKIT_PER_TENSOR. */
+typedef int mxkit_scaling;
+enum { MXKIT_PER_TENSOR, MXKIT_MX, MXKIT_NVFP4 };
+
+typedef int mxkit_storage;
+enum {
+  MXKIT_TAIL,    /* [rows, columns], with blocks along the rows. */
+  MXKIT_NONTAIL, /* [outer, rows, inner, columns], with blocks down the columns. */
+  MXKIT_PACKED   /* What `mxkit_pack` made of weights [n, k]: n rows and k columns. */
+};
+
+typedef int mxkit_scale_layout;
+enum {
+  MXKIT_SCALES_DEFAULT, /* Compact for MX, and padded for NVFP4. */
+  MXKIT_SCALES_COMPACT,
+  MXKIT_SCALES_INTERLEAVED,
+  MXKIT_SCALES_DENSE,
+  MXKIT_SCALES_SWIZZLED,
+  MXKIT_SCALES_PADDED
+};
+
+/* How a tensor is stored. From `storage` on, a field that is 0 has its default. */
+typedef struct mxkit_layout {
+  mxkit_type type;
+  mxkit_scaling scaling;
+  size_t rows;
+  size_t columns;
+  mxkit_storage storage;
+  size_t stride; /* Bytes from one row of codes to the next, or elements for values. */
+  size_t outer;  /* Both are 1 by default, and for MXKIT_NONTAIL only. */
+  size_t inner;
+  size_t block_size; /* For MX: 32 by default. */
+  mxkit_scale_layout scale_layout;
+} mxkit_layout;
+
+/* A tensor to be read. It owns nothing. */
+typedef struct mxkit_tensor {
+  mxkit_layout layout;
+  const void* data;          /* Codes, values or packed bytes. */
+  const uint8_t* scales;     /* Read only for codes with block scales that are not packed. */
+  const float* tensor_scale; /* Null means 1. */
+  const float* amax;         /* What NVFP4's quantiser had. Unless null or 0, it gives the above. */
+  size_t scale_stride;       /* For a slice: see docs/kernels.md. */
+} mxkit_tensor;
+
+/* Who is calling. All PEs make the same call. A null `mxkit_pe*` means the only PE. */
+typedef struct mxkit_pe {
+  unsigned index;
+  unsigned count;
+  void (*sync)(void* context); /* A barrier that orders memory, for the functions that wait. */
+  void* context;
+} mxkit_pe;
+
+/* Bytes to allocate, padding included. Each is 0 for a layout that is not legal. */
+size_t mxkit_code_bytes(const mxkit_layout* layout);
+size_t mxkit_scale_bytes(const mxkit_layout* layout);
+size_t mxkit_packed_bytes(const mxkit_layout* weights);
+
+/* Below, `values` has the kernel's type and the layout's shape, and `value_stride` counts the
+ * elements from one row to the next; 0 means no gap. A null `options` means the defaults. */
+
+/* ---- MX ----
+ * type: bf16, fp16, fp32.  format: e4m3 ... int8.  direction: tail, nontail.
+ * rule: ocp, rceil, ceil, even; cublas for e4m3 and e5m2; dynamic_range for e2m1.
+ * round: rint; away and floor for e2m1 and e1m2. */
+typedef struct mxkit_mx_kernel mxkit_mx_kernel;
+#define MXKIT_MX_KERNEL(type, format, rule, round, direction) \
+  (&mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction)
+
+enum { MXKIT_FILL_NAN, MXKIT_FILL_ZERO };
+
+typedef struct mxkit_mx_options {
+  int nan_fill;       /* What the elements of a block with an Inf or a NaN become. */
+  float amax_floor;   /* For cublas. */
+  float dst_type_max; /* For dynamic_range: from 6 to 12, or 0 for 6. */
+} mxkit_mx_options;
+
+/* `to` must have the kernel's format and direction. It does not wait. */
+mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values,
+                               size_t value_stride, const mxkit_layout* to, uint8_t* codes,
+                               uint8_t* scales, const mxkit_mx_options* options,
+                               const mxkit_pe* pe);
+
+/* ---- NVFP4 ----
+ * type: bf16, fp16, fp32.  round: rint, stochastic. */
+typedef struct mxkit_nvfp4_kernel mxkit_nvfp4_kernel;
+#define MXKIT_NVFP4_KERNEL(type, round) (&mxkit_detail_nvfp4_##type##_##round)
+
+enum { MXKIT_NVFP4_1D, MXKIT_NVFP4_2D };
+
+typedef struct mxkit_nvfp4_options {
+  int scaling;
+  uint64_t seed;
+} mxkit_nvfp4_options;
+
+/* An output whose codes are null is left out. The columnwise one is the transpose. */
+typedef struct mxkit_nvfp4_outputs {
+  uint8_t* codes;
+  uint8_t* scales;
+  uint8_t* columnwise_codes;
+  uint8_t* columnwise_scales;
+  size_t columnwise_stride;
+} mxkit_nvfp4_outputs;
+
+/* Writes the largest magnitude, skipping NaN. `scratch` has a float for each PE. It waits. */
+mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* values,
+                              size_t value_stride, const mxkit_layout* to, float* amax,
+                              float* scratch, const mxkit_pe* pe);
+
+/* `to` describes the rowwise output. A null `amax` means a tensor scale of 1. It does not wait. */
+mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* values,
+                                  size_t value_stride, const float* amax, const mxkit_layout* to,
+                                  const mxkit_nvfp4_outputs* outputs,
+                                  const mxkit_nvfp4_options* options, const mxkit_pe* pe);
+
+/* ---- Per-tensor FP8 with delayed scaling ----
+ * type: bf16, fp16, fp32.  format: e4m3, e5m2, e4m3fnuz, e5m2fnuz. */
+typedef struct mxkit_fp8_kernel mxkit_fp8_kernel;
+#define MXKIT_FP8_KERNEL(type, format) (&mxkit_detail_fp8_##type##_##format)
+
+/* A fresh state is scale 1 and a history of zeros. The `next_` pointers may equal the others. */
+typedef struct mxkit_fp8_state {
+  const float* scale;
+  const float* history;
+  float* next_scale; /* The tensor scale of this step's codes. */
+  float* next_history;
+  size_t history_length;
+} mxkit_fp8_state;
+
+/* `to` must have the kernel's format. `scratch` has a float for each PE. It waits. */
+mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, size_t value_stride,
+                            const mxkit_layout* to, uint8_t* codes, const mxkit_fp8_state* state,
+                            float* scratch, const mxkit_pe* pe);
+
+/* ---- Dequantising ----
+ * type: bf16, fp16, fp32. */
+typedef struct mxkit_dequantize_kernel mxkit_dequantize_kernel;
+#define MXKIT_DEQUANTIZE_KERNEL(type) (&mxkit_detail_dequantize_##type)
+
+/* `from` is codes that are not packed. It does not wait. */
+mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
+                              void* values, size_t value_stride, const mxkit_pe* pe);
+
+/* ---- Products ---- */
+
+/* Rearranges weights [n, k], or non-tail [k, n], into `bytes`. To multiply by those, give a tensor
+ * of n rows and k columns with MXKIT_PACKED and the weights' other fields. It does not wait. */
+mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit_pe* pe);
+
+/* a, b: `any` codes by `any`; values of bf16, fp16 or fp32 by `any`; or mxint8 by mxfp4 or nvfp4,
+ * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed. */
+typedef struct mxkit_matmul_kernel mxkit_matmul_kernel;
+#define MXKIT_MATMUL_KERNEL(a, b, storage) (&mxkit_detail_matmul_##a##_##b##_##storage)
+
+/* Start from MXKIT_MATMUL_DEFAULTS. */
+typedef struct mxkit_matmul_options {
+  float alpha;
+  float beta;
+  float scale_c;
+  float scale_d;     /* For an FP8 D only. */
+  const float* bias; /* [n], or null. */
+  const void* c;     /* [m, n] of D's type, or of bf16 under an FP8 D. Read unless beta is 0. */
+  float* amax_d;     /* Gets the largest magnitude of D before it is rounded, unless null. */
+  size_t stride;     /* Elements from one row of C or D to the next; 0 means n. */
+} mxkit_matmul_options;
+#define MXKIT_MATMUL_DEFAULTS {1, 0, 1, 1, NULL, NULL, NULL, 0}
+
+/* Floats to allocate for the workspace, or 0 if a layout is not legal. */
+size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
+                                     unsigned pe_count);
+
+/* D = alpha * A * B^T + beta * C + bias, for A of [m, k] and B of [n, k]. A non-tail operand has k
+ * rows. `d_type` is a type of values or an FP8 format. It waits. */
+mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor* a,
+                          const mxkit_tensor* b, const mxkit_matmul_options* options,
+                          mxkit_type d_type, void* d, float* workspace, const mxkit_pe* pe);
+
+/* NOLINTEND(modernize-use-using, performance-enum-size) */
+
+#include "mxkit/c/kernel_list.h"
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,41 @@
+"""What a `-march` says of a core."""
+
+import re
+from dataclasses import dataclass
+
+_MARCH = re.compile(r"rv(32|64)([a-z][a-z0-9]*)((?:_[a-z0-9]+)*)")
+VECTORS = ("zve32x", "zve32f", "zve64x", "zve64f", "zve64d", "v")
+"""From the smallest to the largest."""
+_ALWAYS_THERE = ("zve", "zvl", "zicsr", "zifencei")
+
+
+@dataclass(frozen=True)
+class Profile:
+    xlen: int
+    vectors: str
+    """One of `VECTORS`. Code without any runs on `v` too."""
+    least_vlen: int
+    others: tuple[str, ...]
+    """Further extensions, which QEMU may need to be told of."""
+
+    @staticmethod
+    def parse(march: str) -> "Profile":
+        if not (found := _MARCH.fullmatch(march)):
+            raise ValueError("an ISA string, such as rv64gcv or rv32imafc_zve32f")
+        names = [re.sub(r"[0-9]+p[0-9]+$", "", each) for each in found[3].split("_")[1:]]
+        named = [each for each in VECTORS if each in names + ["v"] * ("v" in found[2])]
+        vectors = named[-1] if named else "v"
+        promised = [int(each) for each in re.findall(r"_zvl([0-9]{1,5})b", march)]
+        others = (each for each in names if len(each) > 1 and not each.startswith(_ALWAYS_THERE))
+        least = max([128 if vectors == "v" else 64, *promised])
+        return Profile(int(found[1]), vectors, least, tuple(others))
+
+    @property
+    def has_vector_floats(self) -> bool:
+        return not self.vectors.endswith("x")
+
+    def supersets(self) -> list[str]:
+        """The kinds of vector unit that run its code, its own first."""
+        larger = VECTORS[VECTORS.index(self.vectors) :]
+        floats = (each for each in larger if not (self.has_vector_floats and each.endswith("x")))
+        return list(floats)
