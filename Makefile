@@ -30,7 +30,7 @@ $(if $(_wanted),$(eval export MXKIT_COMPILER = $$(_wanted)))
 PREFIX ?= /usr/local
 python_env := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python := $(python_env) build/venv/bin/python
-pytest := $(python) -m pytest -n auto --basetemp build/pytest
+pytest := $(python) -m pytest -n auto -rfEs --basetemp build/pytest
 jobs := -j$(shell nproc)
 emulator := $(if $(filter baremetal,$(PLATFORM)),baremetal,emulator)
 machine := --platform $(PLATFORM) --backend $(BACKEND) $(if $(VLEN),--vlen $(VLEN))
@@ -63,7 +63,7 @@ precision:
 	@scripts/mxkit run $(TYPE:%=--type %) $(PE:%=--pe %) $(machine) $(shape)
 
 test:
-	@scripts/setup toolchain emulator baremetal bench python test
+	@scripts/setup toolchain emulator baremetal python test
 	@$(MAKE) -s $(jobs) -f tests/kernels/Makefile
 	@$(pytest)
 
@@ -82,11 +82,11 @@ bench:
 	@scripts/mxkit bench $(TYPE:%=--type %)
 
 bench-check:
-	@scripts/setup toolchain emulator bench python
+	@scripts/setup toolchain emulator llvm python
 	@scripts/mxkit bench --baseline benchmarks/baseline.json
 
 llm:
-	@scripts/setup toolchain emulator baremetal bench llm
+	@scripts/setup toolchain emulator baremetal llm
 	@PYTHONPATH=packaging/import-root $(python) examples/llm/run.py --work-dir build/llm $(if $(MODEL),--model '$(MODEL)')
 
 rtl:
@@ -95,7 +95,7 @@ rtl:
 	  BUILD_DIR=$(CURDIR)/build/rtl MXKIT=$(CURDIR)/scripts/mxkit PYTHON=$(CURDIR)/build/venv/bin/python
 
 sweep:
-	@scripts/setup toolchain emulator python test rtl synthesis
+	@scripts/setup toolchain emulator baremetal python test rtl synthesis
 	@$(pytest) -m sweep
 	@scripts/mxkit run --suite full
 

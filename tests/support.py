@@ -7,10 +7,29 @@ import numpy as np
 import pytest
 
 import mxkit
+from mxkit._bench.llvm import cycle_model
+from mxkit._run.llvm_tools import programs_named
 
 ROOT = Path(__file__).resolve().parents[1]
-RISCV_CXX = ["clang++-19", "--target=riscv64-linux-gnu", "-std=c++20", f"-I{ROOT}/kernels"]
+CLANG = subprocess.run(
+    ["sh", ROOT / "drivers/find-compiler.sh", "clang", os.environ.get("COMPILER_DIR", "")],
+    capture_output=True,
+    text=True,
+).stdout[len("clang ") : -1]
+RISCV_CXX = [CLANG, "--target=riscv64-linux-gnu", "-std=c++20", f"-I{ROOT}/kernels"]
 SMALL_TYPE = "TAIL_CUBLAS_FP8"
+
+
+def llvm_tool(tool):
+    return programs_named(f"llvm-{tool}")[0]
+
+
+def need_cycle_model():
+    """Skips the rest of a test where there is none."""
+    try:
+        cycle_model()
+    except mxkit.MxkitError as error:
+        pytest.skip(f"{os.environ['PYTEST_CURRENT_TEST'].split()[0]}: {error}")
 
 
 def qemu(vlen=128):

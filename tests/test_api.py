@@ -7,7 +7,7 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import pytest
-from support import ROOT, SMALL_TYPE, check_kernel, copies, run, run_ok
+from support import ROOT, SMALL_TYPE, check_kernel, copies, need_cycle_model, run, run_ok
 
 import mxkit
 from mxkit._api import keywords
@@ -250,6 +250,7 @@ def test_run_shrink_and_bench_from_python(faulty, tmp_path, caplog):
     small = mxkit.shrink(mxkit.golden(shape=(4, 96)), elf=faulty("scale_rounds_up"))
     assert small.case.inputs["data"].shape == (1, 32) and "scale explains" in small.failure
 
+    need_cycle_model()
     (result,) = mxkit.bench(
         type=SMALL_TYPE, in_dtype="bf16", shape=[4, 256], kernel_only=True
     ).results

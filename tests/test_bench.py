@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, SMALL_TYPE, run_ok
+from support import ROOT, SMALL_TYPE, llvm_tool, need_cycle_model, run_ok
 
 import mxkit
 from mxkit._bench import llvm, products, suite
@@ -18,6 +18,7 @@ SMALL = f"bench --type {SMALL_TYPE} --in-dtype bf16 -j 1"
 
 
 def test_the_table_has_the_twin_the_floor_and_the_scaling(cli):
+    need_cycle_model()
     assert "neither caches nor branch misses" in cli(SMALL, "--json figures.json", expect=0).out
     (result,) = json.loads(Path("figures.json").read_text())["results"]
     for core, floor, target in (("spacemit-x60", 0.345, 2.2), ("sifive-p670", 0.128, 0.65)):
@@ -28,6 +29,7 @@ def test_the_table_has_the_twin_the_floor_and_the_scaling(cli):
 
 
 def test_windows_give_the_whole_streams_cycles_and_counts_repeat(monkeypatch):
+    need_cycle_model()
     elf, case = (
         Builder().build(SMALL_TYPE),
         mxkit.golden(shape=(16, 1024), pattern="normal", algo="cublas")._case,
@@ -41,11 +43,12 @@ def test_windows_give_the_whole_streams_cycles_and_counts_repeat(monkeypatch):
 
 
 def test_anyones_elf_is_profiled_by_line(cli, faulty):
+    need_cycle_model()
     assert (
         "faulty_kernel.cpp:"
         in cli("bench --shape 2x64 --profile --elf", faulty("none"), expect=0).out
     )
-    run_ok(["llvm-strip-22", faulty("none"), "-o", "stripped.elf"])
+    run_ok([llvm_tool("strip"), faulty("none"), "-o", "stripped.elf"])
     assert (
         "mxkit_kernel_begin"
         in cli(("bench --shape 2x64 --kernel-only --elf stripped.elf"), expect=2).err
@@ -67,6 +70,7 @@ def test_the_baseline_fails_a_kernel_that_got_worse(cli):
 
 
 def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypatch):
+    need_cycle_model()
     row, targets = ("fp8 by fp8", (1, 128, 32)), Targets((0.001, 0.002), (900, 800))
     for module in (product_targets, products):
         monkeypatch.setattr(module, "TARGETS", {row: targets})
@@ -92,6 +96,7 @@ def test_the_products_table_has_targets_bare_loops_and_several_pes(cli, monkeypa
 
 
 def test_the_quantisers_table_has_targets_and_builds_each_row_as_it_says(cli, monkeypatch):
+    need_cycle_model()
     options = {"op": "dequantize", "shape": (2, 256), "dtype": "e4m3", "out-dtype": "fp16"}
     rows = [
         QuantizerRow("plain", options, (0.001, 0.002)),
@@ -138,6 +143,7 @@ def test_a_rare_block_slows_only_its_neighbours(kind, options, value):
 
 
 def test_products_are_measured_on_someones_own_files(cli):
+    need_cycle_model()
     random = np.random.default_rng(0)
     for name, lines in (("a", 1), ("b", 32)):
         np.save(name, random.standard_normal((lines, 64)).astype(np.float32))

@@ -1,7 +1,7 @@
 """The paths that only a build with an extension has."""
 
 import pytest
-from support import in_sweep, run_ok
+from support import in_sweep, llvm_tool, run_ok
 
 from mxkit._run.build import Builder
 
@@ -15,7 +15,7 @@ CONVERTING = {
 
 
 def fp16_conversions(kind):
-    listing = run_ok(["llvm-objdump-22", "-d", "--mattr=+v", Builder().build(kind)])
+    listing = run_ok([llvm_tool("objdump"), "-d", "--mattr=+v", Builder().build(kind)])
     return listing.count("vfwcvt.f.f.v") + listing.count("vfncvt.f.f.w")
 
 

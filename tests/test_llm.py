@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from models import BF16, tiny_llama
-from support import ROOT, in_sweep, run
+from support import ROOT, in_sweep, need_cycle_model, run
 
 
 def generate(model, work, *words, tree=ROOT):
@@ -33,6 +33,7 @@ def test_tokens_are_numpys_and_products_are_goldens(tmp_path, tied, dtype, form)
         and "15 of the last step's 15" in finished.stdout
     )
     assert len(set(re.search(r"\?\n(.*)", finished.stdout)[1].split())) > 12
+    need_cycle_model()
     assert re.search(r"[0-9,]+ on spacemit-x60, [01]\.[0-9]{2} each", finished.stdout)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, copies, run, script, write_outputs
+from support import ROOT, copies, need_cycle_model, run, script, write_outputs
 
 import mxkit
 from mxkit._operators import registry
@@ -68,13 +68,12 @@ def test_every_verb_serves_the_example(cli, monkeypatch):
     assert "own recipe" in cli("identify case", PLUGIN, expect=0).out
     cli("gen --op matmul --a-from case --b-from case -o product", PLUGIN, expect=0)
     assert "SQNR" in cli("run --input-ulps 8 --work-dir cases", given, PLUGIN, expect=0).out
-    assert (
-        "RMSNORM_MXFP8 bf16 4x256" in cli("bench --shape 4x256 --kernel-only", PLUGIN, expect=0).out
-    )
     monkeypatch.setattr("mxkit._run.probe.kernel_types", dict)
     assert json.loads(cli("probe --json", PLUGIN, expect=0).out)["types"]["RMSNORM_MXFP8"]["rvv"][
         "ok"
     ]
+    need_cycle_model()
+    assert "RMSNORM_MXFP8 bf16 4x256" in cli("bench --shape 4x256 --kernel-only", PLUGIN).out
 
 
 def test_a_right_fused_kernel_needs_the_tolerance_on_a_large_case(cli):

@@ -85,7 +85,8 @@ Shape mx_shape() {
     return matrix_shape();
   } else {
     require("kernel", "nontail");
-    return {size_argument("outer"), size_argument("length"), size_argument("inner"), size_argument("columns")};
+    return {size_argument("outer"), size_argument("length"), size_argument("inner"),
+            size_argument("columns")};
   }
 }
 
@@ -114,8 +115,8 @@ Pitch pitch_codes(Shape& shape, Format format) {
 }
 
 inline MxOptions mx_options() {
-  return {size_argument("block-size"), choice<ScaleLayout>("scale-layout"), choice<NanFill>("nan-fill"),
-          real("amax-floor"), real("dst-type-max")};
+  return {size_argument("block-size"), choice<ScaleLayout>("scale-layout"),
+          choice<NanFill>("nan-fill"), real("amax-floor"), real("dst-type-max")};
 }
 
 }  // namespace mxkit::driver

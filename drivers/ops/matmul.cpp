@@ -14,8 +14,8 @@ constexpr Operands operands = Operands::MXKIT_TYPE_operands;
 QuantizedView read_a() {
   Scheme scheme = read_scheme(has("a-scaling") ? "a-scaling" : "scaling", "a-dtype");
   scheme.scale_layout = choice<ScaleLayout>("a-scale-layout");
-  QuantizedView a =
-      read_view(scheme, size_argument("m"), size_argument("k"), is("a-kernel", "nontail"), "", "a_scale");
+  QuantizedView a = read_view(scheme, size_argument("m"), size_argument("k"),
+                              is("a-kernel", "nontail"), "", "a_scale");
   a.tensor_scale = real("scale-a");
   return a;
 }

@@ -24,7 +24,8 @@ void mxkit::driver::run_case() {
   const std::size_t prompt_length = size_argument("prompt");
   const std::size_t positions = prompt_length + size_argument("tokens");
   const auto last_word = static_cast<std::int32_t>(number("end"));
-  const llm::Model model{load_weights(), size_argument("layers"), size_argument("heads"), real("epsilon")};
+  const llm::Model model{load_weights(), size_argument("layers"), size_argument("heads"),
+                         real("epsilon")};
   const llm::Memory memory{.rotations = input<float>(positions * model.head_size, "rotations"),
                            .activations = output<float>(model.floats_in_a_step(), "activations"),
                            .residual = scratch<float>(model.hidden),

@@ -94,6 +94,16 @@ def generate(
     return tokens[:length], np.fromfile(outputs[1], np.float32)
 
 
+def print_cycles(step: list[products.Product]) -> None:
+    work_done = sum(each.row.size * each.result.size for each in step)
+    print(f"cycles:   modelled for one token's {work_done:,} multiply-adds, on one PE", flush=True)
+    try:
+        for core, cycles in products.modelled_cycles(step).items():
+            print(f"          {cycles:,} on {core}, {cycles / work_done:.2f} each")
+    except mxkit.MxkitError as error:
+        print(f"          not known: {error}")
+
+
 def run(given: argparse.Namespace) -> bool:
     work = given.work_dir.resolve()
     model = given.model or fetch(work / "hub")
@@ -124,10 +134,7 @@ def run(given: argparse.Namespace) -> bool:
     for name in wrong[:1]:
         print(f"{name}: {reports[name].text()}")
 
-    work_done = sum(each.row.size * each.result.size for each in step)
-    print(f"cycles:   modelled for one token's {work_done:,} multiply-adds, on one PE", flush=True)
-    for core, cycles in products.modelled_cycles(step).items():
-        print(f"          {cycles:,} on {core}, {cycles / work_done:.2f} each")
+    print_cycles(step)
     return tokens == expected and not wrong
 
 

@@ -198,7 +198,8 @@ mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit
 mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit_pe* pe);
 
 /* a, b: `any` codes by `any`; values of bf16, fp16 or fp32 by `any`; or mxint8 by mxfp4 or nvfp4,
- * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed. */
+ * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed.
+ */
 typedef struct mxkit_matmul_kernel mxkit_matmul_kernel;
 #define MXKIT_MATMUL_KERNEL(a, b, storage) (&mxkit_detail_matmul_##a##_##b##_##storage)
 

@@ -55,7 +55,7 @@ class RunSettings(Record):
     vlens: tuple[int, ...] = setting(
         _several(
             VLEN,
-            "by default the core's least and 256, and for a few cases 1024; the full suite takes all",
+            "by default the core's least, 256, and for a few cases 1024; the full suite takes all",
         )
     )
     shard: tuple[int, int] = setting(

@@ -53,8 +53,8 @@ using Sync = std::function<void()>;
 /// Runs the kernel on a thread for each PE. They meet at the bare-metal barrier.
 inline void run_together(unsigned count, const std::function<Status(Pe, Sync)>& kernel) {
   platform::baremetal::Meeting meeting;
-  const auto sleep = [](const std::atomic<unsigned>& counter, unsigned value) {
-    while (counter.load(std::memory_order_acquire) == value) std::this_thread::yield();
+  const auto sleep = [](const platform::baremetal::Counter& counter, unsigned value) {
+    while (counter.read() == value) std::this_thread::yield();
   };
   const Sync sync = [&] { meeting.attend(count, [] {}, sleep); };
   std::vector<std::jthread> threads;

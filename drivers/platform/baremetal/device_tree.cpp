@@ -42,7 +42,8 @@ Machine read_device_tree(const std::uint8_t* tree) {
       // The virt board gives an address and a size of two cells each.
       if (in_memory_node && starts_with(names + big_endian(at + 4, 4), "reg")) {
         const std::uint64_t last = big_endian(at + 8, 8) + big_endian(at + 16, 8) - 1;
-        machine.memory_end = last < UINTPTR_MAX ? static_cast<std::uintptr_t>(last + 1) : UINTPTR_MAX;
+        machine.memory_end =
+            last < UINTPTR_MAX ? static_cast<std::uintptr_t>(last + 1) : UINTPTR_MAX;
       }
       at += 8 + padded(big_endian(at, 4));
     }

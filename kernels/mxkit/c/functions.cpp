@@ -47,9 +47,9 @@ size_t mxkit_packed_bytes(const mxkit_layout* weights) {
   if (check_layout(weights) != Status::ok || holds_values(*weights)) return 0;
   if (weights->outer > 1 || weights->inner > 1) return 0;
   const QuantizedView view = view_of(*weights);
-  // A line takes under two bytes for each padded k.
   const size_t lines = detail::round_up(detail::lines_of(view), detail::panel_width);
-  return detail::fits_memory(lines, detail::round_up(detail::k_of(view), 32)) ? packed_bytes(view) : 0;
+  return detail::fits_memory(lines, detail::round_up(detail::k_of(view), 32)) ? packed_bytes(view)
+                                                                              : 0;
 }
 
 size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
@@ -101,8 +101,8 @@ mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* 
   }
   const Nvfp4Outputs buffers{outputs->codes, outputs->scales, outputs->columnwise_codes,
                              outputs->columnwise_scales, outputs->columnwise_stride};
-  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.scaling), detail::layout_of(scheme_of(*to)),
-                         given.seed};
+  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.scaling),
+                         detail::layout_of(scheme_of(*to)), given.seed};
   return in_c(
       kernel->quantize(values, amax, buffers, matrix_of(*to, value_stride), own, caller_of(pe).pe));
 }
@@ -117,7 +117,8 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
     return MXKIT_BAD_OPTION;
   const Fp8State own{state->scale, state->history, state->next_scale, state->next_history,
                      state->history_length};
-  return in_c(kernel->cast(values, codes, matrix_of(*to, value_stride), own, scratch, caller_of(pe)));
+  return in_c(
+      kernel->cast(values, codes, matrix_of(*to, value_stride), own, scratch, caller_of(pe)));
 }
 
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
@@ -153,8 +154,8 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
       a_type == kernel->a_type && (b->layout.storage == MXKIT_PACKED) == kernel->b_is_packed;
   const bool are_aligned = is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) &&
                            is_aligned(given.c, detail::greater<int>(d_type, MXKIT_BF16));
-  const MatrixShape result{detail::lines_of(view_of(a->layout)), detail::lines_of(view_of(b->layout)),
-                           given.stride};
+  const MatrixShape result{detail::lines_of(view_of(a->layout)),
+                           detail::lines_of(view_of(b->layout)), given.stride};
   if (!suits_kernel || !are_aligned || !detail::is_addressable(result)) return MXKIT_BAD_OPTION;
   const Product product{
       operand_of(*a),

@@ -30,8 +30,8 @@ constexpr Scheme scheme_of(const mxkit_layout& layout) {
 }
 
 constexpr NonTailShape sizes_of(const mxkit_layout& layout, size_t value_stride = 0) {
-  return {greater(layout.outer, 1), layout.rows, greater(layout.inner, 1), layout.columns,
-          value_stride,             layout.stride};
+  return {greater(layout.outer, 1), layout.rows,  greater(layout.inner, 1),
+          layout.columns,           value_stride, layout.stride};
 }
 
 constexpr MatrixShape matrix_of(const mxkit_layout& layout, size_t value_stride = 0) {
@@ -49,7 +49,8 @@ inline Status check_layout(const mxkit_layout* given, size_t value_stride = 0) {
   if (given == nullptr) return Status::bad_option;
   const mxkit_layout& layout = *given;
   if (!is_up_to(layout.scale_layout, MXKIT_SCALES_PADDED)) return Status::bad_layout;
-  const bool in_range = is_up_to(layout.type, MXKIT_FP32) && is_up_to(layout.scaling, MXKIT_NVFP4) &&
+  const bool in_range = is_up_to(layout.type, MXKIT_FP32) &&
+                        is_up_to(layout.scaling, MXKIT_NVFP4) &&
                         is_up_to(layout.storage, MXKIT_PACKED);
   const bool has_axes = layout.storage == MXKIT_NONTAIL || (layout.outer <= 1 && layout.inner <= 1);
   if (!in_range || !has_axes || !is_addressable(sizes_of(layout, value_stride)))

@@ -29,8 +29,8 @@ Status multiply_into(const Product& call, const Weights& b, const Caller& caller
     }
   };
   if constexpr (is_value_type<A>) {
-    return with(
-        ValueView<A>{static_cast<const A*>(call.a.values), call.a.shape, call.a.codes.tensor_scale});
+    return with(ValueView<A>{static_cast<const A*>(call.a.values), call.a.shape,
+                             call.a.codes.tensor_scale});
   } else {
     return with(call.a.codes);
   }
@@ -62,7 +62,7 @@ Status multiply(const Product& call, const Caller& caller) {
 
 using namespace mxkit::detail::c;
 
-#define MXKIT_DETAIL_DEFINE(a, b, storage) \
+#define MXKIT_DETAIL_DEFINE(a, b, storage)                             \
   const mxkit_matmul_kernel mxkit_detail_matmul_##a##_##b##_##storage{ \
       mxkit::detail::is_value_type<a> ? type_of<a> : of_codes, storage, multiply<a, b, storage>};
 MXKIT_DETAIL_PART(MATMUL, MXKIT_PART)(MXKIT_DETAIL_DEFINE)

@@ -25,8 +25,8 @@ Status quantize(const void* erased, uint8_t* codes, uint8_t* scales, const NonTa
 using namespace mxkit;
 using namespace mxkit::detail::c;
 
-#define MXKIT_DETAIL_DEFINE(type, format, rule, round, direction) \
+#define MXKIT_DETAIL_DEFINE(type, format, rule, round, direction)                           \
   const mxkit_mx_kernel mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction{ \
-      type_of<type>, Format::format, direction, \
+      type_of<type>, Format::format, direction,                                             \
       quantize<type, Format::format, Rule::rule, Round::round, direction>};
 MXKIT_DETAIL_PART(MX, MXKIT_PART)(MXKIT_DETAIL_DEFINE)

@@ -23,7 +23,7 @@ Status quantize(const void* values, const float* amax, const Nvfp4Outputs& outpu
 using namespace mxkit;
 using namespace mxkit::detail::c;
 
-#define MXKIT_DETAIL_DEFINE(type, round) \
+#define MXKIT_DETAIL_DEFINE(type, round)                                                     \
   const mxkit_nvfp4_kernel mxkit_detail_nvfp4_##type##_##round{type_of<type>, measure<type>, \
                                                                quantize<type, Round::round>};
 MXKIT_DETAIL_NVFP4_all(MXKIT_DETAIL_DEFINE)

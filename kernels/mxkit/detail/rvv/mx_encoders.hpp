@@ -176,7 +176,8 @@ struct GeneralEncoder {
   }
 
   template <class Bits, class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe& recipe, Bits bits, Bytes scales, size_t vl) {
+  MXKIT_DETAIL_INLINE static Bytes encode(const Recipe& recipe, Bits bits, Bytes scales,
+                                          size_t vl) {
     const auto values = to_values<typename Recipe::Input>(bits, vl);
     auto scaled = fmul(values, inverse_scales(scales, vl), vl);
     if constexpr (Recipe::round == Round::floor) {
