@@ -22,6 +22,7 @@ void check_quantize() {
   require("algo", "rceil");
   require("kernel", "tail");
   require("scale-layout", "compact");
+  require("nan-fill", "nan");
   const size_t rows = size_argument("rows");
   const size_t k = size_argument("columns");
   const mxkit_layout layout = layer_activations(rows, k);
