@@ -283,3 +283,21 @@ def test_memory_stays_under_twice_the_input_plus_200_mb(tmp_path, options):
             random.bytes(golden.stat().st_size)
         )
     assert peak("compare case", 1) < limit
+
+
+def test_an_error_ends_a_worker_that_swallows_its_stop():
+    program = """if True:
+    import time
+    from mxkit._run.workers import in_parallel
+
+    def work(index):
+        try:
+            time.sleep((0.3, 60)[index])
+        except SystemExit:
+            return
+        raise KeyError("the first item's error")
+
+    in_parallel(work, [0, 1], 2)
+    """
+    words = ["timeout", "20", sys.executable, "-c", program]
+    assert "the first item's error" in run(words, env={"PYTHONPATH": str(ROOT)}).stderr

@@ -68,16 +68,18 @@ def _plan_quantizers(selector: Selector, machine: Machine) -> list[Benchmark]:
     chosen = [(row, job) for row in rows if (job := selector.job_for(row.options))]
     if not chosen:
         raise MxkitError("nothing selected: no row of the quantisers' table has these options")
-    builder, planned = Builder.of(machine), {}
-    yardstick_elf = builder.build("yardstick")
+    yardstick_elf, planned = Builder.of(machine).build("yardstick"), {}
     for extension in {row.extension for row, _ in chosen}:
         own = [(row, job) for row, job in chosen if row.extension == extension]
         kinds = list({job.kind.name: job.kind for _, job in own}.values())
-        built = {} if machine.elf else _built(replace(builder, extension=extension), kinds)
+        core = machine
+        if extension and extension not in machine.profile.others:
+            core = replace(machine, march=f"{machine.chosen_march or 'rv64gcv'}_{extension}")
+        built = {} if machine.elf else _built(Builder.of(core), kinds)
         for row, job in own:
             elf = Path(machine.elf or built[job.kind.name])
             planned[row.title] = Benchmark(
-                job, machine, elf, yardstick_elf, None, scaling=False, quantizer_row=row
+                job, core, elf, yardstick_elf, None, scaling=False, quantizer_row=row
             )
     return [planned[row.title] for row, _ in chosen]
 

@@ -31,8 +31,6 @@ class Builder:
     backend: Backend = Backend.RVV
     compiler_dir: str | None = None
     plugin_source: Path | None = None
-    extension: str = ""
-    """An addition to the vector kernels' `-march`."""
     compiler: str | None = None
     march: str | None = None
 
@@ -67,9 +65,6 @@ class Builder:
             if self.march != variables.get("MARCH") or not os.environ.get("MXKIT_BUILD_DIR"):
                 variables["BUILD_DIR"] += f"/{self.march}"
             variables["MARCH"] = self.march
-        if self.extension and self.extension not in (march := variables.get("MARCH", "rv64gcv")):
-            variables["MARCH"] = f"{march}_{self.extension}"
-            variables["BUILD_DIR"] += f"/{self.extension}"
         if self.plugin_source:
             variables["BUILD_DIR"] += f"/plugin-{_short_hash(self.plugin_source)}"
             variables["VPATH"] = variables["BUILD_DIR"]

@@ -22,7 +22,12 @@ JOBS: Option[int | None] = number(
 )
 
 
-def _stop(*_: object) -> None:
+def _quit(*_: object) -> None:
+    os._exit(2)
+
+
+def _unwind(*_: object) -> None:
+    """So that the item at hand removes its files and ends its programs."""
     signal.signal(signal.SIGTERM, _leave_to_parent)
     raise SystemExit(2)
 
@@ -47,16 +52,21 @@ def _start(work: Callable[[int], Any], lifeline: int, parents_end: int) -> None:
     main_thread = threading.get_ident()
     signal.signal(signal.SIGINT, _leave_to_parent)
     signal.signal(signal.SIGHUP, _leave_to_parent)
-    signal.signal(signal.SIGTERM, _stop)
+    signal.signal(signal.SIGTERM, _quit)
     threading.Thread(target=watch, daemon=True).start()
 
 
 def _unless_stopped(index: int) -> Any:
-    """The pool would take a stop for this item's result, and go on to the next."""
+    """The pool would take a stop for this item's result, and go on to the next. So it would if the
+    stop were swallowed on its way here, or replaced by another exception."""
     try:
+        signal.signal(signal.SIGTERM, _unwind)
         return _inherited[0](index)
     except SystemExit:
-        os._exit(2)
+        _quit()
+    finally:
+        if signal.signal(signal.SIGTERM, _quit) is not _unwind:
+            _quit()
 
 
 def in_parallel(

@@ -27,7 +27,8 @@ uint32_t vector_max(const uint32_t* magnitudes, size_t count) {
   const size_t lanes = __riscv_vsetvlmax_e32m4();
   auto largest = __riscv_vmv_v_x_u32m4(0, lanes);
   for (size_t first = 0; first < count; first += has("assumes_vlen_256") ? 32 : lanes) {
-    const size_t vl = lesser(lanes, count - first);
+    const size_t vl = has("assumes_longest_vl") ? __riscv_vsetvl_e32m4(count - first)
+                                                : lesser(lanes, count - first);
     const auto next = __riscv_vle32_v_u32m4(magnitudes + first, vl);
     largest = has("agnostic_tail") ? __riscv_vmaxu(largest, next, vl)
                                    : __riscv_vmaxu_tu(largest, largest, next, vl);

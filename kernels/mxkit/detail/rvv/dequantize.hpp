@@ -41,7 +41,7 @@ class Fp8Decoder {
             static_cast<size_t>(nan_scale - spec_.emax())};
   }
 
-  [[gnu::noinline]] void decode(const uint8_t* codes, size_t count, const uint8_t* scales,
+  MXKIT_DETAIL_LOOP void decode(const uint8_t* codes, size_t count, const uint8_t* scales,
                                 Bf16* values) const {
     constexpr int group_log2 = group_log2_of<Scaling::mx>;
     uint8_t keys[(longest_decoded_span >> group_log2) + spread_slack];
@@ -115,7 +115,7 @@ class E2m1Decoder {
 
   [[nodiscard]] Range scales() const { return scales_; }
 
-  [[gnu::noinline]] void decode(const uint8_t* codes, size_t count, const uint8_t* scales,
+  MXKIT_DETAIL_LOOP void decode(const uint8_t* codes, size_t count, const uint8_t* scales,
                                 Bf16* values) const {
     constexpr int group_log2 = group_log2_of<S>;
     constexpr size_t slack = most_lanes >> group_log2;
@@ -125,26 +125,26 @@ class E2m1Decoder {
     });
     const auto which = U8<m2>::load(which_seed, sizeof which_seed);
     const auto corrections = U8<m2>::load(correction_of, sizeof correction_of);
-    const size_t step = step_of<m8>();
-    const auto group_starts =
-        bit_and(narrow(U16<m8>::iota(step), group_log2 - 1, step), 0xFE, step);
+    constexpr int W = crowded_width;
+    const size_t step = step_of<W>();
+    const auto group_starts = bit_and(narrow(U16<W>::iota(step), group_log2 - 1, step), 0xFE, step);
     const size_t groups = step >> group_log2;
     const uint32_t* of_step = seeds;
     read_ahead(
         count, step,
         [&](size_t vl) {
-          return U8<m4>::load(std::exchange(codes, codes + ((vl + 1) / 2)), (vl + 1) / 2);
+          return U8<W - 1>::load(std::exchange(codes, codes + ((vl + 1) / 2)), (vl + 1) / 2);
         },
         [&](auto bytes, size_t vl) {
           const auto nibbles = unpack_codes(bytes, (vl + 1) / 2);
           const auto table = view<uint16_t>(
               Vec<uint32_t, m1>::load(std::exchange(of_step, of_step + groups), groups));
           const auto picks = gather_registers<uint8_t>(which, nibbles);
-          const auto corrected = gather_registers<uint8_t>(corrections, nibbles);
           const auto picked =
               gather_registers<uint16_t>(table, __riscv_vwaddu_vv(picks, group_starts, vl));
-          return __riscv_vwmaccu(__riscv_vwmaccu(picked, one_binade, nibbles, vl), one_binade,
-                                 corrected, vl);
+          const auto raised = __riscv_vwmaccu(picked, one_binade, nibbles, vl);
+          return __riscv_vwmaccu(raised, one_binade,
+                                 gather_registers<uint8_t>(corrections, nibbles), vl);
         },
         [&](auto bits, size_t vl) { store(&std::exchange(values, values + vl)->bits, bits, vl); });
   }

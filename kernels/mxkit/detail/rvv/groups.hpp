@@ -41,12 +41,10 @@ MXKIT_DETAIL_INLINE auto from_registers(Part part) {
   if constexpr (Lmul == m1) {
     MXKIT_DETAIL_CALL return part(std::integral_constant<size_t, 0>());
   } else {
-    auto lanes = Vec<T, Lmul>::undefined();
-    MXKIT_DETAIL_CALL[&]<size_t... Index>(std::index_sequence<Index...>) {
-      ((lanes = __riscv_vset(lanes, Index, part(std::integral_constant<size_t, Index>()))), ...);
-    }
-    (std::make_index_sequence<size_t{1} << Lmul>());
-    return lanes;
+    const auto join = [&]<size_t... Index>(std::index_sequence<Index...>) {
+      return Vec<T, Lmul>::joined(part(std::integral_constant<size_t, Index>())...);
+    };
+    MXKIT_DETAIL_CALL return join(std::make_index_sequence<size_t{1} << Lmul>());
   }
 }
 

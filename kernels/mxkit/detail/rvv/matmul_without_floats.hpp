@@ -32,9 +32,8 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
 /// Sums the chunk's length of products for each of its columns. A step of 4-bit weights fits 16
 /// bits; of int8 weights, only one product does.
 template <class Decoder>
-[[gnu::noinline]] MXKIT_DETAIL_LOOP void sum_part(const ProductRecipe& recipe, const Chunk& chunk,
-                                                  const std::int8_t* a, const uint8_t* codes,
-                                                  std::int32_t* sums) {
+MXKIT_DETAIL_LOOP void sum_part(const ProductRecipe& recipe, const Chunk& chunk,
+                                const std::int8_t* a, const uint8_t* codes, std::int32_t* sums) {
   const std::int8_t* const end = a + chunk.length;
   for_each_slice(chunk.columns, [&](size_t first, size_t vl) {
     Decoder::with(recipe, vl, [&](auto read) {

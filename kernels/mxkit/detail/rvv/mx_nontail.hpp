@@ -8,7 +8,7 @@
 namespace mxkit::detail::rvv {
 
 template <class Encoder, class Recipe>
-[[gnu::noinline]] void encode_strip(const Recipe& recipe,
+MXKIT_DETAIL_LOOP void encode_strip(const Recipe& recipe,
                                     const Rows<const typename Recipe::Input, uint8_t>& given,
                                     size_t columns, const uint8_t* scales) {
   // Storing a byte could change `given`, for all that the compiler knows.

@@ -55,7 +55,7 @@ template <class Recipe>
 }
 
 template <class Encoder, class Recipe>
-[[gnu::noinline]] void encode_span(const Recipe& recipe, const typename Recipe::Input* values,
+MXKIT_DETAIL_LOOP void encode_span(const Recipe& recipe, const typename Recipe::Input* values,
                                    uint8_t* codes, size_t count, const uint8_t* scales,
                                    SpanRoom& room) {
   constexpr int W = Encoder::width;

@@ -16,7 +16,7 @@ struct RowPairs {
 };
 
 template <class Encoder, class In, Round M>
-[[gnu::noinline]] void encode_band(const Nvfp4Recipe<In, M>& recipe, const Band<In> band,
+MXKIT_DETAIL_LOOP void encode_band(const Nvfp4Recipe<In, M>& recipe, const Band<In> band,
                                    const uint8_t* scales, const CodePlace& columnwise,
                                    RowPairs<M>& pairs) {
   using Random = RandomFor<M, RandomBlocks>;
@@ -85,7 +85,7 @@ void write_rowwise(RowPairs<M>& pairs, size_t rows, size_t columns, const CodePl
 
 /// Writes a scale for each column, and a flag for each column or tile.
 template <class In, Round M>
-[[gnu::noinline]] void scale_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
+MXKIT_DETAIL_LOOP void scale_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                                   bool skip_nan, uint8_t* scales, uint8_t* flags) {
   In maxima[widest_nvfp4_strip];
   if (skip_nan) {
@@ -114,7 +114,7 @@ template <class In, Round M>
 
 /// The codes of a band, in whichever outputs are wanted.
 template <class In, Round M>
-[[gnu::noinline]] void write_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
+MXKIT_DETAIL_LOOP void write_band(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                                   bool flagged, const uint8_t* scales, const CodePlace& rowwise,
                                   const CodePlace& columnwise) {
   RowPairs<M> pairs;
@@ -135,7 +135,7 @@ template <class In, Round M>
 
 /// Under stochastic rounding the outputs have different codes, so the rows are encoded again.
 template <class In, Round M>
-[[gnu::noinline]] void encode_rows(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
+MXKIT_DETAIL_LOOP void encode_rows(const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                                    bool flagged, const uint8_t* scales, const CodePlace& rowwise) {
   float factors[(widest_nvfp4_strip / nvfp4_block) + spread_slack];
   for (size_t first = 0; first < band.columns; first += nvfp4_block)

@@ -34,7 +34,7 @@ template <class In, Round M>
 
 /// Those of 16-bit values, which are wrong where a block has a flag.
 template <class In, Round M>
-[[gnu::noinline]] void scale_span(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
+MXKIT_DETAIL_LOOP void scale_span(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
                                   uint8_t* scales, float* factors, uint8_t* flags) {
   const size_t blocks = ceil_div(count, nvfp4_block);
   uint16_t maxima[longest_nvfp4_span / 8];
@@ -82,7 +82,7 @@ MXKIT_DETAIL_INLINE void encode_neighbours(const In* values, size_t count, const
 
 /// `factors` has `spread_slack` items to spare.
 template <bool Fast, class In, Round M>
-[[gnu::noinline]] void encode_span(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
+MXKIT_DETAIL_LOOP void encode_span(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
                                    const float* factors, const CodePlace& place) {
   using Random = RandomFor<M, RandomRow>;
   for_each_step(count, Random::longest, [&](size_t first, size_t length) {

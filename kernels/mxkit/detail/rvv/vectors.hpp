@@ -9,19 +9,27 @@
 #include "mxkit/detail/partition.hpp"
 
 /// Vectors go through memory around a call, so a lambda that takes or captures them must be
-/// inlined. Clang can be told so at its `CALL`, and GCC only at the `LOOP` that it is part of.
+/// inlined. Clang can be told so at its `CALL`, and GCC only at its `LOOP`: a function that is
+/// kept out of line, so that it has the registers to itself.
 #ifdef __clang__
 #define MXKIT_DETAIL_CALL [[clang::always_inline]]
-#define MXKIT_DETAIL_LOOP
+#define MXKIT_DETAIL_LOOP [[gnu::noinline]]
 #else
 #define MXKIT_DETAIL_CALL
-#define MXKIT_DETAIL_LOOP [[gnu::flatten]]
+#define MXKIT_DETAIL_LOOP [[gnu::noinline, gnu::flatten]]
 #endif
 
 namespace mxkit::detail::rvv {
 
 /// LMUL as a base-2 logarithm, so that widening adds one.
 inline constexpr int mf2 = -1, m1 = 0, m2 = 1, m4 = 2, m8 = 3;
+
+/// The width for a loop that fills the registers at m8. GCC's allocator would spill there.
+#ifdef __clang__
+inline constexpr int crowded_width = m8;
+#else
+inline constexpr int crowded_width = m4;
+#endif
 
 template <class T, int Lmul>
 struct Vec;
@@ -58,11 +66,20 @@ inline constexpr int lmul_of = 0;
     static Type part(V group) {                                                                \
       return __riscv_vget_##letter##width##lmul(group, Index);                                 \
     }                                                                                          \
+    template <class... Registers>                                                              \
+    static Type joined(Registers... each) {                                                    \
+      return MXKIT_DETAIL_JOIN_##lmul(letter##width);                                          \
+    }                                                                                          \
   };
 // NOLINTEND(bugprone-macro-parentheses)
 #define MXKIT_DETAIL_SPLAT_u(width, lmul) __riscv_vmv_v_x_u##width##lmul(value, vl)
 #define MXKIT_DETAIL_SPLAT_i(width, lmul) __riscv_vmv_v_x_i##width##lmul(value, vl)
 #define MXKIT_DETAIL_SPLAT_f(width, lmul) __riscv_vfmv_v_f_f##width##lmul(value, vl)
+#define MXKIT_DETAIL_JOIN_mf2(name) (each, ...)
+#define MXKIT_DETAIL_JOIN_m1(name) (each, ...)
+#define MXKIT_DETAIL_JOIN_m2(name) __riscv_vcreate_v_##name##m1_##name##m2(each...)
+#define MXKIT_DETAIL_JOIN_m4(name) __riscv_vcreate_v_##name##m1_##name##m4(each...)
+#define MXKIT_DETAIL_JOIN_m8(name) __riscv_vcreate_v_##name##m1_##name##m8(each...)
 #define MXKIT_DETAIL_VECS(T, name, letter, width) \
   MXKIT_DETAIL_VEC(T, name, letter, width, m1)    \
   MXKIT_DETAIL_VEC(T, name, letter, width, m2)    \
@@ -85,6 +102,11 @@ MXKIT_DETAIL_VECS(float, float, f, 32)
 #undef MXKIT_DETAIL_SPLAT_u
 #undef MXKIT_DETAIL_SPLAT_i
 #undef MXKIT_DETAIL_SPLAT_f
+#undef MXKIT_DETAIL_JOIN_mf2
+#undef MXKIT_DETAIL_JOIN_m1
+#undef MXKIT_DETAIL_JOIN_m2
+#undef MXKIT_DETAIL_JOIN_m4
+#undef MXKIT_DETAIL_JOIN_m8
 
 /// Vectors with equal lane counts. `W`, the width, is the LMUL of the 16-bit one.
 template <int W>

@@ -1,0 +1,322 @@
+"""mxkit/mxkit.h: each function against golden on the host, its checks, and the example on RISC-V."""
+
+import ctypes
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from c_interface import ENUMS, Library, changed, struct
+from support import ROOT, in_sweep, llvm_tool, run, run_ok
+
+import mxkit
+from mxkit._files.writing import locked
+
+EVERY_PART = (ROOT / "kernels/mxkit/c/parts.txt").read_text().split()
+FEW_PARTS = ["mx-int8", "nvfp4", "fp8", "dequantize", "matmul-mxint8"]
+UNWRITTEN = 0xA5
+
+
+@pytest.fixture(scope="module")
+def library():
+    return Library("few", FEW_PARTS)
+
+
+@dataclass
+class Call:
+    """A function's arguments, and the golden that its output buffers are to equal."""
+
+    function: str
+    arguments: dict
+    outputs: dict
+    case: mxkit.Golden
+    earlier: dict = field(default_factory=dict)
+    """Outputs that another call has made."""
+
+    def status(self, library, **changes):
+        return library.call(self.function, **self.arguments | changes)
+
+    def check(self, library, pe_count=1):
+        barrier = threading.Barrier(pe_count, timeout=60)
+        sync = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: barrier.wait())
+
+        def on_pe(index):
+            address = ctypes.cast(sync, ctypes.c_void_p).value
+            return self.status(library, pe=struct("pe", index=index, count=pe_count, sync=address))
+
+        with ThreadPoolExecutor(pe_count) as threads:
+            assert set(threads.map(on_pe, range(pe_count))) == {ENUMS["ok"]}
+        mxkit.assert_matches(self.case, self.outputs | self.earlier)
+
+    def wrote_nothing(self):
+        return all((each.view(np.uint8) == UNWRITTEN).all() for each in self.outputs.values())
+
+
+def buffers(case):
+    return {
+        name: np.full(array.nbytes, UNWRITTEN, np.uint8).view(array.dtype).reshape(array.shape)
+        for name, array in case.outputs.items()
+    }
+
+
+def layout(kind, scaling, rows, columns, **more):
+    return struct("layout", type=kind, scaling=scaling, rows=rows, columns=columns, **more)
+
+
+def mx_call(library, kernel=("bf16", "int8", "rceil", "rint", "tail"), **options):
+    in_dtype, dtype, rule, rounding, direction = kernel
+    is_tail = direction == "tail"
+    options |= {"in_dtype": in_dtype, "dtype": dtype, "algo": rule.replace("_", "-")}
+    shape = {"shape": (9, 70)} if is_tail else {"shape": (2, 70, 3, 9), "axis": 1}
+    case = mxkit.golden(round=rounding, **shape, **options)
+    out = buffers(case)
+    to = layout(dtype, "mx", 9, 70)
+    if not is_tail:
+        to = layout(dtype, "mx", 70, 9, storage="nontail", outer=2, inner=3)
+    if "block_size" in options:
+        to = changed(to, block_size=options["block_size"], scale_layout="scales_dense")
+    assert library.call("code_bytes", layout=to) == out["data"].nbytes
+    assert library.call("scale_bytes", layout=to) == out["scale"].nbytes
+    arguments = {"kernel": library.kernel("mx", *kernel), "values": case.inputs["data"], "to": to}
+    return Call(
+        "mx_quantize", arguments | {"codes": out["data"], "scales": out["scale"]}, out, case
+    )
+
+
+def nvfp4_call(library, kernel=("fp16", "stochastic"), scaling="2d"):
+    options = {"in_dtype": kernel[0], "round": kernel[1], "scaling": scaling, "seed": 7}
+    case = mxkit.golden("nvfp4", shape=(20, 40), pattern="normal", **options)
+    out, to = buffers(case), layout("e2m1", "nvfp4", 20, 40)
+    assert library.call("scale_bytes", layout=to) == out["scale"].nbytes
+    shared = {"kernel": library.kernel("nvfp4", *kernel), "values": case.inputs["data"], "to": to}
+    amax = out.pop("amax")
+    assert library.call("nvfp4_amax", **shared, amax=amax, scratch=amax.copy()) == ENUMS["ok"]
+    outputs = struct(
+        "nvfp4_outputs",
+        codes=out["data"],
+        scales=out["scale"],
+        columnwise_codes=out["columnwise"],
+        columnwise_scales=out["columnwise_scale"],
+    )
+    given = struct("nvfp4_options", scaling=f"nvfp4_{scaling}", seed=7)
+    arguments = shared | {"amax": amax, "outputs": outputs, "options": given}
+    return Call("nvfp4_quantize", arguments, out, case, {"amax": amax})
+
+
+def fp8_call(library, kernel=("fp32", "e5m2fnuz")):
+    options = {"in_dtype": kernel[0], "history_length": 5, "history_peak": 3}
+    options |= {"genre": "nanoo" if "fnuz" in kernel[1] else "ocp", "gradient": "e5" in kernel[1]}
+    case = mxkit.golden("fp8-cast", shape=(5, 40), pattern="normal", **options)
+    out = buffers(case)
+    state = struct(
+        "fp8_state",
+        scale=case.inputs["scale"],
+        history=case.inputs["history"],
+        next_scale=out["scale"],
+        next_history=out["history"],
+        history_length=5,
+    )
+    arguments = {
+        "kernel": library.kernel("fp8", *kernel),
+        "values": case.inputs["data"],
+        "to": layout(kernel[1], "per_tensor", 5, 40),
+        "codes": out["data"],
+        "state": state,
+        "scratch": np.zeros(4, np.float32),
+    }
+    return Call("fp8_cast", arguments, out, case)
+
+
+def weights(dtype, scaling, shape, seed=0):
+    """A quantiser's case, and its result as an `mxkit_tensor`."""
+    options = {"shape": shape, "pattern": "normal", "seed": seed}
+    if scaling == "nvfp4":
+        case = mxkit.golden("nvfp4", outputs="rowwise", **options)
+    else:
+        case = mxkit.golden(dtype=dtype, **options)
+    out = case.outputs
+    stored = {"data": out["data"], "scales": out["scale"], "amax": out.get("amax")}
+    return case, struct("tensor", layout=layout(dtype, scaling, *shape), **stored)
+
+
+def dequantize_call(library, kernel=("fp16",), of=("e2m1", "nvfp4")):
+    source, tensor = weights(*of, (7, 50))
+    case = mxkit.golden("dequantize", from_=source, out_dtype=kernel[0])
+    out = buffers(case)
+    arguments = {"kernel": library.kernel("dequantize", *kernel), "from": tensor}
+    return Call("dequantize", arguments | {"values": out["data"]}, out, case)
+
+
+def pack_call(library, of=("e2m1", "mx")):
+    source, tensor = weights(*of, (37, 70))
+    case = mxkit.golden("pack", from_=source)
+    out = buffers(case)
+    assert library.call("packed_bytes", weights=tensor.layout) == out["data"].nbytes
+    return Call("pack", {"weights": tensor, "bytes": out["data"]}, out, case)
+
+
+def matmul_call(library, kernel=("mxint8", "mxfp4", "packed"), out_dtype="bf16"):
+    a_name, b_name, storage = kernel
+    schemes = {"mxint8": ("int8", "mx"), "mxfp4": ("e2m1", "mx"), "nvfp4": ("e2m1", "nvfp4")}
+    schemes["any"] = ("e4m3", "mx")
+    b_case, b = weights(*schemes[b_name], (37, 70))
+    options = {"alpha": 0.75, "generate_bias": True, "out_dtype": out_dtype}
+    if a_name in schemes:
+        left, a = weights(*schemes[a_name], (3, 70), seed=1)
+    else:
+        left = np.random.default_rng(1).standard_normal((3, 70), np.float32)
+        options["a_dtype"] = a_name
+    case = mxkit.matmul(left, b_case, **options)
+    if a_name not in schemes:
+        a = struct("tensor", layout=layout(a_name, "per_tensor", 3, 70), data=case.inputs["data"])
+    if storage == "packed":
+        packed = mxkit.golden("pack", from_=b_case).outputs["data"]
+        b = changed(b, layout=changed(b.given["layout"], storage="packed"), data=packed)
+    out = buffers(case)
+    floats = library.call("matmul_workspace_floats", a=a.layout, b=b.layout, pe_count=3)
+    given = {"alpha": 0.75, "scale_c": 1, "scale_d": 1, "bias": case.inputs["bias"]}
+    arguments = {
+        "kernel": library.kernel("matmul", *kernel),
+        "a": a,
+        "b": b,
+        "options": struct("matmul_options", **given, amax_d=out["amax"]),
+        "d_type": out_dtype,
+        "d": out["data"],
+        "workspace": np.zeros(floats, np.float32),
+    }
+    return Call("matmul", arguments, out, case)
+
+
+CALLS = [mx_call, nvfp4_call, fp8_call, dequantize_call, pack_call, matmul_call]
+
+
+@pytest.mark.parametrize("pe_count", [1, 3])
+@pytest.mark.parametrize("make", CALLS)
+def test_each_function_gives_goldens_bytes(library, make, pe_count):
+    make(library).check(library, pe_count)
+
+
+def test_options_and_layouts_reach_the_kernel(library):
+    options = {"block_size": 64, "scale_layout": "dense", "nan_fill": "zero"}
+    for direction in ("tail", "nontail"):
+        call = mx_call(library, ("fp32", "int8", "even", "rint", direction), **options)
+        call.arguments["options"] = struct("mx_options", nan_fill="fill_zero")
+        call.check(library)
+    nvfp4_call(library, ("bf16", "rint"), "1d").check(library)
+    dequantize_call(library, ("fp32",), ("e3m2", "mx")).check(library)
+    for out_dtype in ("fp16", "fp32", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"):
+        matmul_call(library, ("mxint8", "nvfp4", "stored"), out_dtype).check(library)
+
+
+@pytest.mark.sweep
+def test_every_kernel_that_the_header_names_gives_goldens_bytes():
+    whole = Library("whole", EVERY_PART)
+    header = run_ok(["cc", "-E", f"-I{ROOT}/kernels", ROOT / "kernels/mxkit/mxkit.h"])
+    makers = {make.__name__.removesuffix("_call"): make for make in CALLS}
+    names = re.findall(r"mxkit_detail_(\w+);", header)
+    assert len(names) > 300
+    for name in names:
+        operation, *kernel = re.findall("dynamic_range|[^_]+", name)
+        makers[operation](whole, tuple(kernel)).check(whole)
+
+
+def spoilt(arguments):
+    """Changes that each make one pointer null, or one enumerator or size illegal."""
+    may_be_null = {"options", "amax", "amax_d", "bias"}
+    enums = {"type", "scaling", "storage", "scale_layout", "d_type", "nan_fill"}
+    for name, value in arguments.items():
+        if name in enums:
+            # Adding 256 would do nothing to an enumerator that was narrowed before its check.
+            yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
+        elif name in ("rows", "columns"):
+            yield {name: 2**63 + 1}
+        elif name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure):
+            if name not in may_be_null | {"layout"}:
+                yield {name: None}
+        if isinstance(value, ctypes.Structure):
+            fields = dict.fromkeys(enums & dict(value._fields_).keys(), 0) | value.given
+            yield from ({name: changed(value, **change)} for change in spoilt(fields))
+
+
+@pytest.mark.parametrize("make", CALLS)
+def test_a_bad_enumerator_pointer_or_size_is_refused_with_nothing_written(library, make):
+    call = make(library)
+    changes = [*spoilt(call.arguments), {"pe": struct("pe", index=1, count=1)}]
+    if call.function in ("fp8_cast", "matmul"):
+        changes.append({"pe": struct("pe", index=0, count=2)})
+    # These are legal: an output without codes is left out, and packed weights hold their scales.
+    changes = [
+        change
+        for change in changes
+        if not any(
+            getattr(change.get(name), pointer, 1) is None
+            for name, pointer in [
+                ("outputs", "codes"),
+                ("outputs", "columnwise_codes"),
+                ("b", "scales"),
+            ]
+        )
+    ]
+    assert len(changes) > 15
+    for change in changes:
+        described = {name: getattr(value, "given", value) for name, value in change.items()}
+        assert call.status(library, **change) != ENUMS["ok"], described
+        assert call.wrote_nothing(), described
+
+
+def test_a_tensor_that_the_kernel_does_not_take_is_refused(library):
+    call = mx_call(library)
+    to, values = call.arguments["to"], call.arguments["values"]
+    for change, status in [
+        ({"to": changed(to, type="e4m3")}, "bad_option"),
+        ({"to": changed(to, storage="nontail")}, "bad_option"),
+        ({"to": changed(to, block_size=48)}, "bad_block_size"),
+        ({"to": changed(to, stride=69)}, "bad_stride"),
+        ({"to": changed(to, scale_layout="scales_padded")}, "bad_layout"),
+        ({"values": values.ctypes.data + 1}, "bad_option"),
+        ({"options": struct("mx_options", nan_fill=2)}, "bad_option"),
+    ]:
+        assert call.status(library, **change) == ENUMS[status]
+    product = matmul_call(library)
+    for other in (("mxint8", "nvfp4", "packed"), ("mxint8", "mxfp4", "stored")):
+        assert product.status(library, kernel=library.kernel("matmul", *other)) != ENUMS["ok"]
+    assert call.wrote_nothing() and product.wrote_nothing()
+
+
+def test_sizes_are_zero_for_an_illegal_layout_and_every_status_has_a_sentence(library):
+    for change in [*spoilt({"layout": layout("e2m1", "mx", 4, 64)}), {"layout": None}]:
+        assert library.call("code_bytes", **change) == library.call("scale_bytes", **change) == 0
+        assert library.call("packed_bytes", weights=change["layout"]) == 0
+    sentences = [library.call("describe", status=status) for status in (0, 1, 2, 3, 4, 5, 256, -1)]
+    assert len(set(sentences)) == 7 and sentences[-1] == sentences[-2]
+
+
+@pytest.mark.parametrize(
+    ("platform", "march"), [("baremetal", "rv32imafc_zve32x"), in_sweep("user", "rv64gcv")]
+)
+def test_the_example_passes_and_links_only_the_kernels_that_it_names(cli, platform, march):
+    example, built = ROOT / "examples/c", f"../../build/examples/c-{march}"
+    with locked(example / built):
+        make = ["make", "-s", f"BUILD_DIR={built}", f"PLATFORM={platform}", f"MARCH={march}"]
+        elf = example / run_ok([*make, "CFLAGS=-Werror", "CXXFLAGS=-Werror"], cwd=example).strip()
+    for device in ("quantize", "multiply"):
+        options = f"--platform {platform} --march {march} --pe 3 -j 1 --work-dir {device}"
+        cli("run --elf", elf, "--device", example / f"{device}.toml", options, expect=0)
+    assert set(re.findall(r"mxkit_detail_(\w+)", run_ok([llvm_tool("nm"), elf]))) == {
+        "mx_bf16_int8_rceil_rint_tail",
+        "matmul_mxint8_mxfp4_packed",
+    }
+    symbols = run_ok([llvm_tool("nm"), "--demangle", elf])
+    assert "mxkit::Bf16" in symbols and "mxkit_dequantize" not in symbols
+    assert not re.search(r"MxRecipe<mxkit::Fp16", symbols)
+
+
+def test_an_illegal_kernel_does_not_compile():
+    source = (
+        "#include <mxkit/mxkit.h>\nconst void* k = MXKIT_MX_KERNEL(bf16, %s, cublas, rint, tail);"
+    )
+    words = ["cc", "-std=c99", "-pedantic-errors", f"-I{ROOT}/kernels", "-fsyntax-only", "-xc", "-"]
+    assert run(words, input=source % "e4m3").returncode == 0
+    assert "undeclared" in run(words, input=source % "e2m1").stderr
