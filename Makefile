@@ -115,7 +115,7 @@ lint:
 	@scripts/lint
 
 install:
-	@scripts/install '$(DESTDIR)$(PREFIX)'
+	@scripts/install-cxx '$(DESTDIR)$(PREFIX)'
 
 clean:
 	rm -rf build

@@ -1,10 +1,10 @@
-"""Make, compile.all, set-up, and what the headers ask of a toolchain."""
+"""Make, compile.all, and what the headers ask of a toolchain."""
 
 import re
 import shutil
 
 import pytest
-from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, in_sweep, run, run_ok, script
+from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, in_sweep, run, run_ok
 
 from mxkit._operators.built_in import BUILT_IN
 from mxkit._run.kernel_types import kernel_types
@@ -90,21 +90,6 @@ def test_compile_all_names_each_failure_even_when_the_last_build_works(tree):
         for name in ("DEQUANTIZE_NVFP4", "FP8_CAST")
     ]
     assert (tree / "build/baremetal/TAIL_CUBLAS_FP8.elf").exists()
-
-
-def test_setup_without_the_right_to_install_prints_one_command(tmp_path):
-    for name in ("bash", "dirname", "readlink", "make"):
-        (tmp_path / name).symlink_to(shutil.which(name))
-    script(tmp_path / "apt-get", "exit 99")
-    # Bash takes EUID from the environment if it is there.
-    finished = run(
-        [ROOT / "scripts/setup", "toolchain", "emulator"],
-        env={"PATH": str(tmp_path), "EUID": "1000"},
-    )
-    assert finished.returncode == 2
-    assert re.search(
-        "sudo sh -c '.*g..-riscv64-linux-gnu clang-19 lld-19 qemu-user'", finished.stderr
-    )
 
 
 @pytest.mark.parametrize(

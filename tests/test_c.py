@@ -1,4 +1,4 @@
-"""mxkit/mxkit.h: each function against golden on the host, its checks, and the example on RISC-V."""
+"""mxkit/mxkit.h: each function against golden on the host, its checks, and the example."""
 
 import ctypes
 import re
@@ -224,17 +224,17 @@ def test_every_kernel_that_the_header_names_gives_goldens_bytes():
 
 def spoilt(arguments):
     """Changes that each make one pointer null, or one enumerator or size illegal."""
-    may_be_null = {"options", "amax", "amax_d", "bias"}
+    left_alone = {"layout", "options", "amax", "amax_d", "bias"}
     enums = {"type", "scaling", "storage", "scale_layout", "d_type", "nan_fill"}
     for name, value in arguments.items():
+        is_pointer = name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure)
         if name in enums:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
         elif name in ("rows", "columns"):
             yield {name: 2**63 + 1}
-        elif name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure):
-            if name not in may_be_null | {"layout"}:
-                yield {name: None}
+        elif is_pointer and name not in left_alone:
+            yield {name: None}
         if isinstance(value, ctypes.Structure):
             fields = dict.fromkeys(enums & dict(value._fields_).keys(), 0) | value.given
             yield from ({name: changed(value, **change)} for change in spoilt(fields))

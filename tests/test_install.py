@@ -15,6 +15,15 @@ int main() {
   return status != mxkit::Status::ok || code != 0x7C;
 }
 """
+PROGRAM_IN_C = """#include <mxkit/mxkit.h>
+int main(void) {
+  const float value = 3;
+  const mxkit_layout one = {.type = MXKIT_E3M2, .scaling = MXKIT_MX, .rows = 1, .columns = 1};
+  uint8_t code = 0, scales[2];
+  const mxkit_mx_kernel* kernel = MXKIT_MX_KERNEL(fp32, e3m2, ocp, rint, tail);
+  return mxkit_mx_quantize(kernel, &value, 0, &one, &code, scales, NULL, NULL) || code != 0x1E;
+}
+"""
 
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir", "--disable-pip-version-check"]
@@ -128,6 +137,22 @@ def test_cmake(prefix, tmp_path):
     ]
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
     run_ok(["cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path)
+    run_ok(["cmake", "--build", "out"], cwd=tmp_path)
+    run_ok([tmp_path / "out/user"])
+
+
+def test_cmake_builds_the_c_library_for_a_project_in_c(prefix, tmp_path):
+    lines = [
+        "cmake_minimum_required(VERSION 3.20)",
+        "project(user C)",
+        "find_package(mxkit REQUIRED COMPONENTS c)",
+        "add_executable(user main.c)",
+        "target_link_libraries(user mxkit::c)",
+    ]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    (tmp_path / "main.c").write_text(PROGRAM_IN_C)
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DMXKIT_C_PARTS=mx-e3m2"]
+    run_ok(["cmake", "-B", "out", "-DCMAKE_BUILD_TYPE=Debug", *settings], cwd=tmp_path)
     run_ok(["cmake", "--build", "out"], cwd=tmp_path)
     run_ok([tmp_path / "out/user"])
 

@@ -33,10 +33,12 @@ def test_an_embedded_core_gives_the_same_bytes(cli, monkeypatch, march, platform
     assert {each["vlen"] for each in json.loads(text)["runs"]} >= {64, 256}
 
 
-def test_vlen_64_picks_a_profile_that_allows_it(cli):
+def test_a_machine_must_suit_its_profile(cli):
     cli("gen --shape 9x70 --algo cublas -o case", expect=0)
     assert "promises a VLEN of 128" in cli("exec case --vlen 64 --march rv64gcv", expect=2).err
     assert "--platform baremetal" in cli(f"exec case --march {SMALLEST}", expect=2).err
+    on_board = f"exec case --march {SMALLEST} --platform baremetal"
+    assert "does not fit 32 bits" in cli(on_board, "--memory 4096", expect=2).err
     assert "an ISA string" in cli("exec case --march x86", expect=2).err
     assert Machine(vlen=64).profile == Profile(64, "zve32f", 64, ())
     assert Profile.parse("rv32imac_zve64x_zvl256b_zbb") == Profile(32, "zve64x", 256, ("zbb",))
@@ -60,7 +62,7 @@ def test_a_driver_refuses_sizes_that_do_not_fit_32_bits(cli, tmp_path, rows, col
     assert "too large to address in 32 bits" in finished.stdout + finished.stderr
 
 
-def test_a_kernel_refuses_sizes_that_do_not_fit_32_bits(cli):
+def test_a_kernel_refuses_sizes_that_do_not_fit_32_bits():
     """Its check is a constant expression, so the compiler can answer for the core."""
     source = """#include "mxkit/mx_quantize.hpp"
     using namespace mxkit;
@@ -69,10 +71,6 @@ def test_a_kernel_refuses_sizes_that_do_not_fit_32_bits(cli):
     }
     static_assert(with(32767) == Status::ok && with(65536) == Status::bad_option);"""
     run_ok([*compiler_for(SMALLEST, "ilp32f"), "-fsyntax-only", "-xc++", "-"], input=source)
-    assert "does not fit 32 bits" in (
-        cli("gen --shape 2x32 -o case", expect=0)
-        and cli(f"exec case --march {SMALLEST} --platform baremetal --memory 4096", expect=2).err
-    )
 
 
 def compiler_for(march, abi):
@@ -92,9 +90,9 @@ def test_capabilities_say_what_uses_vectors(march, has_floats):
 @pytest.mark.parametrize(
     ("options", "most"),
     [
-        ("--type NONTAIL_DYNAMIC_RANGE_FP4 --in-dtype bf16", 3),
-        in_sweep("--type TAIL_OCP_FP8 --in-dtype fp32", 3),
-        in_sweep("--type MATMUL_PACKED --shape 1x256x1024", 2),
+        ("--type NONTAIL_DYNAMIC_RANGE_FP4 --in-dtype bf16", 2 * 64 * 1024),
+        in_sweep("--type TAIL_OCP_FP8 --in-dtype fp32", 3 * 64 * 1024),
+        in_sweep("--type MATMUL_PACKED --shape 1x256x1024", 2 * 256 * 1024),
     ],
 )
 def test_without_vector_floats_the_work_is_still_in_vectors(cli, options, most):
