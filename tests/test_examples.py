@@ -57,7 +57,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, tmp_path, installed_path):
-    """`sh`, `python` and `cpp` blocks run here. `console` blocks are long or install things."""
+    """`sh`, `python`, `cpp` and `c` blocks run here. `console` blocks are long or install things."""
     work = tmp_path / "work"
     work.mkdir()
     for name in ("examples", "tests"):
@@ -78,6 +78,9 @@ def test_the_manuals_examples_run(page, tmp_path, installed_path):
             ],
             input=block,
         )
+    for block in blocks(page, "c"):
+        strictly = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only"]
+        run_ok(["cc", *strictly, f"-I{ROOT}/kernels", "-xc", "-"], input=block)
     for line in "".join(blocks(page, "text")).splitlines():
         assert line.strip(" .") in printed
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):

@@ -5,7 +5,11 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    container: debian:12
+    strategy:
+      fail-fast: false
+      matrix:
+        system: ["debian:12", "debian:13", "ubuntu:24.04"]
+    container: ${{ matrix.system }}
     timeout-minutes: 30
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates
