@@ -57,7 +57,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, tmp_path, installed_path):
-    """`sh`, `python`, `cpp` and `c` blocks run here. `console` blocks are long or install things."""
+    """`sh`, `python`, `cpp` and `c` blocks run here. `console` ones are long or install things."""
     work = tmp_path / "work"
     work.mkdir()
     for name in ("examples", "tests"):

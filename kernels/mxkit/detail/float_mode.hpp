@@ -54,5 +54,12 @@ inline float unfused_product(float a, float b) {
   return product;
 }
 
+/// A quotient that is to be tested for overflow. From such a test, GCC 14 would wrongly infer that
+/// the divisor is zero.
+inline float opaque_quotient(float a, float b) {
+  const volatile float quotient = a / b;
+  return quotient;
+}
+
 }  // namespace mxkit::detail
 MXKIT_DETAIL_IEEE_END

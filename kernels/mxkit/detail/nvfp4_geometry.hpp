@@ -26,7 +26,7 @@ inline float operand_scale(float amax) {
 }
 
 inline float nvfp4_encode_scale(float amax) {
-  return has_tensor_scale(amax) ? lesser(nvfp4_range / amax, f32_largest) : 1;
+  return has_tensor_scale(amax) ? lesser(opaque_quotient(nvfp4_range, amax), f32_largest) : 1;
 }
 
 }  // namespace mxkit::detail

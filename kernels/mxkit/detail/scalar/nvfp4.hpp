@@ -40,8 +40,8 @@ constexpr uint8_t cast_stochastically(float value, uint8_t random) {
 template <class In, Round M>
 void nvfp4_reciprocals(Scalar, float decode_scale, Nvfp4Recipe<In, M>& recipe) {
   for (size_t code = 0; code < nvfp4_scale_codes; ++code) {
-    recipe.reciprocals[code] =
-        lesser(1 / (code_table<Format::e4m3>.values[code] * decode_scale), f32_largest);
+    recipe.reciprocals[code] = lesser(
+        opaque_quotient(1, code_table<Format::e4m3>.values[code] * decode_scale), f32_largest);
   }
 }
 

@@ -19,7 +19,8 @@ TensorFactors tensor_factors(const QuantizedView& view) {
   if (S != Scaling::nvfp4 || (view.amax == 0 && view.tensor_scale != 1))
     return {{view.tensor_scale, 1}};
   const float range = has_tensor_scale(view.amax) ? view.amax : nvfp4_range;
-  if (nvfp4_range / range > f32_largest || largest_value<Format::e4m3> * range > f32_largest) {
+  if (opaque_quotient(nvfp4_range, range) > f32_largest ||
+      largest_value<Format::e4m3> * range > f32_largest) {
     return {{1 / nvfp4_encode_scale(view.amax), 1}};
   }
   return {{range, 1 / nvfp4_range}};
