@@ -22,7 +22,7 @@ MAKEFLAGS += --no-print-directory
 include Makefile.common
 
 # The runner builds with the same settings as this Make.
-$(foreach name,BUILD_DIR BOARD_DIR MARCH CXXFLAGS LDFLAGS,\
+$(foreach name,BUILD_DIR BOARD_DIR MARCH MABI CXXFLAGS LDFLAGS,\
   $(if $(filter-out file undefined,$(origin $(name))),$(eval export MXKIT_$(name) = $$($(name)))))
 
 $(if $(_wanted),$(eval export MXKIT_COMPILER = $$(_wanted)))

@@ -27,6 +27,8 @@ each_version() {
 links_rvv() {
   local flags=()
   [[ $1 == gcc ]] || flags=(--target=riscv64-linux-gnu -fuse-ld=lld)
+  # A GCC for firmware may have no library for this core, and bare metal needs none.
+  [[ $1 != gcc || $("$2" -dumpmachine 2>/dev/null) == *linux* ]] || flags=(-c)
   "$2" "${flags[@]}" -march=rv64gcv -mabi=lp64d -std=c++20 -static -xc++ - -o /dev/null 2>/dev/null <<'CXX'
 #include <bit>
 #if __riscv_v_intrinsic < 12000

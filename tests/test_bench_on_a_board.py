@@ -44,6 +44,8 @@ def test_a_real_cores_counts_are_given_for_each_element(cli, tmp_path):
     text = bench(cli, board_that_prints(tmp_path, "cycles=2560 instructions=512 nanoseconds=0")).out
     assert re.search(rf"{SMALL_TYPE} bf16 4x256 +0\.500 +2\.500 ", text)
     assert "the core's own counters" in text and "mean nothing" not in text
+    simulator = board_that_prints(tmp_path, "cycles=5122 instructions=5120 nanoseconds=0")
+    assert "mean nothing" in bench(cli, simulator).out
 
 
 def test_it_takes_the_timer_where_linux_forbids_the_counters(cli, tmp_path):

@@ -100,7 +100,7 @@ def nvfp4_call(library, kernel=("fp16", "stochastic"), scaling="2d"):
         columnwise_codes=out["columnwise"],
         columnwise_scales=out["columnwise_scale"],
     )
-    given = struct("nvfp4_options", scaling=f"nvfp4_{scaling}", seed=7)
+    given = struct("nvfp4_options", blocks=f"nvfp4_{scaling}", seed=7)
     arguments = shared | {"amax": amax, "outputs": outputs, "options": given}
     return Call("nvfp4_quantize", arguments, out, case, {"amax": amax})
 
@@ -225,13 +225,13 @@ def test_every_kernel_that_the_header_names_gives_goldens_bytes():
 def spoilt(arguments):
     """Changes that each make one pointer null, or one enumerator or size illegal."""
     left_alone = {"layout", "options", "amax", "amax_d", "bias"}
-    enums = {"type", "scaling", "storage", "scale_layout", "d_type", "nan_fill"}
+    enums = {"type", "scaling", "storage", "scale_layout", "d_type", "blocks"}
     for name, value in arguments.items():
         is_pointer = name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure)
         if name in enums:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
-        elif name in ("rows", "columns"):
+        elif name in ("rows", "columns", "history_length"):
             yield {name: 2**63 + 1}
         elif is_pointer and name not in left_alone:
             yield {name: None}
@@ -275,14 +275,22 @@ def test_a_tensor_that_the_kernel_does_not_take_is_refused(library):
         ({"to": changed(to, block_size=48)}, "bad_block_size"),
         ({"to": changed(to, stride=69)}, "bad_stride"),
         ({"to": changed(to, scale_layout="scales_padded")}, "bad_layout"),
+        ({"value_stride": 2**62 // 9 + 1}, "bad_option"),
         ({"values": values.ctypes.data + 1}, "bad_option"),
         ({"options": struct("mx_options", nan_fill=2)}, "bad_option"),
     ]:
         assert call.status(library, **change) == ENUMS[status]
+    back = dequantize_call(library)
+    source = back.arguments["from"]
+    for change in (
+        {"scale_stride": 2**64 - 2},
+        {"layout": changed(source.given["layout"], block_size=77)},
+    ):
+        assert back.status(library, **{"from": changed(source, **change)}) != ENUMS["ok"]
     product = matmul_call(library)
     for other in (("mxint8", "nvfp4", "packed"), ("mxint8", "mxfp4", "stored")):
         assert product.status(library, kernel=library.kernel("matmul", *other)) != ENUMS["ok"]
-    assert call.wrote_nothing() and product.wrote_nothing()
+    assert call.wrote_nothing() and back.wrote_nothing() and product.wrote_nothing()
 
 
 def test_sizes_are_zero_for_an_illegal_layout_and_every_status_has_a_sentence(library):
@@ -315,8 +323,18 @@ def test_the_example_passes_and_links_only_the_kernels_that_it_names(cli, platfo
 
 def test_an_illegal_kernel_does_not_compile():
     source = (
-        "#include <mxkit/mxkit.h>\nconst void* k = MXKIT_MX_KERNEL(bf16, %s, cublas, rint, tail);"
+        "#include <mxkit/mxkit.h>\nconst void* k = MXKIT_MX_KERNEL(bf16, TO, cublas, rint, tail);"
     )
     words = ["cc", "-std=c99", "-pedantic-errors", f"-I{ROOT}/kernels", "-fsyntax-only", "-xc", "-"]
-    assert run(words, input=source % "e4m3").returncode == 0
-    assert "undeclared" in run(words, input=source % "e2m1").stderr
+    assert run([*words, "-DTO=e4m3"], input=source).returncode == 0
+    assert "undeclared" in run([*words, "-DTO=e2m1"], input=source).stderr
+
+
+def test_cmake_stops_if_its_cxx_is_for_another_core_than_its_c(tmp_path):
+    lines = ["cmake_minimum_required(VERSION 3.16)", "project(firmware C)"]
+    (tmp_path / "CMakeLists.txt").write_text(
+        "\n".join([*lines, f'add_subdirectory("{ROOT}/kernels/mxkit/c" mxkit)'])
+    )
+    cross = ["-DCMAKE_SYSTEM_NAME=Generic", "-DCMAKE_C_COMPILER=riscv64-linux-gnu-gcc"]
+    cross.append("-DCMAKE_CXX_COMPILER=g++")
+    assert "compilers differ on" in run(["cmake", "-B", "out", *cross], cwd=tmp_path).stderr

@@ -145,16 +145,18 @@ def test_cmake_builds_the_c_library_for_a_project_in_c(prefix, tmp_path):
     lines = [
         "cmake_minimum_required(VERSION 3.20)",
         "project(user C)",
+        "set(MXKIT_C_PARTS mx-e3m2)",
         "find_package(mxkit REQUIRED COMPONENTS c)",
         "add_executable(user main.c)",
         "target_link_libraries(user mxkit::c)",
     ]
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
     (tmp_path / "main.c").write_text(PROGRAM_IN_C)
-    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DMXKIT_C_PARTS=mx-e3m2"]
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}"]
     run_ok(["cmake", "-B", "out", "-DCMAKE_BUILD_TYPE=Debug", *settings], cwd=tmp_path)
     run_ok(["cmake", "--build", "out"], cwd=tmp_path)
     run_ok([tmp_path / "out/user"])
+    assert len(list(tmp_path.glob("out/mxkit-c/*.cpp"))) == 1
 
 
 def test_installing_again_keeps_an_edited_file(prefix):

@@ -40,6 +40,10 @@ def test_a_machine_must_suit_its_profile(cli):
     on_board = f"exec case --march {SMALLEST} --platform baremetal"
     assert "does not fit 32 bits" in cli(on_board, "--memory 4096", expect=2).err
     assert "an ISA string" in cli("exec case --march x86", expect=2).err
+    assert "at most 1024" in cli(on_board, "--vlen 2048", expect=2).err
+    assert Machine.parse({"march": "rv64gcv_zvl512b"}).vlen == 512
+    assert Profile.parse("rv64i_m_a_f_d_c_v") == Profile.parse("rv64gcv")
+    assert Profile.parse("rv64gc_zve32f_zve64x").has_vector_floats
     assert Machine(vlen=64).profile == Profile(64, "zve32f", 64, ())
     assert Profile.parse("rv32imac_zve64x_zvl256b_zbb") == Profile(32, "zve64x", 256, ("zbb",))
 
@@ -66,11 +70,32 @@ def test_a_kernel_refuses_sizes_that_do_not_fit_32_bits():
     """Its check is a constant expression, so the compiler can answer for the core."""
     source = """#include "mxkit/mx_quantize.hpp"
     using namespace mxkit;
+    constexpr float value = 0;
     constexpr Status with(size_t rows) {
-      return detail::check_call(MatrixShape{rows, 65536}, Format::e4m3, Pe{}, "");
+      return detail::check_call(MatrixShape{rows, 65536}, Format::e4m3, Pe{}, "", &value);
     }
-    static_assert(with(32767) == Status::ok && with(65536) == Status::bad_option);"""
+    static_assert(with(8191) == Status::ok && with(8192) == Status::bad_option);
+    static_assert(with(65536) == Status::bad_option);"""
     run_ok([*compiler_for(SMALLEST, "ilp32f"), "-fsyntax-only", "-xc++", "-"], input=source)
+
+
+@pytest.mark.parametrize(
+    ("variables", "abi"),
+    [
+        ("MARCH=rv32i2p1_m2p0_a2p1_f2p2_c2p0_zve32x1p0", "ilp32f"),
+        ("MARCH=rv64i_m_a_f_d_c_v", "lp64d"),
+        ("MARCH=rv32imac_zicsr_zifencei_zve32x", "ilp32"),
+        ("MARCH=rv32imafc_zve32x MABI=ilp32", "ilp32"),
+    ],
+)
+def test_make_picks_the_abi(variables, abi):
+    show = ["make", "-f", "Makefile.common", "--eval", "show: ; @echo $(MXKIT_FLAGS)", "show"]
+    assert f"-mabi={abi}" in run_ok([*show, *variables.split()], cwd=ROOT).split()
+
+
+def test_a_core_without_vectors_does_not_pass_for_one_with_them(cli, monkeypatch):
+    monkeypatch.setattr(Builder, "build_types", lambda *_: {"PACK": mxkit.MxkitError("not built")})
+    assert "only the scalar twins" in cli("run --type PACK --march rv64gc -j 1").err
 
 
 def compiler_for(march, abi):

@@ -98,7 +98,7 @@ inline std::size_t stride_argument(const Pitch& pitch) {
 /// `pitch_of` for the values of a `MatrixShape` or a `NonTailShape`, whose stride it also sets.
 template <class Shape>
 Pitch pitch_values(Shape& shape) {
-  detail::check_addressable(mxkit::detail::is_addressable(shape));
+  detail::check_addressable(mxkit::detail::is_addressable(shape, 1));
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape), shape.columns);
   shape.value_stride = stride_argument(pitch);
   return pitch;
@@ -107,7 +107,7 @@ Pitch pitch_values(Shape& shape) {
 /// Likewise for its codes, in bytes.
 template <class Shape>
 Pitch pitch_codes(Shape& shape, Format format) {
-  detail::check_addressable(mxkit::detail::is_addressable(shape));
+  detail::check_addressable(mxkit::detail::is_addressable(shape, 1));
   const Pitch pitch = pitch_of(mxkit::detail::row_count(shape),
                                mxkit::detail::spec_of(format).bytes(shape.columns));
   shape.code_stride = stride_argument(pitch);

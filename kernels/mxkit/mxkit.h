@@ -21,11 +21,11 @@ typedef int mxkit_status;
 enum {
   MXKIT_OK,
   MXKIT_BAD_PE,         /* The index is not below the count, or several PEs have no sync. */
-  MXKIT_BAD_BLOCK_SIZE, /* An MX block size is not a multiple of 32 up to 1024. */
+  MXKIT_BAD_BLOCK_SIZE, /* It is not a multiple of 32 up to 1024 for MX, or 0 for the rest. */
   MXKIT_BAD_STRIDE,     /* A stride is shorter than its row. */
   MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout. */
-  MXKIT_BAD_OPTION      /* Anything else: an enumerator, a null or misaligned pointer, a size that
-                           is too large, or a tensor that the kernel does not take. */
+  MXKIT_BAD_OPTION      /* Anything else: an enumerator, a null pointer, misaligned values, a size
+                           that is too large, or a tensor that the kernel does not take. */
 };
 
 /* A sentence about the status, for any value of it. */
@@ -115,7 +115,7 @@ size_t mxkit_packed_bytes(const mxkit_layout* weights);
  * round: rint; away and floor for e2m1 and e1m2. */
 typedef struct mxkit_mx_kernel mxkit_mx_kernel;
 #define MXKIT_MX_KERNEL(type, format, rule, round, direction) \
-  (&mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction)
+  MXKIT_DETAIL_KERNEL_5(mx, type, format, rule, round, direction)
 
 enum { MXKIT_FILL_NAN, MXKIT_FILL_ZERO };
 
@@ -134,12 +134,12 @@ mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values
 /* ---- NVFP4 ----
  * type: bf16, fp16, fp32.  round: rint, stochastic. */
 typedef struct mxkit_nvfp4_kernel mxkit_nvfp4_kernel;
-#define MXKIT_NVFP4_KERNEL(type, round) (&mxkit_detail_nvfp4_##type##_##round)
+#define MXKIT_NVFP4_KERNEL(type, round) MXKIT_DETAIL_KERNEL_2(nvfp4, type, round)
 
 enum { MXKIT_NVFP4_1D, MXKIT_NVFP4_2D };
 
 typedef struct mxkit_nvfp4_options {
-  int scaling;
+  int blocks; /* MXKIT_NVFP4_1D or MXKIT_NVFP4_2D. */
   uint64_t seed;
 } mxkit_nvfp4_options;
 
@@ -166,7 +166,7 @@ mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* 
 /* ---- Per-tensor FP8 with delayed scaling ----
  * type: bf16, fp16, fp32.  format: e4m3, e5m2, e4m3fnuz, e5m2fnuz. */
 typedef struct mxkit_fp8_kernel mxkit_fp8_kernel;
-#define MXKIT_FP8_KERNEL(type, format) (&mxkit_detail_fp8_##type##_##format)
+#define MXKIT_FP8_KERNEL(type, format) MXKIT_DETAIL_KERNEL_2(fp8, type, format)
 
 /* A fresh state is scale 1 and a history of zeros. The `next_` pointers may equal the others. */
 typedef struct mxkit_fp8_state {
@@ -185,7 +185,7 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
 /* ---- Dequantising ----
  * type: bf16, fp16, fp32. */
 typedef struct mxkit_dequantize_kernel mxkit_dequantize_kernel;
-#define MXKIT_DEQUANTIZE_KERNEL(type) (&mxkit_detail_dequantize_##type)
+#define MXKIT_DEQUANTIZE_KERNEL(type) MXKIT_DETAIL_KERNEL_1(dequantize, type)
 
 /* `from` is codes that are not packed. It does not wait. */
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
@@ -201,9 +201,9 @@ mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit
  * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed.
  */
 typedef struct mxkit_matmul_kernel mxkit_matmul_kernel;
-#define MXKIT_MATMUL_KERNEL(a, b, storage) (&mxkit_detail_matmul_##a##_##b##_##storage)
+#define MXKIT_MATMUL_KERNEL(a, b, storage) MXKIT_DETAIL_KERNEL_3(matmul, a, b, storage)
 
-/* Start from MXKIT_MATMUL_DEFAULTS. */
+/* Start from MXKIT_MATMUL_DEFAULTS: here a 0 means 0, as it must for alpha. */
 typedef struct mxkit_matmul_options {
   float alpha;
   float beta;

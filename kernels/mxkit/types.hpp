@@ -32,7 +32,8 @@ constexpr const char* describe(Status status) {
     case Status::bad_stride: return "a stride is shorter than its row";
     case Status::bad_layout: return "this operator does not have that scale layout";
     case Status::bad_option:
-      return "an option is out of range, operands do not fit, or a needed pointer is null";
+      return "an option is out of range, operands do not fit, or a needed pointer is null; or a "
+             "size is too large to address, or values are misaligned";
   }
   return "unknown status";
 }

@@ -44,4 +44,7 @@ def count(
     figures: Figures = {
         name: most[name] / work or None for name in ("instructions", "cycles", "nanoseconds")
     }
-    return figures | {"emulated": bool(most["emulated"]) or "qemu" in machine.launcher.lower()}
+    # A simulator that does count instructions gives each one cycle, as no vector unit would.
+    is_untimed = abs(most["cycles"] - most["instructions"]) < most["instructions"] / 1000
+    is_named = Path(command[0]).name.startswith(("qemu-", "spike"))
+    return figures | {"emulated": bool(most["emulated"]) or is_untimed or is_named}

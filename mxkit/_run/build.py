@@ -17,7 +17,7 @@ from mxkit._wording import spell
 
 _PLUGIN = "plugin"
 """The program that stands for a plugin's driver."""
-_HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "CXXFLAGS", "LDFLAGS")
+_HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "MABI", "CXXFLAGS", "LDFLAGS")
 """Make variables, taken from MXKIT_<name>: the plain names may be meant for another project."""
 
 

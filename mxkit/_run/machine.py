@@ -66,6 +66,7 @@ _MARCH: Option[str | None] = Option(
     convert=_march,
 )
 _LEAST_FOR_V = 128
+LONGEST_VLEN = 1024
 _MOST_MIB_ON_RV32 = 2048
 """QEMU's board has its memory from 2 GiB up."""
 
@@ -105,7 +106,10 @@ class Machine(Record):
     @classmethod
     def parse(cls, given: Given) -> Self:
         """None stands for an option's default."""
-        return super().parse({name: value for name, value in given.items() if value is not None})
+        machine = super().parse({name: value for name, value in given.items() if value is not None})
+        if given.get("vlen") is None:
+            return replace(machine, vlen=max(machine.vlen, machine.profile.least_vlen))
+        return machine
 
     @property
     def needs_build(self) -> bool:
@@ -137,6 +141,9 @@ class Machine(Record):
                 f"{self.chosen_march} promises a VLEN of {profile.least_vlen} or more, not "
                 f"{self.vlen}; an embedded profile such as rv64gc_zve32f does not"
             )
+        # QEMU 7.2 checks this only for V, and otherwise crashes.
+        if self.vlen > LONGEST_VLEN and profile.vectors != "v":
+            raise MxkitError(f"QEMU runs a VLEN of at most {LONGEST_VLEN}, not {self.vlen}")
         if profile.xlen == 32 and self.platform is not Platform.BAREMETAL:
             raise MxkitError(f"rv32 needs {spell('platform', Platform.BAREMETAL)}")
         if profile.xlen == 32 and self.memory > _MOST_MIB_ON_RV32:

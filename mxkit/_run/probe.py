@@ -55,6 +55,8 @@ _WITHOUT_VECTOR_FLOATS = {
 def _vectors(kind: KernelType, profile: Profile) -> str:
     if not kind.operator.driver.in_tree:
         return "-"
+    if not profile.has_vectors:
+        return "none"
     if profile.has_vector_floats:
         return "all"
     is_per_tensor = kind.plan.needs.get("scaling") == "tensor"
@@ -183,7 +185,6 @@ def probe(machine: Machine) -> Probe:
     """`machine` gives the compiler, the core and the emulator."""
     if machine.profile.xlen == 32:
         machine = replace(machine, platform=Platform.BAREMETAL)
-    machine = replace(machine, vlen=max(machine.vlen, machine.profile.least_vlen))
     no_qemu = f"apt-get install qemu-user (7.2 or later), or give {spell('qemu')}"
     packages = "make clang-19 lld-19 g++-riscv64-linux-gnu"
     no_compiler = f"apt-get install {packages}, or give {spell('compiler')}"

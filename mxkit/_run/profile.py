@@ -17,18 +17,23 @@ class Profile:
     least_vlen: int
     others: tuple[str, ...]
     """Further extensions, which QEMU may need to be told of."""
+    has_vectors: bool = True
 
     @staticmethod
     def parse(march: str) -> "Profile":
         if not (found := _MARCH.fullmatch(march)):
             raise ValueError("an ISA string, such as rv64gcv or rv32imafc_zve32f")
         names = [re.sub(r"[0-9]+p[0-9]+$", "", each) for each in found[3].split("_")[1:]]
-        named = [each for each in VECTORS if each in names + ["v"] * ("v" in found[2])]
+        letters = found[2] + "".join(each for each in names if each[:1] not in "zsx")
+        implied = ["v"] * ("v" in letters) + ["zve64f"] * ({"zve32f", "zve64x"} <= set(names))
+        named = [each for each in VECTORS if each in names + implied]
         vectors = named[-1] if named else "v"
         promised = [int(each) for each in re.findall(r"_zvl([0-9]{1,5})b", march)]
-        others = (each for each in names if len(each) > 1 and not each.startswith(_ALWAYS_THERE))
+        others = (
+            each for each in names if each[:1] in "zsx" and not each.startswith(_ALWAYS_THERE)
+        )
         least = max([128 if vectors == "v" else 64, *promised])
-        return Profile(int(found[1]), vectors, least, tuple(others))
+        return Profile(int(found[1]), vectors, least, tuple(others), bool(named))
 
     @property
     def has_vector_floats(self) -> bool:

@@ -13,15 +13,13 @@ from mxkit._golden.options import Option, choice, path_option
 from mxkit._golden.records import Record, setting
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType, find_type
-from mxkit._run.machine import PE, VLEN, Machine
+from mxkit._run.machine import LONGEST_VLEN, PE, VLEN, Backend, Machine
 from mxkit._run.qemu import emulator_for, offers_other_vl
 from mxkit._run.runner import Task
 from mxkit._run.selection import Job, Selector, shard_of
 from mxkit._run.sources import build_root
 from mxkit._run.workers import JOBS
-from mxkit._wording import progress, spell
-
-_LONG_VLEN = 1024
+from mxkit._wording import progress, spell, warn
 
 
 class Suite(Choice):
@@ -79,9 +77,9 @@ def _vlens(settings: RunSettings, machine: Machine, own_data: bool) -> Sequence[
             )
         return [machine.vlen]
     least = machine.profile.least_vlen
-    usual = [least, max(256, 2 * least)]
+    usual = sorted({least, min(max(256, 2 * least), LONGEST_VLEN)})
     if settings.suite is Suite.FULL:
-        usual = [vlen for vlen in (64, 128, 256, 512, _LONG_VLEN) if vlen >= least]
+        usual = [vlen for vlen in (64, 128, 256, 512, LONGEST_VLEN) if vlen >= least]
     elif own_data:
         usual = [max(256, least)]
     for vlen in settings.vlens or usual:
@@ -167,6 +165,8 @@ def plan_tasks(
     }
     built = {}
     if machine.needs_build:
+        if machine.backend is Backend.RVV and not machine.profile.has_vectors:
+            warn(f"{machine.chosen_march} has no vectors, so this checks only the scalar twins")
         progress(f"building {len(kinds)} TYPE(s)")
         builders = dict.fromkeys(Builder.of(replace(machine, vlen=vlen)) for vlen in vlens)
         built = {builder: builder.build_types(kinds) for builder in builders}
@@ -181,7 +181,7 @@ def plan_tasks(
             job,
             work / job.folder,
             machines[job.kind.name]
-            + [replace(machines[job.kind.name][0], vlen=_LONG_VLEN)] * (job in wide),
+            + [replace(machines[job.kind.name][0], vlen=LONGEST_VLEN)] * (job in wide),
             {builder: elfs[job.kind.name] for builder, elfs in built.items()},
             criterion,
             settings.skip_gen,

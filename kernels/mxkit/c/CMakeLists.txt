@@ -1,10 +1,32 @@
 # libmxkit.a, the library behind mxkit/mxkit.h, as the target mxkit::c. It is built with your
-# toolchain and flags. MXKIT_C_PARTS may be cut down to shorten the build.
+# C++ compiler and its flags. MXKIT_C_PARTS may be cut down to shorten the build.
 cmake_minimum_required(VERSION 3.16)
 project(mxkit_c LANGUAGES CXX)
 
 file(STRINGS parts.txt every_part)
-set(MXKIT_C_PARTS "${every_part}" CACHE STRING "The parts of libmxkit.a")
+if(NOT DEFINED MXKIT_C_PARTS)
+  set(MXKIT_C_PARTS "${every_part}" CACHE STRING "The parts of libmxkit.a")
+endif()
+
+# A project in C may have told CMake nothing of C++, and would get the host's compiler.
+if(CMAKE_C_COMPILER_LOADED)
+  include(CheckCSourceCompiles)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  set(CMAKE_REQUIRED_QUIET ON)
+  foreach(condition "__riscv_xlen == 32" "__riscv_xlen == 64" "defined(__riscv_vector)")
+    set(probe "#if !(${condition})\n#error\n#endif\nint probe;")
+    check_c_source_compiles("${probe}" mxkit_in_c)
+    check_cxx_source_compiles("${probe}" mxkit_in_cxx)
+    set(answers "${mxkit_in_c}${mxkit_in_cxx}")
+    unset(mxkit_in_c CACHE)
+    unset(mxkit_in_cxx CACHE)
+    if(answers STREQUAL "1")
+      message(FATAL_ERROR "mxkit: your C and C++ compilers differ on ${condition}. "
+        "Set CMAKE_CXX_COMPILER and CMAKE_CXX_FLAGS for the same core as C.")
+    endif()
+  endforeach()
+endif()
 
 set(sources functions.cpp)
 foreach(part IN LISTS MXKIT_C_PARTS)

@@ -14,10 +14,8 @@ mxkit_status in_c(Status status) { return static_cast<mxkit_status>(status); }
 template <class Kernel>
 Status check_quantizer(const Kernel* kernel, const void* values, size_t value_stride,
                        const mxkit_layout* to, mxkit_scaling scaling) {
-  const Status status = check_stored(to, value_stride);
-  if (status != Status::ok) return status;
-  const bool fits = kernel != nullptr && is_aligned(values, kernel->type) && to->scaling == scaling;
-  return fits ? status : Status::bad_option;
+  const Status status = check_with_values(kernel, to, values, value_stride);
+  return status == Status::ok && to->scaling != scaling ? Status::bad_option : status;
 }
 
 Status check_operands(const mxkit_layout* a, const mxkit_layout* b) {
@@ -95,14 +93,14 @@ mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* 
   const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
   if (status != Status::ok) return in_c(status);
   const mxkit_nvfp4_options given = options == nullptr ? mxkit_nvfp4_options{} : *options;
-  if (outputs == nullptr || !is_up_to(given.scaling, MXKIT_NVFP4_2D) ||
+  if (outputs == nullptr || !is_up_to(given.blocks, MXKIT_NVFP4_2D) ||
       !detail::fits_memory(to->columns, outputs->columnwise_stride)) {
     return MXKIT_BAD_OPTION;
   }
   const Nvfp4Outputs buffers{outputs->codes, outputs->scales, outputs->columnwise_codes,
                              outputs->columnwise_scales, outputs->columnwise_stride};
-  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.scaling),
-                         detail::layout_of(scheme_of(*to)), given.seed};
+  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.blocks), detail::layout_of(scheme_of(*to)),
+                         given.seed};
   return in_c(
       kernel->quantize(values, amax, buffers, matrix_of(*to, value_stride), own, caller_of(pe).pe));
 }
@@ -115,6 +113,7 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
   if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
   if (state == nullptr || scheme_of(*to).format != kernel->format || to->storage != MXKIT_TAIL)
     return MXKIT_BAD_OPTION;
+  if (!detail::fits_memory(state->history_length, sizeof(float))) return MXKIT_BAD_OPTION;
   const Fp8State own{state->scale, state->history, state->next_scale, state->next_history,
                      state->history_length};
   return in_c(
@@ -123,9 +122,8 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
 
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
                               void* values, size_t value_stride, const mxkit_pe* pe) {
-  if (kernel == nullptr || from == nullptr || !is_aligned(values, kernel->type))
-    return MXKIT_BAD_OPTION;
-  const Status status = check_stored(&from->layout, value_stride);
+  if (from == nullptr) return MXKIT_BAD_OPTION;
+  const Status status = check_with_values(kernel, &from->layout, values, value_stride);
   if (status != Status::ok) return in_c(status);
   return in_c(kernel->dequantize(view_of(*from), values, value_stride, caller_of(pe).pe));
 }
@@ -152,11 +150,13 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
   const mxkit_type a_type = holds_values(a->layout) ? a->layout.type : of_codes;
   const bool suits_kernel =
       a_type == kernel->a_type && (b->layout.storage == MXKIT_PACKED) == kernel->b_is_packed;
-  const bool are_aligned = is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) &&
-                           is_aligned(given.c, detail::greater<int>(d_type, MXKIT_BF16));
+  const mxkit_type c_type = detail::greater<int>(d_type, MXKIT_BF16);
+  const bool are_aligned =
+      is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) && is_aligned(given.c, c_type);
   const MatrixShape result{detail::lines_of(view_of(a->layout)),
                            detail::lines_of(view_of(b->layout)), given.stride};
-  if (!suits_kernel || !are_aligned || !detail::is_addressable(result)) return MXKIT_BAD_OPTION;
+  if (!suits_kernel || !are_aligned || !detail::is_addressable(result, bytes_of(c_type)))
+    return MXKIT_BAD_OPTION;
   const Product product{
       operand_of(*a),
       operand_of(*b),

@@ -4,6 +4,12 @@
 #define MXKIT_C_KERNEL_LIST_H
 
 /* clang-format off */
+/* The public macros go through these, so that their arguments may be macros too. */
+#define MXKIT_DETAIL_KERNEL_1(list, a) (&mxkit_detail_##list##_##a)
+#define MXKIT_DETAIL_KERNEL_2(list, a, b) (&mxkit_detail_##list##_##a##_##b)
+#define MXKIT_DETAIL_KERNEL_3(list, a, b, c) (&mxkit_detail_##list##_##a##_##b##_##c)
+#define MXKIT_DETAIL_KERNEL_5(list, a, b, c, d, e) (&mxkit_detail_##list##_##a##_##b##_##c##_##d##_##e)
+
 #define MXKIT_DETAIL_TYPES(X, ...) X(bf16, __VA_ARGS__) X(fp16, __VA_ARGS__) X(fp32, __VA_ARGS__)
 
 #define MXKIT_DETAIL_MX_RULE(X, ...) \

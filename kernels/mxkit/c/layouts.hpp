@@ -16,9 +16,13 @@ constexpr bool is_up_to(int value, int last) { return value >= 0 && value <= las
 
 constexpr bool holds_values(const mxkit_layout& layout) { return layout.type >= MXKIT_BF16; }
 
+/// At least 1, for any `type`.
+constexpr size_t bytes_of(mxkit_type type) {
+  return type == MXKIT_FP32 ? 4 : type >= MXKIT_BF16 ? 2 : 1;
+}
+
 inline bool is_aligned(const void* data, mxkit_type type) {
-  const size_t size = type == MXKIT_FP32 ? 4 : type >= MXKIT_BF16 ? 2 : 1;
-  return reinterpret_cast<std::uintptr_t>(data) % size == 0;
+  return reinterpret_cast<std::uintptr_t>(data) % bytes_of(type) == 0;
 }
 
 constexpr Scheme scheme_of(const mxkit_layout& layout) {
@@ -44,8 +48,8 @@ constexpr QuantizedView view_of(const mxkit_layout& layout) {
           .shape = nontail ? CodeShape(sizes_of(layout)) : CodeShape(matrix_of(layout))};
 }
 
-/// A null layout is a bad one. Values have a `value_stride` of their own beside codes.
-inline Status check_layout(const mxkit_layout* given, size_t value_stride = 0) {
+/// A null layout is a bad one.
+inline Status check_layout(const mxkit_layout* given) {
   if (given == nullptr) return Status::bad_option;
   const mxkit_layout& layout = *given;
   if (!is_up_to(layout.scale_layout, MXKIT_SCALES_PADDED)) return Status::bad_layout;
@@ -53,8 +57,10 @@ inline Status check_layout(const mxkit_layout* given, size_t value_stride = 0) {
                         is_up_to(layout.scaling, MXKIT_NVFP4) &&
                         is_up_to(layout.storage, MXKIT_PACKED);
   const bool has_axes = layout.storage == MXKIT_NONTAIL || (layout.outer <= 1 && layout.inner <= 1);
-  if (!in_range || !has_axes || !is_addressable(sizes_of(layout, value_stride)))
+  const NonTailShape sizes = sizes_of(layout, holds_values(layout) ? layout.stride : 0);
+  if (!in_range || !has_axes || !is_addressable(sizes, bytes_of(layout.type)))
     return Status::bad_option;
+  if (layout.scaling != MXKIT_MX && layout.block_size != 0) return Status::bad_block_size;
   if (holds_values(layout)) {
     const bool is_plain = layout.scaling == MXKIT_PER_TENSOR && layout.storage == MXKIT_TAIL;
     return is_plain ? Status::ok : Status::bad_option;
@@ -62,17 +68,28 @@ inline Status check_layout(const mxkit_layout* given, size_t value_stride = 0) {
   const QuantizedView view = view_of(layout);
   Status status = check_scheme(view);
   // Any pointer will do.
-  if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, given);
+  if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, "");
   if (status != Status::ok || layout.scaling == MXKIT_PER_TENSOR) return status;
   const ScaleMap scales = scale_map(view);
   return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
 }
 
 /// Likewise for codes that are not packed.
-inline Status check_stored(const mxkit_layout* layout, size_t value_stride = 0) {
-  const Status status = check_layout(layout, value_stride);
+inline Status check_stored(const mxkit_layout* layout) {
+  const Status status = check_layout(layout);
   if (status != Status::ok) return status;
   return holds_values(*layout) || layout->storage == MXKIT_PACKED ? Status::bad_option : status;
+}
+
+/// And for the values that a kernel reads or writes beside them.
+template <class Kernel>
+Status check_with_values(const Kernel* kernel, const mxkit_layout* layout, const void* values,
+                         size_t value_stride) {
+  const Status status = check_stored(layout);
+  if (status != Status::ok) return status;
+  const bool fits = kernel != nullptr && is_aligned(values, kernel->type) &&
+                    is_addressable(sizes_of(*layout, value_stride), bytes_of(kernel->type));
+  return fits ? status : Status::bad_option;
 }
 
 /// The rest take what has been checked.

@@ -19,7 +19,8 @@ inline constexpr bool has_narrow_sizes = sizeof(size_t) < sizeof(uint64_t);
 template <class Shape, class... Pointers>
 constexpr Status check_call(const Shape& shape, Format format, Pe pe, Pointers... buffers) {
   if (pe.index >= pe.count) return Status::bad_pe;
-  if (has_narrow_sizes && !is_addressable(shape)) return Status::bad_option;
+  if (has_narrow_sizes && !(is_addressable(shape, sizeof *buffers) && ...))
+    return Status::bad_option;
   const Shape full = with_strides(shape, format);
   if (full.value_stride < full.columns || full.code_stride < spec_of(format).bytes(full.columns)) {
     return Status::bad_stride;
@@ -69,6 +70,9 @@ MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool non
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
   if (status != Status::ok || view.scale_stride == 0) return status;
+  const size_t rows =
+      view.shape.is_nontail() ? row_count(view.shape.nontail()) : view.shape.matrix().rows;
+  if (!fits_memory(rows, view.scale_stride)) return Status::bad_option;
   return valid_scale_stride(view) ? status : Status::bad_stride;
 }
 

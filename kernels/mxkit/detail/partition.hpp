@@ -83,13 +83,15 @@ constexpr bool fits_memory(Sizes... sizes) {
   return ((sizes == 0) || ...) || !(__builtin_mul_overflow(count, sizes, &count) || ...);
 }
 
-constexpr bool is_addressable(const MatrixShape& shape) {
-  return fits_memory(shape.rows,
-                     greater(shape.columns, greater(shape.value_stride, shape.code_stride)));
+/// Whether one could hold the shape's values, of `value_bytes` each, and one its codes.
+constexpr bool is_addressable(const NonTailShape& shape, size_t value_bytes) {
+  return fits_memory(shape.outer, shape.length, shape.inner, shape.code_stride) &&
+         fits_memory(shape.outer, shape.length, shape.inner,
+                     greater(shape.columns, shape.value_stride), value_bytes);
 }
-constexpr bool is_addressable(const NonTailShape& shape) {
-  return fits_memory(shape.outer, shape.length, shape.inner,
-                     greater(shape.columns, greater(shape.value_stride, shape.code_stride)));
+constexpr bool is_addressable(const MatrixShape& shape, size_t value_bytes) {
+  return fits_memory(shape.rows, shape.code_stride) &&
+         fits_memory(shape.rows, greater(shape.columns, shape.value_stride), value_bytes);
 }
 
 }  // namespace mxkit::detail

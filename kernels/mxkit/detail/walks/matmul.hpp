@@ -239,7 +239,8 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
   const size_t n = lines_of(b);
   if (status != Status::ok || lines_of(a) == 0 || n == 0) return status;
   if (options.result_stride != 0 && options.result_stride < n) return Status::bad_stride;
-  if (has_narrow_sizes && !is_addressable(MatrixShape{lines_of(a), n, options.result_stride}))
+  if (has_narrow_sizes &&
+      !is_addressable(MatrixShape{lines_of(a), n, options.result_stride}, sizeof *c))
     return Status::bad_option;
   if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
     return Status::bad_option;
