@@ -140,11 +140,11 @@ class E2m1Decoder {
           const auto table = view<uint16_t>(
               Vec<uint32_t, m1>::load(std::exchange(of_step, of_step + groups), groups));
           const auto picks = gather_registers<uint8_t>(which, nibbles);
+          const auto corrected = gather_registers<uint8_t>(corrections, nibbles);
           const auto picked =
               gather_registers<uint16_t>(table, __riscv_vwaddu_vv(picks, group_starts, vl));
-          const auto raised = __riscv_vwmaccu(picked, one_binade, nibbles, vl);
-          return __riscv_vwmaccu(raised, one_binade,
-                                 gather_registers<uint8_t>(corrections, nibbles), vl);
+          return __riscv_vwmaccu(__riscv_vwmaccu(picked, one_binade, nibbles, vl), one_binade,
+                                 corrected, vl);
         },
         [&](auto bits, size_t vl) { store(&std::exchange(values, values + vl)->bits, bits, vl); });
   }
