@@ -39,7 +39,8 @@ def test_a_fault_is_reported_with_its_line(cli, faulty, fault, platform, status)
 
 
 def test_binutils_serve_where_llvm_is_missing(cli, faulty, monkeypatch):
-    monkeypatch.setattr(source_lines, "_TOOLS", ["riscv64-linux-gnu-addr2line"])
+    found = source_lines.programs_named
+    monkeypatch.setattr(source_lines, "programs_named", lambda n: [] if "llvm" in n else found(n))
     source_lines._frames.cache_clear()
     cli("gen --shape 8x64 -o case", expect=0)
     report = cli("exec case --elf", faulty("writes_past_end"), expect=2).err

@@ -159,8 +159,8 @@ def test_without_a_match_the_nearest_is_described(cli):
 @pytest.mark.parametrize(
     ("dtype", "in_dtype", "axis"),
     [
-        ("e4m3", "fp32", -1),
         ("e2m1", "bf16", 0),
+        in_sweep("e4m3", "fp32", -1),
         in_sweep("e5m2", "fp16", -1),
         in_sweep("e1m2", "bf16", -1),
         in_sweep("int8", "fp32", -1),

@@ -1,5 +1,6 @@
 """Each kind of `pip install`, and `make install`, used from outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,8 @@ def test_pip_install_gives_a_working_command(tmp_path, kind):
     ]:
         assert "37 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
     assert not list(empty.iterdir())
+    sources = run_ok([*command[:3], "--sources"]).strip()
+    assert os.access(f"{sources}/examples/launcher.sh", os.X_OK)
     dump = "--actual c/golden.bin --actual scale=c/scale_golden.bin"
     for words in (
         "gen --shape 4x40 -o c",

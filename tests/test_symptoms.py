@@ -252,8 +252,8 @@ CASES = [
 @pytest.mark.parametrize(
     ("options", "seeds"),
     [
-        *((options, range(1 if options is PRODUCT else 20)) for options in CASES),
-        in_sweep(PRODUCT, range(1, 20)),
+        *((options, range(1 if options is PRODUCT else 5)) for options in CASES),
+        *(in_sweep(options, range(1 if options is PRODUCT else 5, 20)) for options in CASES),
     ],
 )
 def test_a_few_random_errors_draw_no_symptom_and_no_guess(options, seeds):

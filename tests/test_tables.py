@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import copy_checkout, run
+from support import copy_checkout, in_sweep, run
 
 import mxkit
 from mxkit._golden.cast import Casting, cast_plain
@@ -53,14 +53,16 @@ def identified(command, base, change):
 @pytest.mark.parametrize(
     ("step", "op"),
     [
-        ("maxima=lambda maxima: maxima * np.float32(1.25)", "mx-quant"),
-        ("scales=lambda scales, maxima, fmt: np.maximum(scales, 100)", "mx-quant"),
-        ("scaled=lambda values, scales: np.where(scales % 2, values / 2, values)", "mx-quant"),
-        ("codes=lambda codes, fmt: codes ^ fmt.sign_bit", "mx-quant"),
+        in_sweep("maxima=lambda maxima: maxima * np.float32(1.25)", "mx-quant"),
+        in_sweep("scales=lambda scales, maxima, fmt: np.maximum(scales, 100)", "mx-quant"),
+        in_sweep(
+            "scaled=lambda values, scales: np.where(scales % 2, values / 2, values)", "mx-quant"
+        ),
+        in_sweep("codes=lambda codes, fmt: codes ^ fmt.sign_bit", "mx-quant"),
         ("nibbles=lambda width: np.arange(width)[::-1]", "mx-quant"),
         ("scales=lambda scales, *_: scales | 1, codes=lambda codes, fmt: codes | 1", "mx-quant"),
         ("scales=lambda scales, *_: scales | 1, codes=lambda codes, fmt: codes | 1", "nvfp4"),
-        ("magnitudes=lambda codes, *_: np.minimum(codes, 6)", "nvfp4"),
+        in_sweep("magnitudes=lambda codes, *_: np.minimum(codes, 6)", "nvfp4"),
     ],
 )
 def test_a_convention(with_entry, tmp_path, step, op):
@@ -84,7 +86,9 @@ def test_a_convention(with_entry, tmp_path, step, op):
     [
         ('option="nonfinite", usual="propagate", scalings=(Scaling.MX,), codes=ODD', ""),
         ('option="tensor-scale", usual="normal", scalings=(Scaling.NVFP4,), codes=ODD', NVFP4),
-        ('option="tensor-scale", usual="normal", nibbles=lambda n: np.arange(n)[::-1]', NVFP4),
+        in_sweep(
+            'option="tensor-scale", usual="normal", nibbles=lambda n: np.arange(n)[::-1]', NVFP4
+        ),
     ],
 )
 def test_a_convention_of_another_stage_under_an_existing_option(with_entry, entry, base):
