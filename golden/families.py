@@ -214,17 +214,15 @@ def _discriminating_blocks(target: Target) -> Array:
         ]
     least = target.finish(2.0 ** (element.emax - 127) * falling) | np.arange(block) % 2 * sign
     blocks.append(target.finish(1.97 * 2.0 ** (element.emax - 127) * falling))
-    if element.is_integer:
-        # Among maxima that are bf16, only this subnormal one parts `rceil` from `even`.
-        blocks.append(target.finish(element.largest * 2.0**-127 * falling))
+    # The most that a rule which rounds up gives the scale byte 0. For an integer format, no other
+    # bf16 maximum parts `rceil` from `even`.
+    blocks.append(target.finish(element.largest * 2.0**-127 * falling))
     # A scale that is clamped at 254 brings in ties that a rule which rounds up has nowhere else.
     most = target.finish(np.ldexp(target.grid()[: -steps - 1 : -1], source.emax - element.emax))
     nothing = np.arange(block) % 2 * sign
-    blocks += [least, nothing, led_by(source.nan_code, nothing), led_by(source.largest_code, most)]
-    blocks += [
-        np.roll(led_by(special, ordinary), 3)
-        for special in (source.nan_code, source.largest_code + 1)
-    ]
+    blocks += [least, nothing, led_by(source.largest_code, most)]
+    for special in (source.nan_code, source.largest_code + 1):
+        blocks += [led_by(special, nothing), np.roll(led_by(special, ordinary), 3)]
     blocks.append(np.roll(led_by(sign + source.largest_code + 1, ordinary), 5))
     return np.stack(blocks)
 
