@@ -220,7 +220,8 @@ def _discriminating_blocks(target: Target) -> Array:
     # A scale that is clamped at 254 brings in ties that a rule which rounds up has nowhere else.
     most = target.finish(np.ldexp(target.grid()[: -steps - 1 : -1], source.emax - element.emax))
     nothing = np.arange(block) % 2 * sign
-    blocks += [least, nothing, led_by(source.largest_code, most)]
+    almost_nothing = nothing + 1
+    blocks += [least, nothing, almost_nothing, led_by(source.largest_code, most)]
     for special in (source.nan_code, source.largest_code + 1):
         blocks += [led_by(special, nothing), np.roll(led_by(special, ordinary), 3)]
     blocks.append(np.roll(led_by(sign + source.largest_code + 1, ordinary), 5))

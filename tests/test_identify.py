@@ -163,6 +163,7 @@ def test_without_a_match_the_nearest_is_described(cli):
         in_sweep("e4m3", "fp32", -1),
         in_sweep("e5m2", "fp16", -1),
         in_sweep("e1m2", "bf16", -1),
+        in_sweep("e1m2", "fp32", -1),
         in_sweep("int8", "fp32", -1),
     ],
 )
