@@ -301,3 +301,18 @@ def test_an_error_ends_a_worker_that_swallows_its_stop():
     """
     words = ["timeout", "20", sys.executable, "-c", program]
     assert "the first item's error" in run(words, env={"PYTHONPATH": str(ROOT)}).stderr
+
+
+def test_an_error_ends_workers_that_are_between_items():
+    """A stop that is sent only once is lost in about one pool in twenty."""
+    program = """if True:
+    from mxkit._run.workers import in_parallel
+
+    for turn in range(150):
+        try:
+            in_parallel(lambda index: 1 // (index - 3), range(4 + turn % 40), 2 + turn % 3)
+        except ZeroDivisionError:
+            print(turn)
+    """
+    words = ["timeout", "30", sys.executable, "-c", program]
+    assert len(run(words, env={"PYTHONPATH": str(ROOT)}).stdout.split()) == 150

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 JOBS: Option[int | None] = number(
     "jobs", None, whole(1, 1024), "cases or tensors at once; by default one for each CPU"
 )
+_SECONDS_BETWEEN_STOPS = 0.05
 
 
 def _quit(*_: object) -> None:
@@ -45,7 +47,10 @@ def _start(work: Callable[[int], Any], lifeline: int, parents_end: int) -> None:
 
     def watch() -> None:
         os.read(lifeline, 1)
-        signal.pthread_kill(main_thread, signal.SIGTERM)
+        # Python puts off a signal that comes just before it blocks until the next one wakes it.
+        while True:
+            signal.pthread_kill(main_thread, signal.SIGTERM)
+            time.sleep(_SECONDS_BETWEEN_STOPS)
 
     _inherited[:] = [work]
     os.close(parents_end)
@@ -60,13 +65,14 @@ def _unless_stopped(index: int) -> Any:
     """The pool would take a stop for this item's result, and go on to the next. So it would if the
     stop were swallowed on its way here, or replaced by another exception."""
     try:
-        signal.signal(signal.SIGTERM, _unwind)
-        return _inherited[0](index)
+        try:
+            signal.signal(signal.SIGTERM, _unwind)
+            return _inherited[0](index)
+        finally:  # The stop can come here too.
+            if signal.signal(signal.SIGTERM, _quit) is not _unwind:
+                _quit()
     except SystemExit:
         _quit()
-    finally:
-        if signal.signal(signal.SIGTERM, _quit) is not _unwind:
-            _quit()
 
 
 def in_parallel(
