@@ -314,5 +314,5 @@ def test_an_error_ends_workers_that_are_between_items():
         except ZeroDivisionError:
             print(turn)
     """
-    words = ["timeout", "30", sys.executable, "-c", program]
+    words = ["timeout", "--signal=KILL", "30", sys.executable, "-c", program]
     assert len(run(words, env={"PYTHONPATH": str(ROOT)}).stdout.split()) == 150
