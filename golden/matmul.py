@@ -1,4 +1,4 @@
-"""`matmul`: a product with quantised weights, with cuBLASLt's arguments."""
+"""`matmul`: a product with quantised weights."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -92,7 +92,7 @@ class MatmulRecipe(Summing):
     scale_b: float = setting(B.scale)
     scale_c: float = setting(Option("scale-c", 1.0, "C's tensor scale, which multiplies it too"))
     scale_d: float = setting(
-        Option("scale-d", 1.0, "multiplies an FP8 result just before its cast; others ignore it")
+        Option("scale-d", 1.0, "multiplies an FP8 result just before its cast")
     )
     scale_sign: ScaleSign = setting(common.SCALE_SIGN)
     a_tile: Tile | None = setting(A.tile)

@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+from ml_dtypes import float8_e4m3fn
 from support import RISCV_CXX, ROOT, qemu, run_ok
 
-import mxkit
 from mxkit._files.writing import locked
 
 BUILT = ROOT / "build/examples"
@@ -19,13 +19,18 @@ def make(*words):
         run_ok(["make", *words], cwd=ROOT / "examples")
 
 
-def test_the_first_cublaslt_call_matches_golden(tmp_path):
+def test_the_ported_cublaslt_call_gives_cublaslts_column_major_result(tmp_path):
     make("cublaslt_fp8")
     text = run_ok([*qemu(), BUILT / "cublaslt_fp8.elf"])
-    (tmp_path / "d.hex").write_text(text)
-    a = np.arange(1, 257, dtype=np.float32).reshape(16, 16)
-    case = mxkit.matmul(a, np.full_like(a, 0.2), out_dtype="e4m3")
-    mxkit.assert_matches(case, {"data": tmp_path / "d.hex", "amax": np.float32([text.split()[-1]])})
+    m, n, k = 32, 16, 48
+    a, b = (
+        (np.arange(k * size) * step).astype(float8_e4m3fn).reshape((k, size), order="F")
+        for size, step in ((m, 2.0**-9), (n, 2.0**-10))
+    )
+    d = a.astype(float).T @ b.astype(float) + np.arange(-16, 16)[:, None]
+    codes, amax = text.split("// amax")
+    assert bytes.fromhex(codes) == d.astype(float8_e4m3fn).tobytes(order="F")
+    assert np.float32(amax) == abs(d).max()
 
 
 @pytest.mark.parametrize("platform", ["user", "baremetal"])

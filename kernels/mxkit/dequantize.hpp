@@ -12,7 +12,7 @@ namespace mxkit {
 /// format's table; the two functions below link one each.
 ///
 /// - `from`: what a quantiser gave, once all its PEs have returned, or a view of your own.
-/// - `values`: room for the tensor as `Bf16`, `Fp16` or `float`. It must not overlap `from`.
+/// - `values`: room for the tensor as `Bf16`, `Fp16` or `float`.
 /// - `value_stride`: elements from one row of values to the next; 0 means no gap.
 /// - `pe`: the caller. Every PE makes the same call, writes its own share, and does not wait.
 ///
@@ -21,7 +21,9 @@ namespace mxkit {
 /// - `bad_layout`: the scaling does not have that scale layout.
 /// - `bad_option`: the scaling does not have that format or direction, an enumerator is out of
 ///   range, NVFP4's amax is negative or NaN, or a buffer is null.
+/// - `bad_overlap`: `values` shares a byte with the codes or the scales.
 /// - `bad_pe`: `pe.index` is not below `pe.count`.
+/// - `bad_scaling`: the view has block scales or an amax, and its scaling has none.
 /// - `bad_stride`: a stride is shorter than its row.
 template <class Backend = detail::Backend, class Out>
 [[nodiscard]] Status dequantize(const QuantizedView& from, Out* values,
@@ -53,7 +55,11 @@ template <class Backend = detail::Backend, class Out>
                                       const float* amax, Out* values, const MatrixShape& shape,
                                       const Nvfp4Options& options = {}, Pe pe = {}) {
   using namespace detail;
-  const Status status = check_options({.scale_layout = options.scale_layout}, amax_or_zero(amax));
+  Status status = check_options({.scale_layout = options.scale_layout}, amax_or_zero(amax));
+  if (status == Status::ok)
+    status = check_apart<1>([&]() MXKIT_DETAIL_LIST {
+      return Regions{values_at(values, shape, sizeof *values), array_at(amax)};
+    });
   if (status != Status::ok) return status;
   const Scheme scheme{Scaling::nvfp4, Format::e2m1, nvfp4_block, options.scale_layout};
   const QuantizedView from{.codes = codes,

@@ -22,7 +22,7 @@ constexpr Format genre_format(Genre genre, bool gradient) {
 /// and advances the state.
 ///
 /// - `values`: `Bf16`, `Fp16` or `float`, with rows `shape.value_stride` apart.
-/// - `codes`: room for `code_bytes(F, shape)` bytes. It must not overlap `values`.
+/// - `codes`: room for `code_bytes(F, shape)` bytes.
 /// - `state`: four pointers, none null, and a history of at least one entry.
 /// - `scratch`: room for one float a PE, shared by all.
 /// - `pe`, `sync`: the caller, and a barrier across all PEs. Every PE makes the same call.
@@ -31,6 +31,7 @@ constexpr Format genre_format(Genre genre, bool gradient) {
 /// nothing, not even the state. The status is `ok`, or:
 /// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
 /// - `bad_option`: a pointer is null, or the history is empty.
+/// - `bad_overlap`: an output shares a byte with another buffer, other than a state in place.
 /// - `bad_stride`: a stride is shorter than its row.
 template <Format F, class Backend = detail::Backend, class In, class Sync = NoSync>
 Quantized to_fp8(const In* values, std::uint8_t* codes, const MatrixShape& shape,
@@ -65,6 +66,33 @@ constexpr std::size_t fp8_dot_workspace_floats(std::size_t m, std::size_t n, std
   return matmul_workspace_floats({.m = m, .n = n, .k = k}, pe_count);
 }
 
+namespace detail {
+
+template <class In, class D>
+[[gnu::noinline]] Status check_dot_buffers(const Fp8DotOperand<In>& a, const Fp8DotOperand<In>& b,
+                                           size_t k, const D* d, const float* amax_d,
+                                           const float* workspace, Pe pe) {
+  return check_apart<9>([&]() MXKIT_DETAIL_LIST {
+    return Regions{array_at(d, a.rows * b.rows),
+                   array_at(amax_d),
+                   array_at(workspace, fp8_dot_workspace_floats(a.rows, b.rows, k, pe.count)),
+                   array_at(a.codes, a.rows * k),
+                   array_at(a.state.next_scale),
+                   array_at(a.state.next_history, a.state.history_length),
+                   array_at(b.codes, b.rows * k),
+                   array_at(b.state.next_scale),
+                   array_at(b.state.next_history, b.state.history_length),
+                   array_at(a.values, a.rows * k),
+                   old_scale_at(a.state),
+                   old_history_at(a.state),
+                   array_at(b.values, b.rows * k),
+                   old_scale_at(b.state),
+                   old_history_at(b.state)};
+  });
+}
+
+}  // namespace detail
+
 /// Casts both operands as `to_fp8` does, and multiplies them under their new scales. `Gradient`
 /// gives A alone the genre's format for gradients.
 ///
@@ -77,6 +105,7 @@ constexpr std::size_t fp8_dot_workspace_floats(std::size_t m, std::size_t n, std
 /// nothing; with k = 0, D is zeros and the states stay as they are. Returns `ok`, or:
 /// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
 /// - `bad_option`: a needed pointer is null, or a history is empty.
+/// - `bad_overlap`: an output shares a byte with another buffer, other than a state in place.
 template <Genre G, bool Gradient = false, class Backend = detail::Backend, class In, class D,
           class Sync = NoSync>
 [[nodiscard]] Status fp8_dot(const Fp8DotOperand<In>& a, const Fp8DotOperand<In>& b, std::size_t k,
@@ -86,7 +115,8 @@ template <Genre G, bool Gradient = false, class Backend = detail::Backend, class
   if (a.rows == 0 || b.rows == 0) return Status::ok;
   // What the later steps need is checked before the first one writes.
   const MatrixShape b_shape{b.rows, k};
-  const Status status = detail::check_call(b_shape, genre_format(G, false), pe, b.values, b.codes);
+  Status status = detail::check_call(b_shape, genre_format(G, false), pe, b.values, b.codes);
+  if (status == Status::ok) status = detail::check_dot_buffers(a, b, k, d, amax_d, workspace, pe);
   if (status != Status::ok) return status;
   if (d == nullptr) return Status::bad_option;
   const Quantized first = to_fp8<genre_format(G, Gradient), Backend>(a.values, a.codes, {a.rows, k},

@@ -1,5 +1,5 @@
-/// D = alpha * A * B^T + beta * C + bias on FP8 or block-scaled weights, with cuBLASLt's
-/// arguments. Each element of D is summed by one PE in rising k.
+/// D = alpha * A * B^T + beta * C + bias on FP8 or block-scaled weights. Every matrix is
+/// row-major. Each element of D is summed by one PE in rising k.
 #pragma once
 
 #include <utility>
@@ -14,16 +14,15 @@ namespace mxkit {
 /// each. Only the operands' shapes and schemes are read.
 template <detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>
 constexpr std::size_t matmul_workspace_floats(const A& a, const B& b, unsigned pe_count = 1) {
-  return pe_count + detail::room_for(detail::sizes_of(a, b), pe_count);
+  return detail::workspace_floats(detail::sizes_of(a, b), pe_count);
 }
 
 /// Multiplies activations by quantised weights.
 ///
 /// - `a`: a `QuantizedView` or a `ValueView` of [m, k]. A non-tail tensor is [k, m].
 /// - `b`: a `QuantizedView` or a `PackedView` of [n, k]. A non-tail tensor is [k, n]. Its scheme
-/// may
-///   differ from A's, but of two block sizes one must divide the other. The PEs that quantised or
-///   packed an operand must all have returned.
+///   may differ from A's, but of two block sizes one must divide the other. The PEs that quantised
+///   or packed an operand must all have returned.
 /// - `c`: [m, n] of D's type, or of `Bf16` under an FP8 D. It may be `d` itself. With beta 0 it is
 ///   never read and may be null.
 /// - `d`: room for [m, n] `Bf16`, `Fp16`, `float` or `Fp8<F>`.
@@ -38,6 +37,9 @@ constexpr std::size_t matmul_workspace_floats(const A& a, const B& b, unsigned p
 /// - `bad_layout`: the scaling does not have an operand's scale layout.
 /// - `bad_option`: the operands do not fit each other, the scaling does not have an operand's
 ///   format or direction, an enumerator is out of range, or a needed pointer is null.
+/// - `bad_overlap`: D, `*amax_d` or the workspace shares a byte with another buffer, other than a C
+///   that is D itself.
+/// - `bad_scaling`: an operand has block scales or an amax, and its scaling has none.
 /// - `bad_stride`: a stride is shorter than its row.
 template <class Backend = detail::Backend, class D, class Sync = NoSync,
           detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>
@@ -85,7 +87,9 @@ struct MatmulOperand {
   std::size_t scale_stride = 0;  ///< As in a `QuantizedView`.
 };
 
-/// Both operands and the options in one struct, as cuBLASLt has them.
+/// Both operands and the options in one struct. It has cuBLASLt's arguments, but cuBLASLt is
+/// column-major: its A, B, m and n are `b`, `a`, `n` and `m` here, and its ldd is `result_stride`.
+/// With that swap, both read and write the same bytes, the bias included.
 struct MatmulProblem {
   std::size_t m = 0;
   std::size_t n = 0;

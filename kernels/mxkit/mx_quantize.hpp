@@ -16,10 +16,11 @@ namespace mxkit {
 /// - `pe`: the caller. Every PE makes the same call, writes its own share, and does not wait; the
 ///   view is whole once all have returned.
 ///
-/// The buffers must not overlap. An empty tensor writes nothing. The status is `ok`, or:
+/// An empty tensor writes nothing. The status is `ok`, or:
 /// - `bad_block_size`: `options.block_size` is not a multiple of 32 up to 1024.
 /// - `bad_layout`: `options.scale_layout` is `padded`, or out of range.
 /// - `bad_option`: another option is out of range, or a buffer is null.
+/// - `bad_overlap`: two of the buffers share a byte.
 /// - `bad_pe`: `pe.index` is not below `pe.count`.
 /// - `bad_stride`: a stride is shorter than its row.
 template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
@@ -59,7 +60,7 @@ template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = D
 /// - `tile`: a `MatrixShape` or a `NonTailShape`. It starts on a block and, for 4-bit codes, on an
 ///   even column.
 ///
-/// Returns `ok`, or `bad_block_size`, `bad_option` or `bad_stride` as `to_mx` does.
+/// Returns `ok`, or `bad_block_size`, `bad_option`, `bad_overlap` or `bad_stride` as `to_mx` does.
 template <Format F, Rule R = Rule::ocp, Round M = Round::rint, class Convert = DefaultConvert,
           class Backend = detail::Backend, class In, class Shape>
 [[nodiscard]] Status mx_quantize_tile(const In* values, std::uint8_t* codes, std::uint8_t* scales,

@@ -21,11 +21,15 @@ typedef int mxkit_status;
 enum {
   MXKIT_OK,
   MXKIT_BAD_PE,         /* The index is not below the count, or several PEs have no sync. */
-  MXKIT_BAD_BLOCK_SIZE, /* It is not a multiple of 32 up to 1024 for MX, or 0 for the rest. */
+  MXKIT_BAD_BLOCK_SIZE, /* It is not 0, a multiple of 32 up to 1024 for MX, or 16 for NVFP4. */
   MXKIT_BAD_STRIDE,     /* A stride is shorter than its row. */
   MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout. */
-  MXKIT_BAD_OPTION      /* Anything else: an enumerator, a null pointer, misaligned values, a size
-                           that is too large, or a tensor that the kernel does not take. */
+  MXKIT_BAD_OPTION,     /* An enumerator, a null or misaligned pointer, a size that is too large, or
+                           a tensor that the kernel does not take. */
+  MXKIT_BAD_OVERLAP,    /* An output shares bytes with another buffer of the call. */
+  MXKIT_BAD_SCALING,    /* A tensor has scales or an amax that its scaling has no use for, or it is
+                           packed and names no scaling. */
+  MXKIT_BAD_FACTOR /* A factor of 0 that may only have been left out: see the product's options. */
 };
 
 /* A sentence about the status, for any value of it. */
@@ -48,9 +52,11 @@ enum {
   MXKIT_FP32
 };
 
-/* What shares a scale. Values have MXKIT_PER_TENSOR. */
+/* What shares a scale. Values have MXKIT_PER_TENSOR, which is also the default for codes that come
+ * without block scales. Packed weights hide theirs, so they must name their scaling. The numbers
+ * are those of an export's header. */
 typedef int mxkit_scaling;
-enum { MXKIT_PER_TENSOR, MXKIT_MX, MXKIT_NVFP4 };
+enum { MXKIT_SCALING_DEFAULT, MXKIT_PER_TENSOR, MXKIT_MX, MXKIT_NVFP4 };
 
 typedef int mxkit_storage;
 enum {
@@ -69,7 +75,7 @@ enum {
   MXKIT_SCALES_PADDED
 };
 
-/* How a tensor is stored. From `storage` on, a field that is 0 has its default. */
+/* How a tensor is stored. A field that is 0 has its default, and 0 rows or columns is empty. */
 typedef struct mxkit_layout {
   mxkit_type type;
   mxkit_scaling scaling;
@@ -79,7 +85,7 @@ typedef struct mxkit_layout {
   size_t stride; /* Bytes from one row of codes to the next, or elements for values. */
   size_t outer;  /* Both are 1 by default, and for MXKIT_NONTAIL only. */
   size_t inner;
-  size_t block_size; /* For MX: 32 by default. */
+  size_t block_size; /* 32 by default for MX, and always 16 for NVFP4. */
   mxkit_scale_layout scale_layout;
 } mxkit_layout;
 
@@ -87,9 +93,9 @@ typedef struct mxkit_layout {
 typedef struct mxkit_tensor {
   mxkit_layout layout;
   const void* data;          /* Codes, values or packed bytes. */
-  const uint8_t* scales;     /* Read only for codes with block scales that are not packed. */
+  const uint8_t* scales;     /* The block scales, unless packed. Null if the scaling has none. */
   const float* tensor_scale; /* Null means 1. */
-  const float* amax;         /* What NVFP4's quantiser had. Unless null or 0, it gives the above. */
+  const float* amax;         /* For NVFP4 only. Unless null or 0, it gives the tensor scale. */
   size_t scale_stride;       /* For a slice: see docs/kernels.md. */
 } mxkit_tensor;
 
@@ -143,7 +149,7 @@ typedef struct mxkit_nvfp4_options {
   uint64_t seed;
 } mxkit_nvfp4_options;
 
-/* An output whose codes are null is left out. The columnwise one is the transpose. */
+/* Either output may be left out, with null codes. The columnwise one is the transpose. */
 typedef struct mxkit_nvfp4_outputs {
   uint8_t* codes;
   uint8_t* scales;
@@ -203,7 +209,9 @@ mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit
 typedef struct mxkit_matmul_kernel mxkit_matmul_kernel;
 #define MXKIT_MATMUL_KERNEL(a, b, storage) MXKIT_DETAIL_KERNEL_3(matmul, a, b, storage)
 
-/* Start from MXKIT_MATMUL_DEFAULTS: here a 0 means 0, as it must for alpha. */
+/* Start from MXKIT_MATMUL_DEFAULTS, and every 0 that you set means 0. If you name only some fields
+ * instead, a 0 may be one that you left out. A scale of 0 then means 1, and the call is refused if
+ * alpha is 0, or if there is a C and beta is 0. */
 typedef struct mxkit_matmul_options {
   float alpha;
   float beta;
@@ -213,8 +221,9 @@ typedef struct mxkit_matmul_options {
   const void* c;     /* [m, n] of D's type, or of bf16 under an FP8 D. Read unless beta is 0. */
   float* amax_d;     /* Gets the largest magnitude of D before it is rounded, unless null. */
   size_t stride;     /* Elements from one row of C or D to the next; 0 means n. */
+  int from_defaults; /* Set by MXKIT_MATMUL_DEFAULTS. */
 } mxkit_matmul_options;
-#define MXKIT_MATMUL_DEFAULTS {1, 0, 1, 1, NULL, NULL, NULL, 0}
+#define MXKIT_MATMUL_DEFAULTS {1, 0, 1, 1, NULL, NULL, NULL, 0, 1}
 
 /* Floats to allocate for the workspace, or 0 if a layout is not legal. */
 size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,

@@ -16,6 +16,7 @@ namespace mxkit {
 /// An empty tensor writes nothing. Returns `ok`, or:
 /// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
 /// - `bad_option`: a pointer is null.
+/// - `bad_overlap`: two of the buffers share a byte.
 /// - `bad_stride`: the stride is shorter than a row.
 template <class Backend = detail::Backend, class In, class Sync = NoSync>
 [[nodiscard]] Status nvfp4_amax(const In* values, const MatrixShape& shape, float* amax,
@@ -39,10 +40,11 @@ struct [[nodiscard]] Nvfp4Quantized {
 /// - `pe`: the caller. Every PE makes the same call, writes its own share, and does not wait; the
 ///   views are whole once all have returned.
 ///
-/// The buffers must not overlap. An empty tensor writes nothing. The status is `ok`, or:
+/// An empty tensor writes nothing. The status is `ok`, or:
 /// - `bad_layout`: `options.scale_layout` is not `padded`, `dense` or `swizzled`.
 /// - `bad_option`: `*amax` is negative or NaN, `options.scaling` is out of range, `values` is null,
-///   or an output has codes and no scales.
+///   an output has codes and no scales, or neither output has codes.
+/// - `bad_overlap`: an output shares a byte with another buffer.
 /// - `bad_pe`: `pe.index` is not below `pe.count`.
 /// - `bad_stride`: a stride is shorter than its row.
 template <Round M = Round::rint, class Backend = detail::Backend, class In>
@@ -51,7 +53,7 @@ Nvfp4Quantized to_nvfp4(const In* values, const float* amax, const Nvfp4Outputs&
   const float largest = detail::amax_or_zero(amax);
   const float scale = nvfp4_operand_scale(amax);
   const Scheme scheme{Scaling::nvfp4, Format::e2m1, detail::nvfp4_block, options.scale_layout};
-  return {detail::quantize_both<M, Backend>(values, largest, outputs, shape, options, pe),
+  return {detail::quantize_both<M, Backend>(values, amax, outputs, shape, options, pe),
           {outputs.codes, outputs.scales, scheme, shape, scale, largest},
           {outputs.columnwise_codes, outputs.columnwise_scales, scheme,
            detail::columnwise_shape(shape, outputs), scale, largest}};

@@ -14,7 +14,7 @@ constexpr std::size_t packed_bytes(const QuantizedView& weights) {
 /// on every CPU.
 ///
 /// - `weights`: [n, k] as a tail tensor, or [k, n] as a non-tail one.
-/// - `bytes`: room for `packed_bytes(weights)` bytes. It must not overlap the weights.
+/// - `bytes`: room for `packed_bytes(weights)` bytes.
 /// - `pe`: the caller. The bytes are ready when all PEs have returned.
 ///
 /// The status is `ok`, or:
@@ -22,6 +22,8 @@ constexpr std::size_t packed_bytes(const QuantizedView& weights) {
 /// - `bad_block_size`, `bad_layout`: the scaling does not have the view's.
 /// - `bad_option`: the view is no matrix, the scaling does not have its format or direction, an
 ///   enumerator is out of range, or a needed pointer is null.
+/// - `bad_overlap`: `bytes` shares a byte with the codes or the scales.
+/// - `bad_scaling`: the view has block scales or an amax, and its scaling has none.
 /// - `bad_stride`: a stride is shorter than its row.
 template <class Backend = detail::Backend>
 Packed pack(const QuantizedView& weights, std::uint8_t* bytes, Pe pe = {}) {

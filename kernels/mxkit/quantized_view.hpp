@@ -43,11 +43,12 @@ class CodeShape {
 /// nothing, so you may also build one over stored weights. NVFP4 is never non-tail.
 struct QuantizedView {
   const std::uint8_t* codes = nullptr;
-  const std::uint8_t* scales = nullptr;  ///< Not read under `Scaling::tensor`.
+  const std::uint8_t* scales = nullptr;  ///< It must be null under `Scaling::tensor`.
   Scheme scheme = {};
   CodeShape shape = {};  // NOLINT(readability-redundant-member-init): callers may leave it out.
   float tensor_scale = 1;
-  /// If not 0, NVFP4's tensor scale is made from this amax, and `tensor_scale` is not read.
+  /// For NVFP4 only. If not 0, the tensor scale is made from this amax, and `tensor_scale` is not
+  /// read.
   float amax = 0;
   /// For a slice of a larger tensor: how many scales a row of that tensor's has, with its padding.
   /// 0 means the view's own. See "Slices" in docs/kernels.md.

@@ -20,7 +20,17 @@ enum class Round : std::uint8_t { rint, away, floor, stochastic };
 enum class ScaleLayout : std::uint8_t { compact, interleaved, dense, swizzled, padded };
 
 /// A kernel that returns anything but `ok` has written nothing, and every PE gets the same answer.
-enum class Status : std::uint8_t { ok, bad_pe, bad_block_size, bad_stride, bad_layout, bad_option };
+enum class Status : std::uint8_t {
+  ok,
+  bad_pe,
+  bad_block_size,
+  bad_stride,
+  bad_layout,
+  bad_option,
+  bad_overlap,
+  bad_scaling,
+  bad_factor  ///< Only from the C interface.
+};
 
 /// A sentence about the status, for any value of it.
 constexpr const char* describe(Status status) {
@@ -28,12 +38,20 @@ constexpr const char* describe(Status status) {
     case Status::ok: return "ok";
     case Status::bad_pe:
       return "the PE index must be below the PE count, and several PEs need a sync";
-    case Status::bad_block_size: return "the block size must be a multiple of 32 up to 1024";
+    case Status::bad_block_size:
+      return "the block size must be a multiple of 32 up to 1024 for MX, and 16 for NVFP4";
     case Status::bad_stride: return "a stride is shorter than its row";
     case Status::bad_layout: return "this operator does not have that scale layout";
     case Status::bad_option:
       return "an option is out of range, operands do not fit, or a needed pointer is null; or a "
-             "size is too large to address, or values are misaligned";
+             "size is too large to address, or a pointer is misaligned";
+    case Status::bad_overlap: return "an output shares bytes with another buffer of the call";
+    case Status::bad_scaling:
+      return "name the tensor's scaling: only MX and NVFP4 have block scales, and only NVFP4 has "
+             "an amax";
+    case Status::bad_factor:
+      return "alpha is 0, or there is a C and beta is 0; set it, or start from "
+             "MXKIT_MATMUL_DEFAULTS";
   }
   return "unknown status";
 }

@@ -19,9 +19,12 @@ from mxkit._run.sources import SOURCES
 
 KERNELS = SOURCES / "kernels"
 WORK = SOURCES / "build/mutants"
-_NOT_ARITHMETIC = re.compile(r"^\s*#|static_assert|Status::|status [!=]=|[!=]= nullptr (&&|\|\|)")
+_NOT_ARITHMETIC = re.compile(
+    r"^\s*#|static_assert|Status::|status [!=]=|[!=]= nullptr (&&|\|\|)"
+    r"|check_apart|\b(array|values|elements)_at\("
+)
 """Checks of arguments give a status and no bytes. The C++ tests hold those."""
-_NOT_MUTATED = "checks.hpp|backend.hpp|capabilities.hpp|types.hpp"
+_NOT_MUTATED = "checks.hpp|regions.hpp|backend.hpp|capabilities.hpp|types.hpp"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ template <class Kernel>
 Status check_quantizer(const Kernel* kernel, const void* values, size_t value_stride,
                        const mxkit_layout* to, mxkit_scaling scaling) {
   const Status status = check_with_values(kernel, to, values, value_stride);
-  return status == Status::ok && to->scaling != scaling ? Status::bad_option : status;
+  return status == Status::ok && scaling_of(*to) != scaling ? Status::bad_option : status;
 }
 
 Status check_operands(const mxkit_layout* a, const mxkit_layout* b) {
@@ -25,10 +25,22 @@ Status check_operands(const mxkit_layout* a, const mxkit_layout* b) {
   return a->storage == MXKIT_PACKED || holds_values(*b) ? Status::bad_option : status;
 }
 
+/// By its bits, since a caller's floating-point mode may take subnormals for zero.
+bool is_zero(float value) { return (detail::bits_of(value) & detail::f32_magnitude) == 0; }
+
+/// Fills in the factors that a caller may have left out, unless one of them has no safe default.
+Status settle_factors(mxkit_matmul_options& options) {
+  if (options.from_defaults != 0) return Status::ok;
+  if (is_zero(options.scale_c)) options.scale_c = 1;
+  if (is_zero(options.scale_d)) options.scale_d = 1;
+  const bool drops_c = options.c != nullptr && is_zero(options.beta);
+  return is_zero(options.alpha) || drops_c ? Status::bad_factor : Status::ok;
+}
+
 }  // namespace
 
 const char* mxkit_describe(mxkit_status status) {
-  return describe(static_cast<Status>(is_up_to(status, MXKIT_BAD_OPTION) ? status : UINT8_MAX));
+  return describe(static_cast<Status>(is_up_to(status, MXKIT_BAD_FACTOR) ? status : UINT8_MAX));
 }
 
 size_t mxkit_code_bytes(const mxkit_layout* layout) {
@@ -37,7 +49,7 @@ size_t mxkit_code_bytes(const mxkit_layout* layout) {
 }
 
 size_t mxkit_scale_bytes(const mxkit_layout* layout) {
-  if (check_stored(layout) != Status::ok || layout->scaling == MXKIT_PER_TENSOR) return 0;
+  if (check_stored(layout) != Status::ok || scaling_of(*layout) == MXKIT_PER_TENSOR) return 0;
   return detail::scale_map(view_of(*layout)).bytes();
 }
 
@@ -82,6 +94,7 @@ mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* valu
   const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
   if (status != Status::ok) return in_c(status);
   if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  if (!are_aligned_floats(amax, scratch)) return MXKIT_BAD_OPTION;
   const MatrixShape shape{to->rows, to->columns, value_stride};
   return in_c(kernel->measure(values, shape, amax, scratch, caller_of(pe)));
 }
@@ -93,7 +106,7 @@ mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* 
   const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
   if (status != Status::ok) return in_c(status);
   const mxkit_nvfp4_options given = options == nullptr ? mxkit_nvfp4_options{} : *options;
-  if (outputs == nullptr || !is_up_to(given.blocks, MXKIT_NVFP4_2D) ||
+  if (outputs == nullptr || !are_aligned_floats(amax) || !is_up_to(given.blocks, MXKIT_NVFP4_2D) ||
       !detail::fits_memory(to->columns, outputs->columnwise_stride)) {
     return MXKIT_BAD_OPTION;
   }
@@ -113,7 +126,11 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
   if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
   if (state == nullptr || scheme_of(*to).format != kernel->format || to->storage != MXKIT_TAIL)
     return MXKIT_BAD_OPTION;
-  if (!detail::fits_memory(state->history_length, sizeof(float))) return MXKIT_BAD_OPTION;
+  if (!detail::fits_memory(state->history_length, sizeof(float)) ||
+      !are_aligned_floats(state->scale, state->history, state->next_scale, state->next_history,
+                          scratch)) {
+    return MXKIT_BAD_OPTION;
+  }
   const Fp8State own{state->scale, state->history, state->next_scale, state->next_history,
                      state->history_length};
   return in_c(
@@ -123,14 +140,18 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
                               void* values, size_t value_stride, const mxkit_pe* pe) {
   if (from == nullptr) return MXKIT_BAD_OPTION;
-  const Status status = check_with_values(kernel, &from->layout, values, value_stride);
+  Status status = check_with_values(kernel, &from->layout, values, value_stride);
+  if (status != Status::ok) return in_c(status);
+  const NonTailShape sizes = sizes_of(from->layout, value_stride);
+  status = check_scales(*from, detail::values_at(values, sizes, bytes_of(kernel->type)));
   if (status != Status::ok) return in_c(status);
   return in_c(kernel->dequantize(view_of(*from), values, value_stride, caller_of(pe).pe));
 }
 
 mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit_pe* pe) {
   if (weights == nullptr) return MXKIT_BAD_OPTION;
-  const Status status = check_stored(&weights->layout);
+  Status status = check_stored(&weights->layout);
+  if (status == Status::ok) status = check_scales(*weights);
   if (status != Status::ok) return in_c(status);
   const QuantizedView view = view_of(*weights);
   if (mxkit_packed_bytes(&weights->layout) == 0 && !detail::is_empty(view.shape.matrix()))
@@ -142,21 +163,29 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
                           const mxkit_tensor* b, const mxkit_matmul_options* options,
                           mxkit_type d_type, void* d, float* workspace, const mxkit_pe* pe) {
   if (kernel == nullptr || a == nullptr || b == nullptr) return MXKIT_BAD_OPTION;
-  const Status status = check_operands(&a->layout, &b->layout);
+  Status status = check_operands(&a->layout, &b->layout);
   if (status != Status::ok) return in_c(status);
   if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
   const mxkit_matmul_options defaults = MXKIT_MATMUL_DEFAULTS;
-  const mxkit_matmul_options& given = options == nullptr ? defaults : *options;
+  mxkit_matmul_options given = options == nullptr ? defaults : *options;
   const mxkit_type a_type = holds_values(a->layout) ? a->layout.type : of_codes;
   const bool suits_kernel =
       a_type == kernel->a_type && (b->layout.storage == MXKIT_PACKED) == kernel->b_is_packed;
   const mxkit_type c_type = detail::greater<int>(d_type, MXKIT_BF16);
-  const bool are_aligned =
-      is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) && is_aligned(given.c, c_type);
+  const bool are_aligned = is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) &&
+                           is_aligned(given.c, c_type) &&
+                           are_aligned_floats(given.bias, given.amax_d, workspace);
   const MatrixShape result{detail::lines_of(view_of(a->layout)),
                            detail::lines_of(view_of(b->layout)), given.stride};
   if (!suits_kernel || !are_aligned || !detail::is_addressable(result, bytes_of(c_type)))
     return MXKIT_BAD_OPTION;
+  const detail::Region of_d = detail::values_at(d, result, bytes_of(d_type));
+  const detail::Region of_work = detail::array_at(
+      workspace, mxkit_matmul_workspace_floats(&a->layout, &b->layout, caller_of(pe).pe.count));
+  status = settle_factors(given);
+  if (status == Status::ok) status = check_scales(*a, of_d, of_work);
+  if (status == Status::ok) status = check_scales(*b, of_d, of_work);
+  if (status != Status::ok) return in_c(status);
   const Product product{
       operand_of(*a),
       operand_of(*b),

@@ -7,9 +7,9 @@
 namespace mxkit::detail::c {
 
 static_assert(MXKIT_INT8 == static_cast<int>(Format::int8) && MXKIT_BF16 == format_count);
-static_assert(MXKIT_NVFP4 == static_cast<int>(Scaling::nvfp4));
+static_assert(MXKIT_NVFP4 - 1 == static_cast<int>(Scaling::nvfp4));
 static_assert(MXKIT_SCALES_PADDED - 1 == static_cast<int>(ScaleLayout::padded));
-static_assert(MXKIT_BAD_OPTION == static_cast<int>(Status::bad_option));
+static_assert(MXKIT_BAD_FACTOR == static_cast<int>(Status::bad_factor));
 
 /// Enumerators must be checked before they are narrowed.
 constexpr bool is_up_to(int value, int last) { return value >= 0 && value <= last; }
@@ -25,8 +25,17 @@ inline bool is_aligned(const void* data, mxkit_type type) {
   return reinterpret_cast<std::uintptr_t>(data) % bytes_of(type) == 0;
 }
 
+template <class... Pointers>
+bool are_aligned_floats(Pointers... floats) {
+  return (is_aligned(floats, MXKIT_FP32) && ...);
+}
+
+constexpr mxkit_scaling scaling_of(const mxkit_layout& layout) {
+  return layout.scaling == MXKIT_SCALING_DEFAULT ? MXKIT_PER_TENSOR : layout.scaling;
+}
+
 constexpr Scheme scheme_of(const mxkit_layout& layout) {
-  Scheme scheme{static_cast<Scaling>(layout.scaling), static_cast<Format>(layout.type)};
+  Scheme scheme{static_cast<Scaling>(scaling_of(layout) - 1), static_cast<Format>(layout.type)};
   if (layout.block_size != 0) scheme.block_size = layout.block_size;
   if (layout.scale_layout != MXKIT_SCALES_DEFAULT)
     scheme.scale_layout = static_cast<ScaleLayout>(layout.scale_layout - 1);
@@ -60,16 +69,20 @@ inline Status check_layout(const mxkit_layout* given) {
   const NonTailShape sizes = sizes_of(layout, holds_values(layout) ? layout.stride : 0);
   if (!in_range || !has_axes || !is_addressable(sizes, bytes_of(layout.type)))
     return Status::bad_option;
-  if (layout.scaling != MXKIT_MX && layout.block_size != 0) return Status::bad_block_size;
+  if (layout.storage == MXKIT_PACKED && layout.scaling == MXKIT_SCALING_DEFAULT)
+    return Status::bad_scaling;
+  const bool has_own_block = layout.scaling == MXKIT_NVFP4 && layout.block_size == nvfp4_block;
+  if (layout.scaling != MXKIT_MX && layout.block_size != 0 && !has_own_block)
+    return Status::bad_block_size;
   if (holds_values(layout)) {
-    const bool is_plain = layout.scaling == MXKIT_PER_TENSOR && layout.storage == MXKIT_TAIL;
+    const bool is_plain = scaling_of(layout) == MXKIT_PER_TENSOR && layout.storage == MXKIT_TAIL;
     return is_plain ? Status::ok : Status::bad_option;
   }
   const QuantizedView view = view_of(layout);
   Status status = check_scheme(view);
   // Any pointer will do.
   if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, "");
-  if (status != Status::ok || layout.scaling == MXKIT_PER_TENSOR) return status;
+  if (status != Status::ok || scaling_of(layout) == MXKIT_PER_TENSOR) return status;
   const ScaleMap scales = scale_map(view);
   return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
 }
@@ -90,6 +103,21 @@ Status check_with_values(const Kernel* kernel, const mxkit_layout* layout, const
   const bool fits = kernel != nullptr && is_aligned(values, kernel->type) &&
                     is_addressable(sizes_of(*layout, value_stride), bytes_of(kernel->type));
   return fits ? status : Status::bad_option;
+}
+
+/// The pointers of a tensor whose layout is legal. The kernels never see those of its two floats,
+/// so they are held apart from the outputs here.
+inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {},
+                           const Region& workspace = {}) {
+  if (!are_aligned_floats(tensor.tensor_scale, tensor.amax)) return Status::bad_option;
+  const mxkit_scaling scaling = scaling_of(tensor.layout);
+  if ((scaling == MXKIT_PER_TENSOR && tensor.scales != nullptr) ||
+      (scaling != MXKIT_NVFP4 && amax_or_zero(tensor.amax) != 0)) {
+    return Status::bad_scaling;
+  }
+  return check_apart<2>([&]() MXKIT_DETAIL_LIST {
+    return Regions{output, workspace, array_at(tensor.tensor_scale), array_at(tensor.amax)};
+  });
 }
 
 /// The rest take what has been checked.

@@ -3,7 +3,7 @@
 
 #include "mxkit/capabilities.hpp"
 #include "mxkit/detail/mx_geometry.hpp"
-#include "mxkit/detail/view_geometry.hpp"
+#include "mxkit/detail/regions.hpp"
 
 namespace mxkit::detail {
 
@@ -56,6 +56,7 @@ constexpr Status check_options(const Nvfp4Options& options, float amax) {
 
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool nontail, float amax) {
   if (!is_known(scheme.format)) return Status::bad_option;
+  if (amax != 0 && scheme.scaling != Scaling::nvfp4) return Status::bad_scaling;
   switch (scheme.scaling) {
     case Scaling::tensor:
       return supports_per_tensor(scheme.format) ? Status::ok : Status::bad_option;
@@ -68,6 +69,7 @@ MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool non
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
+  if (view.scheme.scaling == Scaling::tensor && view.scales != nullptr) return Status::bad_scaling;
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
   if (status != Status::ok || view.scale_stride == 0) return status;
   const size_t rows =

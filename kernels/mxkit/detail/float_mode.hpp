@@ -1,6 +1,10 @@
 /// Keeps floating-point results independent of the caller and of compiler flags.
 #pragma once
 
+#if !defined(__riscv) && !(defined(__x86_64__) && defined(__GNUC__))
+#include <cfenv>
+#endif
+
 #ifdef __FAST_MATH__
 #error "mxkit: -ffast-math changes result bytes; build this file with -fno-fast-math"
 #endif
@@ -25,9 +29,9 @@ template <class Body>
   body();
 }
 
-/// Runs `body` rounding to nearest even, then restores the caller's mode. The compiler does not
-/// know that arithmetic reads the mode, so only a real call keeps the arithmetic between the two
-/// writes. CPUs other than RISC-V and x86-64 must be in their default mode.
+/// Runs `body` rounding to nearest even and keeping subnormals, then restores the caller's mode.
+/// The compiler does not know that arithmetic reads the mode, so only a real call keeps the
+/// arithmetic between the two writes.
 template <class Body>
 inline void with_nearest_even(Body body) {
 #ifdef __riscv_flen
@@ -35,16 +39,21 @@ inline void with_nearest_even(Body body) {
   asm volatile("fsrmi %0, 0" : "=r"(saved) : : "memory");
   call_out_of_line(body);
   asm volatile("fsrm %0" : : "r"(saved) : "memory");
+#elif defined(__riscv)
+  body();
 #elif defined(__x86_64__) && defined(__GNUC__)
-  constexpr unsigned rounding_control = 0x6000;
+  const unsigned default_mode = 0x1F80;
   unsigned saved = 0;
   asm volatile("stmxcsr %0" : "=m"(saved) : : "memory");
-  const unsigned nearest = saved & ~rounding_control;
-  asm volatile("ldmxcsr %0" : : "m"(nearest) : "memory");
+  asm volatile("ldmxcsr %0" : : "m"(default_mode) : "memory");
   call_out_of_line(body);
   asm volatile("ldmxcsr %0" : : "m"(saved) : "memory");
 #else
-  body();
+  std::fenv_t saved;
+  std::fegetenv(&saved);
+  std::fesetenv(FE_DFL_ENV);
+  call_out_of_line(body);
+  std::fesetenv(&saved);
 #endif
 }
 

@@ -100,6 +100,24 @@ constexpr Status check_operands(const A& a, const B& b, Pe pe) {
   return k_of(a) == k_of(b) && nested ? Status::ok : Status::bad_option;
 }
 
+/// The bytes of a checked operand, apart from any block scales that are stored beside them.
+MXKIT_DETAIL_INLINE Region elements_at(const QuantizedView& operand) {
+  return codes_at(operand.codes, operand.shape.nontail(), operand.scheme.format);
+}
+MXKIT_DETAIL_INLINE Region elements_at(const PackedView& operand) {
+  return array_at(operand.bytes, PanelMap(operand.scheme, operand.k).bytes(operand.n));
+}
+template <class T>
+MXKIT_DETAIL_INLINE Region elements_at(const ValueView<T>& operand) {
+  return values_at(operand.values, operand.shape, sizeof(T));
+}
+
+constexpr Region scales_at(const PackedView&) { return {}; }
+template <class T>
+constexpr Region scales_at(const ValueView<T>&) {
+  return {};
+}
+
 /// One operand of a `MatmulProblem`.
 template <class Problem, class Operand>
 constexpr QuantizedView view_of(const Problem& problem, const Operand& operand, size_t lines) {

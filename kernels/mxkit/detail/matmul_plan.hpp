@@ -72,6 +72,10 @@ constexpr size_t room_for(const Sizes& sizes, unsigned pe_count) {
   return static_cast<size_t>(lesser(uint64_t{lesser(sizes.m + sizes.n, most)} * line, most));
 }
 
+constexpr size_t workspace_floats(const Sizes& sizes, unsigned pe_count) {
+  return pe_count + room_for(sizes, pe_count);
+}
+
 /// Some rows of A over a span. Only the planes that the arithmetic uses are there.
 struct Prepared {
   float* floats;

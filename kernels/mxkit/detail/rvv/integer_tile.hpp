@@ -117,8 +117,8 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
     .endm
     # A row is stored while the next one is scaled, unless that needs its registers.
     .macro add_fused k, b, row, x, sum, odd, part, total, last_x, last_part
-      .set waits, \row != 0 && (%[split] || \row != 1)
-      .if \row != 0 && !waits
+      .set .Lmxkit_waits, \row != 0 && (%[split] || \row != 1)
+      .if \row != 0 && !.Lmxkit_waits
         vse32.v \last_part, (\last_x)
       .endif
       fmul.s ft\row, ft\row, %[unit]
@@ -129,7 +129,7 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
         vsetvli zero, zero, e32, m4, ta, ma
       .endif
       vfmul.vf \part, \part, ft\row
-      .if waits
+      .if .Lmxkit_waits
         vse32.v \last_part, (\last_x)
       .endif
       vfmadd.vv \part, v0, \total

@@ -119,6 +119,15 @@ void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, 
   for_each_span(from, values, shape, 1, pe, span);
 }
 
+template <class Shape>
+[[gnu::noinline]] Status check_dequantize_buffers(const QuantizedView& from, const void* values,
+                                                  size_t value_bytes, const Shape& shape) {
+  return check_apart<1>([&]() MXKIT_DETAIL_LIST {
+    return Regions{values_at(values, shape, value_bytes),
+                   codes_at(from.codes, shape, from.scheme.format), scales_at(from)};
+  });
+}
+
 /// For a checked scheme of the scaling `S`. `shape` is the view's own, with the values' stride.
 /// Callers that know the scheme at compile time link only the tables and the walk that it needs.
 template <class Backend, Scaling S, class Out, class Shape>
@@ -126,8 +135,9 @@ Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* 
                      const Shape& shape, Pe pe) {
   static_assert(is_value_type<Out>, "mxkit: the output must be mxkit::Bf16, mxkit::Fp16 or float");
   static_assert(Dequantizes<Backend, Out>);
-  const Status status =
+  Status status =
       check_call(shape, from.scheme.format, pe, from.codes, needed_scales(from), values);
+  if (status == Status::ok) status = check_dequantize_buffers(from, values, sizeof *values, shape);
   if (status != Status::ok) return status;
   const Shape full = with_strides(shape, from.scheme.format);
   with_nearest_even([&] {

@@ -19,6 +19,30 @@ constexpr bool is_complete(const Fp8State& state) {
          state.next_history != nullptr && state.history_length != 0;
 }
 
+/// What a step reads of a state, and does not update in place.
+inline Region old_scale_at(const Fp8State& state) {
+  return unless_in_place(array_at(state.scale), array_at(state.next_scale));
+}
+inline Region old_history_at(const Fp8State& state) {
+  return unless_in_place(array_at(state.history, state.history_length),
+                         array_at(state.next_history, state.history_length));
+}
+
+[[gnu::noinline]] inline Status check_cast_buffers(const void* values, size_t value_bytes,
+                                                   const uint8_t* codes, const MatrixShape& shape,
+                                                   const Fp8State& state, const float* scratch,
+                                                   Pe pe) {
+  return check_apart<4>([&]() MXKIT_DETAIL_LIST {
+    return Regions{codes_at(codes, shape, Format::e4m3),
+                   array_at(state.next_scale),
+                   array_at(state.next_history, state.history_length),
+                   array_at(scratch, pe.count),
+                   values_at(values, shape, value_bytes),
+                   old_scale_at(state),
+                   old_history_at(state)};
+  });
+}
+
 /// Leaves the scale that it used in `scale`.
 template <Format F, class Backend, class In, class Sync>
 Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& shape,
@@ -28,8 +52,10 @@ Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& sha
   static_assert(CastsFp8<Backend, In, F>);
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
   if (!is_complete(state) || scratch == nullptr) return Status::bad_option;
-  const Status status = check_call(shape, F, pe, values, codes);
+  Status status = check_call(shape, F, pe, values, codes);
   if (status != Status::ok || is_empty(shape)) return status;
+  status = check_cast_buffers(values, sizeof *values, codes, shape, state, scratch, pe);
+  if (status != Status::ok) return status;
 
   uint32_t mine = 0;
   with_nearest_even([&] {

@@ -227,6 +227,26 @@ template <class Backend, class P, class A, class B, class Sync>
   sync();
 }
 
+template <size_t CBytes, size_t DBytes, class A, class B>
+[[gnu::noinline]] Status check_product_buffers(const A& a, const B& b, const MatmulOptions& options,
+                                               const void* c, const void* d, const float* amax_d,
+                                               const float* workspace, Pe pe) {
+  return check_apart<3>([&]() MXKIT_DETAIL_LIST {
+    const MatrixShape result{lines_of(a), lines_of(b), options.result_stride};
+    const Region of_c = values_at(options.beta != 0 ? c : nullptr, result, CBytes);
+    const Region of_d = values_at(d, result, DBytes);
+    return Regions{of_d,
+                   array_at(amax_d),
+                   array_at(workspace, workspace_floats(sizes_of(a, b), pe.count)),
+                   elements_at(a),
+                   scales_at(a),
+                   elements_at(b),
+                   scales_at(b),
+                   array_at(options.bias, lines_of(b)),
+                   unless_in_place(of_c, of_d)};
+  });
+}
+
 template <class Backend, Linked L, class A, class B, class D, class Sync>
 Status multiply(const A& a, const B& b, const MatmulOptions& options, const AddendOf<D>* c, D* d,
                 float* amax_d, float* workspace, Pe pe, Sync& sync) {
@@ -235,7 +255,7 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
   using P = Pairings<kind_of<A>, L, std::is_same_v<B, PackedView>>;
   static_assert(Multiplies<Backend, D>);
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
-  const Status status = check_operands(a, b, pe);
+  Status status = check_operands(a, b, pe);
   const size_t n = lines_of(b);
   if (status != Status::ok || lines_of(a) == 0 || n == 0) return status;
   if (options.result_stride != 0 && options.result_stride < n) return Status::bad_stride;
@@ -245,6 +265,8 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
   if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
     return Status::bad_option;
   }
+  status = check_product_buffers<sizeof *c, sizeof *d>(a, b, options, c, d, amax_d, workspace, pe);
+  if (status != Status::ok) return status;
 
   with_nearest_even([&] {
     const Epilogue<D> epilogue{

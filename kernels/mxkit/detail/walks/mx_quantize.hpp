@@ -76,12 +76,27 @@ void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe
   });
 }
 
+template <class Shape>
+[[gnu::noinline]] Status check_mx_buffers(const void* values, size_t value_bytes,
+                                          const uint8_t* codes, const uint8_t* scales,
+                                          const Shape& shape, Format format,
+                                          const MxOptions& options) {
+  return check_apart<2>([&]() MXKIT_DETAIL_LIST {
+    return Regions{codes_at(codes, shape, format),
+                   array_at(scales, scale_map(shape, options).bytes()),
+                   values_at(values, shape, value_bytes)};
+  });
+}
+
 template <class Backend, class Recipe, class Shape>
 Status mx_quantize(const typename Recipe::Input* values, uint8_t* codes, uint8_t* scales,
                    const Shape& shape, const MxOptions& options, Pe pe) {
   static_assert(QuantizesMx<Backend, Recipe>);
   Status status = check_options(options);
   if (status == Status::ok) status = check_call(shape, Recipe::format, pe, values, codes, scales);
+  if (status == Status::ok)
+    status =
+        check_mx_buffers(values, sizeof *values, codes, scales, shape, Recipe::format, options);
   if (status != Status::ok) return status;
   with_nearest_even([&] {
     const ScaleMap map = scale_map(shape, options);

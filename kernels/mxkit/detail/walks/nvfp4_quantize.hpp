@@ -105,12 +105,31 @@ constexpr MatrixShape columnwise_shape(const MatrixShape& shape, const Nvfp4Outp
                       Format::e2m1);
 }
 
+[[gnu::noinline]] inline Status check_nvfp4_buffers(const void* values, size_t value_bytes,
+                                                    const float* amax, const Nvfp4Outputs& outputs,
+                                                    const MatrixShape& shape, ScaleLayout layout) {
+  const auto scales = [&](const uint8_t* codes, const uint8_t* first, const MatrixShape& of) {
+    return array_at(codes == nullptr ? nullptr : first,
+                    nvfp4_scale_map(of.rows, of.columns, layout).bytes());
+  };
+  const MatrixShape columnwise = columnwise_shape(shape, outputs);
+  return check_apart<4>([&]() MXKIT_DETAIL_LIST {
+    return Regions{codes_at(outputs.codes, shape, Format::e2m1),
+                   scales(outputs.codes, outputs.scales, shape),
+                   codes_at(outputs.columnwise_codes, columnwise, Format::e2m1),
+                   scales(outputs.columnwise_codes, outputs.columnwise_scales, columnwise),
+                   values_at(values, shape, value_bytes),
+                   array_at(amax)};
+  });
+}
+
 template <Round M, class Backend, class In>
-Status quantize_both(const In* values, float amax, const Nvfp4Outputs& outputs,
+Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outputs& outputs,
                      const MatrixShape& shape, const Nvfp4Options& options, Pe pe) {
   static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
   static_assert(supports_nvfp4(M), "mxkit: NVFP4 rounds with Round::rint or Round::stochastic");
   static_assert(QuantizesNvfp4<Backend, In, M>);
+  const float amax = amax_or_zero(given_amax);
   Status status = check_options(options, amax);
   if (status == Status::ok) status = check_call(shape, Format::e2m1, pe, values);
   if (status != Status::ok) return status;
@@ -118,9 +137,13 @@ Status quantize_both(const In* values, float amax, const Nvfp4Outputs& outputs,
   const MatrixShape columnwise = columnwise_shape(shape, outputs);
   if (columnwise.code_stride < spec_of(Format::e2m1).bytes(shape.rows)) return Status::bad_stride;
   if ((outputs.codes != nullptr && outputs.scales == nullptr) ||
-      (outputs.columnwise_codes != nullptr && outputs.columnwise_scales == nullptr)) {
+      (outputs.columnwise_codes != nullptr && outputs.columnwise_scales == nullptr) ||
+      (outputs.codes == nullptr && outputs.columnwise_codes == nullptr && !is_empty(shape))) {
     return Status::bad_option;
   }
+  status =
+      check_nvfp4_buffers(values, sizeof *values, given_amax, outputs, shape, options.scale_layout);
+  if (status != Status::ok) return status;
   with_nearest_even([&] {
     const float encode_scale = nvfp4_encode_scale(amax);
     Nvfp4Recipe<In, M> recipe;
@@ -155,8 +178,13 @@ Status measure_amax(const In* values, const MatrixShape& shape, float* amax, flo
   if (!can_meet<Sync>(pe)) return Status::bad_pe;
   if (amax == nullptr || scratch == nullptr) return Status::bad_option;
   const MatrixShape input{shape.rows, shape.columns, shape.value_stride};
-  const Status status = check_call(input, Format::e2m1, pe, values);
+  Status status = check_call(input, Format::e2m1, pe, values);
   if (status != Status::ok || is_empty(shape)) return status;
+  status = check_apart<2>([&]() MXKIT_DETAIL_LIST {
+    return Regions{array_at(amax), array_at(scratch, pe.count),
+                   values_at(values, input, sizeof *values)};
+  });
+  if (status != Status::ok) return status;
   const float found = combine_amax(amax_of_share(Backend{}, values, input, pe), scratch, pe, sync);
   if (pe.index == 0) *amax = found;
   sync();
