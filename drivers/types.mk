@@ -4,9 +4,6 @@
 #
 # The driver is ops/<operator>.cpp, compiled with -DMXKIT_TYPE_<key>=<value>. A case belongs to the
 # row whose operator and values it has; of two such rows, to the one that adds keys to the other's.
-#
-# `optional=yes` is for a kind of case that older drivers lack. Such a TYPE reaches an --elf or a
-# --launcher only when it is named, or when the options leave no other.
 
 TAIL_OCP_FP8.row               := mx-quant kernel=tail algo=ocp bits=8
 NONTAIL_OCP_FP8.row            := mx-quant kernel=nontail algo=ocp bits=8
@@ -36,24 +33,24 @@ TAIL_EVEN_FP6.row              := mx-quant kernel=tail algo=even bits=6
 NONTAIL_EVEN_FP6.row           := mx-quant kernel=nontail algo=even bits=6
 TAIL_EVEN_FP4.row              := mx-quant kernel=tail algo=even bits=4
 NONTAIL_EVEN_FP4.row           := mx-quant kernel=nontail algo=even bits=4
-TAIL_OCP_INT8.row              := mx-quant kernel=tail algo=ocp bits=8 dtype=int8 optional=yes
-NONTAIL_OCP_INT8.row           := mx-quant kernel=nontail algo=ocp bits=8 dtype=int8 optional=yes
-TAIL_RCEIL_INT8.row            := mx-quant kernel=tail algo=rceil bits=8 dtype=int8 optional=yes
-NONTAIL_RCEIL_INT8.row         := mx-quant kernel=nontail algo=rceil bits=8 dtype=int8 optional=yes
-TAIL_CEIL_INT8.row             := mx-quant kernel=tail algo=ceil bits=8 dtype=int8 optional=yes
-NONTAIL_CEIL_INT8.row          := mx-quant kernel=nontail algo=ceil bits=8 dtype=int8 optional=yes
-TAIL_EVEN_INT8.row             := mx-quant kernel=tail algo=even bits=8 dtype=int8 optional=yes
-NONTAIL_EVEN_INT8.row          := mx-quant kernel=nontail algo=even bits=8 dtype=int8 optional=yes
+TAIL_OCP_INT8.row              := mx-quant kernel=tail algo=ocp bits=8 dtype=int8
+NONTAIL_OCP_INT8.row           := mx-quant kernel=nontail algo=ocp bits=8 dtype=int8
+TAIL_RCEIL_INT8.row            := mx-quant kernel=tail algo=rceil bits=8 dtype=int8
+NONTAIL_RCEIL_INT8.row         := mx-quant kernel=nontail algo=rceil bits=8 dtype=int8
+TAIL_CEIL_INT8.row             := mx-quant kernel=tail algo=ceil bits=8 dtype=int8
+NONTAIL_CEIL_INT8.row          := mx-quant kernel=nontail algo=ceil bits=8 dtype=int8
+TAIL_EVEN_INT8.row             := mx-quant kernel=tail algo=even bits=8 dtype=int8
+NONTAIL_EVEN_INT8.row          := mx-quant kernel=nontail algo=even bits=8 dtype=int8
 NVFP4.row                      := nvfp4
 DEQUANTIZE_MX.row              := dequantize scaling=mx
-DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8 optional=yes
+DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8
 DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4
 MATMUL_FP8.row                 := matmul operands=alike scaling=tensor
 MATMUL_MX.row                  := matmul operands=alike scaling=mx
 MATMUL_NVFP4.row               := matmul operands=alike scaling=nvfp4
-MATMUL_INT8.row                := matmul operands=int8 optional=yes
-MATMUL_MIXED.row               := matmul operands=mixed optional=yes
-MATMUL_PACKED.row              := matmul operands=packed optional=yes
-PACK.row                       := pack optional=yes
+MATMUL_INT8.row                := matmul operands=int8
+MATMUL_MIXED.row               := matmul operands=mixed
+MATMUL_PACKED.row              := matmul operands=packed
+PACK.row                       := pack
 FP8_CAST.row                   := fp8-cast
 FP8_DOT.row                    := fp8-dot

@@ -18,12 +18,17 @@ from mxkit._golden.quantized import (
     from_blocks,
     scales_by_line,
 )
-from mxkit._golden.tensor import Tensor
+from mxkit._golden.tensor import PANEL, Tensor
 
 _RARE_SCALES = {
     Scaling.MX: (0, NAN_SCALE, 254, 1, 12, 240, 4, 20, 190, 60),
     Scaling.NVFP4: (0x01, 0x7F, 0xB9, 0x00, 0x7E, 0x87, 0xFF, 0x80, 0xFE, 0x08),
 }
+
+
+RUNGS = tuple(sign * size for size in (50, 51, 61, 64, 72, 78, 100, 120, 126) for sign in (1, -1))
+"""Exponents of MX scales. A product's fused step takes those up to 50; the rest lie beyond it, up
+to where a sum overflows or loses bits."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Lines:
     scales: Array
     """[lines, blocks]. Without block scales nobody reads it."""
     random: RandomState
+    seed: int
 
     def sites(self) -> Iterator[tuple[int, int, slice]]:
         """One block in each third line: the line, the block's number, and its k."""
@@ -66,6 +72,23 @@ def _spread_scales(lines: Lines, binades: int) -> None:
     else:
         levels = 127 + np.linspace(-binades, binades, count).astype(int)[:, None]
         lines.scales[:] = np.clip(levels + random.randint(-2, 3, lines.scales.shape), 0, 254)
+
+
+def _scale_ladder(lines: Lines) -> None:
+    """A kernel judges a panel's scales together, so each panel has one rung."""
+    if lines.scheme.scaling is Scaling.MX:
+        rungs = (np.arange(len(lines.scales)) // PANEL + lines.seed % len(RUNGS)) % len(RUNGS)
+        lines.scales[:] = 127 + np.array(RUNGS)[rungs, None]
+
+
+def _longest_sums(lines: Lines) -> None:
+    """The small codes are whole multiples of 2^-14 of the largest binade, as two digits hold."""
+    fmt = lines.scheme.dtype
+    codes = np.arange(fmt.largest_code + 1)
+    steps = fmt.values[codes] * 2.0 ** (14 - fmt.emax)
+    small = codes[(steps > 0) & (steps % 1 == 0)][:16]
+    lines.codes[:] = fmt.largest_code
+    lines.codes[:, ::16] = lines.random.choice(small, lines.codes[:, ::16].shape)
 
 
 def _rare_codes_of(fmt: Format) -> list[int]:
@@ -118,6 +141,16 @@ PLANTINGS = by_name(
         change=partial(_spread_scales, binades=45),
     ),
     Planting(
+        "scale-ladder",
+        "one MX scale for each 32 lines, from 2^50 or 2^-50 outwards; the seed picks the first",
+        change=_scale_ladder,
+    ),
+    Planting(
+        "longest-sums",
+        "the largest code, and a small one in each 16, so that a block's sum has the most bits",
+        change=_longest_sums,
+    ),
+    Planting(
         "rare-codes",
         "in each third line, one tiny, non-finite or sign-only code, or a block of zeros",
         change=_rare_codes,
@@ -126,12 +159,12 @@ PLANTINGS = by_name(
 )
 
 
-def planted(operand: Quantized, planting: Planting, random: RandomState) -> Quantized:
+def planted(operand: Quantized, planting: Planting, random: RandomState, seed: int) -> Quantized:
     scheme = operand.scheme
     blocking, codes = scheme.blocking(operand.shape), codes_by_line(operand).copy()
     unread = np.zeros((len(codes), blocking.blocks), np.uint8)
     scales = scales_by_line(operand).copy() if scheme.has_blocks else unread
-    planting.change(Lines(scheme, codes, scales, random))
+    planting.change(Lines(scheme, codes, scales, random, seed))
     codes, scales = (
         each.reshape(blocking.pre, blocking.post, -1).swapaxes(1, 2) for each in (codes, scales)
     )

@@ -91,6 +91,12 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def printable_lines(text: str) -> str:
+    """`printable` for text of several lines, which may have tabs and any line ending."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)
+
+
 def listed(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} or {last}" if others else last

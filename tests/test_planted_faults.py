@@ -41,12 +41,106 @@ FAULTS = [
         "options.alpha * (tensor_scale_of(a) * tensor_scale_of(b))",
     ),
 ]
+MODERATE = "rvv/integer_products.hpp"
+MATMUL, SIDES = "walks/matmul.hpp", "walks/matmul_sides.hpp"
+IN_THIN_PLACES = [
+    # A PE count that is no power of two.
+    ("PACK", "partition.hpp", "count / pe.count;", "count >> __builtin_ctz(pe.count);"),
+    # Fields of a view.
+    ("MATMUL_MX", "scale_map.hpp", "(padded_blocks_ / 4))", "ceil_div(blocks_, 4))"),
+    ("DEQUANTIZE_MX", "scale_map.hpp", "(padded_blocks_ / 4))", "ceil_div(blocks_, 4))"),
+    ("MATMUL_MX", "scale_map.hpp", "((block / 2) * post_stride_)", "((block / 2) * post_)"),
+    ("PACK", "scale_map.hpp", "((block / 2) * post_stride_)", "((block / 2) * post_)"),
+    ("DEQUANTIZE_MX", "scale_map.hpp", "line / post_ * post_stride_", "line / post_ * post_"),
+    (
+        "MATMUL_MX",
+        "matmul_operands.hpp",
+        ": operand.tensor_scale;",
+        ": operand.scheme.scaling == Scaling::mx ? 1 : operand.tensor_scale;",
+    ),
+    ("MATMUL_NVFP4", "matmul_operands.hpp", "&& operand.amax != 0;", "&& false;"),
+    (
+        "DEQUANTIZE_MX",
+        "walks/dequantize.hpp",
+        "{{view.tensor_scale, 1}}",
+        "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
+    ),
+    # Offsets and counters past 16 or 20 bits.
+    ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
+    (
+        "MATMUL_NVFP4",
+        SIDES,
+        "map_.along_line(column, block)",
+        "map_.along_line(column, block % 256)",
+    ),
+    ("MATMUL_INT8", MATMUL, "done{rows.begin + first,", "done{(rows.begin + first) % 65536,"),
+    (
+        "NONTAIL_OCP_FP4",
+        "walks/mx_quantize.hpp",
+        "(strip.first_row * shape.value_stride)",
+        "(strip.first_row * shape.value_stride % 65536)",
+    ),
+    (
+        "TAIL_OCP_FP4",
+        "walks/mx_quantize.hpp",
+        "(row * shape.value_stride)",
+        "(row * shape.value_stride % (1 << 20))",
+    ),
+    (
+        "NVFP4",
+        "rvv/philox.hpp",
+        "splat(static_cast<uint32_t>(counter + first),",
+        "splat(static_cast<uint16_t>(counter + first),",
+    ),
+    ("PACK", "walks/pack.hpp", "panel * panel_width", "panel % 256 * panel_width"),
+    (
+        "DEQUANTIZE_NVFP4",
+        "walks/dequantize.hpp",
+        "(row * shape.value_stride) + first",
+        "(row * shape.value_stride % (1 << 20)) + first",
+    ),
+    (
+        "FP8_CAST",
+        "rvv/fp8_cast.hpp",
+        "(values + first, length, scale,",
+        "(values + (first % (1 << 20)), length, scale,",
+    ),
+    # Two rare things together.
+    ("MATMUL_MX", MATMUL, "row != 0 || panel != 0 ||", "row != 0 ||"),
+    ("MATMUL_MX", MATMUL, "totals += count * sums_a_row(sizes_)", "totals += count * panel_width"),
+    (
+        "TAIL_OCP_FP4",
+        "walks/short_rows.hpp",
+        "each < rows;",
+        "each < rows && row + each + 1 != shape.rows;",
+    ),
+    # Each side of a shortcut's guard.
+    ("MATMUL_MX", MODERATE, "moderate_exponent = 50", "moderate_exponent = 64"),
+    ("MATMUL_MX", MODERATE, "2 * moderate_exponent, vl", "3 * moderate_exponent, vl"),
+    (
+        "MATMUL_MX",
+        MODERATE,
+        "power_of_two(moderate_exponent)",
+        "power_of_two(2 * moderate_exponent)",
+    ),
+    (
+        "MATMUL_MX",
+        MODERATE,
+        "power_of_two(-moderate_exponent)",
+        "power_of_two(-2 * moderate_exponent)",
+    ),
+    ("MATMUL_MIXED", MODERATE, "a_scaling != Scaling::mx)", "b_scaling != Scaling::mx)"),
+    ("MATMUL_MIXED", "rvv/matmul.hpp", "Length == span_unit || Digits == 1", "true"),
+    ("FP8_CAST", "rvv/fp8_cast.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
+    ("FP8_CAST", "rvv/fp8_cast.hpp", "&& scale <= 0x1p64F", ""),
+]
 
 
-# Each needs a build, so `make test` takes every fourth.
+# Each needs a build, so `make test` takes only some.
 @pytest.mark.parametrize(
     ("kind", "file", "right", "wrong"),
-    [each if at % 4 == 1 else in_sweep(*each) for at, each in enumerate(FAULTS)],
+    [each if at % 4 == 1 else in_sweep(*each) for at, each in enumerate(FAULTS)]
+    + [each if at % 9 == 0 else in_sweep(*each) for at, each in enumerate(IN_THIN_PLACES)],
 )
 def test_the_default_cases_catch(kind, file, right, wrong, tmp_path, monkeypatch):
     for name in ("BUILD_DIR", "CXXFLAGS", "LDFLAGS"):

@@ -46,18 +46,19 @@ struct Pitch {
 };
 
 /// For a kernel that takes a row stride. It is `columns` for the result; in one of the checks the
-/// rows have gaps, which hold NaN and must not be written. Pass it to `input` or `output`.
-Pitch pitch_of(std::size_t rows, std::size_t columns);
+/// rows have gaps, which hold NaN and must not be written. A gap is a multiple of `unit`. Pass
+/// the result to `input` or `output`.
+Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit = 1);
 /// Asks for a check in which buffers have only their element's alignment. Call it before `input`.
 void try_unaligned_buffers();
-/// Asks for a check in which `frm` rounds up or down. The kernel must also restore it.
+/// Asks for a check that the outputs are the same when `frm` rounds up or down.
 void try_rounding_modes();
 
 namespace detail {
 enum class Role : std::uint8_t { input, output, scratch };
 void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size);
 void check_addressable(bool fits);
-void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel);
+void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel, bool has_vectors);
 }  // namespace detail
 
 /// The contents of `NAME_input.bin`, or of `input.bin` without a name, which must have this size.
@@ -106,7 +107,11 @@ void launch(const Kernel& kernel) {
       return typed(pe);
     }
   };
-  detail::launch(call, &kernel);
+#ifdef __riscv_vector
+  detail::launch(call, &kernel, true);
+#else
+  detail::launch(call, &kernel, false);
+#endif
 }
 
 }  // namespace mxkit::driver

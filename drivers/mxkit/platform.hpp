@@ -22,9 +22,12 @@ void remove_file(const char* path);
 
 enum class Edge : std::uint8_t { start, end };
 
-/// Memory that is never freed, or null. If the platform can, it faults on an access just past
+/// Memory, or null. If the platform can, it faults on an access just past
 /// `guarded`. A size that is a multiple of 2, 4 or 8 gets at least that alignment.
 std::uint8_t* allocate(std::size_t bytes, Edge guarded);
+/// Frees an allocation. The runtime frees the latest first. A platform may leave it out, and then
+/// needs more memory for the checks.
+void release(std::uint8_t* data, std::size_t bytes);
 /// Whether nothing was written just past this edge. True where such a write would have faulted.
 bool edge_intact(const std::uint8_t* data, std::size_t bytes, Edge edge);
 

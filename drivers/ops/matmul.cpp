@@ -11,13 +11,25 @@ namespace {
 enum class Operands : std::uint8_t { alike, int8, mixed, packed };
 constexpr Operands operands = Operands::MXKIT_TYPE_operands;
 
+/// On several PEs, an NVFP4 view gets the amax behind its tensor scale instead, if there is one.
+template <class View>
+View with_tensor_scale(View view, const char* key) {
+  view.tensor_scale = real(key);
+  const float amax = view.tensor_scale * mxkit::detail::nvfp4_range;
+  if (view.scheme.scaling == Scaling::nvfp4 && pe_count() > 1 && amax > 0 &&
+      nvfp4_operand_scale(&amax) == view.tensor_scale) {
+    view.amax = amax;
+    view.tensor_scale = -1;
+  }
+  return view;
+}
+
 QuantizedView read_a() {
   Scheme scheme = read_scheme(has("a-scaling") ? "a-scaling" : "scaling", "a-dtype");
   scheme.scale_layout = choice<ScaleLayout>("a-scale-layout");
-  QuantizedView a = read_view(scheme, size_argument("m"), size_argument("k"),
-                              is("a-kernel", "nontail"), "", "a_scale");
-  a.tensor_scale = real("scale-a");
-  return a;
+  return with_tensor_scale(read_view(scheme, size_argument("m"), size_argument("k"),
+                                     is("a-kernel", "nontail"), "", "a_scale"),
+                           "scale-a");
 }
 
 template <class In>
@@ -35,13 +47,12 @@ auto read_b() {
   if constexpr (Kind == Operands::packed) {
     require("b-kernel", "packed");
     const std::size_t bytes = packed_bytes({.scheme = scheme, .shape = MatrixShape{n, k}});
-    return PackedView{input<std::uint8_t>(bytes, "b"), scheme, n, k, real("scale-b")};
+    return with_tensor_scale(PackedView{input<std::uint8_t>(bytes, "b"), scheme, n, k}, "scale-b");
   } else {
     if (is("b-kernel", "packed")) refuse("b-kernel");
     scheme.scale_layout = choice<ScaleLayout>("b-scale-layout");
-    QuantizedView b = read_view(scheme, n, k, is("b-kernel", "nontail"), "b", "b_scale");
-    b.tensor_scale = real("scale-b");
-    return b;
+    return with_tensor_scale(read_view(scheme, n, k, is("b-kernel", "nontail"), "b", "b_scale"),
+                             "scale-b");
   }
 }
 

@@ -8,6 +8,7 @@ namespace mxkit::driver {
 void run_case() {
   require("op", "pack");
   try_unaligned_buffers();
+  try_rounding_modes();
   Scheme scheme = read_scheme("scaling", "dtype");
   scheme.scale_layout = choice<ScaleLayout>("scale-layout");
   const bool nontail = is("kernel", "nontail");

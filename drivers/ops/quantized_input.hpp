@@ -12,19 +12,26 @@ inline Scheme read_scheme(const char* scaling, const char* format) {
   return scheme;
 }
 
-/// Scales whose rows are plain rows of bytes get gaps in the check that gives them to the codes.
+/// In the check that gives the codes gaps, the scales become a slice of a larger tensor's too.
 inline void read_scales(QuantizedView& view, const char* name) {
   using namespace mxkit::detail;
   const ScaleMap map = scale_map(view);
-  const ScaleLayout layout = layout_of(view.scheme);
-  if (layout == ScaleLayout::swizzled || layout == ScaleLayout::interleaved) {
-    view.scales = input<std::uint8_t>(map.bytes(), name);
-    return;
+  const NonTailShape sizes = view.shape.nontail();
+  // A row of scale bytes has `depth` of them for each of the things that `scale_stride` counts.
+  std::size_t depth = 1;
+  Pitch pitch{};
+  if (map.is_swizzled()) {
+    depth = 128;
+    pitch = pitch_of(map.padded_lines() / depth, depth * map.padded_blocks(), 4 * depth);
+  } else if (view.shape.is_nontail()) {
+    depth = layout_of(view.scheme) == ScaleLayout::interleaved ? 2 : 1;
+    pitch = pitch_of(sizes.outer * map.padded_blocks() / depth, depth * sizes.inner * sizes.columns,
+                     depth);
+  } else {
+    pitch = pitch_of(map.padded_lines(), map.padded_blocks());
   }
-  const Pitch pitch = view.shape.is_nontail() ? pitch_of(map.padded_blocks(), map.padded_lines())
-                                              : pitch_of(map.padded_lines(), map.padded_blocks());
   view.scales = input<std::uint8_t>(pitch, name);
-  view.scale_stride = stride_argument(pitch);
+  view.scale_stride = stride_argument(pitch) / depth;
 }
 
 /// [lines, k], or [k, lines] if `nontail`. `codes` and `scales` name its inputs.

@@ -137,6 +137,11 @@ std::uint8_t* allocate(std::size_t bytes, Edge guarded) {
   return guarded == Edge::start ? start : start + (usable - bytes);
 }
 
+void release(std::uint8_t* data, std::size_t bytes) {
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(data) % sysconf(_SC_PAGESIZE);
+  munmap(data - lead - guard_bytes, lead + bytes + (2 * guard_bytes));
+}
+
 bool edge_intact(const std::uint8_t*, std::size_t, Edge) { return true; }
 
 void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place) {

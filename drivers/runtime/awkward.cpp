@@ -1,5 +1,7 @@
 #include "awkward.hpp"
 
+#include "text.hpp"
+
 namespace mxkit::driver {
 namespace {
 
@@ -9,54 +11,66 @@ detail::AwkwardSet asked = 0;
 detail::AwkwardSet in_force = 0;
 std::size_t pitches_given = 0;
 
-unsigned long mode_for(Pe pe) {
-  constexpr unsigned long down = 2;
-  constexpr unsigned long up = 3;
-  return pe.index % 2 == 0 ? up : down;
-}
-
-unsigned long swap_rounding_mode(unsigned long mode) {
-#ifdef __riscv_flen
-  asm volatile("fsrm %0, %0" : "+r"(mode) : : "memory");
-#endif
-  return mode;
-}
-
 }  // namespace
 
+void detail::ask_for(Awkward way) { asked |= set_of(way); }
+
 detail::AwkwardSet detail::asked_for() { return asked; }
+
+bool detail::is_asked_for(Awkward way) { return (asked & set_of(way)) != 0; }
+
+void detail::report_unasked() {
+  if (!is_asked_for(Awkward::strides)) report_unchecked("row strides (pitch_of)");
+  if (!is_asked_for(Awkward::alignment))
+    report_unchecked("unaligned buffers (try_unaligned_buffers)");
+  if (has_frm && !is_asked_for(Awkward::frm))
+    report_unchecked("results under other rounding modes (try_rounding_modes)");
+}
 
 void detail::put_in_force(AwkwardSet ways) {
   in_force = ways;
   pitches_given = 0;
 }
 
-bool detail::is_in_force(Awkward way) { return (in_force & asked & set_of(way)) != 0; }
+bool detail::is_in_force(Awkward way) { return (in_force & set_of(way)) != 0; }
 
-void detail::set_rounding_mode(Pe pe) {
-  if (is_in_force(Awkward::rounding_mode)) swap_rounding_mode(mode_for(pe));
+unsigned detail::entry_frm(Pe pe) {
+  constexpr unsigned down = 2;
+  constexpr unsigned up = 3;
+  if (!is_in_force(Awkward::frm)) return 0;
+  return pe.index % 2 == 0 ? up : down;
 }
 
-bool detail::reset_rounding_mode(Pe pe) {
-  return !is_in_force(Awkward::rounding_mode) || swap_rounding_mode(0) == mode_for(pe);
+unsigned detail::swap_frm(unsigned mode) {
+#ifdef __riscv_flen
+  asm volatile("fsrm %0, %0" : "+r"(mode) : : "memory");
+#endif
+  return mode;
 }
 
-Pitch pitch_of(std::size_t rows, std::size_t columns) {
-  asked |= set_of(Awkward::strides);
+void detail::vary_vxrm(Pe pe) {
+  if (!is_in_force(Awkward::vxrm)) return;
+  // PE 0 truncates, which differs most from the 0 that a program starts with.
+  const unsigned long vxrm = 1 + ((pe.index + 1) % 3);
+  constexpr unsigned long vxsat = 1;
+  // The runtime is built without vectors, so it names vcsr by its number.
+  asm volatile("csrw 0x00F, %0" : : "r"((vxrm << 1) | vxsat) : "memory");
+}
+
+Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit) {
+  ask_for(Awkward::strides);
   // Gaps differ between buffers. On several PEs every other buffer has none, so that a kernel
   // cannot take one buffer's stride for another's.
   const std::size_t turn = pitches_given++;
   const bool has_gaps =
       is_in_force(Awkward::strides) && (pe_count() == 1 || (turn + rows) % 2 == 0);
-  return {rows, columns, columns + (has_gaps ? 3 + (2 * turn) : 0)};
+  return {rows, columns, columns + (has_gaps ? unit * (3 + (2 * turn)) : 0)};
 }
 
-void try_unaligned_buffers() { asked |= set_of(Awkward::alignment); }
+void try_unaligned_buffers() { ask_for(Awkward::alignment); }
 
 void try_rounding_modes() {
-#ifdef __riscv_flen
-  asked |= set_of(Awkward::rounding_mode);
-#endif
+  if (detail::has_frm) ask_for(Awkward::frm);
 }
 
 }  // namespace mxkit::driver

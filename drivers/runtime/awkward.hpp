@@ -1,23 +1,38 @@
-/// Legal but awkward ways to call a kernel. A driver asks for those that its kernel serves.
+/// Legal but awkward ways to call a kernel. A driver asks for those that its kernel promises to
+/// serve. The calling convention allows any `vxrm` at entry, so no driver has to ask for that.
 #pragma once
 
 #include "mxkit/driver.hpp"
 
 namespace mxkit::driver::detail {
 
-enum class Awkward : std::uint8_t { strides, alignment, rounding_mode };
+enum class Awkward : std::uint8_t { strides, alignment, frm, vxrm };
 
 /// Bit `n` stands for the enumerator `n`.
 using AwkwardSet = unsigned;
 constexpr AwkwardSet set_of(Awkward way) { return 1U << static_cast<unsigned>(way); }
 
+#ifdef __riscv_flen
+inline constexpr bool has_frm = true;
+#else
+inline constexpr bool has_frm = false;
+#endif
+
+void ask_for(Awkward way);
 AwkwardSet asked_for();
+bool is_asked_for(Awkward way);
+/// Tells the harness which of the checks on request the driver has left out.
+void report_unasked();
+
 /// For the next pass.
 void put_in_force(AwkwardSet ways);
 bool is_in_force(Awkward way);
 
-/// Around a PE's kernel call. The second says whether `frm` was as the first had left it.
-void set_rounding_mode(Pe pe);
-bool reset_rounding_mode(Pe pe);
+/// What `frm` is when this PE enters the kernel.
+unsigned entry_frm(Pe pe);
+/// Returns the mode that it replaces.
+unsigned swap_frm(unsigned mode);
+/// Just before the kernel gets control, since no call has to preserve `vxrm`.
+void vary_vxrm(Pe pe);
 
 }  // namespace mxkit::driver::detail

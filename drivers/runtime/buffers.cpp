@@ -4,6 +4,12 @@
 
 #include "awkward.hpp"
 
+namespace mxkit::platform {
+
+[[gnu::weak]] void release(std::uint8_t*, std::size_t) {}
+
+}  // namespace mxkit::platform
+
 namespace mxkit::driver::detail {
 namespace {
 
@@ -11,12 +17,17 @@ constinit Buffer all_buffers[most_buffers];
 std::size_t buffer_count = 0;
 Pass this_pass = Pass::result;
 
+/// What a pass after the first has allocated: each buffer, and three records of each output.
+constinit std::span<std::uint8_t> borrowed[4 * most_buffers];
+std::size_t borrowed_count = 0;
+
 std::uint8_t* allocate(const Buffer& buffer, std::size_t bytes, platform::Edge guarded) {
   std::uint8_t* data = platform::allocate(bytes, guarded);
   if (data == nullptr) {
     fail("the tensor is too large for this machine's memory: no room for the ", buffer.bytes,
          " bytes of ", buffer.file);
   }
+  if (this_pass != Pass::result) borrowed[borrowed_count++] = {data, bytes};
   return data;
 }
 
@@ -64,6 +75,10 @@ Text partial_name(const Buffer& buffer) { return Text(".mxkit-partial-", buffer.
 }  // namespace
 
 void begin_pass(Pass pass) {
+  while (borrowed_count != 0) {
+    const std::span<std::uint8_t> last = borrowed[--borrowed_count];
+    platform::release(last.data(), last.size());
+  }
   this_pass = pass;
   buffer_count = 0;
 }

@@ -15,6 +15,7 @@ extern "C" [[gnu::noinline]] void mxkit_wait_end() { asm volatile("nop; nop; nop
 namespace mxkit::driver {
 namespace {
 
+using detail::Awkward;
 using detail::Pass;
 
 struct Launch {
@@ -23,7 +24,7 @@ struct Launch {
   unsigned count;
   Pass pass;
   Status statuses[platform::most_pes];
-  bool lost_rounding_mode[platform::most_pes];
+  unsigned frm_at_return[platform::most_pes];
 };
 Launch running;
 unsigned launches = 0;
@@ -43,6 +44,7 @@ void enter_kernel(Pe pe) {
     mxkit_kernel_begin();
   } else {
     wait_turns(turn_of(pe));
+    detail::vary_vxrm(pe);
   }
 }
 
@@ -69,14 +71,23 @@ void leave_kernel(Pe pe) {
 
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
-  detail::set_rounding_mode(pe);
+  detail::swap_frm(detail::entry_frm(pe));
   detail::set_snare();
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
   if (running.pass == Pass::result) time_further_calls(pe);
-  running.lost_rounding_mode[index] = !detail::reset_rounding_mode(pe);
+  running.frm_at_return[index] = detail::swap_frm(0);
   platform::barrier();
+}
+
+void check_frm_restored() {
+  for (unsigned pe = 0; pe < running.count; ++pe) {
+    const unsigned at_entry = detail::entry_frm({pe, running.count});
+    if (running.frm_at_return[pe] == at_entry) continue;
+    return detail::fault("the kernel did not restore frm: it was ", at_entry, " at entry and ",
+                         running.frm_at_return[pe], " on return");
+  }
 }
 
 void run_pass(Pass pass) {
@@ -92,36 +103,43 @@ const detail::Buffer* spoiled_under(detail::AwkwardSet ways) {
   return detail::first_spoiled_buffer();
 }
 
-/// Only those get further passes: memory is never freed, and a large case would show no more.
-bool is_small_case() {
-  constexpr std::size_t most_bytes = 4 << 20;
-  std::size_t bytes = 0;
-  for (const detail::Buffer& buffer : detail::buffers()) bytes += buffer.bytes;
-  return bytes <= most_bytes;
-}
-
 /// All at once, and after a failure one at a time, to name the cause.
 void check_awkward_calls() {
-  using detail::Awkward;
-  if (detail::asked_for() == 0 || !is_small_case()) return;
-
   const detail::Buffer* const spoiled = spoiled_under(detail::asked_for());
-  for (unsigned pe = 0; pe < running.count; ++pe) {
-    if (running.lost_rounding_mode[pe]) return detail::fault("the kernel did not restore frm");
-  }
-  if (spoiled == nullptr) return;
+  check_frm_restored();
+  if (spoiled == nullptr || detail::found_faults()) return;
   const struct {
     detail::AwkwardSet ways;
     const char* when;
   } trials[] = {{0, "the PEs run in the opposite order, and unwritten memory holds NaN"},
                 {set_of(Awkward::strides), "rows have gaps between them"},
                 {set_of(Awkward::alignment), "buffers have only their element's alignment"},
-                {set_of(Awkward::rounding_mode), "frm rounds up or down"}};
+                {set_of(Awkward::frm), "frm rounds up or down"},
+                {set_of(Awkward::vxrm),
+                 "vxrm is not 0 at entry; the calling convention leaves vxrm and vxsat undefined"}};
   for (const auto& [ways, when] : trials) {
+    if ((ways & ~detail::asked_for()) != 0) continue;
     if (const detail::Buffer* buffer = spoiled_under(ways))
       return detail::fault(buffer->file, " changes when ", when);
   }
-  detail::fault(spoiled->file, " changes under strides, unaligned buffers and frm together");
+  detail::fault(spoiled->file, " changes under strides, unaligned buffers, frm and vxrm together");
+}
+
+/// A kernel that promises nothing under another `frm` may write anything there, or refuse the call,
+/// but it must still leave `frm` as it was. Only another mode shows one that sets it to 0.
+void check_other_frm_is_kept() {
+  if (!detail::has_frm || is_asked_for(Awkward::frm)) return;
+  detail::put_in_force(set_of(Awkward::frm));
+  run_pass(Pass::awkward);
+  check_frm_restored();
+}
+
+void check_further_passes() {
+  run_pass(Pass::check);
+  detail::check_surroundings();
+  detail::check_passes_agree();
+  if (!detail::found_faults()) check_awkward_calls();
+  if (!detail::found_faults()) check_other_frm_is_kept();
 }
 
 }  // namespace
@@ -137,11 +155,13 @@ void Barrier::operator()() const {
   }
 }
 
-void detail::launch(Status (*call)(const void*, Pe), const void* kernel) {
+void detail::launch(Status (*call)(const void*, Pe), const void* kernel, bool has_vectors) {
   ++launches;
+  if (has_vectors) ask_for(Awkward::vxrm);
   running = {call, kernel, pe_count(), current_pass(), {}, {}};
   if (running.pass == Pass::check && running.count > 1) begin_turns();
   platform::run_pes(running.count, run_pe);
+  if (is_in_force(Awkward::frm) && !is_asked_for(Awkward::frm)) return;
   for (const Status status : running.statuses) {
     if (status != Status::ok) fail("the kernel refused the call: ", describe(status));
   }
@@ -158,15 +178,12 @@ int run_driver(int count, const char* const* words) {
   driver::run_pass(Pass::result);
   report_timings();
   check_surroundings();
-  if (driver::is("checks", "on") && !found_faults()) {
-    driver::run_pass(Pass::check);
-    check_surroundings();
-    check_passes_agree();
-    if (!found_faults()) driver::check_awkward_calls();
-  }
+  driver::check_frm_restored();
+  const bool with_checks = driver::is("checks", "on");
+  if (with_checks && !found_faults()) driver::check_further_passes();
+  if (with_checks) report_unasked();
   write_outputs();
-  if (driver::is("checks", "on") && driver::is_small_case() && start_hunt())
-    driver::run_pass(Pass::check);
+  if (with_checks && start_hunt()) driver::run_pass(Pass::check);
   return found_faults() ? status_faulty_kernel : 0;
 }
 

@@ -63,4 +63,8 @@ void report_fault(const Parts&... parts) {
   platform::print(Text("fault: ", parts..., "\n").chars());
 }
 
+inline void report_unchecked(const char* promise) {
+  platform::print(Text("unchecked: ", promise, "\n").chars());
+}
+
 }  // namespace mxkit::driver::detail

@@ -58,16 +58,25 @@ class Execution(Report):
 
     files: list[Path]
     faults: list[str]
+    unchecked: list[str]
+    """The checks on request that your own driver did not ask for."""
 
     @property
     def passed(self) -> bool:
         return not self.faults
 
     def text(self) -> str:
-        return f"{self.files[0].parent}: wrote {', '.join(path.name for path in self.files)}"
+        wrote = f"{self.files[0].parent}: wrote {', '.join(path.name for path in self.files)}"
+        return "\n".join(
+            [executing.unchecked_text(self.unchecked)] * bool(self.unchecked) + [wrote]
+        )
 
     def _body(self) -> dict[str, Any]:
-        return {"files": list(map(str, self.files)), "faults": self.faults}
+        return {
+            "files": list(map(str, self.files)),
+            "faults": self.faults,
+            "unchecked": self.unchecked,
+        }
 
 
 def execute(
@@ -78,8 +87,8 @@ def execute(
     socket = GDB.said(only({GDB.name: gdb}, (GDB,)))
     with file_errors(), writing(folder):
         case = load_case(folder)
-        faults = executing.execute(case, folder, machine, warn, gdb_socket=socket)
-    return Execution([folder / file_name(name, "output") for name in case.golden], faults)
+        found = executing.execute(case, folder, machine, warn, gdb_socket=socket)
+    return Execution([folder / file_name(name, "output") for name in case.golden], *found)
 
 
 def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDArray[Any]]:
@@ -90,7 +99,7 @@ def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDA
     machine, outputs = Machine.parse(only(options, Machine.options())), {}
     with file_errors(), tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         save_case(inside(case), Path(scratch), silently)
-        if faults := executing.execute(inside(case), Path(scratch), machine, silently):
+        if faults := executing.execute(inside(case), Path(scratch), machine, silently).faults:
             raise MxkitError("\n".join(faults))
         for name, expected in case.outputs.items():
             found = np.fromfile(Path(scratch, file_name(name, "output")), np.uint8)
@@ -150,7 +159,7 @@ def run(**options: Unpack[RunOptions]) -> RunReport:
             for task in plan_tasks(selector, settings, machine, criterion)
         ]
         outcomes = run_tasks(tasks, settings.jobs)
-        report = RunReport(outcomes, criterion.input_ulps, selector.own_data)
+        report = RunReport(outcomes, criterion.input_ulps, selector.left_out, selector.own_data)
         if junit:
             junit.write(as_junit(report))
         if json:
@@ -241,7 +250,6 @@ def probe(
     Each answer is a dict with `ok`, and a `detail` or else a `reason` and a `remedy`. A missing or
     broken tool raises nothing. The first call builds every TYPE, which takes a minute or two.
     """
-    progress("trying each tool and TYPE; the first time, that builds them all")
     tools = {"compiler-dir": compiler_dir, "qemu": qemu, "compiler": compiler, "march": march}
     return probing.probe(Machine.parse(tools))
 

@@ -96,7 +96,7 @@ def plan_benchmarks(
         for kind in selector.kinds
         for options in kind.operator.plans.benchmarks(kind.plan, suite)
     )
-    jobs = selector.jobs(candidates, every_type=of_products and not machine.elf)
+    jobs = selector.jobs(candidates)
     kinds, builder = list({job.kind.name: job.kind for job in jobs}.values()), Builder.of(machine)
     progress(f"building {len(kinds)} TYPE(s)")
     yardstick_elf, built = builder.build("yardstick"), {} if machine.elf else _built(builder, kinds)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mxkit._files.writing import Staged, digest, has_digest, identity, move_aside
-from mxkit._wording import Notify
+from mxkit._wording import Notify, printable_lines
 
 _LEDGER = ".mxkit-exec.json"
 _OUTPUT_NAME = re.compile(r"([a-z0-9_]+_)?output\.(bin|hex)")
@@ -39,7 +39,8 @@ def recorded_faults(directory: Path) -> list[str]:
         _OUTPUT_NAME.fullmatch(name) and has_digest(directory / name, hashes[name])
         for name in hashes
     )
-    return list(map(str, _read_ledger(directory, "faults").values())) if current else []
+    faults = _read_ledger(directory, "faults").values() if current else ()
+    return [printable_lines(str(fault)) for fault in faults]
 
 
 def _write_ledger(directory: Path, run: dict[str, Any], **entries: object) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from mxkit._golden.blocks import check_axis
 from mxkit._golden.choices import Kernel, Round, Scaling
-from mxkit._golden.common_options import TENSOR_MULTIPLIER
 from mxkit._golden.delayed import CastRecipe, DotRecipe
 from mxkit._golden.dequantize import DequantizeRecipe
 from mxkit._golden.formats import Format
@@ -77,6 +76,8 @@ def _matrix_keys(recipe: PackRecipe, shape: Shape) -> Settings:
 
 def _operands(recipe: MatmulRecipe) -> str:
     """The first that applies."""
+    if Scaling.TILED in recipe.scalings:
+        return "tiled"
     if recipe.b_kernel is Kernel.PACKED:
         return "packed"
     if recipe.has_plain_a or recipe.a_scaling:
@@ -92,12 +93,6 @@ def _lacking_with(roundings: Callable[[Any], tuple[Round, ...]]) -> Callable[[An
     return lacking
 
 
-def _lacking_in_dequantize(recipe: DequantizeRecipe) -> Settings:
-    if recipe.scaling is Scaling.NVFP4 or recipe.tensor_multiplier is None:
-        return recipe.foreign()
-    return recipe.foreign() | {TENSOR_MULTIPLIER.name: recipe.tensor_multiplier}
-
-
 MX = Driver[MxRecipe](
     sizes=_mx_sizes,
     work=elements,
@@ -108,9 +103,7 @@ MX = Driver[MxRecipe](
 NVFP4 = Driver[Nvfp4Recipe](
     matrix_sizes, elements, Unit.ELEMENT, _lacking_with(lambda _: NVFP4_ROUNDINGS), _settings
 )
-DEQUANTIZE = Driver[DequantizeRecipe](
-    _mx_sizes, elements, Unit.ELEMENT, _lacking_in_dequantize, _axis_keys
-)
+DEQUANTIZE = Driver[DequantizeRecipe](_mx_sizes, elements, Unit.ELEMENT, Record.foreign, _axis_keys)
 TILED = Driver[TiledRecipe](
     sizes=lambda recipe, inputs: matrix_sizes(recipe, inputs) | {"scales": "scale" in inputs},
     work=elements,

@@ -80,6 +80,7 @@ def _request(given: Given) -> tuple[Operator[Any], Request, dict[str, str]]:
 def generate(given: Given) -> Case[Any]:
     """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
     operator, request, origin = _request(given)
+    operator.inputs.check(request.given)
     return case_of(operator, *operator.inputs.load(request), request.seed, origin)
 
 

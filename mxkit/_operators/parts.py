@@ -73,6 +73,8 @@ class Inputs(Generic[R]):
     """Those that shape the inputs and are no part of the recipe."""
     settles: Callable[[Request], Settings] | None = None
     """The part of the recipe that follows from sources that are quantised already."""
+    check: Callable[[Given], None] = lambda _: None
+    """Refuses an option that a new case would ignore. A stored case may have one."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,13 @@ class Plan:
     """More scenarios, which another TYPE has too. The smoke suite takes them as a brief plan's."""
     further: Sequence[Options] = ()
     """Whole cases, which only the full suite has."""
+    extra: Sequence[Options] = ()
+    """Cases for the first kernel, which run on few machines as they are large or many: sizes past
+    16 and 20 bits, rare things two at a time, and values beside a shortcut's guard. A
+    large one names under `pe` the one PE count that the built-in kernels run it on."""
+    leads: bool = True
+    """If not, another TYPE has the same loops. Unless this one is asked for, the smoke suite then
+    leaves out its extra cases, and runs its later kernels on few machines."""
     needs: Options = field(default_factory=dict)
     """Without a TYPE, someone's own kernel gets these cases only if it asks for these options."""
     with_option: Mapping[str, Sequence[Options]] = field(default_factory=dict)
@@ -156,6 +165,8 @@ class Plans:
     benchmarks: Callable[[Plan, BenchSuite], Iterable[Options]]
     twin_shape: Callable[[Options], Shape] | None
     """A smaller shape for measuring the scalar twin, if there is a twin."""
+    golden_only: Mapping[str, Row] = field(default_factory=dict)
+    """More TYPEs by name, for what golden has and only a user's kernel can serve."""
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from mxkit._errors import MxkitError
 from mxkit._files.writing import Staged, locked
 from mxkit._run.kernel_types import KernelType
 from mxkit._run.machine import Backend, Machine, Platform, anchored_program
-from mxkit._run.processes import Finished, cpu_count, run_program
+from mxkit._run.processes import Finished, Watch, cpu_count, run_program
 from mxkit._run.sources import build_root
-from mxkit._wording import spell
+from mxkit._wording import progress, spell
 
 _PLUGIN = "plugin"
 """The program that stands for a plugin's driver."""
@@ -23,6 +23,19 @@ _HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "MABI", "CXXFLAGS", "LDFLAGS")
 
 def _short_hash(path: object) -> str:
     return hashlib.sha256(os.fsencode(str(path))).hexdigest()[:8]
+
+
+def _link_reporter(total: int) -> Watch:
+    """A first build takes minutes, and would look like a hang."""
+    reported = 0
+
+    def watch(printed: bytes) -> None:
+        nonlocal reported
+        if (linked := printed.count(b"  LINK ")) > reported:
+            progress(f"built {linked} of {total}")
+        reported = linked
+
+    return watch
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,7 @@ class Builder:
         folder = f"{self.platform}{'-scalar' * (self.backend is Backend.SCALAR)}"
         return f"{self._variables()['BUILD_DIR']}/{folder}/{name}.elf"
 
-    def make(self, *goals: str) -> Finished:
+    def make(self, *goals: str, watch: Watch | None = None) -> Finished:
         if shutil.which("make") is None:
             raise MxkitError("make is not installed: apt-get install make")
         variables = self._variables()
@@ -97,7 +110,7 @@ class Builder:
             # Make cannot name a file whose path has a space in it, but the compiler can.
             if self.plugin_source and not (stand_in := folder / f"{_PLUGIN}.cpp").exists():
                 Staged(stand_in, [b'#include "%s"\n' % bytes(self.plugin_source)]).publish()
-            return run_program(words, 3600, build_root(), inherited)
+            return run_program(words, 3600, build_root(), inherited, watch=watch)
 
     def build(self, name: str) -> Path:
         finished = self.make(self._relative(name))
@@ -131,7 +144,7 @@ class Builder:
             kind.name: self._relative(kind.name) for kind in kinds if kind.operator.driver.in_tree
         }
         results: dict[str, Path | MxkitError] = {}
-        if ours and self.make(*ours.values()).status == 0:
+        if ours and self.make(*ours.values(), watch=_link_reporter(len(ours))).status == 0:
             results |= {name: build_root() / path for name, path in ours.items()}
         for kind in kinds:
             try:

@@ -43,6 +43,7 @@ class Verdict:
     """For an error of the kernel's own making."""
     causes: tuple[str, ...] = ()
     """The cause of the crash, or the faults that the runtime saw."""
+    unchecked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Trial:
     def run(self, machine: Machine) -> Verdict:
         notes: list[str] = []
         try:
-            faults = execute(self.case, self.directory, machine, notes.append, self.elf)
+            faults, unchecked = execute(self.case, self.directory, machine, notes.append, self.elf)
             reference = self.case.reference
             dumps = read_dumps(reference, self.directory, {}, Reader())
             comparison = compare(reference, dumps, faults, self.criterion)
@@ -69,7 +70,7 @@ class Trial:
             return Verdict(Status.ERROR, str(error))
         status = Status.PASS if comparison.passed else Status.MISMATCH
         lines = notes if comparison.match else notes + findings(comparison)
-        return Verdict(status, "\n".join(lines), causes=tuple(faults))
+        return Verdict(status, "\n".join(lines), causes=tuple(faults), unchecked=tuple(unchecked))
 
     def _arithmetic_causes(self) -> Iterator[str]:
         reference = self.case.reference

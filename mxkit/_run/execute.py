@@ -3,10 +3,11 @@
 import os
 import shlex
 import threading
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxkit._cases.access import lending_environment
 from mxkit._cases.directory import file_name
@@ -17,6 +18,7 @@ from mxkit._files.writing import move_aside
 from mxkit._golden.options import Plain
 from mxkit._golden.tensor import specs_of
 from mxkit._operators.case import Case
+from mxkit._operators.parts import Operator
 from mxkit._run.build import Builder
 from mxkit._run.debugging import check_socket, waiting_for_gdb
 from mxkit._run.hex_outputs import HexOutputs
@@ -47,6 +49,22 @@ class KernelCrash(MxkitError):
 
 class Unsupported(MxkitError):
     """The launcher says that its device does not serve this case."""
+
+
+class Findings(NamedTuple):
+    """What the runtime says of a run that has outputs."""
+
+    faults: list[str]
+    unchecked: list[str]
+    """The checks on request that a user's driver did not ask for."""
+
+
+def unchecked_text(promises: Iterable[str]) -> str:
+    return f"not checked, as the driver does not ask for it: {'; '.join(promises)}"
+
+
+def is_users_kernel(operator: Operator[Any], machine: Machine) -> bool:
+    return not (machine.needs_build and operator.driver.in_tree)
 
 
 def find_elf(case: Case[Any], machine: Machine) -> Path | None:
@@ -164,8 +182,8 @@ def execute(
     notify: Notify,
     elf: Path | None = None,
     gdb_socket: Path | None = None,
-) -> list[str]:
-    """Leaves this run's outputs in the directory, and returns the faults that the runtime saw."""
+) -> Findings:
+    """Leaves this run's outputs in the directory."""
     names = [file_name(name, "output") for name in case.golden]
     if machine.needs_build:
         refuse_lacking(case.operator, case.recipe)
@@ -204,4 +222,5 @@ def execute(
         record_run(directory, [], _as_recorded(machine))
         raise
     record_run(directory, names + converted, _as_recorded(machine), faults)
-    return faults
+    unchecked = Tag.UNCHECKED.lines(finished.marked)
+    return Findings(faults, unchecked if is_users_kernel(case.operator, machine) else [])

@@ -1,4 +1,4 @@
-"""The TYPEs: the rows of drivers/types.mk, and one for each operator from outside."""
+"""The TYPEs: the rows of drivers/types.mk, and those that only a user's kernel can serve."""
 
 import re
 from dataclasses import dataclass
@@ -20,8 +20,6 @@ class KernelType:
     name: str
     operator_name: str
     row: Row
-    optional: bool = False
-    """Someone's own kernel or launcher gets it only on request."""
 
     @property
     def operator(self) -> Operator[Any]:
@@ -43,8 +41,7 @@ def _has(keys: Settings, row: Row) -> bool:
 
 def _from_line(name: str, operator: str, rest: str) -> KernelType:
     row = {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)}
-    optional = row.pop("optional", "no") == "yes"
-    return KernelType(name, operator, row, optional)
+    return KernelType(name, operator, row)
 
 
 @cache
@@ -57,9 +54,17 @@ def kernel_types() -> dict[str, KernelType]:
     }
 
 
+@cache
+def _golden_only_types(operator_name: str) -> list[KernelType]:
+    rows = find_operator(operator_name).plans.golden_only
+    return [KernelType(name, operator_name, row) for name, row in rows.items()]
+
+
 def types_of(operator: Operator[Any]) -> list[KernelType]:
+    """With those that only a user's kernel can serve."""
     if operator.driver.in_tree:
-        return [kind for kind in kernel_types().values() if kind.operator is operator]
+        built_in = [kind for kind in kernel_types().values() if kind.operator is operator]
+        return built_in + _golden_only_types(operator.name)
     return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
 
 

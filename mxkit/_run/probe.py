@@ -26,7 +26,7 @@ from mxkit._run.qemu import (
     why_not_running,
     working_cpu,
 )
-from mxkit._wording import silently, spell
+from mxkit._wording import progress, silently, spell
 
 Answer = dict[str, Any]
 """`ok`, and either a `detail` or a `reason` and a `remedy`."""
@@ -132,13 +132,19 @@ def _implementations(
 ) -> dict[str, Answer]:
     if blocker is not None:
         return {kind.name: blocker for kind in kinds}
-    built = Builder.of(machine).build_types(kinds)
-    return {
-        kind.name: _attempt(
-            f"mxkit run --type {kind.name} shows more", _serves, kind, machine, built[kind.name]
-        )
-        for kind in kinds
-    }
+    progress(f"building {len(kinds)} TYPE(s) for the {machine.backend} back end")
+    built, answers = Builder.of(machine).build_types(kinds), {}
+    for number, kind in enumerate(kinds, 1):
+        remedy = f"mxkit run --type {kind.name} shows more"
+        answers[kind.name] = answer = _attempt(remedy, _serves, kind, machine, built[kind.name])
+        word = "yes" if answer["ok"] else "no"
+        progress(f"[{number}/{len(kinds)}] {machine.backend} {kind.name}: {word}")
+    return answers
+
+
+def _announced(name: str, answer: Answer) -> Answer:
+    progress(f"{name}: {_answer_text(answer)}")
+    return answer
 
 
 def _answer_text(answer: Answer) -> str:
@@ -196,14 +202,15 @@ def probe(machine: Machine) -> Probe:
         for kind in types_of(each)
     ]
     tools = {
-        "compiler": _attempt(no_compiler, _compiler, Builder.of(machine)),
-        "emulator": _attempt(no_qemu, _emulator, machine),
+        "compiler": _announced("compiler", _attempt(no_compiler, _compiler, Builder.of(machine))),
+        "emulator": _announced("emulator", _attempt(no_qemu, _emulator, machine)),
     }
     blocker = next((answer for answer in tools.values() if not answer["ok"]), None)
     board = replace(machine, pe=2, platform=Platform.BAREMETAL, qemu=None)
     tools["baremetal"] = blocker or _attempt(
         f"apt-get install {SYSTEM_PACKAGES}", _serves, kinds[0], board
     )
+    _announced("baremetal", tools["baremetal"])
     served = {
         str(backend): _implementations(kinds, replace(machine, backend=backend), blocker)
         for backend in Backend

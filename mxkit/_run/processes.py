@@ -8,16 +8,22 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 from mxkit._errors import MxkitError
+from mxkit._wording import printable_lines
 
 _KEPT_OUTPUT = 8000
 _MOST_MARKED_LINES = 100
+_SECONDS_BETWEEN_LOOKS = 2
+
+Watch: TypeAlias = Callable[[bytes], None]
+"""Is shown all that a program has printed so far."""
 
 # Told a session's id, it kills that session once its input closes, which even SIGKILL brings about.
 # The loop finds what has left the first process group, as `timeout` does.
@@ -36,7 +42,7 @@ class Finished:
     status: int | None
     """None after a time-out, negative after a signal."""
     output: str
-    """The end of stdout and stderr together."""
+    """The end of stdout and stderr together, without anything that a terminal would act on."""
     marked: list[str]
     """The lines with one of the marks at their start, however much came after them."""
 
@@ -67,6 +73,7 @@ def _status(
     cwd: Path | None,
     env: Mapping[str, str] | None,
     log: IO[bytes],
+    watch: Watch | None,
 ) -> int | None:
     with _keeper() as keeper:
         assert keeper.stdin is not None
@@ -87,7 +94,11 @@ def _status(
             # Popen's own time-out polls, which would double the time of a short run.
             waiter = threading.Thread(target=process.wait, daemon=True)
             waiter.start()
-            waiter.join(timeout)
+            deadline = time.monotonic() + timeout
+            while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
+                waiter.join(min(left, _SECONDS_BETWEEN_LOOKS) if watch else min(left, timeout))
+                if watch:
+                    watch(os.pread(log.fileno(), os.fstat(log.fileno()).st_size, 0))
             if (status := process.returncode) is not None:
                 # Its search of /proc is too slow for every run.
                 keeper.kill()
@@ -98,14 +109,16 @@ def _status(
             process.wait()
 
 
+def _text(printed: bytes) -> str:
+    return printable_lines(printed.decode(errors="replace"))
+
+
 def _marked_lines(log: IO[bytes], marks: Sequence[str]) -> list[str]:
     lines: list[str] = []
     with mmap.mmap(log.fileno(), 0, access=mmap.ACCESS_READ) as text:
         for mark in (re.escape(mark.encode()) for mark in marks):
             found = re.finditer(rb"%b(?<![^\r\n]%b)[^\r\n]{0,1000}" % (mark, mark), text)
-            lines += [
-                line[0].decode(errors="replace") for line in islice(found, _MOST_MARKED_LINES)
-            ]
+            lines += [_text(line[0]) for line in islice(found, _MOST_MARKED_LINES)]
             del found  # It holds the mapping open.
     return lines
 
@@ -116,14 +129,15 @@ def run_program(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     marks: Sequence[str] = (),
+    watch: Watch | None = None,
 ) -> Finished:
     """The program's whole process group is gone when this returns, or when this process ends."""
     with tempfile.TemporaryFile() as log:
-        status = _status(words, timeout, cwd, env, log)
+        status = _status(words, timeout, cwd, env, log, watch)
         size = log.seek(0, os.SEEK_END)
         marked = _marked_lines(log, marks) if size else []
         log.seek(max(0, size - _KEPT_OUTPUT))
-        return Finished(status, log.read().decode(errors="replace").strip(), marked)
+        return Finished(status, _text(log.read()).strip(), marked)
 
 
 def cpu_count() -> int:

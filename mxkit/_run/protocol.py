@@ -21,6 +21,7 @@ class Tag(Enum):
     FAULT = "fault: "
     TRAP = "trap: "
     UNSUPPORTED = "unsupported: "
+    UNCHECKED = "unchecked: "
 
     def lines(self, marked: Iterable[str]) -> list[str]:
         tagged = (line for line in marked if line.startswith(self.value))

@@ -12,6 +12,7 @@ from mxkit._compare.comparison import tolerance_verdict
 from mxkit._compare.input_ulps import ulp_terms
 from mxkit._report import Report, table
 from mxkit._run.check import Status
+from mxkit._run.execute import unchecked_text
 from mxkit._run.runner import Outcome
 
 JUNIT_MARK = b'<testsuites name="mxkit"'
@@ -72,6 +73,8 @@ class RunReport(Report):
     runs: list[Outcome] = field(repr=False)
     input_ulps: int | None
     """The tolerance, if one was asked for."""
+    left_out: list[str] = field(repr=False)
+    """The TYPEs that the options ruled out, of the operators that were asked for."""
     _with_sqnr: bool = field(repr=False)
 
     @property
@@ -89,6 +92,11 @@ class RunReport(Report):
         passed = sum(run.status is Status.PASS for run in self.runs)
         skips = Counter(run.detail for run in self.runs if run.status is Status.SKIPPED)
         lines = [*_failures(self.runs), _table(self.runs, self._with_sqnr), ""]
+        if self.left_out:
+            names = "left out, as the options do not select them: " + ", ".join(self.left_out)
+            lines.append(textwrap.fill(names, 100, subsequent_indent="  "))
+        if unchecked := dict.fromkeys(each for run in self.runs for each in run.unchecked):
+            lines.append(unchecked_text(unchecked))
         if self.input_ulps is not None and self.status != 2:
             lines.append(tolerance_verdict(ulp_terms(self.input_ulps), self.passed))
         lines += [f"{count} skipped as {reason}" for reason, count in skips.most_common()]
@@ -103,7 +111,7 @@ class RunReport(Report):
                 "input_ulps": self.input_ulps,
                 "within_tolerance": self.passed,
             }
-        return verdict | {"runs": [asdict(run) for run in self.runs]}
+        return verdict | {"left_out": self.left_out, "runs": [asdict(run) for run in self.runs]}
 
 
 def _for_xml(text: str) -> str:

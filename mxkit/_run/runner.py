@@ -42,6 +42,8 @@ class Outcome:
     reproduce: str
     sqnr_db: float | None
     seconds: float
+    unchecked: tuple[str, ...] = ()
+    """The checks on request that a user's driver did not ask for."""
 
 
 @dataclass(frozen=True)
@@ -96,13 +98,16 @@ def _run_task(task: Task) -> list[Outcome]:
         vlen = machine.vlen if machine.launcher is None else None
         label = " ".join([task.job.label, *as_words({"other-vl": machine.other_vl})])
         what = (task.job.kind.name, label, machine.pe, vlen)
-        outcomes.append(
-            Outcome(*what, verdict.status, verdict.detail, _reproduce(task, machine), sqnr, seconds)
-        )
+        how = (verdict.status, verdict.detail, _reproduce(task, machine))
+        outcomes.append(Outcome(*what, *how, sqnr, seconds, verdict.unchecked))
 
     def none_failed() -> bool:
         return not any(outcome.status.failed for outcome in outcomes)
 
+    if task.job.declined:
+        for machine in task.machines:
+            record(machine, Verdict(Status.SKIPPED, f"unsupported: {task.job.declined}"))
+        return outcomes
     try:
         elfs = [_elf_for(task, machine) for machine in task.machines]
         with writing(task.directory, create=True):

@@ -4,9 +4,8 @@ import hashlib
 import itertools
 import json
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -20,14 +19,20 @@ from mxkit._operators.registry import find_operator
 from mxkit._operators.request import B_PATTERN, SHAPE, Request
 from mxkit._run.device import NO_LIMITS, Limits, Unserved
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
-from mxkit._run.machine import Machine
-from mxkit._wording import as_words, spell, warn
+from mxkit._run.machine import PE, Machine
+from mxkit._wording import as_words, spell
 
 
 @dataclass(frozen=True)
 class Job:
     kind: KernelType
     options: Options
+    is_extra: bool = False
+    """It runs on few machines."""
+    pe: int | None = None
+    """The PE count that such a case is aimed at, if it has one."""
+    declined: str = ""
+    """Why the device does not serve it, if its limits say so."""
 
     @property
     def label(self) -> str:
@@ -85,11 +90,6 @@ class Selector:
         sources = [source for kind in self.kinds for source in kind.operator.inputs.sources]
         self.given, self.built_in = _as_written(given, sources), built_in
         self.own_data = any(each.replaces_pattern and each.name in given for each in sources)
-        # Values suit any TYPE, but operands that are someone's own may be of one kind already.
-        own_operands = self.own_data and "input" not in given
-        self._skips_optional = not types and (
-            own_operands or not built_in or bool(machine.launcher)
-        )
         if not (types or built_in):
             self.kinds, self.given = _for_own_kernel(self.given, self.own_data)
         request = Request(self.given)
@@ -102,6 +102,8 @@ class Selector:
                 source, self.shape, request.in_dtype, "the input"
             ).shape
         self._refusals: list[MxkitError] = []
+        self.left_out: list[str] = []
+        """Once there are jobs, the TYPEs that were in question and got none."""
         self._settled = cache(lambda name: settled_options({"op": name} | self.given))
 
     def _fitted(self, kind: KernelType, options: Options) -> Options:
@@ -135,10 +137,12 @@ class Selector:
         """What makes the job distinct, and the job; or None if the user's options rule it out."""
         if self.operator and self.operator is not kind.operator:
             return None
+        declined = ""
         try:
             options = self._fitted(kind, options)
             operator, expanded = expand(options)
             recipe = operator.recipe.parse(expanded)
+            operator.inputs.check(expanded)
             shape = self.shape or options.get("shape", (1, 1))
             if self.built_in:
                 refuse_lacking(operator, recipe)
@@ -146,12 +150,14 @@ class Selector:
                 return None
             if self.limits != NO_LIMITS:
                 options = self._within_limits(operator, recipe, options)
+        except Unserved as error:
+            declined = str(error)
         except MxkitError as error:
             self._refusals.append(error)
             return None
         rest = {name: value for name, value in options.items() if name not in recipe.as_options()}
         distinct = kind.name, recipe.as_options(), sorted(rest.items())
-        return repr(distinct), Job(kind, options)
+        return repr(distinct), Job(kind, options, declined=declined)
 
     def job_for(self, options: Options) -> Job | None:
         """A whole case under the first of the TYPEs that serves it."""
@@ -159,9 +165,17 @@ class Selector:
         return next((found[1] for kind in kinds if (found := self._job(kind, options))), None)
 
     def jobs(
-        self, candidates: Iterable[tuple[KernelType, Options]], every_type: bool = False
+        self,
+        candidates: Iterable[tuple[KernelType, Options]],
+        extras: Iterable[tuple[KernelType, Options]] = (),
     ) -> list[Job]:
+        """In the order of their TYPEs."""
         distinct = dict(found for each in candidates if (found := self._job(*each)))
+        for kind, options in extras:
+            of_case = {name: value for name, value in options.items() if name != PE.name}
+            if found := self._job(kind, of_case):
+                extra = replace(found[1], is_extra=True, pe=options.get(PE.name))
+                distinct.setdefault(found[0], extra)
         if not distinct:
             # That an option is another operator's says least about what is wrong.
             reason = min(
@@ -170,12 +184,32 @@ class Selector:
                 default="no TYPE has these options",
             )
             raise MxkitError(f"nothing selected: {reason}")
-        unserved = Counter(str(each) for each in self._refusals if isinstance(each, Unserved))
-        for why, count in unserved.items():
-            warn(f"left out {count} case(s): {why}")
-        jobs = list(distinct.values())
-        usual = [job for job in jobs if not job.kind.optional]
-        return usual if usual and self._skips_optional and not every_type else jobs
+        by_type: dict[str, list[Job]] = {}
+        for job in distinct.values():
+            by_type.setdefault(job.kind.name, []).append(job)
+        jobs = list(itertools.chain(*by_type.values()))
+        if all(job.declined for job in jobs):
+            raise MxkitError(f"nothing selected: {jobs[0].declined}")
+        self.left_out = [name for name in self._in_question() if name not in by_type]
+        return jobs
+
+    def _in_question(self) -> Iterable[str]:
+        if self.types:
+            return (kind.name for kind in self.kinds)
+        operator = self.operator or (None if self.built_in else find_operator())
+        return (name for name, kind in kernel_types().items() if operator in (None, kind.operator))
+
+    def _follows(self, kind: KernelType, full: bool) -> bool:
+        """Whether the run has the TYPE that leads, and may spend less on this one."""
+        return not (kind.plan.leads or full or self.types or self.given or not self.built_in)
+
+    def extras(self, kind: KernelType, full: bool) -> Iterator[Options]:
+        """The cases that run on few machines. A shape of the user's would defeat a plan's."""
+        plan = kind.plan
+        if self._follows(kind, full):
+            yield from (kernel | plan.scenarios[0] for kernel in plan.kernels[1:])
+        elif not (self.own_data or self.shape):
+            yield from (plan.kernels[0] | each for each in plan.extra)
 
     def pairings(self, kind: KernelType, full: bool) -> Iterator[Options]:
         plan = kind.plan
@@ -189,7 +223,8 @@ class Selector:
         else:
             yield from (plan.kernels[0] | scenario for scenario in called_for)
             # Every kernel meets the first scenario; the others are dealt out in turn.
-            yield from (kernel | plan.scenarios[0] for kernel in plan.kernels)
+            kernels = plan.kernels[: 1 if self._follows(kind, full) else None]
+            yield from (kernel | plan.scenarios[0] for kernel in kernels)
             asked_for = self.types or self.given
             others = plan.scenarios[1:] if asked_for or not plan.brief else []
             for turn, scenario in enumerate([*others, *(plan.shared if asked_for else ())]):

@@ -11,7 +11,9 @@ from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
 from mxkit._golden.options import Option, choice, path_option
 from mxkit._golden.records import Record, setting
+from mxkit._operators.request import SHAPE
 from mxkit._run.build import Builder
+from mxkit._run.execute import is_users_kernel
 from mxkit._run.kernel_types import KernelType, find_type
 from mxkit._run.machine import LONGEST_VLEN, PE, VLEN, Backend, Machine
 from mxkit._run.qemu import emulator_for, offers_other_vl
@@ -20,6 +22,9 @@ from mxkit._run.selection import Job, Selector, shard_of
 from mxkit._run.sources import build_root
 from mxkit._run.workers import JOBS
 from mxkit._wording import progress, spell, warn
+
+_USUAL_PE_COUNTS = (1, 3, 4)
+"""A count that is no power of two shows a share that was computed with a shift."""
 
 
 class Suite(Choice):
@@ -49,11 +54,12 @@ def _several(option: Option[int], text: str) -> Option[tuple[int, ...]]:
 @dataclass(frozen=True)
 class RunSettings(Record):
     suite: Suite = setting(choice("suite", Suite, "which cases"))
-    pe_counts: tuple[int, ...] = setting(_several(PE, "PE counts; by default 1,4"))
+    pe_counts: tuple[int, ...] = setting(_several(PE, "PE counts; by default 1,3,4"))
     vlens: tuple[int, ...] = setting(
         _several(
             VLEN,
-            "by default the core's least, 256, and for a few cases 1024; the full suite takes all",
+            "by default the core's least, 256 and 1024, which the built-in kernels get on a few "
+            "cases; the full suite takes all",
         )
     )
     shard: tuple[int, int] = setting(
@@ -68,7 +74,9 @@ class RunSettings(Record):
     )
 
 
-def _vlens(settings: RunSettings, machine: Machine, own_data: bool) -> Sequence[int]:
+def _vlens(
+    settings: RunSettings, machine: Machine, own_data: bool, users_kernel: bool
+) -> Sequence[int]:
     if machine.launcher is not None:
         if settings.vlens:
             raise MxkitError(
@@ -82,6 +90,8 @@ def _vlens(settings: RunSettings, machine: Machine, own_data: bool) -> Sequence[
         usual = [vlen for vlen in (64, 128, 256, 512, LONGEST_VLEN) if vlen >= least]
     elif own_data:
         usual = [max(256, least)]
+    if users_kernel:
+        usual = sorted({*usual, LONGEST_VLEN})
     for vlen in settings.vlens or usual:
         emulator_for(replace(machine, vlen=vlen))
     return settings.vlens or usual
@@ -105,26 +115,23 @@ def _pe_counts(
             raise MxkitError(
                 f"{spell('type', f'{kind.name}_{suffix}PE')} contradicts {spell('pe')}"
             )
-        counts += [suffix] if suffix else settings.pe_counts or ([1, 4] if told else [1])
+        counts += [suffix] if suffix else settings.pe_counts or (_USUAL_PE_COUNTS if told else [1])
     if not told and len(set(counts)) > 1:
         raise MxkitError("a launcher without {args} never learns the PE count, so give only one")
     return list(dict.fromkeys(counts))
 
 
 def _jobs(selector: Selector, suite: Suite) -> list[Job]:
+    kinds, full = selector.kinds, suite is Suite.FULL
     jobs = selector.jobs(
-        (kind, options)
-        for kind in selector.kinds
-        for options in selector.pairings(kind, suite is Suite.FULL)
+        ((kind, options) for kind in kinds for options in selector.pairings(kind, full)),
+        ((kind, options) for kind in kinds for options in selector.extras(kind, full)),
     )
-    left_out = [kind.name for kind in selector.kinds if all(job.kind != kind for job in jobs)]
-    if left_out and selector.types:
+    if selector.left_out and selector.types:
         raise MxkitError(
-            f"nothing selected for {spell('type', left_out[0])}: it does not go with the other "
-            "options"
+            f"nothing selected for {spell('type', selector.left_out[0])}: it does not go with the "
+            "other options"
         )
-    if left_out and (selector.own_data or "preset" in selector.given):
-        progress(f"left out, as they do not take these options: {', '.join(left_out)}")
     return jobs
 
 
@@ -136,9 +143,28 @@ def _for_long_vectors(jobs: Sequence[Job]) -> list[Job]:
     """Each TYPE's first generated case and its widest. Some loops change their form there."""
     chosen = []
     for _, of_type in itertools.groupby(jobs, lambda job: job.kind.name):
-        if own := [job for job in of_type if isinstance(job.options.get("shape"), tuple)]:
-            chosen += [own[0], max(own, key=lambda job: job.options["shape"][-1])]
+        if own := [job for job in of_type if SHAPE.name in job.options and not job.is_extra]:
+            chosen += [own[0], max(own, key=lambda job: SHAPE.parse(job.options[SHAPE.name])[-1])]
     return chosen
+
+
+def _pairs(
+    job: Job, turn: int, counts: Sequence[int], vlens: Sequence[int], takes_turns: bool
+) -> list[tuple[int, int]]:
+    """The PE counts and VLENs that a case runs with. `turn` counts the cases."""
+    if job.pe and takes_turns:
+        return [(job.pe, vlens[1])]
+    if job.is_extra and takes_turns:
+        return [(1, vlens[turn % len(vlens)]), (3 + turn // 2 % 2, vlens[(turn + 1) % len(vlens)])]
+    if job.is_extra:
+        steps = range(max(len(counts), len(vlens)))
+        return [(counts[at % len(counts)], vlens[(at + turn) % len(vlens)]) for at in steps]
+    return [
+        (count, vlen)
+        for count in counts
+        for at, vlen in enumerate(vlens)
+        if not takes_turns or count in (1, 3 + (turn + at) % 2)
+    ]
 
 
 def plan_tasks(
@@ -146,42 +172,44 @@ def plan_tasks(
     settings: RunSettings,
     machine: Machine,
     criterion: Criterion,
+    build: bool = True,
 ) -> list[Task]:
-    """It builds what they need."""
+    """It builds the ELFs that they need, unless the caller brings its own."""
     every_job = _jobs(selector, settings.suite)
     jobs = shard_of(every_job, *settings.shard)
-    vlens = _vlens(settings, machine, selector.own_data)
     kinds = list({job.kind.name: job.kind for job in jobs}.values())
-    machines = {
-        kind.name: _with_other_vl(
-            settings,
-            [
-                replace(machine, pe=count, vlen=vlen)
-                for count in _pe_counts(settings, selector.types, machine, kind)
-                for vlen in vlens
-            ],
-        )
-        for kind in kinds
-    }
+    users_kernel = any(is_users_kernel(kind.operator, machine) for kind in kinds)
+    vlens = _vlens(settings, machine, selector.own_data, users_kernel)
+    counts = {kind.name: _pe_counts(settings, selector.types, machine, kind) for kind in kinds}
     built = {}
-    if machine.needs_build:
+    if machine.needs_build and build:
         if machine.backend is Backend.RVV and not machine.profile.has_vectors:
             warn(f"{machine.chosen_march} has no vectors, so this checks only the scalar twins")
         progress(f"building {len(kinds)} TYPE(s)")
         builders = dict.fromkeys(Builder.of(replace(machine, vlen=vlen)) for vlen in vlens)
         built = {builder: builder.build_types(kinds) for builder in builders}
     work = (settings.work_dir or build_root() / "build/cases").absolute()
-    wide = (
-        _for_long_vectors(every_job)
-        if selector.built_in and _is_default_run(settings, machine)
-        else []
-    )
+    is_default = _is_default_run(settings, machine) and not users_kernel
+    wide = _for_long_vectors(every_job) if is_default else []
+    turns = {job.folder: turn for turn, job in enumerate(every_job)}
+
+    def machines(job: Job) -> list[Machine]:
+        # The built-in kernels have so many cases that 3 and 4 PEs can share the VLENs out.
+        own = counts[job.kind.name]
+        is_usual = not settings.pe_counts and tuple(own) == _USUAL_PE_COUNTS
+        takes_turns = is_usual and len(vlens) > 1 and not users_kernel
+        pairs = _pairs(job, turns[job.folder], own, vlens, takes_turns)
+        pairs += [(own[0], LONGEST_VLEN)] * (job in wide)
+        return _with_other_vl(
+            settings,
+            [replace(machine, pe=count, vlen=vlen) for count, vlen in dict.fromkeys(pairs)],
+        )
+
     return [
         Task(
             job,
             work / job.folder,
-            machines[job.kind.name]
-            + [replace(machines[job.kind.name][0], vlen=LONGEST_VLEN)] * (job in wide),
+            machines(job),
             {builder: elfs[job.kind.name] for builder, elfs in built.items()},
             criterion,
             settings.skip_gen,

@@ -25,6 +25,7 @@ from mxkit._operators.generate import generate
 from mxkit._operators.storage import save_case
 from mxkit._report import table
 from mxkit._run.check import Status, Trial
+from mxkit._run.execute import work_of
 from mxkit._run.machine import Machine, Platform
 from mxkit._run.selection import Selector
 from mxkit._run.suite import RunSettings, plan_tasks
@@ -32,8 +33,12 @@ from mxkit._run.workers import in_parallel
 from mxkit._wording import silently
 
 TARGET = 0.97
-_SECONDS_FOR_A_RUN = 5
-"""A run takes under a tenth of this, and some mutants hang."""
+
+
+def _time_limit(case: Case[Any]) -> float:
+    """A run takes under a tenth of this, and some mutants hang."""
+    return 5 + 2e-5 * min(work_of(case), 1 << 21)
+
 
 Runs = list[tuple[Trial, Machine]]
 
@@ -46,16 +51,19 @@ class Result:
 
 def default_runs(program: Program, scratch: Path) -> Runs:
     """What `mxkit run --type ...` does, in its order."""
-    machine = Machine(timeout=_SECONDS_FOR_A_RUN)
+    machine = Machine()
     selector = Selector(program.types, {}, machine)
     if any(kind.plan.shared for kind in selector.kinds):
         # Naming a TYPE would bring in scenarios that the default run leaves to another.
         selector.types = ()
     runs = []
-    for task in plan_tasks(selector, RunSettings(), replace(machine, elf="mutant"), EQUAL_BYTES):
+    for task in plan_tasks(selector, RunSettings(), machine, EQUAL_BYTES, build=False):
         case: Case[Any] = generate(task.job.options)
         save_case(case, directory := scratch / task.job.folder, silently)
-        runs += [(Trial(case, directory), each) for each in task.machines]
+        runs += [
+            (Trial(case, directory), replace(each, timeout=_time_limit(case)))
+            for each in task.machines
+        ]
     return runs
 
 

@@ -14,11 +14,11 @@ from mxkit._golden.accumulators import CEnters
 from mxkit._golden.choices import Kernel, Scaling
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.families import Target
-from mxkit._golden.formats import E4M3, FORMATS
+from mxkit._golden.formats import E4M3, FORMATS, FP8_FORMATS
 from mxkit._golden.matmul import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
 from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.nvfp4_arithmetic import reciprocal
-from mxkit._golden.options import Option, pick
+from mxkit._golden.options import Given, Option, pick
 from mxkit._golden.panels import pack
 from mxkit._golden.plantings import PLANTINGS, Planting, planted
 from mxkit._golden.product import Sizes
@@ -250,7 +250,7 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
         if planting := _PLANTS[side].said(request.given):
             _refuse_tiled(operands[side].scheme, spell(_PLANTS[side].name))
             random = patterns.seeded(request.seed, 5 + number)
-            operands[side] = planted(operands[side], planting, random)
+            operands[side] = planted(operands[side], planting, random, request.seed)
         inputs |= _named(recipe, side, as_stored(request, operands[side]))
     if recipe.beta != 0:
         if "c" not in request and any(source.name in request for source in _SOURCES):
@@ -289,6 +289,22 @@ def _cut(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Ten
     return smaller
 
 
+def _check(given: Given) -> None:
+    recipe = MatmulRecipe.parse(given)
+    if recipe.scale_d != 1 and recipe.out_dtype not in FP8_FORMATS:
+        raise MxkitError(
+            f"{spell('scale-d')} scales only an FP8 result, and this one is {recipe.out_dtype}; "
+            f"use {spell('alpha')}, or give an FP8 {spell('out-dtype')}"
+        )
+    if recipe.beta == 0 and "beta" not in given and not _is_probing(Request(given)):
+        for name in ("c", C_PATTERN.name, "scale-c"):
+            if name in given:
+                raise MxkitError(
+                    f"{spell(name)} needs {spell('beta')}, which multiplies C and is 0 by default; "
+                    f"give {spell('beta', 1)} to add C"
+                )
+
+
 _CUTTING = Cutting[MatmulRecipe](_grain, _cut, product_sizes, ("data", "b"))
 _OPTIONS: tuple[Option[Any], ...] = (
     IN_DTYPE,
@@ -299,4 +315,4 @@ _OPTIONS: tuple[Option[Any], ...] = (
     GIVEN_NIBBLES,
     POISON_PADDING,
 )
-MATMUL = Inputs(_load, _SOURCES, _CUTTING, _OPTIONS, _settles)
+MATMUL = Inputs(_load, _SOURCES, _CUTTING, _OPTIONS, _settles, _check)

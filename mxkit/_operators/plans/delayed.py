@@ -1,10 +1,13 @@
 """The cases of `fp8-cast` and `fp8-dot`."""
 
+from collections.abc import Sequence
+
 from mxkit._golden.delayed import Genre
 from mxkit._golden.formats import VALUE_FORMATS
 from mxkit._golden.tensor import Shape
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairs import each_of, in_pairs
 
 _KERNELS: list[Options] = [
     {"genre": str(genre), "gradient": gradient, "in-dtype": in_dtype}
@@ -43,9 +46,29 @@ def _scenarios(*shapes: Shape) -> list[Options]:
     ]
 
 
+_EDGE_SCALES = [
+    *(2.0**power * factor for power in (-64, 64) for factor in (1 - 2**-23, 1, 1 + 2**-22)),
+    *(2.0**power * 1.2345678 for power in (-126, -120, -112, -104, -96, -84, 100, 118, 127)),
+]
+"""From 2^-64 to 2^64 the cast multiplies instead of dividing. Far outside, that changes codes."""
+
+
+def _extra(edge_scales: Sequence[float], *shapes: Shape) -> list[Options]:
+    """The last shape meets the scales."""
+    histories = [*each_of("history-length", 1), {"history-peak": "nan", "old-scale": 3e-25}]
+    together = in_pairs(each_of("shape", *shapes), each_of("pattern", "nonfinite"), histories)
+    given = {"shape": shapes[-1], "in-dtype": "fp32", "history-peak": 0.0}
+    return together + [given | {"old-scale": scale} for scale in edge_scales]
+
+
 def _cast_checks(_: Row) -> Plan:
     peaks = [{"shape": (5, 39), "generate-state": True, "seed": seed} for seed in range(12)]
-    return Plan(_KERNELS, _scenarios((33, 70), (16, 256), (3, 5, 301), (1, 3)) + peaks)
+    large: list[Options] = [
+        {"shape": (17, 66001), "pattern": "normal", "pe": 1},
+        {"shape": (66001, 3), "history-peak": 2.7, "history-length": 66001, "pe": 3},
+    ]
+    scenarios = _scenarios((33, 70), (16, 256), (3, 5, 301), (1, 3)) + peaks
+    return Plan(_KERNELS, scenarios, extra=_extra(_EDGE_SCALES, (2, 3), (3, 1025)) + large)
 
 
 def _dot_checks(_: Row) -> Plan:
@@ -56,7 +79,14 @@ def _dot_checks(_: Row) -> Plan:
     ]
     # Under the fresh state's scale of 1, short sums are exact and their rounding meets ties.
     ties = [{"shape": (40, 40, 3), "pattern": "normal", "out-dtype": out} for out in results[:2]]
-    return Plan(kernels, _scenarios((9, 37, 70), (1, 70, 33), (7, 5, 64), (1, 1, 1)) + ties)
+    scenarios = _scenarios((9, 37, 70), (1, 70, 33), (7, 5, 64), (1, 1, 1)) + ties
+    large: list[Options] = [
+        {"shape": (17, 4096, 4), "pattern": "normal", "pe": 3},
+        {"shape": (1, 2, 66001), "pattern": "normal", "pe": 1},
+    ]
+    return Plan(
+        kernels, scenarios, extra=_extra(_EDGE_SCALES[1::3], (2, 2, 3), (3, 5, 129)) + large
+    )
 
 
 CAST = Plans(_cast_checks, benchmarks.of_elements, benchmarks.small_tensor)

@@ -1,12 +1,15 @@
 """The cases of `dequantize`."""
 
+from collections.abc import Iterable
 from functools import partial
+from itertools import cycle
 
 from mxkit._golden.choices import Scaling, built_in
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FLT_MAX, VALUE_FORMATS
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FLT_MAX, FP8_FORMATS, VALUE_FORMATS, Format
 from mxkit._operators.drivers import has_format
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairs import each_of, in_pairs
 
 # Without a pattern, the first shape of each list holds every code under every scale.
 _MX_SCENARIOS: list[Options] = [
@@ -46,23 +49,78 @@ _NVFP4_SCENARIOS: list[Options] = [
 ]
 
 
-def _checks(row: Row) -> Plan:
-    is_mx = row["scaling"] == str(Scaling.MX)
-    kernels = [
+_OUT_TYPES = each_of("out-dtype", *VALUE_FORMATS)
+_PATTERNS: list[Options] = [{"seed": 250}, *each_of("pattern", "nonfinite", "corners")]
+_TENSOR_SCALES: list[Options] = [{}, {}, *each_of("tensor-multiplier", 0.013, 2.0**-20, 3e30)]
+_LARGE: list[Options] = [
+    {"shape": (17, 66001), "scale-layout": "swizzled", "pe": 1},
+    {"shape": (66001, 3), "pe": 3},
+]
+_MX_EXTRA: list[Options] = [
+    *in_pairs(
+        [
+            *each_of("shape", (2, 3), (259, 161)),
+            *({"shape": shape, "axis": 0} for shape in ((97, 259), (129, 1))),
+            {"shape": (3, 97, 2, 5), "axis": 1},
+        ],
+        each_of("scale-layout", "compact", "dense", "swizzled", "interleaved"),
+        each_of("block-size", 32, 128, 32, 96),
+        each_of("dtype", "e2m1", "e4m3", "e2m1", "e5m2", "e3m2"),
+        [out | scale for out, scale in zip(cycle(_OUT_TYPES), _TENSOR_SCALES, strict=False)],
+        _PATTERNS,
+    ),
+    *(each | {"dtype": "e2m1"} for each in (*_LARGE, {"shape": (17, 66001), "axis": 0, "pe": 3})),
+]
+_NVFP4_EXTRA: list[Options] = [
+    *in_pairs(
+        each_of("shape", (2, 3), (259, 81), (3, 2049)),
+        each_of("scale-layout", "padded", "dense", "swizzled"),
+        _OUT_TYPES,
+        [{"amax": 3.7}, *_TENSOR_SCALES[2:4]],
+    ),
+    *_LARGE,
+]
+_TILED_SCENARIOS: list[Options] = [
+    {"shape": (256, 384)},
+    {"shape": (130, 200), "pattern": "normal"},
+    {"shape": (3, 300), "pattern": "heavy-tailed"},
+    {"shape": (129, 1), "pattern": "zeros"},
+    {"shape": (2, 3), "pattern": "nonfinite"},
+]
+
+
+def _kernels(row: Row, formats: Iterable[Format]) -> list[Options]:
+    return [
         {"scaling": row["scaling"], "dtype": fmt.name, "out-dtype": out}
-        for fmt in (built_in(ELEMENT_FORMATS.values()) if is_mx else [E2M1])
+        for fmt in built_in(formats)
         if has_format(row, fmt)
         for out in VALUE_FORMATS
     ]
-    scenarios = _MX_SCENARIOS if is_mx else _NVFP4_SCENARIOS
-    if is_mx and has_format(row, E2M1):
-        to_bf16 = {"dtype": E2M1.name, "out-dtype": "bf16"}
-        scenarios = scenarios + [each | to_bf16 for each in _MXFP4_SCENARIOS]
-    return Plan(
-        kernels, [each | {"poison-padding": True} for each in scenarios], brief="dtype" in row
-    )
+
+
+def _poisoned(cases: list[Options]) -> list[Options]:
+    return [each | {"poison-padding": True} for each in cases]
+
+
+def _checks(row: Row) -> Plan:
+    if row["scaling"] == str(Scaling.TILED):
+        large = [{"shape": each["shape"], "pattern": "normal"} for each in _LARGE]
+        return Plan(_kernels(row, FP8_FORMATS), _TILED_SCENARIOS, extra=large)
+    if row["scaling"] == str(Scaling.NVFP4):
+        return Plan(
+            _kernels(row, [E2M1]), _poisoned(_NVFP4_SCENARIOS), extra=_poisoned(_NVFP4_EXTRA)
+        )
+    kernels = _kernels(row, ELEMENT_FORMATS.values())
+    if "dtype" in row:
+        extra = [each | {"dtype": row["dtype"]} for each in _poisoned(_MX_EXTRA)]
+        return Plan(kernels, _poisoned(_MX_SCENARIOS), brief=True, extra=extra, leads=False)
+    to_bf16 = [each | {"dtype": E2M1.name, "out-dtype": "bf16"} for each in _MXFP4_SCENARIOS]
+    return Plan(kernels, _poisoned(_MX_SCENARIOS + to_bf16), extra=_poisoned(_MX_EXTRA))
 
 
 DEQUANTIZE = Plans(
-    _checks, partial(benchmarks.of_elements, value_type="out-dtype"), benchmarks.small_tensor
+    _checks,
+    partial(benchmarks.of_elements, value_type="out-dtype"),
+    benchmarks.small_tensor,
+    {"DEQUANTIZE_TILED": {"scaling": str(Scaling.TILED)}},
 )

@@ -11,6 +11,7 @@ from mxkit._golden.matmul import RESULT_FORMATS, SCALING
 from mxkit._operators.parts import BenchSuite, Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks, product_targets
 from mxkit._operators.plans.pairings import PACKED, pairing
+from mxkit._operators.plans.product_extras import large, longest_sums, rare_pairs, scale_ladders
 from mxkit._operators.plans.product_paths import aimed
 
 _SCENARIOS: list[Options] = [
@@ -25,7 +26,6 @@ _GENERAL: list[Options] = [
         "alpha": 0.3,
         "beta": -1.5,
         "scale-c": 0.7,
-        "scale-d": 0.11,
         "generate-bias": True,
     },
     {"shape": (14, 1, 33), "beta": 1.0, "pattern": "heavy-tailed"},
@@ -34,6 +34,7 @@ _GENERAL: list[Options] = [
     {"shape": (13, 20, 100), "out-dtype": "fp32", "alpha": 0.3, "beta": 0.3, "scale-c": 0.7},
     {"shape": (40, 9, 33), "out-dtype": "fp32", "pattern": "nonfinite"},
     {"shape": (3, 2, 40)},
+    {"shape": (1, 70, 96), "out-dtype": "e4m3", "beta": -1.5, "scale-d": 0.11},
 ]
 _EPILOGUES: list[Options] = [
     *(
@@ -105,6 +106,7 @@ _FORMATS = {
     Scaling.TENSOR: FP8_FORMATS,
     Scaling.MX: tuple(fmt for fmt in ELEMENT_FORMATS.values() if not fmt.is_integer),
     Scaling.NVFP4: (E2M1,),
+    Scaling.TILED: FP8_FORMATS,
 }
 
 
@@ -163,6 +165,43 @@ _AIMED = {
     ],
 }
 """Those of the smoke suite."""
+_EXTRA = {
+    "tensor": [
+        *large("fp8 by fp8", 1, (17, 4096, 4), (1, 17, 66001)),
+        *large("fp8 by fp8", 3, (257, 4100, 1)),
+    ],
+    "mx": [
+        *rare_pairs(_PAIRINGS["mx"]),
+        *scale_ladders(("mxfp4 by mxfp4", 1), ("mxfp4 by mxfp8", 2), ("mxfp4 by mxfp4", 5)),
+        *longest_sums("mxfp4 by mxfp8"),
+        # The PEs take the panels in several rounds, with a barrier between two rounds.
+        *large("mxfp8 by mxfp8", 3, (48, 385, 512)),
+        # Blocks that are longer than a chunk, whose sums are kept from one span to the next.
+        large("mxfp8 by mxfp8", 1, (16, 64, 1024))[0] | {"block-size": 128},
+    ],
+    "nvfp4": [
+        *large("nvfp4 by nvfp4", 1, (1, 33, 8192), (9, 33, 8192)),
+        *large("nvfp4 by nvfp4", 3, (1, 66001, 17)),
+    ],
+    "int8": large("mxfp4 by mxint8", 1, (66001, 1, 3)),
+    "mixed": [
+        *rare_pairs(_PAIRINGS["mixed"]),
+        *scale_ladders(("nvfp4 by mxint8", 1), ("nvfp4 by mxint8", 5))[-4:],
+        *longest_sums("nvfp4 by mxfp8"),
+        *large("mxfp4 by bf16", 1, (3, 1, 66001)),
+    ],
+    "packed": [
+        *rare_pairs(_PAIRINGS["packed"]),
+        *longest_sums("nvfp4 by mxfp8"),
+        *large("mxfp4 by mxint8", 3, (1, 66001, 33)),
+        *large("mxfp4 by mxint8", 1, (2, 33, 66001)),
+    ],
+}
+_TILED_SCENARIOS: list[Options] = [
+    {"shape": (130, 259, 384)},
+    {"shape": (15, 137, 200), "pattern": "heavy-tailed"},
+    {"shape": (1, 129, 129), "pattern": "normal", "out-dtype": "fp32"},
+]
 
 
 def _alike_kernels(scaling: Scaling) -> list[Options]:
@@ -180,6 +219,10 @@ def _alike_kernels(scaling: Scaling) -> list[Options]:
 
 def _checks(row: Row) -> Plan:
     kind = row.get("scaling", row["operands"])
+    if kind == "tiled":
+        extra: list[Options] = [{"shape": each} for each in ((17, 4096, 4), (2, 17, 66001))]
+        scenarios = _TILED_SCENARIOS + _SCENARIOS + _GENERAL
+        return Plan(_alike_kernels(Scaling.TILED), scenarios, extra=extra)
     needs = PACKED if kind == "packed" else {}
     fixed = needs | {"poison-padding": True}
     if "scaling" in row:
@@ -207,6 +250,7 @@ def _checks(row: Row) -> Plan:
         [each | fixed for each in own + _AIMED[kind]],
         shared=[each | fixed for each in shared],
         further=[each | fixed for each in further],
+        extra=[each | fixed for each in _EXTRA[kind]],
         needs=needs,
         with_option={
             ACCUMULATOR.name: [each | fixed | {"out-dtype": "fp32"} for each in _OF_MATRIX_UNITS]
@@ -220,4 +264,6 @@ def _benchmarks(plan: Plan, suite: BenchSuite) -> Iterator[Options]:
     return benchmarks.of_products(plan, suite)
 
 
-MATMUL = Plans(_checks, _benchmarks, benchmarks.small_product)
+MATMUL = Plans(
+    _checks, _benchmarks, benchmarks.small_product, {"MATMUL_TILED": {"operands": "tiled"}}
+)

@@ -1,6 +1,8 @@
 """The cases of `mx-quant`."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import product
 
 from mxkit._golden.choices import Kernel, built_in
 from mxkit._golden.formats import VALUE_FORMATS, formats_of_width
@@ -8,6 +10,7 @@ from mxkit._golden.rules import RULES
 from mxkit._operators.drivers import has_format, mx_roundings
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairs import each_of, in_pairs
 
 _TAIL_SCENARIOS: list[Options] = [
     {"shape": (48, 288), "pattern": "corners"},
@@ -71,6 +74,42 @@ _INTEGER_SCENARIO: Options = {"pattern": "tiny", "in-dtype": "fp32"}
 """Without an Inf or a NaN beside them, tiny fp32 blocks reach int8's fast encoder."""
 
 
+_LAST_ROW_SCENARIO: Options = {"shape": (2, 3), "pattern": "nonfinite"}
+_EXTRA_SHAPES = {
+    # Rows of up to 512 16-bit values are gathered into one span, and of up to 256 in fp32.
+    Kernel.TAIL: each_of("shape", (7, 3), (133, 257), (11, 513), (6, 512), (2, 8225)),
+    Kernel.NONTAIL: [
+        *({"shape": shape, "axis": 0} for shape in ((3, 7), (33, 515), (257, 129), (1025, 1))),
+        {"shape": (3, 65, 2, 5), "axis": 1},
+    ],
+}
+_LARGE: dict[Kernel, list[Options]] = {
+    Kernel.TAIL: [
+        {"shape": (17, 66001), "scale-layout": "swizzled", "pe": 1},
+        {"shape": (66001, 3), "pe": 3},
+    ],
+    Kernel.NONTAIL: [
+        {"shape": (64, 2048), "axis": 0},
+        {"shape": (17, 66001), "axis": 0, "pe": 1},
+        {"shape": (66001, 3), "axis": 0, "pe": 3},
+    ],
+}
+
+
+@cache
+def _extra(direction: Kernel) -> list[Options]:
+    together = in_pairs(
+        _EXTRA_SHAPES[direction],
+        each_of("scale-layout", "compact", "dense", "swizzled", "interleaved"),
+        each_of("block-size", 32, 64, 128, 96),
+        each_of("pattern", "nonfinite", "corners", "tiny", "zeros"),
+        each_of("in-dtype", *VALUE_FORMATS),
+        each_of("nan-fill", "nan", "zero"),
+    )
+    last_row = [_LAST_ROW_SCENARIO] if direction is Kernel.TAIL else []
+    return [*last_row, *together, *(each | {"pattern": "normal"} for each in _LARGE[direction])]
+
+
 def _checks(row: Row) -> Plan:
     rule, bits = RULES[row["algo"]], int(row["bits"])
     kernels = [
@@ -80,14 +119,33 @@ def _checks(row: Row) -> Plan:
         if rule.takes(fmt) and has_format(row, fmt)
         for in_dtype in VALUE_FORMATS
     ]
-    scenarios = _TAIL_SCENARIOS if row["kernel"] == str(Kernel.TAIL) else _NONTAIL_SCENARIOS
+    direction = Kernel.TAIL if row["kernel"] == str(Kernel.TAIL) else Kernel.NONTAIL
+    scenarios = _TAIL_SCENARIOS if direction is Kernel.TAIL else _NONTAIL_SCENARIOS
     tuned = [scenarios[0] | extra for extra in _RULE_SCENARIOS.get(rule.name, [])]
     tuned += [scenarios[0] | _INTEGER_SCENARIO] if "dtype" in row else []
-    return Plan(kernels, scenarios + tuned, brief="dtype" in row or bits == 6)
+    return Plan(
+        kernels,
+        scenarios + tuned,
+        brief="dtype" in row or bits == 6,
+        extra=_extra(direction),
+        # Every rule and format has the same loops, and 4-bit codes add to them.
+        leads=(rule.name, bits) == ("ocp", 4),
+    )
+
+
+def _golden_only() -> Iterator[tuple[str, Row]]:
+    widths = {"FP8": {"bits": "8"}, "FP6": {"bits": "6"}, "FP4": {"bits": "4"}}
+    widths["INT8"] = {"bits": "8", "dtype": "int8"}
+    for rule, (width, keys), direction in product(RULES.values(), widths.items(), _LARGE):
+        formats = (fmt for fmt in formats_of_width(int(keys["bits"])) if has_format(keys, fmt))
+        if rule.foreign and any(map(rule.takes, formats)):
+            name = f"{direction}_{rule.name}_{width}".upper().replace("-", "_")
+            yield name, {"kernel": str(direction), "algo": rule.name} | keys
 
 
 MX = Plans(
     _checks,
     partial(benchmarks.of_elements, scaling=({"block-size": 32}, {"block-size": 128})),
     benchmarks.few_blocks,
+    dict(_golden_only()),
 )

@@ -6,6 +6,7 @@ from mxkit._golden.formats import VALUE_FORMATS
 from mxkit._operators.drivers import NVFP4_ROUNDINGS
 from mxkit._operators.parts import Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairs import each_of, in_pairs
 
 _SCENARIOS: list[Options] = [
     {"shape": (48, 96), "pattern": "two-level", "seed": 2**63 + 2**32 + 4},
@@ -54,13 +55,29 @@ _SCENARIOS: list[Options] = [
 ]
 
 
+_EXTRA: list[Options] = [
+    {"shape": (2, 3), "pattern": "nonfinite"},
+    *in_pairs(
+        # Rows of up to 224 16-bit values are gathered into one span, and of up to 112 in fp32.
+        each_of("shape", (7, 3), (131, 113), (9, 225), (17, 224), (3, 1031)),
+        each_of("pattern", "nonfinite", "two-level", "tiny", "corners"),
+        each_of("scale-layout", "padded", "dense", "swizzled"),
+        each_of("in-dtype", *VALUE_FORMATS),
+        [{}, {"scaling": "2d"}, {"round": "stochastic"}, {"scaling": "2d", "round": "stochastic"}],
+        [{}, {"amax": 0.37}, {"outputs": "rowwise"}, {"outputs": "columnwise", "amax": "none"}],
+    ),
+    {"shape": (17, 66001), "pattern": "normal", "round": "stochastic", "pe": 3},
+    {"shape": (66001, 3), "pattern": "normal", "scale-layout": "swizzled", "pe": 1},
+]
+
+
 def _checks(_: Row) -> Plan:
     kernels = [
         {"in-dtype": name, "round": str(rounding)}
         for rounding in NVFP4_ROUNDINGS
         for name in VALUE_FORMATS
     ]
-    return Plan(kernels, _SCENARIOS)
+    return Plan(kernels, _SCENARIOS, extra=_EXTRA)
 
 
 NVFP4 = Plans(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mxkit._operators.parts import BenchSuite, Options, Plan, Plans, Row
 from mxkit._operators.plans import benchmarks
+from mxkit._operators.plans.pairs import each_of, in_pairs
 
 # Only a format's width matters.
 _KERNELS: list[Options] = [
@@ -26,12 +27,28 @@ _SCENARIOS: list[Options] = [
         )
     ),
 ]
+_EXTRA: list[Options] = [
+    *in_pairs(
+        each_of("shape", (2, 3), (259, 161), (33, 259)),
+        each_of("scale-layout", "compact", "dense", "swizzled", "interleaved"),
+        each_of("axis", -1, 0),
+        each_of("block-size", 32, 128),
+        each_of("dtype", "e2m1", "e4m3"),
+    ),
+    {"shape": (8224, 32)},
+    {"shape": (66001, 33), "pe": 3},
+    {"shape": (33, 66001), "pe": 1},
+    {"shape": (66001, 3), "axis": 0, "pe": 3},
+]
 _FURTHER_SHAPES = ((1, 1), (32, 2112), (300, 17))
 
 
 def _checks(_: Row) -> Plan:
     further = [kernel | {"shape": shape} for kernel in _KERNELS for shape in _FURTHER_SHAPES]
-    return Plan(_KERNELS, [each | {"poison-padding": True} for each in _SCENARIOS], further=further)
+    scenarios, extra = (
+        [each | {"poison-padding": True} for each in cases] for cases in (_SCENARIOS, _EXTRA)
+    )
+    return Plan(_KERNELS, scenarios, further=further, extra=extra)
 
 
 def _benchmarks(plan: Plan, suite: BenchSuite) -> Iterator[Options]:

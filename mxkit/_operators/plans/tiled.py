@@ -9,10 +9,12 @@ _SCENARIOS: list[Options] = [
     {"shape": (130, 200), "pattern": "normal"},
     {"shape": (3, 300), "pattern": "corners"},
     {"shape": (129, 1), "pattern": "zeros"},
+    {"shape": (2, 3), "pattern": "nonfinite"},
 ]
+_LARGE: list[Options] = [{"shape": each, "pattern": "normal"} for each in ((17, 66001), (66001, 3))]
 
 TILED = Plans(
-    lambda _: Plan([{"in-dtype": name} for name in VALUE_FORMATS], _SCENARIOS),
+    lambda _: Plan([{"in-dtype": name} for name in VALUE_FORMATS], _SCENARIOS, extra=_LARGE),
     benchmarks.of_elements,
     None,
 )
