@@ -133,11 +133,15 @@ def diagnose(
     examples = _examples(errors.golden, dumps[name], errors.slots, errors.elements)
     if (view := errors.view) and name == view.scale_name:
         _describe_scales(examples, errors, view)
-        seen = list(arrangement.unwritten(errors)) + _first_of(
-            chain(blocks.reordered(errors, view), arrangement.moved(errors)),
+        moves = list(arrangement.moved(errors))
+        searches = [
+            chain(blocks.reordered(errors, view, bool(moves)), moves),
             blocks.wrong_scales(errors, view),
             places.lane_or_bit(errors),
-        )
+        ]
+        if blocks.are_a_few_repeated(errors, view):
+            searches = [blocks.wrong_scales(errors, view)]
+        seen = list(arrangement.unwritten(errors)) + _first_of(*searches)
     else:
         _describe_elements(examples, errors)
         seen = _first_of(arrangement.moved(errors), _of_elements(errors))

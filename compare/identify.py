@@ -134,7 +134,9 @@ def exact_changes(reference: SearchableReference[Any], dumps: Dumps) -> list[Cha
 
 
 def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool:
-    """It must explain most errors, and spoil no output that was right."""
+    """It must have the dump's sizes, explain most errors, and spoil no output that was right."""
+    if not all(dump.fits(nearest.tensors[name].spec) for name, dump in dumps.items()):
+        return False
     before, after = (error_counts(each.tensors, dumps) for each in (own, nearest))
     spoils = any(after[name] and not count for name, count in before.items())
     # A layout that merely has the dump's size, or luck with a few errors, explains nothing.

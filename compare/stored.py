@@ -21,7 +21,6 @@ from mxkit._golden.quantized import (
     unpacked_codes,
 )
 from mxkit._golden.tensor import Dumps, Tensor, Tensors, shape_text
-from mxkit._wording import warn
 
 TENSOR_SCALE = "tensor_scale"
 
@@ -32,16 +31,18 @@ def _scalar(value: float) -> Tensor:
 
 @dataclass(frozen=True)
 class _StoredNvfp4Reference(Nvfp4Reference):
-    """It has the rowwise output, and the tensor scale as one more."""
+    """It has the tensor scale as one more output."""
 
     divides: bool
+    is_weight: bool
+    """A stored weight has only the rowwise output beside that."""
 
     def tensor_scale(self, recipe: Nvfp4Recipe) -> Tensors:
         amax = nvfp4.tensor_amax(self.source, recipe.amax)
         return {TENSOR_SCALE: _scalar(nvfp4.stored_factor(amax, recipe, self.divides))}
 
     def optional_outputs(self) -> list[str]:
-        return ["amax", nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales]
+        return ["amax", nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales] if self.is_weight else []
 
     def _outputs(self, recipe: Nvfp4Recipe) -> Tensors:
         return super()._outputs(recipe) | self.tensor_scale(recipe)
@@ -97,20 +98,41 @@ def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
     return Tensor.of(laid_out, scales.dtype)
 
 
-def _with_tensor_scale(reference: Reference, own: Quantized, stored: Quantized) -> Reference:
-    if isinstance(reference, Nvfp4Reference):
-        recipe = replace(reference.recipe, outputs=nvfp4.Outputs.ROWWISE)
-        divides = stored.tensor_divisor is not None
-        found = _StoredNvfp4Reference(
-            reference.tensors, recipe, reference.source, divides, unrounded=reference.unrounded
-        )
-        return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
-    if own.tensor_scale != stored.tensor_scale:
+def has_tensor_scale(reference: Reference) -> bool:
+    return isinstance(reference, Nvfp4Reference)
+
+
+def with_tensor_scale(
+    reference: Reference, divides: bool = False, is_weight: bool = False
+) -> Reference:
+    """With one more output, for a reference that `has_tensor_scale`."""
+    assert isinstance(reference, Nvfp4Reference)
+    recipe = reference.recipe
+    recipe = replace(recipe, outputs=nvfp4.Outputs.ROWWISE) if is_weight else recipe
+    found = _StoredNvfp4Reference(
+        reference.tensors,
+        recipe,
+        reference.source,
+        divides,
+        is_weight,
+        unrounded=reference.unrounded,
+    )
+    return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
+
+
+def as_tensor_scale(
+    reference: Reference, multiplier: float | None, divisor: float | None, is_weight: bool = False
+) -> tuple[Reference, Tensors]:
+    """What to compare a stored tensor scale with, and the output that it is."""
+    stored = multiplier if divisor is None else divisor
+    if stored is not None and has_tensor_scale(reference):
+        wider = with_tensor_scale(reference, divisor is not None, is_weight)
+        return wider, {TENSOR_SCALE: _scalar(stored)}
+    if stored not in (None, 1):
         raise MxkitError(
-            f"the actual tensor has a tensor scale of {stored.tensor_scale:.9g}, which the case "
-            f"({own.scheme}) has no place for"
+            f"the actual tensor has a tensor scale of {stored:.9g}, which the case has no place for"
         )
-    return reference
+    return reference, {}
 
 
 def _format_of(quantized: Quantized) -> tuple[object, ...]:
@@ -118,10 +140,13 @@ def _format_of(quantized: Quantized) -> tuple[object, ...]:
     return scheme.dtype, scheme.blocking(shape), scheme.tile.within(shape)
 
 
-def as_outputs(reference: Reference, stored: Quantized) -> tuple[Reference, Tensors]:
+def as_outputs(
+    reference: Reference, stored: Quantized, any_format: bool = False
+) -> tuple[Reference, Tensors]:
     """What to compare it with, and its parts by output.
 
     How a file packs nibbles and lays out scales is the file's affair, so they become the case's.
+    `any_format` lets a search take codes of another format, block or tile.
     """
     own = reference.quantized()
     assert own is not None
@@ -133,12 +158,10 @@ def as_outputs(reference: Reference, stored: Quantized) -> tuple[Reference, Tens
     )
     if (stored.shape, stored.scheme.scaling) != (own.shape, own.scheme.scaling):
         raise MxkitError(contrast)
-    if _format_of(stored) != _format_of(own):
-        warn(contrast)
+    if _format_of(stored) != _format_of(own) and not any_format:
+        raise MxkitError(f"{contrast}; make a case of that format, or let `identify` find one")
     codes = Tensor.from_codes(unpacked_codes(stored), stored.scheme.dtype.name, own.scheme.packing)
     outputs = {"data": codes, "scale": _scales_like(own, stored)}
-    reference = _with_tensor_scale(reference, own, stored)
-    if TENSOR_SCALE in reference.tensors:
-        divisor = stored.tensor_divisor
-        outputs[TENSOR_SCALE] = _scalar(stored.tensor_scale if divisor is None else divisor)
-    return reference, outputs
+    scales = stored.tensor_scale, stored.tensor_divisor
+    reference, of_tensor = as_tensor_scale(reference, *scales, is_weight=True)
+    return reference, outputs | of_tensor

@@ -117,6 +117,8 @@ class Dump:
     data: Array
     unknown: Array | None = None
     """For each byte, the bits that a simulator left unknown."""
+    dtype: str | None = None
+    """The type that its file or its array says that it has."""
 
     def fits(self, spec: Spec) -> bool:
         return len(self.data) == spec.nbytes

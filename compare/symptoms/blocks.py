@@ -1,5 +1,6 @@
 """What a block-quantised output's errors say about its scales and its blocks."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from mxkit._compare.symptoms.evidence import (
     Symptom,
     background,
     commonest,
+    is_unlikely,
     nearly_all,
     observed,
     rate,
@@ -17,10 +19,11 @@ from mxkit._compare.symptoms.evidence import (
 from mxkit._compare.views import BlockView
 from mxkit._golden.cast import cast
 from mxkit._golden.formats import E4M3, NAN_SCALE, Array
-from mxkit._golden.layouts import layouts_of
+from mxkit._golden.layouts import Layout, layouts_of
 from mxkit._wording import spell
 
 _MOST_BLOCKS_READ = 512
+_FEWEST_TILES = 12
 
 
 def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
@@ -43,6 +46,21 @@ def _agreement(view: BlockView) -> float:
     return float(np.square(np.bincount(view.dense_scales) / len(view.dense_scales)).sum())
 
 
+def _log_chance_of_same_counts(view: BlockView) -> float:
+    """That another tensor of this kind has each scale exactly as often as golden has."""
+    scales = view.dense_scales[np.unique(view.scale_owners())]
+    counts = np.unique(scales, return_counts=True)[1].tolist()
+    terms = (each * math.log(each / len(scales)) - math.lgamma(each + 1) for each in counts)
+    return math.lgamma(len(scales) + 1) + math.fsum(terms)
+
+
+def _is_telling(view: BlockView, layout: Layout) -> bool:
+    """Whether it moves so many scales that they would not all agree by chance."""
+    places = np.arange(view.scales.spec.nbytes)
+    moved = view.gather_scales(places) != layout.gather(places, view.blocking).reshape(-1)
+    return is_unlikely(int(moved.sum()) * math.log(_agreement(view)))
+
+
 def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
     """`stored` may have any size."""
     ours = view.dense_scales
@@ -51,26 +69,28 @@ def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
     for layout in layouts_of(view.quantized.scheme.scaling):
         if layout is not view.layout and np.prod(layout.shape(view.blocking)) == len(stored):
             after = int((layout.gather(stored, view.blocking).reshape(-1) != ours).sum())
-            if before >= 4 and nearly_all(before - after, before):
+            mended = before >= 4 and nearly_all(before - after, before)
+            if mended and (not fits or _is_telling(view, layout)):
                 text = f"the scales are right, in the order of {spell('scale-layout', layout)}"
                 yield Symptom(Kind.SCALE_ORDER, text, 1 - after / before)
                 return
 
 
-def reordered(errors: Errors, view: BlockView) -> Iterator[Symptom]:
+def reordered(errors: Errors, view: BlockView, has_known_order: bool) -> Iterator[Symptom]:
+    """Equal counts of each scale prove little, unless the order is known or the scales vary."""
     for symptom in in_another_layout(view, errors.data):
         yield symptom
         return
     ours, theirs = (np.bincount(each, minlength=256) for each in (view.scales.bytes, errors.data))
-    strays = int(np.maximum(theirs - ours, 0).sum())
     # Few errors can cancel by chance; a new order moves most of what can be moved.
     movable = len(view.dense_scales) * (1 - _agreement(view))
-    if errors.count >= max(12, movable / 4) and nearly_all(errors.count - strays, errors.count):
-        text = "the scales are the right ones, in other places"
-        yield Symptom(Kind.SCALE_ORDER, text, 1 - strays / errors.count)
+    is_moved = errors.count >= max(12, movable / 4) and np.array_equal(ours, theirs)
+    if is_moved and (has_known_order or is_unlikely(_log_chance_of_same_counts(view))):
+        yield Symptom(Kind.SCALE_ORDER, "the scales are the right ones, in other places", 1)
 
 
-def _offset(errors: Errors, view: BlockView, real: Array, followed: bool) -> Iterator[Symptom]:
+def _offset(errors: Errors, view: BlockView, blocks: Array, followed: bool) -> Iterator[Symptom]:
+    real, owners = blocks >= 0, view.scale_owners()[blocks]
     expected, actual = errors.expected.astype(int), errors.actual.astype(int)
     highest = NAN_SCALE - 1 if view.scales.dtype == "e8m0" else E4M3.largest_code
     inside = real & (actual > 0) & (actual < highest)
@@ -83,7 +103,9 @@ def _offset(errors: Errors, view: BlockView, real: Array, followed: bool) -> Ite
     )
     # Random errors seldom reach every block, or leave its elements right for the new scale.
     telling = nearly_all(errors.count, len(view.dense_scales)) or followed
-    yield from observed(Kind.SCALE_OFFSET, text, plain | clamped, 1 / 40 if telling else 1 / 3)
+    yield from observed(
+        Kind.SCALE_OFFSET, text, plain | clamped, 1 / 40 if telling else 1 / 3, owners
+    )
 
 
 def _elements_follow(errors: Errors, view: BlockView, blocks: Array) -> bool:
@@ -140,6 +162,13 @@ def _ignored_lane(errors: Errors, view: BlockView, blocks: Array) -> Iterator[Sy
         yield Symptom(Kind.LANE, text, float(hits.mean()))
 
 
+def are_a_few_repeated(errors: Errors, view: BlockView) -> bool:
+    """Each row of a tile stores the tile's scale, so many errors may be only a few facts."""
+    blocks = view.layout.blocks_at(errors.slots, view.blocking)
+    real = blocks[blocks >= 0]
+    return len(np.unique(view.scale_owners()[real])) < min(len(real), _FEWEST_TILES)
+
+
 def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     blocks = view.layout.blocks_at(errors.slots, view.blocking)
     real, padding = blocks >= 0, 1 - len(view.dense_scales) / view.scales.spec.size
@@ -152,7 +181,7 @@ def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
             yield from found
             return
         yield from _clipped(errors, view, some)
-    yield from _offset(errors, view, real, followed)
+    yield from _offset(errors, view, blocks, followed)
     if nearly_all(int(real.sum()), len(real)):
         yield from block_kinds(view, blocks[real])
 

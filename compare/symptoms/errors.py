@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from mxkit._compare.differences import slot_codes, slot_elements
 from mxkit._compare.reference import Reference
+from mxkit._compare.symptoms.evidence import background, commonest
 from mxkit._compare.views import BlockView
 from mxkit._golden.formats import Array
 from mxkit._golden.nibbles import STANDARD
@@ -53,3 +56,16 @@ class Errors:
     @property
     def slot_count(self) -> int:
         return self.golden.bits.size * (2 if self.golden.spec.packed else 1)
+
+    @cached_property
+    def varied(self) -> Array:
+        """A sample of the slots in which an unrelated tensor would differ too. It leaves out
+        golden's commonest code, and with it any padding."""
+        slots = background(self.slot_count, 1 << 15)
+        codes = slot_codes(self.golden.bytes, self.golden.spec, slots)
+        return np.asarray(slots[codes != commonest(codes)])
+
+    @staticmethod
+    def chance_of(picked: Array, least: float) -> float:
+        """How often an unrelated dump's error would fit, given which of `varied` do."""
+        return max(least, float(picked.mean())) if len(picked) else least

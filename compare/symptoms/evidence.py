@@ -63,6 +63,10 @@ def nearly_all(count: int, total: int) -> bool:
     return total - count <= total // 10
 
 
+def is_unlikely(log_chance: float) -> bool:
+    return log_chance < math.log(_ODDS)
+
+
 def observed(
     kind: Kind, text: str, hits: Array, chance: float, groups: Array | None = None
 ) -> Iterator[Symptom]:
@@ -77,7 +81,7 @@ def observed(
         fitting = len(np.unique(groups[hits]))
         total = fitting + len(np.unique(groups[~hits]))
     ways = math.lgamma(total + 1) - math.lgamma(fitting + 1) - math.lgamma(total - fitting + 1)
-    if fitting >= _FEWEST and ways + fitting * math.log(chance) < math.log(_ODDS):
+    if fitting >= _FEWEST and is_unlikely(ways + fitting * math.log(chance)):
         yield Symptom(kind, text, float(hits.mean()))
 
 

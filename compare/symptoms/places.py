@@ -1,7 +1,8 @@
 """Errors that keep to some places: a PE's share, a lane, a nibble or a bit."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,49 +19,86 @@ from mxkit._compare.symptoms.evidence import (
 from mxkit._golden.formats import Array
 
 _WORD_SLOTS = (128, 64, 32, 16, 8, 4)
-_MOST_PES = 64
+_LIKELY_PES = (*range(2, 9), 12, 16, 24, 32, 48, 64)
+_FEW_ROWS = 4
+
+Test: TypeAlias = Callable[[Array], Array]
+"""Says which of some elements, or of their positions, lie in a share."""
 
 
-def _contiguous_share(positions: Array, total: int) -> Iterator[tuple[int, int, Array]]:
-    """(k, n, which errors) where they span the k-th of n equal shares, outliers aside."""
+def _within(index: int, each: float, positions: Array) -> Array:
+    return np.asarray(abs(positions - (index + 0.5) * each) <= 0.7 * each)
+
+
+def _in_turn(turn: int, step: int, positions: Array) -> Array:
+    return np.asarray(positions % step == turn)
+
+
+def _contiguous_shares(positions: Array, total: int) -> Iterator[tuple[int, int, Test]]:
+    """(k, n, the test) where the errors span the k-th of n equal shares, outliers aside."""
     low, high = np.quantile(positions, [0.1, 0.9], method="nearest")
     margin = (high - low) // 8
     for first, end in ((positions.min(), positions.max() + 1), (low - margin, high + margin + 1)):
-        count = round(total / (end - first))
-        if not 2 <= count <= _MOST_PES:
+        if (count := round(total / (end - first))) not in _LIKELY_PES:
             continue
         index, each = round(first * count / total), total / count
         if max(abs(first - index * each), abs(end - (index + 1) * each)) <= each / 5:
-            yield index, count, abs(positions - (index + 0.5) * each) <= 0.7 * each
+            yield index, count, partial(_within, index, each)
 
 
-def _shares(errors: Errors) -> Iterator[tuple[str, int, Array]]:
-    """Each way that PEs might divide the work, their number, and which errors lie in the share."""
-    real, size, columns = errors.elements, errors.golden.spec.size, errors.golden.shape[-1]
-    orders = {"rows": (real // columns, size // columns), "columns": (real % columns, columns)}
+def _shares_in_turn(positions: Array, total: int) -> Iterator[tuple[int, int, Test]]:
+    some = positions[background(len(positions), 512)]
+    for step in (each for each in reversed(_LIKELY_PES) if each <= total // 3):
+        turn = commonest(some % step)
+        if nearly_all(int((some % step == turn).sum()), len(some)):
+            taken = np.unique(positions[positions % step == turn])
+            if len(taken) >= min(total // step, len(positions) // 4):
+                yield turn, step, partial(_in_turn, turn, step)
+
+
+def _shares(errors: Errors) -> Iterator[tuple[str, int, Test, Test]]:
+    """Each way that PEs might divide the work: its words, their number, the positions of elements
+    in that way, and which positions lie in the share."""
+    size, columns = errors.golden.spec.size, errors.golden.shape[-1]
+    orders: dict[str, tuple[Test, int]] = {
+        "elements": (lambda elements: elements, size),
+        "rows": (lambda elements: elements // columns, size // columns),
+        "columns": (lambda elements: elements % columns, columns),
+    }
     if view := errors.view:
-        orders["blocks"] = view.blocking.block_of(np.maximum(real, 0)), len(view.dense_scales)
-    for unit, (positions, total) in ({"elements": (real, size)} | orders).items():
-        for index, count, hits in _contiguous_share(positions, total):
-            yield f"PE {index}, if {count} PEs divide the {unit}", count, hits
-    # Columns in turn are a lane.
-    del orders["columns"]
-    for unit, (positions, total) in orders.items():
-        some = positions[background(len(positions), 512)]
-        for step in range(min(_MOST_PES, total // 3), 1, -1):
-            turn = commonest(some % step)
-            if nearly_all(int((some % step == turn).sum()), len(some)):
-                hits = positions % step == turn
-                if len(np.unique(positions[hits])) >= min(total // step, len(positions) // 4):
-                    yield f"PE {turn}, if {step} PEs take {unit} in turn", step, hits
+        blocking = view.blocking
+        orders["blocks"] = (
+            lambda each: blocking.block_of(np.maximum(each, 0)),
+            len(view.dense_scales),
+        )
+    for unit, (position, total) in orders.items():
+        for index, count, test in _contiguous_shares(position(errors.elements), total):
+            yield f"PE {index}, if {count} PEs divide the {unit}", count, position, test
+    # Elements and columns in turn are a lane.
+    del orders["elements"], orders["columns"]
+    for unit, (position, total) in orders.items():
+        for turn, count, test in _shares_in_turn(position(errors.elements), total):
+            yield f"PE {turn}, if {count} PEs take {unit} in turn", count, position, test
+
+
+def _are_enough_rows(errors: Errors, count: int) -> bool:
+    """Among many rows, one bad row has likelier causes than a PE, and so do a few for many PEs."""
+    columns = errors.golden.shape[-1]
+    wrong = len(np.unique(errors.elements // columns))
+    return errors.golden.spec.size // columns <= _FEW_ROWS or wrong > (
+        1 if count <= 8 else _FEW_ROWS - 1
+    )
 
 
 def one_share(errors: Errors) -> Iterator[Symptom]:
     """They fill a share if they span it and at least half of it is wrong."""
-    for whose, count, hits in _shares(errors) if errors.count >= 16 else ():
-        if 2 * errors.count * count >= errors.golden.spec.size:
+    for whose, count, position, test in _shares(errors) if errors.count >= 16 else ():
+        if 2 * errors.count * count >= errors.golden.spec.size and _are_enough_rows(errors, count):
             text = f"the errors fill one PE's share: that of {whose}"
-            for symptom in observed(Kind.SHARE, text, hits, min(0.5, 1.4 / count)):
+            chance = errors.chance_of(
+                test(position(errors.elements_at(errors.varied))), min(0.5, 1.4 / count)
+            )
+            for symptom in observed(Kind.SHARE, text, test(position(errors.elements)), chance):
                 yield symptom
                 return
 
@@ -112,7 +150,9 @@ def lane_or_bit(errors: Errors) -> Iterator[Symptom]:
         which = commonest(found)
         scope = everywhere[lane.of(errors, everywhere) == which]
         # Some lane had to be the commonest, so the first error is no evidence.
-        chance = min(1, (len(scope) + 1) / len(everywhere) * lane.period ** (1 / len(found)))
+        in_lane = lane.of(errors, errors.varied) == which
+        usual = errors.chance_of(in_lane, (len(scope) + 1) / len(everywhere))
+        chance = min(1, usual * lane.period ** (1 / len(found)))
         text = f"only one lane is wrong: position {which} of each {lane.unit}"
         for symptom in observed(Kind.LANE, text, found == which, chance):
             yield symptom
@@ -121,7 +161,8 @@ def lane_or_bit(errors: Errors) -> Iterator[Symptom]:
     if errors.golden.spec.packed:
         high = commonest(errors.slots % 2)
         text = f"only one nibble is wrong: the {'high' if high else 'low'} one"
-        for symptom in observed(Kind.NIBBLE, text, errors.slots % 2 == high, 0.55):
+        chance = errors.chance_of(errors.varied % 2 == high, 0.55)
+        for symptom in observed(Kind.NIBBLE, text, errors.slots % 2 == high, chance):
             yield symptom
             yield from _stuck_bit(errors, everywhere[everywhere % 2 == high], " in that nibble")
             return

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mxkit._compare.differences import slot_codes
 from mxkit._compare.reference import Rounded
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, background, observed, rate
@@ -70,11 +71,10 @@ def _causes(rounded: Rounded, fmt: Format) -> list[_Cause]:
     ]
 
 
-def _effects(errors: Errors, fmt: Format) -> dict[Kind, tuple[Array, float]]:
+def _effects(ours: Array, theirs: Array, fmt: Format) -> dict[Kind, tuple[Array, float]]:
     """For the causes that have only one: which errors show it, and how often a random one would."""
-    expected, actual = fmt.unsigned(errors.expected), fmt.unsigned(errors.actual)
-    flipped = errors.expected ^ errors.actual
-    same_sign = (flipped & fmt.sign_bit == 0) | (errors.actual == 0)
+    expected, actual, flipped = fmt.unsigned(ours), fmt.unsigned(theirs), ours ^ theirs
+    same_sign = (flipped & fmt.sign_bit == 0) | (theirs == 0)
     return {
         Kind.NEGATIVE_ZERO: (flipped == fmt.sign_bit, 1 / 4),
         Kind.SIGN: (actual == expected, 1 / 4),
@@ -106,9 +106,16 @@ def wrong_rounding(errors: Errors) -> Iterator[Symptom]:
     if fmt.is_integer and (found := list(_sign_and_magnitude(errors, fmt))):
         yield from found
         return
-    effects = _effects(errors, fmt)
+    effects = _effects(errors.expected, errors.actual, fmt)
+    # Golden against itself in another order stands for an unrelated tensor.
+    codes = slot_codes(errors.golden.bytes, errors.golden.spec, background(errors.slot_count))
+    ours = codes[errors.elements_at(background(errors.slot_count)) >= 0]
+    others = np.random.RandomState(0).permutation(ours)
+    unrelated = _effects(ours[ours != others], others[ours != others], fmt)
     for cause, anywhere in zip(_causes(wrong, fmt), _causes(usual, fmt), strict=True):
         shown, chance = effects.get(cause.kind, (True, 1))
+        if cause.kind in unrelated:
+            chance = errors.chance_of(unrelated[cause.kind][0], chance)
         hits = cause.exposed & shown & (errors.elements >= 0)
         for symptom in observed(cause.kind, cause.text, hits, chance * rate(anywhere.exposed)):
             yield symptom

@@ -15,7 +15,7 @@ constexpr Operands operands = Operands::MXKIT_TYPE_operands;
 template <class View>
 View with_tensor_scale(View view, const char* key) {
   view.tensor_scale = real(key);
-  const float amax = view.tensor_scale * mxkit::detail::nvfp4_range;
+  const float amax = mxkit::detail::unfused_product(view.tensor_scale, mxkit::detail::nvfp4_range);
   if (view.scheme.scaling == Scaling::nvfp4 && pe_count() > 1 && amax > 0 &&
       nvfp4_operand_scale(&amax) == view.tensor_scale) {
     view.amax = amax;

@@ -116,7 +116,8 @@ template <Genre G, bool Gradient = false, class Backend = detail::Backend, class
   // What the later steps need is checked before the first one writes.
   const MatrixShape b_shape{b.rows, k};
   Status status = detail::check_call(b_shape, genre_format(G, false), pe, b.values, b.codes);
-  if (status == Status::ok) status = detail::check_dot_buffers(a, b, k, d, amax_d, workspace, pe);
+  if (status == Status::ok && k != 0)
+    status = detail::check_dot_buffers(a, b, k, d, amax_d, workspace, pe);
   if (status != Status::ok) return status;
   if (d == nullptr) return Status::bad_option;
   const Quantized first = to_fp8<genre_format(G, Gradient), Backend>(a.values, a.codes, {a.rows, k},

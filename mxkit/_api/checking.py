@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, SupportsIndex, TypeAlias, Unpack
 
 from mxkit._api.calls import file_errors, only
-from mxkit._api.golden_case import Golden, directory_of, inside
+from mxkit._api.golden_case import Golden, directory_of, homes_of, inside
 from mxkit._api.keywords import CompareOptions, Data, PathLike, ReaderOptions
 from mxkit._cases.access import is_lent, reading
 from mxkit._cases.directory import file_name
-from mxkit._cases.dumps import golden_itself, read_dumps, with_weight_apart
+from mxkit._cases.dumps import read_dumps, refuse_golden_itself, refuse_other_types
+from mxkit._cases.given_outputs import by_output
 from mxkit._cases.outputs import has_own_outputs, recorded_faults, was_cut_short
 from mxkit._compare import comparison
 from mxkit._compare import explain as explanation
@@ -28,7 +29,7 @@ from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.case import Case
 from mxkit._operators.storage import load_case, open_case
-from mxkit._wording import spell, warn
+from mxkit._wording import spell
 
 Actual: TypeAlias = Mapping[str, Data | Quantized] | Quantized
 
@@ -42,14 +43,20 @@ class _Outputs:
     actual: Mapping[str, object]
     reader: Reader
     reference: Reference
+    is_search: bool
 
     @staticmethod
-    def of(case: Case[Any], directory: Path | None, given: object, reader: Reader) -> "_Outputs":
+    def of(
+        case: Case[Any], source: object, given: object, reader: Reader, is_search: bool = False
+    ) -> "_Outputs":
+        """`source` is the `Golden` or the directory that gave the case."""
         actual = {"data": given} if isinstance(given, Quantized) else {} if given is None else given
         if not isinstance(actual, Mapping):
             raise MxkitError(f"give the actual outputs by name: {', '.join(case.golden)}")
-        reference, actual = with_weight_apart(case.reference, actual, reader)
-        return _Outputs(case, directory, actual, reader, reference)
+        for home in homes_of(source):
+            refuse_golden_itself(home, actual.values())
+        reference, actual = by_output(case.reference, actual, reader, any_format=is_search)
+        return _Outputs(case, directory_of(source), actual, reader, reference, is_search)
 
     def read(self, required: Collection[str] | None = None, any_layout: bool = False) -> Dumps:
         actual = self.actual
@@ -59,6 +66,8 @@ class _Outputs:
         apart = actual and self.directory and has_own_outputs(self.directory)
         directory = None if apart else self.directory
         dumps = read_dumps(self.reference, directory, actual, self.reader, required, any_layout)
+        if not self.is_search:
+            refuse_other_types(self.reference, dumps)
         if self.directory:
             self._check_origin(self.directory, actual, dumps)
         return dumps
@@ -70,18 +79,18 @@ class _Outputs:
                 "again"
             )
         own = [directory / file_name(name, "output") for name in dumps if name not in actual]
-        for problem in golden_itself(directory, [*actual.values(), *own]):
-            warn(f"warning: {problem}, so a match proves nothing")
+        refuse_golden_itself(directory, own)
 
     def faults(self) -> list[str]:
         return recorded_faults(self.directory) if self.directory and not self.actual else []
 
 
-def _outputs(case: object, actual: Actual | None, options: Mapping[str, object]) -> _Outputs:
+def _outputs(
+    case: object, actual: Actual | None, options: Mapping[str, object], is_search: bool = False
+) -> _Outputs:
     reader, directory = Reader.parse(only(options, Reader.options())), directory_of(case)
-    return _Outputs.of(
-        load_case(directory) if directory else inside(case), directory, actual, reader
-    )
+    opened = load_case(directory) if directory else inside(case)
+    return _Outputs.of(opened, case, actual, reader, is_search)
 
 
 def _advice(case: Case[Any], criterion: Criterion) -> str:
@@ -107,14 +116,14 @@ def _compare(
     criterion = Criterion.parse(given)
     opened, edited = open_case(directory) if directory else (inside(case), [])
     picture = plot and ReportFile(Path(plot), plotting.MARK)
-    outputs = _Outputs.of(opened, directory, actual, Reader.parse(given))
+    outputs = _Outputs.of(opened, case, actual, Reader.parse(given))
     dumps = outputs.read(any_layout=any_layout)
     report = comparison.compare(outputs.reference, dumps, outputs.faults(), criterion)
     for path in edited:
         problem = f"{path.name} was changed after the case was made"
         if report.passed:
             raise MxkitError(f"{problem}, so a match proves nothing")
-        warn(problem)
+        report = replace(report, faults=[*report.faults, f"{problem}; generate it again"])
     if picture:
         picture.write(plotting.draw(outputs.reference, dumps))
     return (
@@ -156,7 +165,7 @@ def identify(
 ) -> Identification:
     """A list of the changes of options that reproduce the outputs exactly, simplest first."""
     with file_errors(), reading(directory_of(case)):
-        outputs = _outputs(case, actual, options)
+        outputs = _outputs(case, actual, options, is_search=True)
         reference = outputs.reference
         dumps = outputs.read(reference.needed_to_search(), any_layout=True)
     return identification.identify(reference, dumps)

@@ -38,6 +38,8 @@ class Golden:
     """
 
     _case: Case[Any]
+    _homes: set[Path]
+    """The directories that it was loaded from or saved to."""
 
     def __init__(self) -> None:
         raise MxkitError("get a Golden from quantize, matmul, golden or Golden.load")
@@ -47,7 +49,7 @@ class Golden:
         for tensor in (*case.inputs.values(), *case.golden.values()):
             tensor.bits.flags.writeable = False
         made = object.__new__(cls)
-        made._case = case
+        made._case, made._homes = case, {case.directory} if case.directory else set()
         return made
 
     @classmethod
@@ -69,6 +71,7 @@ class Golden:
         width = Reader.parse(only({"word_bits": word_bits}, Reader.options())).word_bits
         with file_errors(), writing(Path(directory), create=True):
             write_case(self._case.contents, Path(directory), warn, hex, width)
+        self._homes.add(Path(directory).resolve())
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -111,3 +114,12 @@ def inside(case: object) -> Case[Any]:
 def directory_of(case: object) -> Path | None:
     """Where a function takes a Golden or a case's directory."""
     return Path(case) if isinstance(case, str | os.PathLike) else None
+
+
+def homes_of(case: object) -> list[Path]:
+    """The directories that have the golden files of a Golden, or of a case's directory."""
+    return (
+        sorted(case._homes)
+        if isinstance(case, Golden)
+        else list(filter(None, [directory_of(case)]))
+    )

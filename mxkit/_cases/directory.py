@@ -36,6 +36,8 @@ class Contents:
     golden: Tensors
     seed: int
     origin: dict[str, str]
+    read_from: frozenset[Path] = frozenset()
+    """The real paths of the files that it was made from, which saving it must not destroy."""
 
 
 def file_name(name: str, role: str, suffix: str = "bin") -> str:
@@ -144,6 +146,26 @@ def _manifest_text(case: Contents, hashes: dict[str, str]) -> bytes:
     return json.dumps(manifest | {"sha256": hashes}, indent=1).encode() + b"\n"
 
 
+def _output_names(files: Iterable[str], suffix: str = "bin") -> list[str]:
+    stems = (name.removesuffix("golden.bin") for name in files if name.endswith("golden.bin"))
+    return [f"{stem}output.{suffix}" for stem in stems]
+
+
+def _check_sources_stay(
+    case: Contents, directory: Path, earlier: dict[str, Any], staged: list[Staged]
+) -> None:
+    digests = {file.path.name: file.digest for file in staged}
+    for name in (MANIFEST, *earlier, *_output_names(earlier), *_output_names(earlier, "hex")):
+        path = directory / name
+        is_source = directory.resolve() / name in case.read_from and path.is_file()
+        if is_source and digest(path) != digests.get(name):
+            source = f"the source case {directory}" if name == MANIFEST else path
+            raise MxkitError(
+                f"the new case was read from {source}, and saving it there would lose that; choose "
+                "another directory"
+            )
+
+
 def _release(directory: Path, hashes: dict[str, Any], notify: Notify) -> None:
     """Takes away an earlier case's files and outputs. What somebody else wrote is moved aside."""
     for name, expected in hashes.items():
@@ -152,12 +174,7 @@ def _release(directory: Path, hashes: dict[str, Any], notify: Notify) -> None:
             path.unlink()
         elif os.path.lexists(path):
             notify(f"{path} had been changed; it is now {move_aside(path).name}")
-    outputs = [
-        name.removesuffix("golden.bin") + "output.bin"
-        for name in hashes
-        if name.endswith("golden.bin")
-    ]
-    clear_outputs(directory, outputs, notify)
+    clear_outputs(directory, _output_names(hashes), notify)
 
 
 def remove_case(directory: Path) -> None:
@@ -208,6 +225,7 @@ def write_case(
         hashes = {file.path.name: file.digest for file in staged}
         # The manifest goes first: until the last file follows, the case reads as incomplete.
         staged.insert(0, Staged(directory / MANIFEST, [_manifest_text(case, hashes)]))
+        _check_sources_stay(case, directory, earlier, staged)
         _release(directory, earlier, notify)
         for file in staged:
             file.publish()

@@ -1,18 +1,18 @@
 """Finding a case's actual outputs: in its directory, or wherever the caller says."""
 
+import itertools
 import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from mxkit._cases.directory import file_name
 from mxkit._compare.reference import Reference
-from mxkit._compare.stored import as_outputs, takes_quantized
 from mxkit._errors import MxkitError
 from mxkit._files.formats import map_bytes
+from mxkit._files.placement import locate
 from mxkit._files.reader import Reader
-from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dump, Dumps
-from mxkit._wording import either, spell, warn
+from mxkit._wording import either, spell
 
 
 def _read_given(
@@ -41,34 +41,28 @@ def _read_given(
     raise MxkitError(problem)
 
 
-def with_weight_apart(
-    reference: Reference, given: Mapping[str, object], reader: Reader
-) -> tuple[Reference, Mapping[str, object]]:
-    """A quantised tensor that is given as the data stands for its codes and all its scales."""
-    source = given.get("data")
-    if "scale" not in given and takes_quantized(reference):
-        found = source if isinstance(source, Quantized) else reader.quantized(source)
-        if found is not None:
-            reference, tensors = as_outputs(reference, found)
-            parts = {name: each.bytes.tobytes() for name, each in tensors.items()}
-            return reference, {**given, **parts}
-    if isinstance(source, Quantized):
-        raise MxkitError("a quantised tensor stands alone for a block quantiser's data and scale")
-    if reader.tensor_scale(source) != (None, None):
-        warn(f"{source} has a tensor scale, which is not checked when outputs are given one by one")
-    return reference, given
-
-
-def golden_itself(directory: Path, sources: Iterable[object]) -> list[str]:
-    """Those that are one of the case's golden files, under whatever name."""
+def refuse_golden_itself(directory: Path, sources: Iterable[object]) -> None:
+    """Under whatever name or link, and whatever follows the name."""
     goldens = [path for path in directory.glob("*golden.*") if path.suffix in (".bin", ".hex")]
-    paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
-    return [
-        f"{path} is the case's own {golden.name}"
-        for path in paths
-        for golden in goldens
-        if path.is_file() and golden.is_file() and path.samefile(golden)
-    ]
+    paths = (locate(each).path for each in sources if isinstance(each, str | os.PathLike))
+    for path, golden in itertools.product(
+        filter(Path.is_file, paths), filter(Path.is_file, goldens)
+    ):
+        if path.samefile(golden):
+            raise MxkitError(
+                f"{path} is the case's own {golden.name}, so a match would prove nothing; give the "
+                "file that your kernel wrote"
+            )
+
+
+def refuse_other_types(reference: Reference, dumps: Dumps) -> None:
+    """The same bytes are other values there."""
+    for name, dump in dumps.items():
+        if dump.dtype not in (None, own := reference.tensors[name].dtype):
+            raise MxkitError(
+                f"the actual {name} is {dump.dtype}, but the case makes {own}; make a case of that "
+                "format, or let `identify` find one"
+            )
 
 
 def _missing(name: str, path: Path | None) -> MxkitError:
@@ -90,15 +84,6 @@ def read_dumps(
 ) -> Dumps:
     """Every output that is there. Those in `required`, by default all, must be."""
     names = list(reference.tensors)
-    if "data" not in names:
-        if {"data", names[0]} <= given.keys():
-            raise MxkitError(f"'{names[0]}' is given twice: `data` stands for it here")
-        given = {(names[0] if name == "data" else name): source for name, source in given.items()}
-    for name in sorted(given.keys() - names):
-        raise MxkitError(f"this case has no output '{name}'; it has {', '.join(names)}")
-    if len(given) == 1 and (held := reader.names_in(archive := next(iter(given.values())))):
-        wanted = (name for name in names if name in held or name in (required or names))
-        given = dict.fromkeys(wanted, archive) | dict(given)
     dumps = {}
     for name in names:
         path = directory and directory / file_name(name, "output")

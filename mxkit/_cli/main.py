@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import os
 import re
 import sys
@@ -154,5 +155,7 @@ def _status(words: Sequence[str]) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with orderly_ending():
         return _status(sys.argv[1:] if words is None else words)

@@ -1,6 +1,7 @@
 """Each verb: its own arguments, and the call that they become. All return the exit status."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -26,7 +27,9 @@ def _actual(words: list[str]) -> dict[str, str]:
     """`[NAME=]FILE` words by output name. No name means the data."""
     sources: dict[str, str] = {}
     for word in words:
-        named = None if Path(word).exists() else re.fullmatch(r"([A-Za-z][\w-]*)=(.+)", word)
+        starts = (word[: cut.start()] for cut in re.finditer(r"[:,]|$", word))
+        is_path = any("=" in start and os.path.exists(start) for start in starts)
+        named = None if is_path else re.fullmatch(r"([A-Za-z][\w-]*)=(.+)", word)
         name, path = (named[1].lower().replace("-", "_"), named[2]) if named else ("data", word)
         if name in sources:
             raise mxkit.MxkitError(
@@ -92,11 +95,6 @@ def _json_file(parser: Parser) -> None:
 
 
 def _gen(output: str, hex: bool, **options: Any) -> int:
-    for name in ("from", "a_from", "b_from"):
-        if name in options and Path(options[name]).resolve() == Path(output).resolve():
-            raise mxkit.MxkitError(
-                "-o names the source case, which would lose it; choose another directory"
-            )
     case = mxkit.golden(**options)
     case.save(output, hex=hex, word_bits=options.get("word_bits"))
     print(f"{Path(output)}: {case.summary()}")

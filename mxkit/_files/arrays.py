@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mxkit._errors import MxkitError
+from mxkit._files.conversion import Unnamed
 from mxkit._files.limits import checked_shape
 from mxkit._golden.cast import encode
 from mxkit._golden.formats import FORMATS, NAN_SCALE, Array, decode
@@ -27,7 +28,9 @@ def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
             type_name(kind.name),
         )
     if kind.kind in "iuV" and kind.names is None and kind.itemsize in (1, 2, 4):
-        return Tensor.of(array, f"uint{8 * kind.itemsize}", shape)
+        found = Tensor.of(array, f"uint{8 * kind.itemsize}", shape)
+        is_open = kind.kind == "i" or (kind.kind, kind.itemsize) == ("V", 1)
+        return Unnamed(found.spec, found.bits, kind.kind == "i") if is_open else found
     raise MxkitError(
         f"{what} holds {kind}; expected floats, or 8-, 16- or 32-bit integers that hold bits"
     )
@@ -73,7 +76,7 @@ def from_object(value: Any, what: str) -> Tensor:
         raise MxkitError(f"{what} is on {value.device}; move it to the CPU first")
     value = value.detach().contiguous()
     dtype = find_type(value.dtype)
-    # torch.int8 is bits, as any integer is.
+    # torch.int8 is an integer like any other, and not MXINT8's element.
     if dtype is None or dtype == "int8":
         return from_numpy(value.numpy(), what)
     shape = checked_shape(tuple(value.shape), what)

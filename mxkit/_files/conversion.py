@@ -1,11 +1,41 @@
 """Taking a tensor as it was found for the values, or the codes, that are wanted."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import ELEMENT_FORMATS, FORMATS, VALUE_FORMATS, Array, Format
 from mxkit._golden.tensor import Dump, Shape, Spec, Tensor, shape_text
 from mxkit._wording import listed, spell
+
+
+@dataclass(frozen=True)
+class Unnamed(Tensor):
+    """Signed integers, which may be numbers, or bytes of no type, which is what `np.save` leaves of
+    most 8-bit floats. They count as bits only once someone has named their type."""
+
+    is_signed: bool
+
+    def refusal(self, what: str, option: str | None = None) -> MxkitError:
+        """`option` would name their type."""
+        ways = [*([spell(option)] if option else []), "FILE,dtype=TYPE"]
+        if not self.is_signed:
+            return MxkitError(f"{what} holds bytes of no known type; name it with {listed(ways)}")
+        return MxkitError(
+            f"{what} holds signed integers. If they are numbers, convert them to floats. If they "
+            f"are bits, make them unsigned, or name their type with {listed(ways)}"
+        )
+
+
+def named_as(tensor: Tensor, dtype: str, what: str) -> Tensor:
+    """Bits as the type that someone says they are."""
+    spec = Spec(dtype, tensor.shape)
+    if not holds_integers(tensor) or tensor.spec.storage != spec.storage:
+        raise MxkitError(f"{what} holds {tensor.dtype}, not the untyped bits of {dtype}")
+    if dtype in ELEMENT_FORMATS:
+        return as_codes(tensor, FORMATS[dtype], None, what)
+    return Tensor.of(tensor.bits, dtype)
 
 
 def holds_integers(tensor: Tensor) -> bool:
@@ -78,6 +108,8 @@ def as_bits(tensor: Tensor, spec: Spec, what: str, any_size: bool = False) -> Te
 
 def as_scales(tensor: Tensor, spec: Spec, what: str) -> Tensor:
     """Float scales may come in a wider type, if it loses nothing."""
+    if isinstance(tensor, Unnamed) and tensor.is_signed:
+        raise tensor.refusal(what)
     if spec.dtype in VALUE_FORMATS and tensor.dtype in (*VALUE_FORMATS, "float64"):
         own = tensor.converted(spec.dtype)
         exact = tensor.bits if tensor.dtype == "float64" else tensor.values()
@@ -91,9 +123,10 @@ def as_scales(tensor: Tensor, spec: Spec, what: str) -> Tensor:
 
 
 def as_codes(tensor: Tensor, fmt: Format, shape: Shape | None, what: str) -> Tensor:
-    """Without a shape, each byte of untyped 4-bit codes counts as two."""
+    """Without a shape, an integer holds two 4-bit codes. NumPy's own 4-bit types hold one."""
     if shape is None:
-        doubled = tensor.dtype == "uint8" and fmt.bits == 4
+        one_each = isinstance(tensor, Unnamed) and not tensor.is_signed
+        doubled = tensor.dtype == "uint8" and fmt.bits == 4 and not one_each
         shape = (*tensor.shape[:-1], tensor.shape[-1] * (2 if doubled else 1))
     codes, largest = as_bits(tensor, Spec(fmt.name, shape), what), 2 * fmt.sign_bit - 1
     if not codes.spec.packed and fmt.bits < 8 and codes.bits.max() > largest:

@@ -28,7 +28,7 @@ class Wanted:
     name: str | None
     """The tensor that was picked."""
     fallback: str | None
-    """The one to take from several if none was."""
+    """For an output, its own name: the tensor to take from several if none was picked."""
     expected: Spec | None
     word_bits: int | None
     placement: Placement
@@ -73,6 +73,12 @@ def _read_raw(wanted: Wanted) -> Dump:
     if end > len(whole.data):
         raise MxkitError(f"{wanted.path} holds {len(whole.data)} bytes, so none up to {end}")
     return Dump(whole.data[start:end])
+
+
+def _read_hex(wanted: Wanted) -> Dump:
+    """A testbench prints a lone result, such as an amax, as a number."""
+    is_lone_output = wanted.fallback is not None and wanted.spec.size == 1
+    return read_hex(wanted.path, wanted.spec, wanted.word_bits, wanted.placement, is_lone_output)
 
 
 def as_tensor(dump: Dump, spec: Spec, what: object) -> Tensor:
@@ -123,7 +129,7 @@ FILE_FORMATS = by_name(
     FileFormat(
         "hex",
         suffixes=(".hex", ".mem", ".memh", ".vmem", ".txt"),
-        read=lambda wanted: read_hex(wanted.path, wanted.spec, wanted.word_bits, wanted.placement),
+        read=_read_hex,
         placed=("word-bits", "byte-order", "base", "offset", "length"),
     ),
 )

@@ -25,10 +25,6 @@ NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"
 
 
-class UnnamedBytes(Tensor):
-    """What `np.save` leaves of every 8-bit type of ml_dtypes but e5m2."""
-
-
 def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     start = stream.read(12)
     if start[:6] != NPY_MAGIC or start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
@@ -85,9 +81,7 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
     if not dtype.isnative and dtype.names is None:
         array = array.byteswap(inplace=True).view(dtype.newbyteorder("="))
     tensor = from_numpy(array, what)
-    if readable != header:
-        return Tensor.of(tensor.bits, "e5m2")
-    return UnnamedBytes(tensor.spec, tensor.bits) if dtype.str == "|V1" else tensor
+    return tensor if readable == header else Tensor.of(tensor.bits, "e5m2")
 
 
 def read_npy(path: Path) -> Tensor:

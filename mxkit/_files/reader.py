@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,14 @@ from mxkit._files.arrays import from_numbers, from_object
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
 from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
-from mxkit._files.conversion import as_bits, as_values, one_code_a_byte
+from mxkit._files.conversion import (
+    Unnamed,
+    as_bits,
+    as_values,
+    holds_integers,
+    named_as,
+    one_code_a_byte,
+)
 from mxkit._files.formats import (
     FILE_FORMATS,
     HEX,
@@ -26,8 +33,8 @@ from mxkit._files.formats import (
 )
 from mxkit._files.hex_words import decode_text
 from mxkit._files.limits import choose_tensor, refuse_pointer
-from mxkit._files.npy import UnnamedBytes
-from mxkit._files.placement import BYTE_TYPE, WORD_BITS, Placement, split_placement
+from mxkit._files.placement import WORD_BITS, Placement, locate
+from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.formats import Format
 from mxkit._golden.options import Option
 from mxkit._golden.quantized import Quantized
@@ -51,14 +58,9 @@ def _by_suffix(path: Path) -> FileFormat | None:
     return next(named, None)
 
 
-def _split_name(source: str) -> tuple[Path, str | None]:
-    """`FILE:NAME` picks a tensor."""
-    source = split_placement(source)[0]
-    whole = Path(source)
-    for colon in [] if os.path.exists(whole) else re.finditer(":", source):
-        if colon.start() and os.path.exists(source[: colon.start()]):
-            return _readable(Path(source[: colon.start()])), source[colon.end() :]
-    return _readable(whole), None
+def _split_name(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    path, name, _ = locate(source)
+    return _readable(path), name
 
 
 def _readable(path: Path) -> Path:
@@ -75,7 +77,7 @@ def _readable(path: Path) -> Path:
 def names_model(source: str | os.PathLike[str]) -> bool:
     """Whether it is a checkpoint, or one of its tensors."""
     try:
-        path = _split_name(os.fspath(source))[0]
+        path = _split_name(source)[0]
     except MxkitError:
         return any(each.endswith(SUFFIXES) for each in str(source).split(":"))
     return holds_model(path) if path.is_dir() else is_checkpoint(path)
@@ -113,22 +115,21 @@ class Reader(Record):
             raise MxkitError(f"{path} could be raw or hex; say which with {spell('file-format')}")
         return HEX
 
-    def names_in(self, source: object) -> list[str]:
-        """Empty unless it is a file of several named tensors, with none picked."""
-        if self.tensor is not None or not isinstance(source, str | os.PathLike):
+    def names_in(self, path: Path) -> list[str]:
+        """Empty unless it is a file of several named tensors."""
+        if _readable(path).is_file() and path.stat().st_size == 0:
             return []
-        path, name = _split_name(os.fspath(source))
-        kind = _by_suffix(path)
-        names = kind.names(path) if name is None and kind and kind.names else []
+        kind = self.file_format or _by_suffix(path) or self.format_of(path)
+        names = kind.names(path) if kind.names else []
         return names if len(names) > 1 else []
 
     def weight(self, source: object) -> tuple[Weight, int | None] | None:
         """The weight of a checkpoint that it names, and the expert, if it picks one."""
         if not isinstance(source, str | os.PathLike) or self.file_format in (RAW, HEX):
             return None
-        if split_placement(os.fspath(source))[1] != Placement() or not names_model(source):
+        if locate(source).placement != Placement() or not names_model(source):
             return None
-        path, name = _split_name(os.fspath(source))
+        path, name = _split_name(source)
         checkpoint = open_checkpoint(path, name := name or self.tensor)
         if name is None and len(checkpoint.weights) == 1:
             name = next(iter(checkpoint.weights))
@@ -148,7 +149,7 @@ class Reader(Record):
         """The quantised weight that it names, or the only one in its checkpoint."""
         if (named := self.weight(source)) and (found := _quantized(*named)):
             return found
-        path, name = _split_name(os.fspath(source))
+        path, name = _split_name(source)
         weights = open_checkpoint(path).weights
         names = [name for name, each in weights.items() if not isinstance(each, PlainWeight)]
         if not names or (name or self.tensor) in weights:
@@ -165,8 +166,8 @@ class Reader(Record):
             return Dump(np.frombuffer(bytes(source), np.uint8))
         if not isinstance(source, str | os.PathLike):
             return from_object(source, what)
-        path, name = _split_name(os.fspath(source))
-        kind, said = self.format_of(path, spec), split_placement(os.fspath(source))[1]
+        path, name = _split_name(source)
+        kind, said = self.format_of(path, spec), locate(source).placement
         for option in said.changes_from(Placement()).keys() - kind.placed:
             raise MxkitError(f"{source}: {option} does not apply to a file that is {kind}")
         weight, expert = self.weight(source) or (None, None)
@@ -175,9 +176,7 @@ class Reader(Record):
         found = kind.read(Wanted(path, name or self.tensor, fallback, spec, self.word_bits, said))
         if said.dtype is None or isinstance(found, Dump):
             return found
-        if found.dtype != "uint8":
-            raise MxkitError(f"{source}: it holds {found.dtype}, not untyped bytes")
-        return Tensor.of(found.bits, said.dtype.name)
+        return named_as(found, said.dtype, str(source))
 
     def stored(self, source: object, spec: Spec | None, what: str) -> Tensor:
         """The tensor with the type and shape that its file gives it; `spec` if it gives none.
@@ -193,7 +192,7 @@ class Reader(Record):
             found = as_tensor(found, needed_spec(spec, place), place)
         elif from_file or found is source:
             return found
-        return Tensor(found.spec, found.bits.copy())
+        return replace(found, bits=found.bits.copy())
 
     def values(self, source: object, shape: Shape | None, fmt: Format | None, what: str) -> Tensor:
         weight, expert = self.weight(source) or (None, None)
@@ -202,15 +201,14 @@ class Reader(Record):
             warn(f"{weight} is quantised; the input is the fp32 values that it stands for")
         spec = Spec(fmt.name, shape) if shape and fmt else None
         stored = self.stored(source, spec, what)
-        if isinstance(stored, UnnamedBytes):
-            warn(f"{source} names no type; it is read as {BYTE_TYPE.default} (see FILE,dtype=TYPE)")
-            stored = Tensor.of(stored.bits, BYTE_TYPE.default.name)
+        if isinstance(stored, Unnamed) and (fmt is None or stored.dtype == "uint8"):
+            raise stored.refusal(what, None if stored.dtype == "uint8" else IN_DTYPE.name)
         return as_values(stored, shape, fmt, what)
 
     def dump(self, source: object, spec: Spec, name: str) -> Dump:
         """An output's bytes. Those of the wrong size are returned, for the report to say so."""
         if isinstance(source, str | os.PathLike):
-            path = _split_name(os.fspath(source))[0]
+            path = _split_name(source)[0]
             if path.is_file() and path.stat().st_size == 0:
                 return map_bytes(path)
         elif isinstance(source, list | tuple | int | float):
@@ -218,4 +216,7 @@ class Reader(Record):
         found = self._read(source, spec, name, name)
         if isinstance(found, Dump):
             return one_code_a_byte(found, spec)
-        return Dump(as_bits(found, spec, name, True).bytes)
+        return Dump(
+            as_bits(found, spec, name, True).bytes,
+            dtype=None if holds_integers(found) else found.dtype,
+        )

@@ -12,7 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.hex_words import UNKNOWN, MixedPrefixes, Words, read_words
+from mxkit._files.hex_words import UNKNOWN, MixedPrefixes, Words, decode_text, read_words
 from mxkit._files.limits import WIDEST_HEX_WORD
 from mxkit._files.placement import ByteOrder, Placement
 from mxkit._golden.blocks import ceil_div
@@ -24,6 +24,7 @@ from mxkit._wording import spell
 _OWN_HEADER = re.compile(rb"// [^,\n]*, ([0-9]{1,4}) bits a word, first element in the lowest bits")
 _XXD_DIGITS = 60
 """In a line of `xxd -p`. No memory is that wide, so with a short last line it is a byte stream."""
+_ONLY_DIGITS = re.compile(r"[0-9a-fA-F\s]*")
 _MOST_UNGIVEN = 64
 """A tensor has at most so many words for each one that its file gives."""
 
@@ -117,7 +118,12 @@ def _window(survey: _Survey, spec: Spec, digits: int, said: Placement) -> _Readi
         addresses = range(base + skipped, base + ceil_div(offset + length, digits // 2))
         part = slice(lead, lead + length)
     inside = survey.span.start <= addresses.start and addresses.stop <= survey.span.stop
-    return _Reading(digits, addresses, part, said.byte_order) if inside else None
+    order = said.byte_order or ByteOrder.LITTLE
+    ends_short = addresses.stop == survey.span.stop and survey.short_by(digits) > 0
+    is_short = ends_short and order is ByteOrder.BIG and digits == _XXD_DIGITS
+    if is_short and part.stop > (len(addresses) * digits - survey.short_by(digits)) // 2:
+        return None
+    return _Reading(digits, addresses, part, order, is_short) if inside else None
 
 
 def _whole(survey: _Survey, spec: Spec, widths: list[int], said: Placement) -> Iterator[_Reading]:
@@ -126,7 +132,8 @@ def _whole(survey: _Survey, spec: Spec, widths: list[int], said: Placement) -> I
     for span in (range(survey.span.stop), survey.span, survey.known or range(0)):
         for digits in (each for each in widths if span.stop - span.start == _needed(spec, each)):
             short = 0 < len(span) * digits - 2 * spec.nbytes == survey.short_by(digits)
-            order = ByteOrder.BIG if short and digits == _XXD_DIGITS else said.byte_order
+            is_xxd = short and digits == _XXD_DIGITS
+            order = said.byte_order or (ByteOrder.BIG if is_xxd else ByteOrder.LITTLE)
             yield _Reading(
                 digits, span, slice(spec.nbytes), order, short and order is ByteOrder.BIG
             )
@@ -219,10 +226,29 @@ def _take_codes(rows: Iterator[tuple[Array, Array]], spec: Spec) -> tuple[Array,
     return data, unknown
 
 
-def read_hex(path: Path, spec: Spec, usual_word_bits: int | None, said: Placement) -> Dump:
+def _may_be_a_stream(path: Path, survey: _Survey, reading: _Reading) -> bool:
+    """Whether `xxd -p` could have written these bare digits, with the bytes in the other order."""
+    is_one_line = survey.count == 1 and survey.longest == reading.digits > 2
+    if reading.order is ByteOrder.BIG or not (is_one_line or reading.digits == _XXD_DIGITS):
+        return False
+    with path.open("rb") as stream:
+        return bool(_ONLY_DIGITS.fullmatch(decode_text(stream.read(4096))))
+
+
+def read_hex(
+    path: Path, spec: Spec, usual_word_bits: int | None, said: Placement, of_words: bool = False
+) -> Dump:
+    """`of_words` says that the file has `$readmemh` words, unless it shows that it has not."""
     if not (survey := _surveyed(path)).count:
         raise MxkitError(f"{path} holds no hex words")
     reading = _reading(path, survey, spec, usual_word_bits, said)
+    is_settled = said.byte_order or 4 * reading.digits in (said.word_bits, usual_word_bits)
+    if not (is_settled or of_words) and _may_be_a_stream(path, survey, reading):
+        raise MxkitError(
+            f"{path} may be bytes in order, as `xxd -p` writes them, or words of "
+            f"{4 * reading.digits} bits whose first byte comes last; give FILE,byte-order=big for "
+            "the first, or FILE,byte-order=little for the second"
+        )
     cut_off = survey.ends_in_a_word and survey.count > 2 and survey.short_by(reading.digits)
     if cut_off and not reading.last_is_short:
         raise MxkitError(f"{path} looks truncated: its last word is short and no newline follows")

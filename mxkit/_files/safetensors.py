@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mxkit._errors import MxkitError
+from mxkit._files.conversion import Unnamed
 from mxkit._files.limits import (
     LONGEST_SAFETENSORS_HEADER,
     checked_shape,
@@ -25,7 +26,7 @@ Filter: TypeAlias = Callable[[str], bool]
 """Which names are wanted."""
 
 _UNTYPED = {f"U{bits}": f"uint{bits}" for bits in (8, 16, 32)} | {"F64": "float64"}
-_AS_BITS = {"int8": "uint8", "I16": "uint16", "I32": "uint32"}
+_SIGNED = {"int8": "uint8", "I16": "uint16", "I32": "uint32"}
 
 
 def _read_header(path: Path, size: int) -> tuple[dict[str, Any], int]:
@@ -101,14 +102,15 @@ def safetensors_names(path: Path) -> list[str]:
 
 
 def as_it_is(stored: Stored) -> Tensor:
-    """Integers are taken for the bits of some other type."""
+    """Integers keep only their width."""
     what, dtype = (
         f"{stored.path}:{printable(stored.name)}",
-        _AS_BITS.get(stored.dtype, stored.dtype),
+        _SIGNED.get(stored.dtype, stored.dtype),
     )
     if dtype.isupper():
         raise MxkitError(f"{what} holds {dtype}, which mxkit does not read")
-    return replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()
+    found = replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()
+    return Unnamed(found.spec, found.bits, is_signed=True) if stored.dtype in _SIGNED else found
 
 
 def read_safetensors(path: Path, wanted: str | None, fallback: str | None) -> Tensor:

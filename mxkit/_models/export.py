@@ -230,7 +230,9 @@ def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Prea
     written = [each.record for each in results]
     if damaged := [each for each in results if each.damage]:
         name, damage = printable(damaged[0].record.name), damaged[0].damage
-        warn(f"{len(damaged)} tensor(s) are damaged. In {name}, {damage}")
+        raise MxkitError(
+            f"{len(damaged)} tensor(s) are damaged, so nothing was exported. In {name}, {damage}"
+        )
     index, index_offset = blob.index_text(written), written[-1].offset + written[-1].bytes
     put(index_offset, index)
     size = index_offset + len(index)

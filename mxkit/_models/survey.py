@@ -134,13 +134,12 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
     for weight in weights:
         parts = [each for each in (next(found) for _ in weight.experts) if each]
         if len(parts) < len(weight.experts):
-            warn(f"{weight} holds an Inf or a NaN, and is left out")
-            continue
+            raise MxkitError(f"{weight} holds an Inf or a NaN, so the model has no SQNR to give")
         energies = [sum(each, Energy()) for each in zip(*parts, strict=True)]
         tensors.append(Surveyed(weight.name, weight.shape, weight.nbytes, energies))
         shapes += [matrix_shape(model, weight)] * len(parts)
     if not tensors:
-        raise MxkitError(f"{path} has no matrix of finite floats to survey")
+        raise MxkitError(f"{path} has no matrix of floats to survey")
     rest = sum(each.nbytes for each in model.weights.values()) - sum(t.nbytes for t in tensors)
     report = SurveyReport(list(_candidates(shapes)), tensors, rest)
     if picture:

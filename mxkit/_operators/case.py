@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Generic
 
 from mxkit._cases.directory import Contents
@@ -19,6 +20,10 @@ class Case(Generic[R]):
     seed: int = 0
     origin: dict[str, str] = field(default_factory=dict)
     """The pattern or the files that the inputs came from, for people to read."""
+    read_from: frozenset[Path] = frozenset()
+    """The real paths of those files."""
+    directory: Path | None = None
+    """The real path of where it was loaded from."""
 
     @cached_property
     def reference(self) -> Reference:
@@ -28,7 +33,13 @@ class Case(Generic[R]):
     def contents(self) -> Contents:
         recipe = self.recipe.as_options()
         return Contents(
-            self.operator.name, recipe, self.inputs, self.golden, self.seed, self.origin
+            self.operator.name,
+            recipe,
+            self.inputs,
+            self.golden,
+            self.seed,
+            self.origin,
+            self.read_from,
         )
 
 

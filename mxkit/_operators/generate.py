@@ -1,10 +1,14 @@
 """From options to a case."""
 
 import os
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mxkit._cases.directory import MANIFEST
 from mxkit._errors import MxkitError
+from mxkit._files.placement import locate
 from mxkit._files.reader import Reader
 from mxkit._golden.options import Given, Option, plain
 from mxkit._golden.presets import Preset
@@ -77,11 +81,21 @@ def _request(given: Given) -> tuple[Operator[Any], Request, dict[str, str]]:
     return operator, Request(options), origin
 
 
+def _files_read(operator: Operator[Any], request: Request) -> Iterator[Path]:
+    """A case's manifest stands for all its files."""
+    for source in (request.given.get(each.name) for each in operator.inputs.sources):
+        if isinstance(source, Case) and source.directory:
+            yield source.directory / MANIFEST
+        elif isinstance(source, str | os.PathLike):
+            yield locate(source).path.resolve()
+
+
 def generate(given: Given) -> Case[Any]:
     """`given` is `gen`'s options by name. A file may be an array, and a directory a case."""
     operator, request, origin = _request(given)
     operator.inputs.check(request.given)
-    return case_of(operator, *operator.inputs.load(request), request.seed, origin)
+    case = case_of(operator, *operator.inputs.load(request), request.seed, origin)
+    return replace(case, read_from=frozenset(_files_read(operator, request)))
 
 
 def settled_options(given: Given) -> Options:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxkit._errors import MxkitError
+from mxkit._files.conversion import Unnamed
 from mxkit._files.limits import checked_shape
 from mxkit._files.reader import Reader
 from mxkit._golden import patterns
@@ -15,7 +16,7 @@ from mxkit._golden.formats import Format
 from mxkit._golden.options import Given, Option, pick
 from mxkit._golden.patterns import PATTERNS, Pattern
 from mxkit._golden.records import Settings
-from mxkit._golden.tensor import Shape, Tensor
+from mxkit._golden.tensor import Shape, Spec, Tensor
 from mxkit._wording import spell
 
 
@@ -73,6 +74,15 @@ class Request:
                     f"has {found[option.name]}"
                 )
         return Request(self.given | found)
+
+    def stored(self, name: str, spec: Spec | None, format_option: str | None = None) -> Tensor:
+        """The tensor that this option gives. `format_option` is the one that names its codes."""
+        found = self.reader.stored(self.given[name], spec, spell(name))
+        if isinstance(found, Unnamed):
+            naming = format_option if found.dtype == "uint8" else IN_DTYPE.name
+            if naming not in self.given:
+                raise found.refusal(spell(name), naming)
+        return found
 
     def generated(
         self, shape: Shape, axis: int, target: Target, default: str, stream: int = 0

@@ -1,6 +1,7 @@
 """Cases to and from directories."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,15 @@ def save_case(case: Case[Any], directory: Path, notify: Notify) -> None:
 def from_contents(contents: Contents) -> Case[Any]:
     operator = find_operator(contents.operator)
     recipe = operator.recipe.parse(contents.recipe)
-    return Case(operator, recipe, contents.inputs, contents.golden, contents.seed, contents.origin)
+    return Case(
+        operator,
+        recipe,
+        contents.inputs,
+        contents.golden,
+        contents.seed,
+        contents.origin,
+        contents.read_from,
+    )
 
 
 def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:
@@ -52,7 +61,8 @@ def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:
                 "case again"
             )
         golden = {name: golden[name] for name in now}
-    return Case(operator, recipe, inputs, golden, manifest.seed, manifest.origin), edited
+    case = Case(operator, recipe, inputs, golden, manifest.seed, manifest.origin)
+    return replace(case, directory=directory.resolve()), edited
 
 
 def load_quantized(source: str | os.PathLike[str], reader: Reader) -> Case[Any] | Quantized:

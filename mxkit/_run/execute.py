@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mxkit._cases.access import lending_environment
 from mxkit._cases.directory import file_name
-from mxkit._cases.dumps import golden_itself
+from mxkit._cases.dumps import refuse_golden_itself
 from mxkit._cases.outputs import clear_outputs, last_run, record_run, record_start
 from mxkit._errors import MxkitError
 from mxkit._files.writing import move_aside
@@ -213,8 +213,7 @@ def execute(
             raise KernelCrash(
                 f"the run ended without writing {', '.join(missing)}\n{finished.output}".strip()
             )
-        for problem in golden_itself(directory, [directory / name for name in names + converted]):
-            raise MxkitError(f"{problem}, which is no kernel's output")
+        refuse_golden_itself(directory, [directory / name for name in names + converted])
     except BaseException:
         # What a failed run left may look whole, and may be a launcher's only copy.
         for path in (directory / name for name in names if (directory / name).exists()):

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from mxkit._cases.directory import file_name
-from mxkit._files.reader import Reader
+from mxkit._files.conversion import one_code_a_byte
+from mxkit._files.placement import Placement
+from mxkit._files.readmemh import read_hex
 from mxkit._files.writing import Staged
 from mxkit._golden.tensor import Tensors
 
@@ -35,7 +37,8 @@ class HexOutputs:
         """Writes their raw twins. Those cannot hold an unknown value, so that is a fault."""
         faults = []
         for name, path in self.written().items():
-            dump = Reader().dump(path, self._golden[name].spec, name)
+            spec = self._golden[name].spec
+            dump = one_code_a_byte(read_hex(path, spec, None, Placement(), of_words=True), spec)
             Staged(path.with_suffix(".bin"), [dump.data]).publish()
             if dump.unknown is not None:
                 offsets = np.flatnonzero(dump.unknown)

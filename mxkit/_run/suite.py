@@ -144,7 +144,7 @@ def _for_long_vectors(jobs: Sequence[Job]) -> list[Job]:
     chosen = []
     for _, of_type in itertools.groupby(jobs, lambda job: job.kind.name):
         if own := [job for job in of_type if SHAPE.name in job.options and not job.is_extra]:
-            chosen += [own[0], max(own, key=lambda job: SHAPE.parse(job.options[SHAPE.name])[-1])]
+            chosen += [own[0], max(own, key=lambda job: (SHAPE.said(job.options) or (0,))[-1])]
     return chosen
 
 

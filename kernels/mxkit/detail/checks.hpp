@@ -69,9 +69,10 @@ MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool non
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
-  if (view.scheme.scaling == Scaling::tensor && view.scales != nullptr) return Status::bad_scaling;
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
-  if (status != Status::ok || view.scale_stride == 0) return status;
+  if (status != Status::ok) return status;
+  if (view.scheme.scaling == Scaling::tensor && view.scales != nullptr) return Status::bad_scaling;
+  if (view.scale_stride == 0) return status;
   const size_t rows =
       view.shape.is_nontail() ? row_count(view.shape.nontail()) : view.shape.matrix().rows;
   if (!fits_memory(rows, view.scale_stride)) return Status::bad_option;

@@ -29,7 +29,7 @@ from mxkit._operators.request import Request
 
 def _load(declared: Declaration, request: Request) -> tuple[FusedRecipe, Tensors]:
     recipe, tensors = inputs.load(declared, request)
-    model.warn_of_nan(declared, recipe, tensors)
+    model.refuse_hidden_results(declared, recipe, tensors)
     return recipe, tensors
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mxkit._errors import MxkitError
+from mxkit._files.conversion import Unnamed
 from mxkit._files.limits import checked_shape
 from mxkit._golden import patterns
 from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.families import Target
 from mxkit._golden.formats import E4M3, FORMATS
-from mxkit._golden.tensor import Shape, Tensor, Tensors, shape_text
+from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
 from mxkit._operators.fused.declaration import Declaration, FusedRecipe, Input
 from mxkit._operators.inputs.quantizers import cut_tensor
 from mxkit._operators.registry import users_code
@@ -39,14 +40,21 @@ def _further_input(declared: Declaration, request: Request, further: Input, main
     )
     if np.squeeze(stored.bits).shape != tuple(size for size in shape if size != 1):
         raise MxkitError(f"{what} is {shape_text(stored.shape)}, not {shape_text(shape)}")
+    if isinstance(stored, Unnamed) and (further.dtype or not request.in_dtype):
+        raise stored.refusal(what, None if further.dtype else IN_DTYPE.name)
     return reader.values(stored, shape, fmt, what)
 
 
 def load(declared: Declaration, request: Request) -> tuple[FusedRecipe, Tensors]:
     recipe = declared.parse(request.given)
+    of_main = request
     if "input" not in request or IN_DTYPE.name in declared.defaults:
-        request = Request(request.given | {IN_DTYPE.name: recipe.in_dtype})
-    main = request.main_input(
+        of_main = Request(request.given | {IN_DTYPE.name: recipe.in_dtype})
+        if "input" in request and not request.in_dtype:
+            # A plugin's default says nothing of what a user's integers are.
+            shape = request.shape
+            request.stored("input", Spec(recipe.in_dtype.name, shape) if shape else None)
+    main = of_main.main_input(
         -1, lambda source: Target(source, E4M3, 32, binades=4), _DEFAULT_PATTERN
     )
     further = {each.name: _further_input(declared, request, each, main) for each in declared.inputs}

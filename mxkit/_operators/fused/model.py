@@ -12,7 +12,7 @@ from mxkit._golden.formats import FP32, Array
 from mxkit._golden.tensor import Tensor, Tensors
 from mxkit._operators.fused.declaration import Declaration, FusedRecipe
 from mxkit._operators.registry import users_code
-from mxkit._wording import keyword_of, listed, warn
+from mxkit._wording import keyword_of, listed, spell
 
 
 def _results(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> dict[str, Array]:
@@ -40,15 +40,30 @@ def _results(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> dic
         return {name: np.ascontiguousarray(each, np.float32) for name, each in arrays.items()}
 
 
-def warn_of_nan(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> None:
-    """One NaN hides its whole block from the check."""
-    if all(np.isfinite(each.values()).all() for each in inputs.values()):
-        for name, result in _results(declared, recipe, inputs).items():
-            if count := np.count_nonzero(np.isnan(result)):
-                warn(
-                    f"warning: the reference of {declared.name} turns finite inputs into NaN in "
-                    f"{count} of the {result.size} values of {name}, which leaves little to check"
-                )
+def _made_finite(tensor: Tensor) -> Tensor:
+    values = tensor.values()
+    finite = np.isfinite(values)
+    return tensor if finite.all() else Tensor.from_values(np.where(finite, values, 1), tensor.dtype)
+
+
+def refuse_hidden_results(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> None:
+    """One NaN hides its whole block from the check, and under MX so does an Inf."""
+    finite = {name: _made_finite(each) for name, each in inputs.items()}
+    results = _results(declared, recipe, finite)
+    remedy = f"give inputs that it is defined for, with {spell('input')} or {spell('pattern')}"
+    for name, result in results.items():
+        if count := np.count_nonzero(np.isnan(result)):
+            raise MxkitError(
+                f"the reference of {declared.name} turns finite inputs into NaN in {count} of the "
+                f"{result.size} values of {name}, which a wrong kernel would match; {remedy}"
+            )
+    if declared.quantizer and np.isinf(results["data"]).any():
+        restored = reference(declared, golden(declared, recipe, finite), recipe, finite).restored()
+        if restored and np.isnan(restored[1]).all():
+            raise MxkitError(
+                f"the reference of {declared.name} turns finite inputs into Inf in every block, "
+                f"which a wrong kernel would match; {remedy}"
+            )
 
 
 def golden(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> Tensors:

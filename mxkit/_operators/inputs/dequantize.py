@@ -33,9 +33,11 @@ from mxkit._operators.inputs.quantized import (
     POISON_PADDING,
     as_stored,
     check_nibble_order,
+    check_range,
     from_checkpoint,
     from_source,
     from_values,
+    require_tensor_scale,
     stored_tensor_scale,
     with_files_scheme,
     with_scales,
@@ -74,17 +76,22 @@ def _from_options(request: Request, kind: _Kind) -> Quantized:
     what = spell("input")
     request.forbid(("pattern",), f"the input comes from {what}")
     raw = scheme.code_spec(shape) if shape else None
-    stored = request.reader.stored(request.given["input"], raw, what)
+    stored = request.stored("input", raw, "dtype")
     if not holds_codes(stored):
         request.forbid(("scales",), f"{what} holds floats, which are quantised first")
-        return from_values(as_values(stored, shape, None, what), scheme, amax)
+        check_range(values := as_values(stored, shape, None, what), scheme, what)
+        return from_values(values, scheme, amax)
     if stored.dtype != "uint8":
         scheme = kind.parse(request.given | {"dtype": stored.dtype}).scheme
     codes = as_codes(stored, scheme.dtype, shape, what)
     if not scheme.has_blocks:
         request.forbid(("scales",), f"{spell('scaling')} is tensor")
         return per_tensor(codes, scheme, 1.0)
-    return with_scales(request, codes, "scales", scheme, given_amax(amax))
+    operand = with_scales(request, codes, "scales", scheme, given_amax(amax))
+    # Panels hold no tensor scale.
+    if scheme.scaling is Scaling.NVFP4 and kind is DequantizeRecipe:
+        require_tensor_scale(request, "input", _TENSOR_SCALES, spell("amax", AmaxFrom.NONE))
+    return operand
 
 
 def read_operand(request: Request, kind: _Kind = DequantizeRecipe) -> Quantized:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.conversion import as_codes, holds_codes, holds_integers
+from mxkit._files.conversion import Unnamed, as_codes, as_values, holds_codes, holds_integers
 from mxkit._golden import patterns, probing
 from mxkit._golden.accumulators import CEnters
 from mxkit._golden.choices import Kernel, Scaling
@@ -45,9 +45,11 @@ from mxkit._operators.inputs.quantized import (
     POISON_PADDING,
     as_stored,
     check_nibble_order,
+    check_range,
     from_checkpoint,
     from_source,
     from_values,
+    require_tensor_scale,
     stored_tensor_scale,
     with_files_scheme,
     with_scales,
@@ -145,18 +147,24 @@ def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Q
     scheme, scales, scale = recipe.scheme(side), f"{side.name}-scales", recipe.value_of(side.scale)
     if not scheme.has_blocks:
         request.forbid((scales,), f"{side.name.upper()} has one scale for the whole tensor")
-    stored = stored_operand(request, side, scheme, scale)
+    stored = stored_operand(request, side, scheme, scale, takes_codes=True)
     if not holds_codes(stored):
         request.forbid((scales,), f"{spell(side.name)} holds floats, which are quantised first")
         amax = AmaxFrom.NONE if recipe.c_enters is CEnters.START else AmaxFrom.AUTO
-        operand = from_values(operand_values(request, side, scheme, stored), scheme, amax, scale)
+        values = operand_values(request, side, scheme, stored)
+        if side.name in request and side.scale.name not in request:
+            check_range(values, scheme, spell(side.name), side.scale.name)
+        operand = from_values(values, scheme, amax, scale)
         return operand, _own_tensor_scale(request, side, operand)
     typed = stored.dtype != "uint8" and side.dtype.name not in request
     settled: Settings = {side.dtype.name: FORMATS[stored.dtype]} if typed else {}
     scheme = recipe.changed(settled).scheme(side)
     codes = as_codes(stored, scheme.dtype, operand_shape(request, side, scheme), spell(side.name))
     if scheme.has_blocks:
-        return with_scales(request, codes, scales, scheme), settled
+        operand = with_scales(request, codes, scales, scheme)
+        if scheme.scaling is Scaling.NVFP4:
+            require_tensor_scale(request, side.name, (side.scale.name,), spell(side.scale.name, 1))
+        return operand, settled
     return per_tensor(codes, scheme, scale), settled
 
 
@@ -171,7 +179,9 @@ def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor
             return Tensor.from_values(probing.probing_addends(spec.shape, random), spec.dtype)
         return Tensor.from_values(random.standard_normal(spec.shape), spec.dtype)
     what = spell(name)
-    stored = request.reader.stored(request.given[name], spec, what)
+    stored = request.stored(name, spec)
+    if isinstance(stored, Unnamed):
+        stored = as_values(stored, None, request.in_dtype, what)
     found, *needed = (
         [size for size in shape if size != 1] for shape in (stored.shape, spec.shape, as_matrix)
     )
@@ -252,11 +262,12 @@ def _load(request: Request) -> tuple[MatmulRecipe, Tensors]:
             random = patterns.seeded(request.seed, 5 + number)
             operands[side] = planted(operands[side], planting, random, request.seed)
         inputs |= _named(recipe, side, as_stored(request, operands[side]))
-    if recipe.beta != 0:
+    if recipe.beta != 0 or "c" in request:
         if "c" not in request and any(source.name in request for source in _SOURCES):
             raise MxkitError(f"{spell('beta')} is not 0, so {spell('c')} is needed")
         spec = Spec(recipe.c_dtype.name, sizes.result)
-        inputs["c"] = _addend(request, "c", spec, (sizes.m, sizes.n))
+        c = _addend(request, "c", spec, (sizes.m, sizes.n))
+        inputs |= {"c": c} if recipe.beta != 0 else {}
     if "bias" in request or _GENERATE_BIAS.within(request.given):
         inputs["bias"] = _addend(request, "bias", Spec("fp32", (sizes.n,)), (sizes.n,))
     return recipe, inputs

@@ -24,12 +24,14 @@ def operand_shape(request: Request, side: Side, scheme: Scheme) -> Shape | None:
     return (shape[-1], lines) if scheme.axis == 0 else (lines, shape[-1])
 
 
-def stored_operand(request: Request, side: Side, scheme: Scheme, scale: float) -> Tensor:
+def stored_operand(
+    request: Request, side: Side, scheme: Scheme, scale: float, takes_codes: bool = False
+) -> Tensor:
     """The operand's file, or generated values. Without an input type, a raw file holds codes."""
     shape = operand_shape(request, side, scheme)
     if side.name in request:
         raw = Spec((request.in_dtype or scheme.dtype).name, shape) if shape else None
-        return request.reader.stored(request.given[side.name], raw, spell(side.name))
+        return request.stored(side.name, raw, side.dtype.name if takes_codes else None)
     if shape is None:
         raise MxkitError(
             f"give {spell(side.name)}, or {spell('shape')} as MxNxK for generated operands"

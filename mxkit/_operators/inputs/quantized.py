@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_scales
 from mxkit._golden import delayed, mx, nvfp4, tiled
@@ -20,7 +22,7 @@ from mxkit._golden.records import Settings
 from mxkit._golden.tensor import Tensor
 from mxkit._operators.case import Case
 from mxkit._operators.request import Request
-from mxkit._wording import spell, warn
+from mxkit._wording import listed, spell, warn
 
 POISON_PADDING = Option(
     "poison-padding", False, "set every bit of the inputs' padding, which makes a scale NaN"
@@ -76,6 +78,30 @@ def stored_tensor_scale(
             warn(f"{spell(name)} replaces the tensor scale in the file of {spell(codes)}")
             return None, None
     return stored
+
+
+def require_tensor_scale(request: Request, codes: str, options: tuple[str, ...], none: str) -> None:
+    """For NVFP4 codes that come apart from their scales. `none` says that there is none."""
+    if any(name in request for name in options) or request.reader.quantized(request.given[codes]):
+        return
+    raise MxkitError(
+        f"NVFP4 codes need their tensor scale: give {listed(map(spell, options))}, or {none} if "
+        "they have none"
+    )
+
+
+def check_range(values: Tensor, scheme: Scheme, what: str, scale_option: str | None = None) -> None:
+    """For a user's floats that come with no scale. Per-tensor scaling casts them as they are."""
+    fmt, amax = scheme.dtype, nvfp4.tensor_amax(values, nvfp4.AmaxFrom.AUTO)
+    if scheme.has_blocks or amax == 0 or 2.0**fmt.emin <= amax <= fmt.largest:
+        return
+    harm = "saturate" if amax > fmt.largest else "be subnormal or zero"
+    scale = float(f"{np.float32(amax / fmt.largest):.9g}") if amax < np.inf else 1.0
+    remedy = f"give {spell(scale_option, scale)}" if scale_option else f"divide it by {scale} first"
+    raise MxkitError(
+        f"{what} has a largest magnitude of {amax:g}, so under a tensor scale of 1 it would {harm} "
+        f"in {fmt}; {remedy}" + " to allow that" * (amax == np.inf)
+    )
 
 
 def check_nibble_order(request: Request, *scales: str) -> None:

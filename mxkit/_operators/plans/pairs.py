@@ -1,9 +1,7 @@
 """Few cases in which every two of many rare things meet."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import product
-from operator import or_
 
 from mxkit._operators.parts import Options
 
@@ -24,6 +22,6 @@ def in_pairs(*factors: Sequence[Options]) -> list[Options]:
     for step, start in product(range(_PRIME), repeat=2):
         picks = [step, *((start + at * step) % _PRIME for at in range(_PRIME))]
         chosen = (each[pick % len(each)] for each, pick in zip(factors, picks, strict=False))
-        if (case := reduce(or_, chosen, {})) not in cases:
+        if (case := {name: value for each in chosen for name, value in each.items()}) not in cases:
             cases.append(case)
     return cases
