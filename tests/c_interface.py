@@ -58,6 +58,7 @@ def changed(original, **fields):
 class Library:
     def __init__(self, name, parts):
         folder = ROOT / "build/host-c" / name
+        self.archive = folder / "libmxkit.a"
         with locked(folder):
             settings = ["-DCMAKE_POSITION_INDEPENDENT_CODE=ON", "-DCMAKE_BUILD_TYPE=None"]
             settings += [f"-DMXKIT_C_PARTS={';'.join(parts)}", "-DCMAKE_CXX_FLAGS=-Wall -Werror"]

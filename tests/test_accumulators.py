@@ -111,6 +111,7 @@ def test_a_named_unit_writes_its_own_nan_and_blackwell_ignores_a_scales_sign():
     one = np.uint8([[2]])
     negated = {"a": one, "b": one, "a_scales": np.uint8([[0xB8]]), "b_scales": np.uint8([[0x38]])}
     negated |= {"a_scale_layout": "dense", "b_scale_layout": "dense", "shape": (1, 1, 1)}
+    negated |= {"scale_a": 1, "scale_b": 1}
     for options, expected in (({"accumulator": "blackwell"}, 1), (fused(64, 35), -1)):
         case = mxkit.golden("matmul", scaling="nvfp4", out_dtype="fp32", **negated, **options)
         assert case.outputs["data"].item() == expected

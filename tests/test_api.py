@@ -97,7 +97,10 @@ CASE = mxkit.quantize(ONES)
         (lambda: mxkit.compare(CASE, CASE.outputs, pe=4), "`pe` does not apply"),
         (lambda: mxkit.compare(CASE, CASE.outputs, accumulation="any"), "accumulation='any' is"),
         (lambda: CASE.save(f"{__file__}/below"), "Not a directory"),
-        (lambda: mxkit.matmul(ONES, ONES, bias=np.arange(2, dtype=np.int32)), "`bias` holds int"),
+        (
+            lambda: mxkit.matmul(ONES, ONES, bias=np.arange(2, dtype=np.int32)),
+            "`bias` holds signed integers",
+        ),
         (lambda: mxkit.matmul(ONES, ONES, beta=1), "`beta` is not 0, so `c` is needed"),
         (lambda: mxkit.matmul(CASE, CASE, a_dtype="e5m2"), "a_dtype='e5m2' contradicts `a`"),
         (lambda: mxkit.matmul(CASE, mxkit.matmul(ONES, ONES)), "`b` needs a quantiser's result"),
@@ -239,7 +242,7 @@ def test_one_quantized_type_goes_from_quantisers_and_files_to_the_rest(recipe, s
 
 
 def test_run_shrink_and_bench_from_python(faulty, tmp_path, caplog):
-    few = {"shard": (1, 9), "pe": [1, 4], "vlen": 128, "work_dir": tmp_path / "cases", "jobs": 1}
+    few = {"shard": (1, 39), "pe": [1, 4], "vlen": 128, "work_dir": tmp_path / "cases", "jobs": 1}
     with caplog.at_level("INFO", "mxkit"):
         report = mxkit.run(elf=faulty("none"), dtype=ml_dtypes.float8_e4m3fn, **few)
     assert report and [run.pe for run in report.runs] == [1, 4] and "[1/1] pass" in caplog.text
@@ -306,9 +309,9 @@ def test_every_consumer_agrees_on_a_tensor_scale():
     assert mxkit.matmul(doubled, doubled, out_dtype="fp32").outputs["data"][0, 0] == 128
     decoded = mxkit.golden("dequantize", from_=doubled, out_dtype="fp32")
     assert decoded.outputs["data"][0, 0] == 2
+    mxkit.assert_matches(decoded, mxkit.run_kernel(decoded))
     nvfp4 = mxkit.quantize(ones, op="nvfp4").quantized
     for refused, message in (
-        (lambda: mxkit.run_kernel(decoded), "tensor_multiplier"),
         (lambda: replace(nvfp4, tensor_scale=2.0), "must be 0 unless"),
         (lambda: replace(doubled, scales=doubled.scales[:0]), "`scales` must be an array"),
         (lambda: mxkit.matmul(doubled, mxkit.quantize(ones, block_size=64)), "one block size"),

@@ -1,10 +1,11 @@
 """Make, compile.all, and what the headers ask of a toolchain."""
 
+import platform
 import re
 import shutil
 
 import pytest
-from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, in_sweep, run, run_ok
+from support import RISCV_CXX, ROOT, SMALL_TYPE, copy_checkout, in_sweep, llvm_tool, run, run_ok
 
 from mxkit._operators.built_in import BUILT_IN
 from mxkit._run.kernel_types import kernel_types
@@ -146,3 +147,53 @@ def test_kernels_need_no_library_and_little_stack(march):
         _, code, data, stack, *needs = line.split()
         assert int(code) > 1000 and int(data) == 0 and 0 < int(stack) < 4096, line
         assert set(needs) <= {"memcpy", "memset"}, line
+
+
+def test_a_long_build_reports_its_progress(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("MXKIT_BUILD_DIR", str(tmp_path / "fresh"))
+    assert (
+        "built 1 of 1" in cli("run --type PACK --shape 2x32 --pe 1 --work-dir cases", expect=0).err
+    )
+
+
+def test_the_inline_assembly_leaves_no_symbol_behind(tmp_path):
+    source = """#include <mxkit/matmul.hpp>
+    using namespace mxkit;
+    extern int waits;
+    Status product(const QuantizedView& a, const PackedView& b, float* d, float* work) {
+      ++waits;
+      constexpr FixedScheme of_a{Scaling::mx, Format::int8}, of_b{Scaling::mx, Format::e2m1};
+      return matmul<of_a, of_b>(a, b, {}, nullptr, d, nullptr, work);
+    }"""
+    words = [*RISCV_CXX, "-march=rv64gcv", "-O2", "-c", "-xc++", "-", "-o", "product.o"]
+    run_ok(words, input=source, cwd=tmp_path)
+    symbols = run_ok([llvm_tool("nm"), "product.o"], cwd=tmp_path)
+    assert re.search(r"(?m) U waits$", symbols) and not re.search(r"(?mi)^\w+ a (?!\.L)", symbols)
+    headers = "".join(path.read_text() for path in (ROOT / "kernels").rglob("*.hpp"))
+    assert not re.search(r"\.(set|equ) (?!\.L)", headers)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets MXCSR")
+@pytest.mark.parametrize("as_cpu", ["", "#undef __x86_64__"], ids=["x86-64", "any other"])
+def test_a_caller_that_flushes_subnormals_gets_the_same_bytes(tmp_path, as_cpu):
+    source = f"""#include <xmmintrin.h>
+    #include <bit>
+    #include <cfenv>
+    #include <concepts>
+    #include <cstdint>
+    #include <optional>
+    #include <utility>
+    {as_cpu}
+    #include <mxkit/dequantize.hpp>
+    int main() {{
+      const std::uint8_t code = 0x38, scales[2] = {{}};
+      float value = 0;
+      const unsigned flushing = _mm_getcsr() | 0x8040;
+      _mm_setcsr(flushing);
+      const auto status = mxkit::mx_dequantize<mxkit::Format::e4m3>(
+          &code, scales, &value, mxkit::MatrixShape{{1, 1}});
+      return status != mxkit::Status::ok || std::bit_cast<std::uint32_t>(value) != 0x400000 ||
+             (_mm_getcsr() & ~0x3FU) != (flushing & ~0x3FU);
+    }}"""
+    run_ok(["g++", "-std=c++20", f"-I{ROOT}/kernels", "-xc++", "-"], input=source, cwd=tmp_path)
+    run_ok([tmp_path / "a.out"])

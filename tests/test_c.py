@@ -266,6 +266,29 @@ def test_a_bad_enumerator_pointer_or_size_is_refused_with_nothing_written(librar
         assert call.wrote_nothing(), described
 
 
+@pytest.mark.parametrize("make", [nvfp4_call, fp8_call])
+def test_a_misaligned_pointer_to_floats_is_refused(library, make):
+    def odd(array):
+        return array.ctypes.data + 1
+
+    call = make(library)
+    given = call.arguments
+    changes = [{name: odd(given[name])} for name in ("amax", "scratch") if name in given]
+    if state := given.get("state"):
+        fields = ("scale", "history", "next_scale", "next_history")
+        changes += [{"state": changed(state, **{name: odd(state.given[name])})} for name in fields]
+    else:
+        measuring = {name: given[name] for name in ("kernel", "values", "to")}
+        floats = np.zeros(4, np.float32)
+        for amax, scratch in ((odd(floats), floats[2:]), (floats[2:], odd(floats))):
+            assert (
+                library.call("nvfp4_amax", **measuring, amax=amax, scratch=scratch)
+                == ENUMS["bad_option"]
+            )
+    assert changes and {call.status(library, **each) for each in changes} == {ENUMS["bad_option"]}
+    assert call.wrote_nothing()
+
+
 def test_a_tensor_that_the_kernel_does_not_take_is_refused(library):
     call = mx_call(library)
     to, values = call.arguments["to"], call.arguments["values"]
@@ -297,8 +320,8 @@ def test_sizes_are_zero_for_an_illegal_layout_and_every_status_has_a_sentence(li
     for change in [*spoilt({"layout": layout("e2m1", "mx", 4, 64)}), {"layout": None}]:
         assert library.call("code_bytes", **change) == library.call("scale_bytes", **change) == 0
         assert library.call("packed_bytes", weights=change["layout"]) == 0
-    sentences = [library.call("describe", status=status) for status in (0, 1, 2, 3, 4, 5, 256, -1)]
-    assert len(set(sentences)) == 7 and sentences[-1] == sentences[-2]
+    sentences = [library.call("describe", status=status) for status in (*range(9), 256, -1)]
+    assert len(set(sentences)) == 10 and sentences[-1] == sentences[-2]
 
 
 @pytest.mark.parametrize(

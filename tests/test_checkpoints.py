@@ -113,9 +113,8 @@ def test_a_stored_tensor_scale_is_never_ignored_in_silence(cli):
     assert "hold no tensor scale" in cli(f"gen --op pack --from {path}:{NAME} -o p", expect=0).err
 
     cli(f"gen --op nvfp4 --preset modelopt --input {ORIGINAL}:{NAME} --amax none -o q", expect=0)
-    assert (
-        "not checked" in cli(f"compare q --actual {apart.replace('scales ', 'actual scale=')}").err
-    )
+    one_by_one = f"compare q --actual {apart.replace('scales ', 'actual scale=')}"
+    assert "tensor_scale (1 fp32): 1 of 1" in cli(one_by_one, expect=1).out
     cli(f"gen --op nvfp4 --preset modelopt --input {ORIGINAL}:{NAME} -o q", expect=0)
     save("doubled", tensors | {f"{NAME}_scale_2": np.asarray(tensors[f"{NAME}_scale_2"] * 2)})
     assert (
@@ -212,7 +211,7 @@ def test_doubles_are_read(tmp_path):
 
 def test_another_format_than_the_cases_is_named(cli):
     cli(f"gen --dtype e5m2 --input {ORIGINAL}:{NAME} -o c", expect=0)
-    said = cli(f"compare c --actual {fixture('compressed-tensors-mxfp8')}:{NAME}", expect=1).err
+    said = cli(f"compare c --actual {fixture('compressed-tensors-mxfp8')}:{NAME}", expect=2).err
     assert "is 24x256 mx e4m3" in said and "makes 24x256 mx e5m2" in said
     assert "for the whole model" in cli(f"audit {ORIGINAL}:{NAME}", expect=2).err
 

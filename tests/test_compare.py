@@ -69,7 +69,7 @@ def test_missing_outputs_and_edited_cases_cannot_pass(cli, tmp_path):
 def test_a_dump_is_not_completed_with_the_built_in_kernels_outputs(cli):
     cli("gen --shape 4x64 -o case", expect=0)
     cli("exec case", expect=0)
-    assert "--actual scale=FILE" in cli("compare case --actual case/golden.bin", expect=2).err
+    assert "--actual scale=FILE" in cli("compare case --actual case/output.bin", expect=2).err
 
 
 def zero(where):

@@ -1,6 +1,7 @@
 """What a device declares that it serves, and the cases that it then gets."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ def jobs(given, types=(), full=False, **limits):
     limits = Limits.parse({name.replace("_", "-"): value for name, value in limits.items()})
     selector = Selector(types, given, Machine(launcher="device"), limits)
     pairs = ((kind, each) for kind in selector.kinds for each in selector.pairings(kind, full))
-    return [job.options for job in selector.jobs(pairs)]
+    return [job.options for job in selector.jobs(pairs) if not job.declined]
 
 
 @pytest.mark.parametrize("name", ["TAIL_OCP_FP8", "NONTAIL_OCP_FP4", "DEQUANTIZE_MX"])
@@ -139,10 +140,12 @@ def test_the_examples_declarations_select_cases():
         assert {run.status for run in report.runs} == {"skipped"}
 
 
-def test_cases_that_cannot_be_fitted_are_counted(cli):
-    options = "--whole-blocks --max-shape 4x512 --pe 1 -j 1 --work-dir cases --launcher"
-    notice = "left out 1 case(s): --max-shape has no room for a block of 1024"
-    assert notice in cli("run", options, ["sh -c 'exit 77'"]).err
+def test_cases_that_cannot_be_fitted_are_counted_as_skipped(cli):
+    options = "--whole-blocks --max-shape 4x512 --pe 1 -j 1 --work-dir cases --junit r.xml"
+    copy = "sh -c 'cp golden.bin output.bin; cp scale_golden.bin scale_output.bin'"
+    text = cli("run", options, ["--launcher", copy], expect=0).out
+    assert "1 skipped as unsupported: --max-shape has no room for a block of 1024" in text
+    assert text.endswith("0 failed, 1 skipped\n") and 'skipped="1"' in Path("r.xml").read_text()
 
 
 def failing_device(tmp_path):

@@ -160,17 +160,19 @@ def test_only_an_earlier_export_is_replaced(cli, name):
 
 @pytest.mark.parametrize("value", [np.inf, np.nan])
 @pytest.mark.parametrize("op", ["mx-quant", "nvfp4", "fp8-tiled"])
-def test_floats_that_are_not_finite_are_pointed_out(cli, op, value):
+def test_floats_that_are_not_finite_are_refused(cli, op, value):
     tensors = load(ORIGINAL)
     tensors[LAYERS[1]][3, 40] = value
-    assert f"In {LAYERS[1]}, " in cli("export -o out --op", op, save("m", tensors), expect=0).err
+    assert f"In {LAYERS[1]}, " in cli("export -o out --op", op, save("m", tensors), expect=2).err
+    assert not list(Path("out").iterdir())
 
 
-def test_a_damaged_tensor_is_pointed_out(cli):
+def test_a_damaged_tensor_is_refused_and_the_earlier_export_stays(cli):
     tensors = load(fixture("modelopt-mxfp4"))
     assert "damaged" not in cli("export -o out", save("m", tensors), expect=0).err
     tensors[f"{LAYERS[1]}_scale"].flat[0] = 0xFF
-    assert "scales are NaN" in cli("export -o out", save("m", tensors), expect=0).err
+    assert "scales are NaN" in cli("export -o out", save("m", tensors), expect=2).err
+    assert mxkit.audit("out")
 
 
 def test_a_failure_halfway_leaves_the_earlier_export(cli):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import mxkit
 
 MXKIT = ROOT / "scripts/mxkit"
 COPY = "cp golden.bin output.bin; cp scale_golden.bin scale_output.bin"
-ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
+ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/43 --pe 1 --work-dir cases"
 
 
 @pytest.fixture
@@ -132,14 +133,32 @@ def test_skip_gen_notices_a_changed_input(cli):
     assert "w.npy has changed" in cli(command, "--skip-gen", expect=2).out
 
 
-def test_golden_is_not_taken_for_an_output_without_a_word(cli, case):
-    own = "--actual case/golden.bin --actual scale=case/scale_golden.bin"
-    assert cli("compare case", own, expect=0).err.count("a match proves nothing") == 2
+@pytest.mark.parametrize("verb", ["compare", "identify"])
+@pytest.mark.parametrize("after", ["", ",offset=0", ",length=256"])
+def test_a_golden_file_is_refused_as_an_output(cli, case, verb, after):
+    Path("link").symlink_to(case / "golden.bin")
+    os.link(case / "golden.bin", "hard")
+    scales = f"--actual scale={shutil.copy(case / 'scale_golden.bin', 'scales')}"
+    for name in ("case/golden.bin", "link", "hard"):
+        said = cli(f"{verb} case --actual {name}{after} {scales}", expect=2).err
+        assert "is the case's own golden.bin" in said
+    cli(f"{verb} case --actual {shutil.copy('hard', 'copy')}{after} {scales}", expect=0)
+
+
+def test_python_refuses_the_golden_files_of_a_case_that_it_loaded_or_saved(case):
+    saved = mxkit.golden(shape=(4, 64))
+    saved.save("saved")
+    for golden, home in ((mxkit.Golden.load(case), "case"), (saved, "saved")):
+        with pytest.raises(mxkit.MxkitError, match="the case's own scale_golden"):
+            mxkit.compare(golden, golden.outputs | {"scale": Path(home, "scale_golden.bin")})
+
+
+def test_a_link_to_golden_is_no_output(cli, case):
     (case / "output.bin").symlink_to("golden.bin")
     os.link(case / "scale_golden.bin", case / "scale_output.bin")
-    assert cli("compare case", expect=0).err.count("a match proves nothing") == 2
+    assert "would prove nothing" in cli("compare case", expect=2).err
     linking = launcher(COPY.replace("cp", "ln -s"))
-    assert "no kernel's output" in cli(ONE_CASE, linking, expect=2).out
+    assert "would prove nothing" in cli(ONE_CASE, linking, expect=2).out
     cli("exec case", launcher(COPY), expect=0)
     assert cli("compare case", expect=0).err == ""
 

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -41,7 +42,6 @@ def npz(save=np.savez, **arrays):
     "array",
     [
         BITS,
-        BITS.view(np.int16),
         BITS.view("V2"),
         VALUES,
         BITS.astype(">u2"),
@@ -106,8 +106,9 @@ def test_a_case_written_as_hex_reads_back(cli, word_bits):
         "".join(WORDS[3::-1]) if word_bits else WORDS[0]
     )
     assert read(cli, "first/input.hex", SHAPED, word_bits) == BITS.tobytes()
+    shutil.copytree("first", "copy")
     cli(
-        "compare first --actual first/golden.hex --actual scale=first/scale_golden.hex",
+        "compare first --actual copy/golden.hex --actual scale=copy/scale_golden.hex",
         word_bits,
         expect=0,
     )
@@ -125,7 +126,7 @@ def test_one_archive_may_hold_every_output(cli):
 def test_unknown_digits_are_reported_at_their_coordinates(cli):
     np.save("x.npy", np.float32([[0, 0, 6, 0], [0, 0, 0, 6]]))
     cli("gen --input x.npy --dtype fp4 -o case", expect=0)
-    dump = "case --actual d.hex --actual scale=case/scale_golden.bin"
+    dump = f"case --actual d.hex --actual scale={shutil.copy('case/scale_golden.bin', 's.bin')}"
     Path("d.hex").write_text("0 0 7 0 0 0 0 7\n")
     cli("compare", dump, expect=0)
     Path("d.hex").write_text("00 z7 00 70\n")

@@ -42,14 +42,20 @@ STRUCTURAL = {
     "writes_before_start": (2, "before the start of scale_output.bin"),
     "illegal_instruction": (2, "illegal instruction on PE"),
 }
-FIRST_TWO_CASES = "--shard 1/4 --vlen 128 -j 1 --work-dir cases"
+FIRST_CASES = "--shard 1/13 --pe 1,4 --vlen 128 -j 1 --work-dir cases"
 
 
 @pytest.mark.parametrize(
-    "options", ["", "--dtype e2m1", "--in-dtype fp32 --algo cublas --shard 1/2"]
+    "options", ["", "--dtype e2m1", "--in-dtype fp32 --algo cublas --amax-floor 0"]
 )
 def test_without_a_fault_the_kernel_passes(cli, faulty, options):
-    cli("run --elf", faulty("none"), "-j 1 --pe 4 --work-dir cases", options, expect=0)
+    cli(
+        "run --elf",
+        faulty("none"),
+        "-j 1 --pe 4 --vlen 256 --max-shape 200x5000 --work-dir cases",
+        options,
+        expect=0,
+    )
 
 
 @pytest.mark.parametrize("fault", ARITHMETIC)
@@ -58,7 +64,7 @@ def test_an_arithmetic_fault_is_named_and_shrinks_to_one_block(cli, faulty, faul
     result = cli(
         "run --elf",
         faulty(fault),
-        "--shard 1/9 --pe 1 --vlen 128 --work-dir cases",
+        "--shard 1/39 --pe 1 --vlen 128 --work-dir cases",
         options,
         expect=1,
     )
@@ -76,13 +82,13 @@ def test_an_arithmetic_fault_is_named_and_shrinks_to_one_block(cli, faulty, faul
 @pytest.mark.parametrize("fault", STRUCTURAL)
 def test_a_structural_fault_is_named(cli, faulty, fault):
     status, message = STRUCTURAL[fault]
-    result = cli("run --elf", faulty(fault), FIRST_TWO_CASES, expect=status)
+    result = cli("run --elf", faulty(fault), FIRST_CASES, expect=status)
     assert re.search(message, result.out), result.out
 
 
 def test_a_kernel_that_does_not_set_frm_is_named(cli, faulty):
     options = "--in-dtype fp32 --algo cublas"
-    result = cli("run --elf", faulty("frm_not_set"), FIRST_TWO_CASES, options, expect=1)
+    result = cli("run --elf", faulty("frm_not_set"), FIRST_CASES, options, expect=1)
     assert "output.bin changes when frm rounds up or down" in result.out
 
 
@@ -99,7 +105,7 @@ def test_a_hang_is_named(cli, faulty):
         in cli(
             "run --elf",
             faulty("hangs"),
-            "--shard 1/9 --pe 4 --vlen 128 --timeout 1 --work-dir cases",
+            "--shard 1/39 --pe 4 --vlen 128 --timeout 1 --work-dir cases",
             expect=2,
         ).out
     )

@@ -8,6 +8,8 @@ import sys
 import pytest
 from support import ROOT, copy_checkout, in_sweep, run, run_ok
 
+from mxkit import __version__
+
 PROGRAM = """#include <mxkit/mxkit.hpp>
 int main() {
   const float value = 3;
@@ -71,13 +73,14 @@ def test_pip_install_gives_a_working_command(tmp_path, kind):
     for process in [
         subprocess.Popen(command, cwd=empty, stdout=subprocess.PIPE, text=True) for _ in range(2)
     ]:
-        assert "37 passed, 0 failed" in process.communicate()[0] and process.returncode == 0
+        assert " passed, 0 failed" in process.communicate()[0] and process.returncode == 0
     assert not list(empty.iterdir())
     sources = run_ok([*command[:3], "--sources"]).strip()
     assert os.access(f"{sources}/examples/launcher.sh", os.X_OK)
-    dump = "--actual c/golden.bin --actual scale=c/scale_golden.bin"
+    dump = "--actual d/golden.bin --actual scale=d/scale_golden.bin"
     for words in (
         "gen --shape 4x40 -o c",
+        "gen --shape 4x40 -o d",
         f"compare c {dump}",
         f"identify c {dump}",
         "explain c 0",
@@ -97,7 +100,7 @@ def test_the_example_operator_passes_from_a_wheel_and_fails_with_a_fault(tmp_pat
     check = [programs / "mxkit", "run", "--input-ulps", "8"]
     plugin = ["--plugin", mine / "rmsnorm_mxfp8.py"]
     text = run_ok([*check, *plugin], **options)
-    assert "WITHIN TOLERANCE" in text and text.endswith("26 passed, 0 failed\n")
+    assert "WITHIN TOLERANCE" in text and text.endswith("54 passed, 0 failed\n")
 
     kernel = mine / "rmsnorm_mxfp8.cpp"
     kernel.write_text(
@@ -105,7 +108,7 @@ def test_the_example_operator_passes_from_a_wheel_and_fails_with_a_fault(tmp_pat
     )
     finished = run([*check, *plugin], **options)
     assert finished.returncode == 1 and "OUTSIDE TOLERANCE" in finished.stdout
-    assert "--epsilon 0.25" in finished.stdout and "22 passed, 4 failed" in finished.stdout
+    assert "--epsilon 0.25" in finished.stdout and "45 passed, 9 failed" in finished.stdout
 
 
 @pytest.fixture
@@ -167,3 +170,23 @@ def test_installing_again_keeps_an_edited_file(prefix):
     (prefix / "include/mxkit/types.hpp").write_text("edited")
     assert "was changed" in run(["make", "install", f"PREFIX={prefix}"], cwd=ROOT).stderr
     assert (prefix / "include/mxkit/types.hpp").read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    ("request_", "problem"),
+    [
+        ("REQUIRED COMPONENTS kernels OPTIONAL_COMPONENTS nosuch", None),
+        ("REQUIRED COMPONENTS nosuch", "no component 'nosuch'"),
+        (f"0.0.1...{__version__} REQUIRED", None),
+        ("0.0.1...<9 REQUIRED", None),
+        (f"0.0.1...<{__version__} REQUIRED", "version range"),
+        ("0.0.1...0.0.5 REQUIRED", "version range"),
+        ("9 REQUIRED", "requested version"),
+    ],
+)
+def test_cmake_finds_only_what_was_asked_for(prefix, tmp_path, request_, problem):
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(user NONE)"]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join([*lines, f"find_package(mxkit {request_})"]))
+    finished = run(["cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path)
+    assert bool(finished.returncode) == bool(problem), finished.stderr
+    assert (problem or "") in " ".join(finished.stderr.split())

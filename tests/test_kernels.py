@@ -99,6 +99,8 @@ def test_matmul(seed):
         "out_dtype": pick(random, [*VALUE_FORMATS, *built_in(FP8_FORMATS)]),
         "pattern": pick(random, ("normal", "normal", "finite", "corners")),
     }
+    if options["out_dtype"] in VALUE_FORMATS:
+        del options["scale_d"]
     for side in "ab":
         options[f"{side}_dtype"] = pick(random, formats)
         options[f"{side}_scale_layout"] = pick(

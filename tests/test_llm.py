@@ -10,6 +10,8 @@ import pytest
 from models import BF16, tiny_llama
 from support import ROOT, in_sweep, need_cycle_model, run
 
+import mxkit
+
 
 def generate(model, work, *words, tree=ROOT):
     command = [sys.executable, tree / "examples/llm/run.py", "--model", model, "--work-dir", work]
@@ -62,3 +64,39 @@ def test_another_architecture_is_refused(tmp_path):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"attention_bias": True}))
     finished = generate(tmp_path, tmp_path / "work")
     assert finished.returncode == 2 and "not attention_bias" in finished.stderr
+
+
+def test_every_end_token_ends_the_text(tmp_path):
+    model = tiny_llama(tmp_path / "model", False)
+
+    def tokens():
+        finished = generate(model, tmp_path / "work", "--prompt", "?", "--tokens", 6)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return list(map(int, re.search(r"\?\n(.*)", finished.stdout)[1].split()))
+
+    whole = tokens()
+    assert len(whole) == 6 and whole[2] not in whole[:2]
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [whole[2], 999]}))
+    assert tokens() == whole[:3]
+
+
+def test_the_prompt_goes_through_the_models_own_template(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/llm")
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from words import Words
+
+    vocabulary = {word: at for at, word in enumerate(["<s>", "ASK", "hi", "SAY", "<|im_start|>"])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert Words(tmp_path, 5).encode("hi") == [0, 2]
+
+    template = "{{ bos_token }} ASK {{ messages[0].content }}{{ ' SAY' if add_generation_prompt }}"
+    settings = {"chat_template": template, "bos_token": {"content": "<s>"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert Words(tmp_path, 5).encode("hi") == [0, 1, 2, 3]
+
+    (tmp_path / "chat_template.jinja").write_text("{{ raise_exception('needs a system turn') }}")
+    with pytest.raises(mxkit.MxkitError, match="needs a system turn"):
+        Words(tmp_path, 5).encode("hi")

@@ -36,7 +36,8 @@ def test_each_file_has_its_own_width(cli, golden):
         compare(cli, words(golden, 32), said, more)
     assert "needs 4 of 512" in compare(cli, words(golden, 32), ",word-bits=512", expect=2).err
     cli("gen --shape 3x40 --hex --word-bits 128 -o wide", expect=0)
-    cli("compare wide --actual wide/golden.hex --actual scale=wide/scale_golden.hex", expect=0)
+    cli("gen --shape 3x40 -o same", expect=0)
+    cli("compare same --actual wide/golden.hex --actual scale=wide/scale_golden.hex", expect=0)
 
 
 def test_a_base_address_is_inferred_where_one_reading_fits(cli, golden):
@@ -96,13 +97,19 @@ def test_hex_takes_under_twice_its_decoded_size_plus_200_mb(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "said"),
-    [("float8_e5m2", ""), ("float8_e4m3fn", ""), ("float8_e4m3fnuz", ",dtype=e4m3fnuz")],
+    [
+        ("float8_e5m2", ""),
+        ("float8_e4m3fn", ",dtype=e4m3"),
+        ("float8_e4m3fnuz", ",dtype=e4m3fnuz"),
+        ("float4_e2m1fn", ",dtype=e2m1"),
+        ("float6_e3m2fn", ",dtype=e3m2"),
+    ],
 )
 def test_what_numpy_saves_of_ml_dtypes_is_an_input(cli, dtype, said):
     values = np.linspace(-3, 3, 64).astype(getattr(ml_dtypes, dtype)).reshape(2, 32)
     np.save("x.npy", values)
-    notice = cli(f"gen --input x.npy{said} -o case", expect=0).err
-    assert ("read as e4m3" in notice) == (dtype == "float8_e4m3fn")
+    cli(f"gen --input x.npy{said} -o case", expect=0)
+    cli("gen --input x.npy -o bare", expect=2 if said else 0)
     assert mxkit.Golden.load("case").inputs["data"].tobytes() == values.astype("bfloat16").tobytes()
 
 
@@ -140,11 +147,11 @@ def test_an_unsupported_case_is_skipped_and_never_passed(cli):
     refuse = "echo unsupported: one PE only; exit 77"
     device = script(Path("device").absolute(), f'{copy}; case "$*" in *pe=4*) {refuse};; esac')
     run = [
-        f"run --type {SMALL_TYPE} --shard 1/7 --work-dir cases",
+        f"run --type {SMALL_TYPE} --shard 1/20 --work-dir cases",
         ["--launcher", f"{device} {{args}}"],
     ]
     text = cli(*run, "--junit r.xml", expect=0).out
-    assert "2 skipped as unsupported: one PE only\n2 passed, 0 failed, 2 skipped" in text
+    assert "2 skipped as unsupported: one PE only\n4 passed, 0 failed, 2 skipped" in text
     assert len(ElementTree.parse("r.xml").findall(".//skipped")) == 2
     assert "0 passed" in cli(*run, "--pe 4", expect=2).out
     script(device, "echo 'fault: a race'; exit 77")

@@ -245,7 +245,7 @@ def test_a_doubtful_result_is_named():
     for function in (lambda values: (values, values), lambda values: None):
         with pytest.raises(mxkit.MxkitError, match="an array, or a dict"):
             mxkit.golden(declare(function), shape=(2, 32))
-    with pytest.warns(UserWarning, match="finite inputs into NaN"):
+    with pytest.raises(mxkit.MxkitError, match="finite inputs into NaN"):
         mxkit.golden(declare(lambda values: np.log(values)), shape=(2, 32))
     case = mxkit.golden(declare(quantizer=None, outputs={"y": "fp32"}), shape=(2, 32))
     with pytest.raises(mxkit.MxkitError, match="given twice"):

@@ -58,3 +58,14 @@ def test_a_qemu_without_vectors_or_a_broken_one(tmp_path, body):
             found["types"]["NVFP4"]["rvv"],
         ]
     )
+
+
+def test_the_tools_and_each_type_are_reported_as_they_become_known(cli):
+    lines = cli("probe", expect=0).err.splitlines()
+    assert [line.split()[0] for line in lines[:4]] == [
+        "compiler:",
+        "emulator:",
+        "baremetal:",
+        "building",
+    ]
+    assert "[1/1] rvv NVFP4: yes" in lines and "[1/1] scalar NVFP4: yes" in lines

@@ -119,7 +119,8 @@ def test_the_runner_keeps_going_and_its_command_reproduces_a_failure(cli, faulty
     result = cli(
         "run --elf",
         faulty("idle_pe"),
-        "--shard 1/3 --vlen 128 -j 2 --work-dir cases --junit report.xml --json report.json",
+        "--shard 1/10 --pe 1,4 --vlen 128 -j 2 --work-dir cases",
+        "--junit report.xml --json report.json",
         expect=1,
     )
     runs = json.loads(Path("report.json").read_text())["runs"]
@@ -158,7 +159,7 @@ def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
     ("machine", "types", "given", "expected"),
     [
         ({}, [], {}, {"MX", "INT8", "NVFP4"}),
-        ({"launcher": "sim {elf}"}, [], {}, {"MX", "NVFP4"}),
+        ({"launcher": "sim {elf}"}, [], {}, {"MX", "INT8", "NVFP4"}),
         ({"launcher": "sim {elf}"}, [], {"dtype": "int8"}, {"INT8"}),
         ({"launcher": "sim"}, [], {}, {"MX"}),
         ({"elf": "mine"}, [], {}, {"MX"}),
@@ -166,13 +167,14 @@ def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
         ({"elf": "mine"}, ["DEQUANTIZE_MX", "DEQUANTIZE_INT8"], {}, {"MX", "INT8"}),
     ],
 )
-def test_an_optional_type_reaches_other_peoples_kernels_on_request(machine, types, given, expected):
+def test_every_type_is_run_or_named_as_left_out(machine, types, given, expected):
     selector = Selector(types, {"op": "dequantize"} | given, Machine.parse(machine))
     jobs = selector.jobs(
         (kind, options) for kind in selector.kinds for options in selector.pairings(kind, True)
     )
     assert {job.kind.name.removeprefix("DEQUANTIZE_") for job in jobs} == expected
-    assert all((job.options["dtype"] == "int8") == job.kind.optional for job in jobs)
+    left_out = {name.removeprefix("DEQUANTIZE_") for name in selector.left_out}
+    assert left_out == (set() if types else {"MX", "INT8", "NVFP4"} - expected)
 
 
 def test_own_input_gets_its_sqnr(cli):

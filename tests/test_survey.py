@@ -47,6 +47,6 @@ def test_what_cannot_be_surveyed_is_named(cli):
     said = cli("survey", fixture("modelopt-nvfp4"), expect=2).err
     assert "quantised already" in said and "no matrix" in said
     save("m", {"bad": np.full((2, 32), np.inf, np.float32), "e.experts": weights(3, 2, 32)})
-    found = cli("survey m --json", expect=0)
-    assert "bad holds an Inf" in found.err
+    assert "bad holds an Inf" in cli("survey m", expect=2).err
+    found = cli("survey --json", save("m", {"e.experts": weights(3, 2, 32)}), expect=0)
     assert [each["shape"] for each in json.loads(found.out)["tensors"]] == [[3, 2, 32]]

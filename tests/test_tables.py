@@ -97,7 +97,8 @@ def test_a_convention_of_another_stage_under_an_existing_option(with_entry, entr
     option = entry.split('"')[1]
     found = identified(command, f"--shape 16x64 --pattern normal {base}", f"--{option} odd")
     assert found == {option: "odd"}
-    assert "odd" not in command(f"identify ours {DUMP.replace('theirs', 'ours')} --json")
+    command(f"gen --shape 16x64 --pattern normal {base} -o theirs")
+    assert "odd" not in command(f"identify ours {DUMP} --json")
 
 
 def test_a_convention_cannot_name_an_unknown_preset(with_entry):
@@ -106,9 +107,10 @@ def test_a_convention_cannot_name_an_unknown_preset(with_entry):
 
 
 def test_a_case_from_before_a_convention_still_opens(with_entry, cli):
-    cli("gen --shape 2x32 -o theirs", expect=0)
+    for name in ("ours", "theirs"):
+        cli("gen --shape 2x32 -o", name, expect=0)
     entry = 'Convention("odd", option="quirk", usual="none", codes=lambda codes, _: codes | 1)'
-    with_entry("golden/conventions.py", "CONVENTIONS", entry)(f"compare theirs {DUMP}")
+    with_entry("golden/conventions.py", "CONVENTIONS", entry)(f"compare ours {DUMP}")
 
 
 def test_a_format(with_entry):

@@ -48,13 +48,14 @@ unsigned detail::swap_frm(unsigned mode) {
   return mode;
 }
 
-void detail::vary_vxrm(Pe pe) {
-  if (!is_in_force(Awkward::vxrm)) return;
+void detail::set_vxrm(Pe pe) {
+  if (!is_asked_for(Awkward::vxrm)) return;
   // PE 0 truncates, which differs most from the 0 that a program starts with.
   const unsigned long vxrm = 1 + ((pe.index + 1) % 3);
   constexpr unsigned long vxsat = 1;
-  // The runtime is built without vectors, so it names vcsr by its number.
-  asm volatile("csrw 0x00F, %0" : : "r"((vxrm << 1) | vxsat) : "memory");
+  const unsigned long vcsr = is_in_force(Awkward::vxrm) ? (vxrm << 1) | vxsat : 0;
+  // The runtime is built without vectors, so it names the register by its number.
+  asm volatile("csrw 0x00F, %0" : : "r"(vcsr) : "memory");
 }
 
 Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit) {

@@ -33,6 +33,6 @@ unsigned entry_frm(Pe pe);
 /// Returns the mode that it replaces.
 unsigned swap_frm(unsigned mode);
 /// Just before the kernel gets control, since no call has to preserve `vxrm`.
-void vary_vxrm(Pe pe);
+void set_vxrm(Pe pe);
 
 }  // namespace mxkit::driver::detail

@@ -44,7 +44,7 @@ void enter_kernel(Pe pe) {
     mxkit_kernel_begin();
   } else {
     wait_turns(turn_of(pe));
-    detail::vary_vxrm(pe);
+    detail::set_vxrm(pe);
   }
 }
 

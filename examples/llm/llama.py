@@ -16,6 +16,18 @@ _PLAIN_LLAMA = {"model_type": "llama", "hidden_act": "silu", "rope_type": "defau
 _ABSENT = ("attention_bias", "mlp_bias", "rope_scaling", "rope_interleaved")
 
 
+def _ends_in(settings: dict[str, Any]) -> set[int]:
+    ends = settings.get("eos_token_id")
+    return set() if ends is None else set(map(int, np.ravel(ends)))
+
+
+def _generation_ends(path: Path) -> set[int]:
+    try:
+        return _ends_in(json.loads(path.read_bytes())) if path.exists() else set()
+    except (ValueError, TypeError, AttributeError) as error:
+        raise mxkit.MxkitError(f"{path}: {error}") from None
+
+
 @dataclass(frozen=True)
 class Config:
     layers: int
@@ -24,8 +36,8 @@ class Config:
     epsilon: float
     rope_theta: float
     vocabulary: int
-    end: int
-    """The token that ends a text."""
+    ends: list[int]
+    """Each of these tokens ends a text."""
 
     @staticmethod
     def read(directory: Path) -> "Config":
@@ -37,7 +49,7 @@ class Config:
                 raise ValueError(f"this example runs plain Llama, not {key} = {said[key]!r}")
             if said["hidden_size"] % 32:
                 raise ValueError("this example needs a hidden_size that is a multiple of 32")
-            heads, ends = said["num_attention_heads"], said.get("eos_token_id")
+            heads = said["num_attention_heads"]
             return Config(
                 layers=said["num_hidden_layers"],
                 heads=heads,
@@ -45,7 +57,9 @@ class Config:
                 epsilon=said.get("rms_norm_eps", 1e-6),
                 rope_theta=said.get("rope_theta", 1e4),
                 vocabulary=said["vocab_size"],
-                end=said["vocab_size"] if ends is None else int(np.ravel(ends)[-1]),
+                ends=sorted(
+                    _ends_in(said) | _generation_ends(directory / "generation_config.json")
+                ),
             )
         except KeyError as key:
             raise mxkit.MxkitError(f"{directory}/config.json lacks {key}") from None
@@ -116,6 +130,6 @@ class Llama:
 
     def generate(self, prompt: list[int], most: int) -> list[int]:
         made: list[int] = []
-        while len(made) < most and self.config.end not in made:
+        while len(made) < most and set(made).isdisjoint(self.config.ends):
             made.append(int(self.logits(prompt + made).argmax()))
         return made

@@ -23,7 +23,6 @@ const std::uint8_t* load_weights() {
 void mxkit::driver::run_case() {
   const std::size_t prompt_length = size_argument("prompt");
   const std::size_t positions = prompt_length + size_argument("tokens");
-  const auto last_word = static_cast<std::int32_t>(number("end"));
   const llm::Model model{load_weights(), size_argument("layers"), size_argument("heads"),
                          real("epsilon")};
   const llm::Memory memory{.rotations = input<float>(positions * model.head_size, "rotations"),
@@ -35,6 +34,8 @@ void mxkit::driver::run_case() {
                            .workspace = scratch<float>(model.workspace_floats(pe_count())),
                            .positions = positions};
   const auto* prompt = input<std::int32_t>(prompt_length, "prompt");
+  const std::size_t end_count = size_argument("ends");
+  const auto* ends = input<std::int32_t>(end_count, "ends");
   auto* words = output<std::int32_t>(positions - prompt_length, "tokens");
 
   launch([&](Pe pe) {
@@ -46,7 +47,7 @@ void mxkit::driver::run_case() {
       if (!has_ended) {
         transformer.read(word, at - 1);
         word = transformer.likeliest_word();
-        has_ended = word == last_word;
+        for (std::size_t end = 0; end < end_count; ++end) has_ended |= word == ends[end];
       }
       if (pe.index == 0) words[at - prompt_length] = word;
     }

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import products
 from llama import Config, Floats, Llama, values_of
+from words import Words
 
 import mxkit
 
@@ -36,30 +37,8 @@ def fetch(cache: Path) -> Path:
     from huggingface_hub import snapshot_download
 
     say(f"fetching {_USUAL_MODEL}")
-    files = ["config.json", "model.safetensors", "tokenizer.json"]
+    files = ["*config.json", "chat_template.jinja", "model.safetensors", "tokenizer.json"]
     return Path(snapshot_download(_USUAL_MODEL, allow_patterns=files, cache_dir=cache))
-
-
-class Words:
-    """Between text and tokens. Without a tokenizer, each byte of the prompt is a token."""
-
-    def __init__(self, model: Path, config: Config) -> None:
-        self._vocabulary, self._tokenizer = config.vocabulary, None
-        if (path := model / "tokenizer.json").exists():
-            from tokenizers import Tokenizer
-
-            self._tokenizer = Tokenizer.from_file(str(path))
-
-    def encode(self, prompt: str) -> list[int]:
-        if self._tokenizer is None:
-            return [byte % self._vocabulary for byte in prompt.encode()]
-        if self._tokenizer.token_to_id("<|im_start|>") is not None:
-            prompt = f"<|im_start|>user\n{prompt}<|im_end|>\n<|im_start|>assistant\n"
-        return list(self._tokenizer.encode(prompt).ids)
-
-    def decode(self, tokens: list[int]) -> str:
-        text = self._tokenizer.decode(tokens) if self._tokenizer else " ".join(map(str, tokens))
-        return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def build(work: Path, export: Path) -> Path:
@@ -74,12 +53,13 @@ def generate(
 ) -> tuple[list[int], Floats]:
     """The tokens, and the activations of the last step."""
     np.array(prompt, np.int32).tofile(directory / "prompt_input.bin")
+    np.array(config.ends, np.int32).tofile(directory / "ends_input.bin")
     config.rotations(len(prompt) + most).tofile(directory / "rotations_input.bin")
     outputs = [directory / f"{name}_output.bin" for name in ("tokens", "activations")]
     for earlier in outputs:
         earlier.unlink(missing_ok=True)
     arguments = (
-        f"layers={config.layers} heads={config.heads} end={config.end} "
+        f"layers={config.layers} heads={config.heads} ends={len(config.ends)} "
         f"epsilon={np.float32(config.epsilon).view(np.uint32):#x} "
         f"prompt={len(prompt)} tokens={most} pe={_HARTS} checks=off"
     )
@@ -90,7 +70,7 @@ def generate(
     command = ["qemu-system-riscv64", *board.split(), "-kernel", str(elf), "-append", arguments]
     subprocess.run(command, cwd=directory, check=True, stdin=subprocess.DEVNULL)
     tokens = np.fromfile(outputs[0], np.int32).tolist()
-    length = tokens.index(config.end) + 1 if config.end in tokens else most
+    length = next((at for at, token in enumerate(tokens, 1) if token in config.ends), most)
     return tokens[:length], np.fromfile(outputs[1], np.float32)
 
 
@@ -108,8 +88,8 @@ def run(given: argparse.Namespace) -> bool:
     work = given.work_dir.resolve()
     model = given.model or fetch(work / "hub")
     config, directory = Config.read(model), work / "run"
-    words = Words(model, config)
-    if not (prompt := words.encode(given.prompt)) or given.tokens < 1:
+    words = Words(model, config.vocabulary)
+    if not (given.prompt and (prompt := words.encode(given.prompt))) or given.tokens < 1:
         raise mxkit.MxkitError("--prompt must not be empty, and --tokens must be 1 or more")
     with mxkit.command_line(say):
         export = mxkit.export(model, directory, **_RECIPES[given.format])

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ for same in (
 ):
     assert isinstance(same, mxkit.Golden) and same.recipe == case.recipe
     mxkit.assert_matches(case=same, actual=case.outputs)
-mxkit.assert_matches(case, {"data": "case/golden.bin", "scale": Path("case/scale_golden.bin")})
+shutil.copytree("case", "copy")
+mxkit.assert_matches(case, {"data": "copy/golden.bin", "scale": Path("copy/scale_golden.bin")})
 mxkit.assert_matches(
     case, mxkit.run_kernel(case, pe=2, vlen=128, platform="user", elf=None, timeout=60)
 )
