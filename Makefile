@@ -1,4 +1,4 @@
-# make precision        check every TYPE on 1 and 4 PEs under QEMU
+# make precision        check every TYPE on 1, 3 and 4 PEs under QEMU
 # make test             run every test
 # make TYPE=TAIL_OCP_FP8 [res_check=on] [PE=4] [PM=512 PN=256] [VLEN=256]
 #                       build one ELF and print its path; with res_check=on, check it too

@@ -24,7 +24,7 @@ from mxkit._operators.fused.declaration import Input
 from mxkit._report import Report
 from mxkit._wording import command_line
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Golden",
     "Input",

@@ -107,7 +107,8 @@ def test_flushing_subnormals_changes_no_byte(call):
 
 BY_HAND = (
     "b = (mxkit_tensor){{e->type, e->scaling, e->rows, e->columns, MXKIT_PACKED}};"
-    "b.data = blob + e->offset; b.layout.block_size = e->block_size; b.tensor_scale = &e->tensor_scale"
+    "b.data = blob + e->offset; b.layout.block_size = e->block_size;"
+    "b.tensor_scale = &e->tensor_scale"
 )
 
 

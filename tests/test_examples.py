@@ -11,7 +11,7 @@ from support import RISCV_CXX, ROOT, qemu, run_ok
 from mxkit._files.writing import locked
 
 BUILT = ROOT / "build/examples"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def make(*words):
