@@ -65,6 +65,7 @@ IN_THIN_PLACES = [
         "{{view.tensor_scale, 1}}",
         "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
     ),
+    ("DEQUANTIZE_MX", "rvv/dequantize.hpp", "in_order[0] == 1", "in_order[1] == 1"),
     # Offsets and counters past 16 or 20 bits.
     ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
     (
@@ -114,6 +115,13 @@ IN_THIN_PLACES = [
         "each < rows;",
         "each < rows && row + each + 1 != shape.rows;",
     ),
+    ("DEQUANTIZE_MX", "scale_map.hpp", "_ == blocks_ ? bytes()", "_ != blocks_ ? bytes()"),
+    ("TAIL_OCP_FP4", "scale_map.hpp", "ceil_div(count - done,", "ceil_div(count + done,"),
+    ("TAIL_OCP_FP4", "scale_map.hpp", "done + (lines * blocks)", "done - (lines * blocks)"),
+    ("NONTAIL_OCP_FP4", "scale_map.hpp", "((line / 128) *", "((line / 127) *"),
+    ("MATMUL_PACKED", SIDES, "block_ != 0 && block_ ==", "block_ != 0 || block_ =="),
+    ("MATMUL_FP8", "rvv/encode.hpp", "vl), 0x7F80, vl);", "vl), 0x7F7F, vl);"),
+    ("FP8_CAST", "amax.hpp", "uint32_t amax = 0;", "uint32_t amax = 1;"),
     # Each side of a shortcut's guard.
     ("MATMUL_MX", MODERATE, "moderate_exponent = 50", "moderate_exponent = 64"),
     ("MATMUL_MX", MODERATE, "2 * moderate_exponent, vl", "3 * moderate_exponent, vl"),

@@ -128,8 +128,11 @@ def work_of(case: Case[Any]) -> int:
 
 
 def time_limit(case: Case[Any], machine: Machine) -> float:
-    """Generous for QEMU: the default grows with the work."""
-    return machine.timeout or (600 if machine.launcher else 20) + 2e-5 * work_of(case)
+    """Generous for QEMU: the default grows with the work, and with the rows, as even a very short
+    one has its set-up."""
+    rows = max(max(each.shape) for each in case.inputs.values())
+    usual = (600 if machine.launcher else 20) + 2e-5 * work_of(case) + 2e-3 * rows
+    return machine.timeout or usual
 
 
 def _crash(finished: Finished, program: str, limit: float, elf: Path | None) -> KernelCrash:

@@ -136,7 +136,7 @@ def _report(results: list[Result]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="survivors.toml is for seed 0")
+    parser.add_argument("--seed", type=int, default=7, help="survivors.toml is for seed 7")
     parser.add_argument("--type", action="append", help="only the programs with these TYPEs")
     given = parser.parse_args()
     chosen = [each for each in PROGRAMS if not given.type or set(given.type) & set(each.types)]

@@ -67,8 +67,10 @@ def _cast_checks(_: Row) -> Plan:
         {"shape": (17, 66001), "pattern": "normal", "pe": 1},
         {"shape": (66001, 3), "history-peak": 2.7, "history-length": 66001, "pe": 3},
     ]
+    all_zeros: Options = {"shape": (1, 3), "pattern": "zeros", "seed": 1, "in-dtype": "bf16"}
     scenarios = _scenarios((33, 70), (16, 256), (3, 5, 301), (1, 3)) + peaks
-    return Plan(_KERNELS, scenarios, extra=_extra(_EDGE_SCALES, (2, 3), (3, 1025)) + large)
+    extra = [*_extra(_EDGE_SCALES, (2, 3), (3, 1025)), all_zeros, *large]
+    return Plan(_KERNELS, scenarios, extra=extra)
 
 
 def _dot_checks(_: Row) -> Plan:

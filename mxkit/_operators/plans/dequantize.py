@@ -69,6 +69,13 @@ _MX_EXTRA: list[Options] = [
         [out | scale for out, scale in zip(cycle(_OUT_TYPES), _TENSOR_SCALES, strict=False)],
         _PATTERNS,
     ),
+    # The shortcuts to bf16 take long rows, and know of no tensor scale.
+    *(
+        {"shape": (3, 520), "dtype": name, "out-dtype": "bf16", "tensor-multiplier": 0.013}
+        for name in ("e2m1", "e4m3")
+    ),
+    # Rows of whole blocks are joined, though padding parts their scales.
+    {"shape": (67, 96), "scale-layout": "compact"},
     *(each | {"dtype": "e2m1"} for each in (*_LARGE, {"shape": (17, 66001), "axis": 0, "pe": 3})),
 ]
 _NVFP4_EXTRA: list[Options] = [
@@ -78,6 +85,7 @@ _NVFP4_EXTRA: list[Options] = [
         _OUT_TYPES,
         [{"amax": 3.7}, *_TENSOR_SCALES[2:4]],
     ),
+    {"shape": (67, 48), "scale-layout": "padded"},
     *_LARGE,
 ]
 _TILED_SCENARIOS: list[Options] = [

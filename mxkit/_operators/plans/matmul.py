@@ -169,6 +169,8 @@ _EXTRA = {
     "tensor": [
         *large("fp8 by fp8", 1, (17, 4096, 4), (1, 17, 66001)),
         *large("fp8 by fp8", 3, (257, 4100, 1)),
+        # Sums that overflow to Inf, which an FP8 result saturates.
+        {"shape": (3, 37, 33), "pattern": "normal", "alpha": 3e38, "out-dtype": "e4m3"},
     ],
     "mx": [
         *rare_pairs(_PAIRINGS["mx"]),
@@ -192,6 +194,10 @@ _EXTRA = {
     ],
     "packed": [
         *rare_pairs(_PAIRINGS["packed"]),
+        # A's blocks are the shorter ones.
+        pairing("mxfp4 by nvfp4") | {"shape": (2, 33, 96)},
+        pairing("mxfp8 by nvfp4") | {"shape": (9, 33, 96)},
+        pairing("fp8 by mxint8") | {"shape": (2, 33, 96)},
         *longest_sums("nvfp4 by mxfp8"),
         *large("mxfp4 by mxint8", 3, (1, 66001, 33)),
         *large("mxfp4 by mxint8", 1, (2, 33, 66001)),

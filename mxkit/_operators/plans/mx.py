@@ -74,7 +74,16 @@ _INTEGER_SCENARIO: Options = {"pattern": "tiny", "in-dtype": "fp32"}
 """Without an Inf or a NaN beside them, tiny fp32 blocks reach int8's fast encoder."""
 
 
-_LAST_ROW_SCENARIO: Options = {"shape": (2, 3), "pattern": "nonfinite"}
+_AIMED: dict[Kernel, list[Options]] = {
+    Kernel.TAIL: [
+        {"shape": (2, 3), "pattern": "nonfinite"},
+        # Short rows of whole blocks are joined, and their scales are then copied across the rows.
+        {"shape": (67, 96), "pattern": "corners", "scale-layout": "compact"},
+        {"shape": (131, 96), "pattern": "corners", "scale-layout": "swizzled"},
+    ],
+    # The second plane starts on the last line of a tile of scales.
+    Kernel.NONTAIL: [{"shape": (2, 33, 127), "axis": 1, "scale-layout": "swizzled"}],
+}
 _EXTRA_SHAPES = {
     # Rows of up to 512 16-bit values are gathered into one span, and of up to 256 in fp32.
     Kernel.TAIL: each_of("shape", (7, 3), (133, 257), (11, 513), (6, 512), (2, 8225)),
@@ -106,8 +115,8 @@ def _extra(direction: Kernel) -> list[Options]:
         each_of("in-dtype", *VALUE_FORMATS),
         each_of("nan-fill", "nan", "zero"),
     )
-    last_row = [_LAST_ROW_SCENARIO] if direction is Kernel.TAIL else []
-    return [*last_row, *together, *(each | {"pattern": "normal"} for each in _LARGE[direction])]
+    large = [each | {"pattern": "normal"} for each in _LARGE[direction]]
+    return _AIMED[direction] + together + large
 
 
 def _checks(row: Row) -> Plan:
