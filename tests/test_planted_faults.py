@@ -66,6 +66,7 @@ IN_THIN_PLACES = [
         "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
     ),
     ("DEQUANTIZE_MX", "rvv/dequantize.hpp", "in_order[0] == 1", "in_order[1] == 1"),
+    ("DEQUANTIZE_MX", "rvv/dequantize.hpp", "if (pays && (S ==", "if (pays || (S =="),
     # Offsets and counters past 16 or 20 bits.
     ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
     (
@@ -121,7 +122,7 @@ IN_THIN_PLACES = [
     ("NONTAIL_OCP_FP4", "scale_map.hpp", "((line / 128) *", "((line / 127) *"),
     ("MATMUL_PACKED", SIDES, "block_ != 0 && block_ ==", "block_ != 0 || block_ =="),
     ("MATMUL_FP8", "rvv/encode.hpp", "vl), 0x7F80, vl);", "vl), 0x7F7F, vl);"),
-    ("FP8_CAST", "amax.hpp", "uint32_t amax = 0;", "uint32_t amax = 1;"),
+    ("FP8_CAST", "walks/fp8_cast.hpp", "uint32_t mine = 0;", "uint32_t mine = 1;"),
     # Each side of a shortcut's guard.
     ("MATMUL_MX", MODERATE, "moderate_exponent = 50", "moderate_exponent = 64"),
     ("MATMUL_MX", MODERATE, "2 * moderate_exponent, vl", "3 * moderate_exponent, vl"),

@@ -75,7 +75,7 @@ _MX_EXTRA: list[Options] = [
         for name in ("e2m1", "e4m3")
     ),
     # Rows of whole blocks are joined, though padding parts their scales.
-    {"shape": (67, 96), "scale-layout": "compact"},
+    *({"shape": shape, "scale-layout": "compact"} for shape in ((67, 96), (7, 288))),
     *(each | {"dtype": "e2m1"} for each in (*_LARGE, {"shape": (17, 66001), "axis": 0, "pe": 3})),
 ]
 _NVFP4_EXTRA: list[Options] = [
@@ -85,7 +85,7 @@ _NVFP4_EXTRA: list[Options] = [
         _OUT_TYPES,
         [{"amax": 3.7}, *_TENSOR_SCALES[2:4]],
     ),
-    {"shape": (67, 48), "scale-layout": "padded"},
+    *({"shape": shape, "scale-layout": "padded"} for shape in ((67, 48), (7, 144))),
     *_LARGE,
 ]
 _TILED_SCENARIOS: list[Options] = [
