@@ -88,3 +88,10 @@ def installed_path(tmp_path, monkeypatch):
     (folder / "python").write_text(f'#!/bin/sh\nPYTHONPATH="{ROOT}" exec "{sys.executable}" "$@"\n')
     (folder / "python").chmod(0o755)
     monkeypatch.setenv("PATH", str(folder), prepend=":")
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Operators that a test declares are gone after it."""
+    monkeypatch.setattr("mxkit._operators.registry._declared", {})
+    monkeypatch.setattr("mxkit._operators.registry._files", {})

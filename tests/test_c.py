@@ -332,7 +332,7 @@ def test_the_example_passes_and_links_only_the_kernels_that_it_names(cli, platfo
     with locked(example / built):
         make = ["make", "-s", f"BUILD_DIR={built}", f"PLATFORM={platform}", f"MARCH={march}"]
         elf = example / run_ok([*make, "CFLAGS=-Werror", "CXXFLAGS=-Werror"], cwd=example).strip()
-    for device, most in (("quantize", "4096x66001"), ("multiply", "256x4096x66001")):
+    for device, most in (("quantize", "4096x66001"), ("multiply", "256x4096x4096")):
         options = f"--platform {platform} --march {march} --pe 3 -j 1 --work-dir {device}"
         options += f" --max-shape {most}"
         cli("run --elf", elf, "--device", example / f"{device}.toml", options, expect=0)

@@ -35,10 +35,7 @@ def gated(values, gate_1, bias, mode, gradient):
 """
 
 
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_declared", {})
-    monkeypatch.setattr(registry, "_files", {})
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 @pytest.fixture
