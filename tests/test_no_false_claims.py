@@ -49,9 +49,15 @@ def test_compare_states_no_symptom(op, seeds):
 def test_identify_offers_no_recipe(op, seeds):
     for seed in seeds:
         case, dumps = unrelated_dumps(op, seed)
-        for dump in dumps[:2]:
+        # Two tensors whose every tile has a NaN have the same bytes.
+        for dump in (each for each in dumps[:2] if not mxkit.compare(case, each)):
             found = mxkit.identify(case, dump)
             assert not found and "None fits" in found.text() and "=>" not in found.text(), seed
+
+
+def test_zeros_of_the_other_sign_show_no_ratio():
+    case, dumps = unrelated_dumps("dequantize", 314)
+    assert not mxkit.compare(case, dumps[0]).kinds
 
 
 def test_scales_of_the_same_distribution_are_not_the_right_ones_reordered():

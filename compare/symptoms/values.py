@@ -54,4 +54,6 @@ def ratio(errors: Errors) -> Iterator[Symptom]:
         slack = step * (1.5 * abs(wanted) + 2.0**fmt.emin * (1 + abs(factor)))
         beyond = (abs(wanted) > fmt.largest) & (abs(theirs) >= fmt.largest)
         text = f"the results are {factor:.{3 if fmt.bits < 32 else 6}g} times golden's"
-        yield from observed(Kind.RATIO, text, (abs(theirs - wanted) <= slack) | beyond, 1 / 4)
+        # Two zeros fit any factor.
+        fits = (abs(theirs - wanted) <= slack) & ((ours != 0) | (theirs != 0))
+        yield from observed(Kind.RATIO, text, fits | beyond, 1 / 4)
