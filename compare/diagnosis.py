@@ -133,14 +133,11 @@ def diagnose(
     examples = _examples(errors.golden, dumps[name], errors.slots, errors.elements)
     if (view := errors.view) and name == view.scale_name:
         _describe_scales(examples, errors, view)
-        moves = list(arrangement.moved(errors))
-        searches = [
-            chain(blocks.reordered(errors, view, bool(moves)), moves),
-            blocks.wrong_scales(errors, view),
-            places.lane_or_bit(errors),
-        ]
-        if blocks.are_a_few_repeated(errors, view):
-            searches = [blocks.wrong_scales(errors, view)]
+        searches = [blocks.wrong_scales(errors, view)]
+        if not blocks.are_a_few_repeated(errors, view):
+            moves = list(arrangement.moved(errors))
+            orders = chain(blocks.reordered(errors, view, bool(moves)), moves)
+            searches = [orders, *searches, places.lane_or_bit(errors)]
         seen = list(arrangement.unwritten(errors)) + _first_of(*searches)
     else:
         _describe_elements(examples, errors)
