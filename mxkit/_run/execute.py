@@ -1,5 +1,6 @@
 """Running one ELF on one case."""
 
+import math
 import os
 import shlex
 import threading
@@ -130,7 +131,7 @@ def work_of(case: Case[Any]) -> int:
 def time_limit(case: Case[Any], machine: Machine) -> float:
     """Generous for QEMU: the default grows with the work, and with the rows, as even a very short
     one has its set-up."""
-    rows = max(max(each.shape) for each in case.inputs.values())
+    rows = max(math.prod(each.shape[:-1]) for each in case.inputs.values())
     usual = (600 if machine.launcher else 20) + 2e-5 * work_of(case) + 2e-3 * rows
     return machine.timeout or usual
 
