@@ -79,7 +79,8 @@ class _Search:
         scales, table = self.scales(base), nvfp4.element_factors(self.amaxes[base.amax], base)
         # Recipes with the same scales and factors share the work.
         factors = hash(tuple(each.tobytes() + table[each].tobytes() for each in scales))
-        scaling = factors, base.arithmetic.as_stored
+        own_way = base.arithmetic.quotients and (base.arithmetic, base.amax, base.conventions)
+        scaling = factors, base.arithmetic.as_stored, own_way
 
         def errors(recipe: Nvfp4Recipe, whole: bool) -> int:
             later = tuple(

@@ -222,10 +222,12 @@ class Nvfp4View(BlockView):
     @np.errstate(all="ignore")
     def scaled(self, elements: Array, scales: Array) -> Array:
         values = self.input_values(elements)
-        return nvfp4.scaled_by(values, self._factors[scales], self.recipe).astype(np.float64)
+        return nvfp4.scaled_by(values, self._factors[scales], self.amax, self.recipe).astype(
+            np.float64
+        )
 
     def codes_of(self, values: Array, elements: Array, scales: Array) -> Array:
-        scaled = nvfp4.scaled_by(values, self._factors[scales], self.recipe)
+        scaled = nvfp4.scaled_by(values, self._factors[scales], self.amax, self.recipe)
         return nvfp4.element_codes(scaled, scales, elements, self.recipe, self.direction)
 
     def scale_derivation(self, amax: float, scale: int) -> str:

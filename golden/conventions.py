@@ -7,11 +7,12 @@ and `identify`'s search all follow from it.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from mxkit._golden import nvfp4_arithmetic, torchao
+from mxkit._golden import nvfp4_arithmetic, tile_arithmetic, torchao
 from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, overflow_past_largest, rounded_to
 from mxkit._golden.choices import Entry, Round, Scaling
 from mxkit._golden.formats import BF16, NAN_SCALE, Array, Format
@@ -59,8 +60,8 @@ class Convention(Entry):
     """From the scaled elements of MX blocks whose scale is NaN, to their codes."""
     quotients: Callable[[Array, Array, Format], Array] | None = None
     """From values, their float scales and the input's type, to what is rounded."""
-    empty_scale: Callable[[Format], float] | None = None
-    """From the type of a tile's scale, to what is stored in place of 0."""
+    float_scales: Callable[[tile_arithmetic.Tiles], Array] | None = None
+    """The scales of tiles whose maxima are finite."""
     nibbles: NibbleOrder | None = None
     under_rule: tuple[tuple[str, "Convention"], ...] = ()
     """Under these MX rules another entry's steps apply, at no stage that this one lacks."""
@@ -74,7 +75,7 @@ class Convention(Entry):
                 self.arithmetic,
                 self.tensor_factor,
                 self.scales,
-                self.empty_scale,
+                self.float_scales,
             ),
             Stage.PACKING: (self.nibbles,),
             Stage.ELEMENTS: (
@@ -98,37 +99,77 @@ def split_nibbles(width: int) -> Array:
 
 
 _ALL_BUT_NVFP4 = (Scaling.MX, Scaling.TENSOR, Scaling.TILED)
-_AN_EIGHTH = 0x20
+_AN_EIGHTH, _ONE = 0x20, 0x38
 """In e4m3."""
 
+
+def _zero_under_zero(values: Array, scales: Array) -> Array:
+    return np.where(scales == 0, 0, values)
+
+
+def _quotient_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
+    return rounded_to(values / tile_arithmetic.or_epsilon(scales), fmt)
+
+
+_of_nvfp4 = partial(
+    Convention, option="arithmetic", usual="transformer-engine", scalings=(Scaling.NVFP4,)
+)
+_of_mx = partial(Convention, option="arithmetic", usual="exact", scalings=(Scaling.MX,))
+_of_tiles = partial(Convention, option="arithmetic", usual="fp32", scalings=(Scaling.TILED,))
+
 CONVENTIONS = (
-    Convention(
+    _of_nvfp4(
         "torchao",
         "torchao's order of operations, which also keeps scales from 2^-6 on",
-        option="arithmetic",
-        usual="transformer-engine",
-        scalings=(Scaling.NVFP4,),
         presets=("torchao",),
         arithmetic=nvfp4_arithmetic.TORCHAO,
     ),
-    Convention(
+    _of_nvfp4(
         "compressed-tensors",
         "its order of operations, partly in the input's type; a scale of 0 is stored as 0.125",
-        option="arithmetic",
-        usual="transformer-engine",
-        scalings=(Scaling.NVFP4,),
         presets=("compressed-tensors",),
         arithmetic=nvfp4_arithmetic.COMPRESSED_TENSORS,
         scales=lambda scales, _, __: np.where(scales == 0, _AN_EIGHTH, scales),
     ),
-    Convention(
+    _of_nvfp4(
         "modelopt",
         "ModelOpt's order of operations, which keeps scales from 2^-9 on, and gives zeros 1",
-        option="arithmetic",
-        usual="transformer-engine",
-        scalings=(Scaling.NVFP4,),
         presets=("modelopt",),
         arithmetic=nvfp4_arithmetic.MODELOPT,
+    ),
+    _of_nvfp4(
+        "quark",
+        "Quark's order of operations for a loaded model; a scale of 0 is stored as 1",
+        presets=("quark",),
+        arithmetic=nvfp4_arithmetic.QUARK,
+        scales=lambda scales, _, __: np.where(scales == 0, _ONE, scales),
+    ),
+    _of_nvfp4(
+        "quark-f2f",
+        "Quark's from file to file, where 2^-23 stands in for a scale of 0",
+        presets=("quark-f2f",),
+        arithmetic=nvfp4_arithmetic.QUARK_BY_FILE,
+    ),
+    _of_nvfp4(
+        "mlx",
+        "MLX's order of operations, partly in the input's type; a scale of 0 gives codes of 0",
+        presets=("mlx",),
+        arithmetic=nvfp4_arithmetic.MLX,
+        scaled=_zero_under_zero,
+    ),
+    _of_nvfp4(
+        "comfy-quants",
+        "the order of operations of ComfyUI's writer; a scale of 0 gives codes of 0",
+        presets=("comfyui-quants",),
+        arithmetic=nvfp4_arithmetic.COMFY_QUANTS,
+        scaled=_zero_under_zero,
+    ),
+    _of_nvfp4(
+        "comfy-kitchen",
+        "the same, with the tensor scale rounded to the input's type",
+        presets=("comfyui",),
+        arithmetic=nvfp4_arithmetic.COMFY_KITCHEN,
+        scaled=_zero_under_zero,
     ),
     Convention(
         "inverted",
@@ -223,13 +264,10 @@ CONVENTIONS = (
         scalings=(Scaling.MX,),
         maxima=lambda maxima: rounded_to(maxima, BF16),
     ),
-    Convention(
+    _of_mx(
         "torchao-0.18",
         "its blocks with a scale byte of 0, an Inf or a NaN, and its rceil by a floating log2",
-        option="arithmetic",
-        usual="exact",
-        scalings=(Scaling.MX,),
-        presets=("torchao-0.18",),
+        presets=("torchao-0.18", "torchao-rceil"),
         scales=torchao.exponent_scales,
         scaled=lambda values, scales: np.where(scales == 0, values / 2, values),
         nan_blocks=torchao.divided_by_infinity,
@@ -248,6 +286,18 @@ CONVENTIONS = (
             ),
         ),
     ),
+    _of_mx(
+        "quark",
+        "a scale byte is at least 1",
+        presets=("quark", "quark-f2f"),
+        scales=lambda scales, _, __: np.maximum(scales, 1),
+    ),
+    _of_mx(
+        "comfy-kitchen",
+        "in a block whose scale byte is 0, -0 becomes +0",
+        presets=("comfyui",),
+        scaled=lambda values, scales: np.where(scales == 0, values + 0, values),
+    ),
     Convention(
         "flax",
         "the scale is rounded to the input's type, and so is each quotient",
@@ -257,15 +307,63 @@ CONVENTIONS = (
         presets=("flax",),
         quotients=lambda values, scale, fmt: rounded_to(values / rounded_to(scale, fmt), fmt),
     ),
-    Convention(
+    _of_tiles(
         "compressed-tensors",
         "each quotient is rounded to the input's type, and a scale of 0 is stored as epsilon",
-        option="arithmetic",
-        usual="fp32",
-        scalings=(Scaling.TILED,),
         presets=("compressed-tensors",),
         quotients=lambda values, scale, fmt: rounded_to(values / scale, fmt),
-        empty_scale=lambda fmt: 2.0**-fmt.mantissa_bits,
+        float_scales=lambda tiles: tile_arithmetic.never_zero(
+            tiles, 2.0**-tiles.stored.mantissa_bits
+        ),
+    ),
+    _of_tiles(
+        "quark",
+        "each quotient is rounded to the input's type, and a scale of 0 is stored as 2^-23",
+        presets=("quark", "quark-float32"),
+        quotients=_quotient_in_input_type,
+        float_scales=tile_arithmetic.at_least_epsilon,
+    ),
+    _of_tiles(
+        "quark-f2f",
+        "the same, but the divisor is rounded to the input's type too",
+        presets=("quark-f2f",),
+        quotients=lambda values, scale, fmt: rounded_to(values / rounded_to(scale, fmt), fmt),
+        float_scales=tile_arithmetic.at_least_epsilon,
+    ),
+    _of_tiles(
+        "quark-fp32",
+        "a scale of 0 is stored as 2^-23",
+        float_scales=tile_arithmetic.at_least_epsilon,
+    ),
+    _of_tiles(
+        "amdfp4",
+        "scales are rounded to E5M3, and quotients to the input's type",
+        presets=("quark-amdfp4",),
+        quotients=_quotient_in_input_type,
+        float_scales=tile_arithmetic.e5m3_scales,
+    ),
+    _of_tiles(
+        "amdfp4-global",
+        "a scale is an E5M3 number times a tensor scale",
+        presets=("quark-amdfp4-global",),
+        quotients=lambda values, scale, _: values / tile_arithmetic.or_epsilon(scale),
+        float_scales=tile_arithmetic.two_level_scales,
+    ),
+    _of_tiles(
+        "torchao",
+        "scales are rounded to the input's type; a tile of zeros has the scale 0 and NaN codes",
+        presets=("torchao",),
+        float_scales=tile_arithmetic.in_input_type,
+        codes=lambda codes, fmt: np.where(
+            fmt.has_nan & (codes == fmt.nan_code), codes | fmt.sign_bit, codes
+        ),
+    ),
+    _of_tiles(
+        "comfy-kitchen",
+        "the scale, its reciprocal and each product with that are rounded to the input's type",
+        presets=("comfyui",),
+        float_scales=tile_arithmetic.in_input_type,
+        quotients=lambda values, scale, fmt: rounded_to(values * rounded_to(ONE / scale, fmt), fmt),
     ),
     Convention(
         "reciprocal",

@@ -155,9 +155,13 @@ VALUE_FORMATS = by_name(
 FORMATS = ELEMENT_FORMATS | VALUE_FORMATS
 E2M1, E4M3, BF16, FP32 = (FORMATS[name] for name in ("e2m1", "e4m3", "bf16", "fp32"))
 
+E5M3 = Format("e5m3", exponent_bits=5, mantissa_bits=3, bias=15, largest_code=0xFE, nan_code=0xFF)
+"""AMD's scale byte. It is stored without its sign."""
+
 NAN_SCALE = 0xFF
 E8M0_VALUES = np.append(np.ldexp(1.0, np.arange(255) - 127), np.nan).astype(np.float32)
 FLT_MAX = np.finfo(np.float32).max
+FP32_EPSILON = 2.0**-23
 
 
 def formats_of_width(bits: int) -> tuple[Format, ...]:
@@ -166,6 +170,8 @@ def formats_of_width(bits: int) -> tuple[Format, ...]:
 
 FP8_FORMATS = tuple(fmt for fmt in formats_of_width(8) if not fmt.is_integer)
 """Those that can be scaled per tensor."""
+TILE_FORMATS = (*FP8_FORMATS, *formats_of_width(6), E2M1)
+"""Those that can have a float scale for each tile."""
 
 
 def decode(bits: Array, dtype: str) -> Array:

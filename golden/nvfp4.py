@@ -167,6 +167,8 @@ def tensor_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
 def stored_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
     """`tensor_factor`, but a multiplier that the arithmetic never forms is the product's."""
     arithmetic, given = recipe.arithmetic, recipe.tensor_divisor or recipe.tensor_multiplier
+    if arithmetic.multiplier and scales_tensor(amax) and not (divides or given):
+        return float(arithmetic.multiplier(np.float32(amax)))
     if divides or given or arithmetic.as_stored or not arithmetic.factor_divides:
         return tensor_factor(amax, recipe, divides)
     return tensor_scale(amax)
@@ -196,7 +198,9 @@ def element_factors(amax: float, recipe: Nvfp4Recipe) -> Array:
 
 
 @np.errstate(all="ignore")
-def scaled_by(values: Array, factors: Array, recipe: Nvfp4Recipe) -> Array:
+def scaled_by(values: Array, factors: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
+    if quotients := recipe.arithmetic.quotients:
+        return quotients(values, factors, applied_factor(amax, recipe), recipe.in_dtype)
     return np.asarray(values / factors if recipe.arithmetic.as_stored else values * factors)
 
 
@@ -234,7 +238,13 @@ def all_maxima(matrix: Array, dtype: str, block_shape: BlockShape) -> Array:
 
 @np.errstate(all="ignore")
 def all_codes(
-    matrix: Array, dtype: str, scales: Array, amax: float, recipe: Nvfp4Recipe, direction: Direction
+    matrix: Array,
+    dtype: str,
+    scales: Array,
+    amax: float,
+    recipe: Nvfp4Recipe,
+    direction: Direction,
+    first_row: int = 0,
 ) -> Array:
     """The unpacked codes of a matrix, given its dense scale bytes."""
     blocking, factors = Blocking.of(matrix.shape, -1, BLOCK), element_factors(amax, recipe)
@@ -242,9 +252,9 @@ def all_codes(
     for piece in blocking.pieces(together=BLOCK):
         of_blocks = scales[piece.scales][:, :, None]
         values = decode(piece.take(matrix[:, :, None]), dtype)
-        scaled = scaled_by(values, factors[of_blocks], recipe)
+        scaled = scaled_by(values, factors[of_blocks], amax, recipe)
         rows, columns, _ = piece.elements
-        starts = np.arange(rows.start, rows.stop) * blocking.length + columns.start
+        starts = (first_row + np.arange(rows.start, rows.stop)) * blocking.length + columns.start
         elements = (starts[:, None] + np.arange(scaled[0].size)).reshape(scaled.shape)
         piece.put(codes, element_codes(scaled, of_blocks, elements, recipe, direction))
     return codes[:, :, 0]
@@ -254,15 +264,18 @@ def as_decoded(quantized: Quantized, recipe: Nvfp4Recipe) -> Quantized:
     """One that has its amax, with the tensor scale that the recipe's producer would store."""
     if not recipe.arithmetic.as_stored:
         return with_tensor_scale(quantized, recipe.tensor_multiplier, recipe.tensor_divisor)
-    divides = recipe.arithmetic.factor_divides
-    factor = tensor_factor(quantized.amax, recipe, divides)
+    divides = recipe.arithmetic.factor_divides and not recipe.arithmetic.multiplier
+    factor = stored_factor(quantized.amax, recipe, divides)
     return with_tensor_scale(quantized, factor, factor if divides else None)
 
 
-def quantize(tensor: Tensor, amax: float, recipe: Nvfp4Recipe, direction: Direction) -> Quantized:
+def quantize(
+    tensor: Tensor, amax: float, recipe: Nvfp4Recipe, direction: Direction, first_row: int = 0
+) -> Quantized:
+    """`first_row` numbers the random bits, where `tensor` is some rows of a larger one."""
     matrix = direction.matrix(tensor)
     scales = scale_bytes(all_maxima(matrix, tensor.dtype, recipe.block_shape), amax, recipe)
-    codes = all_codes(matrix, tensor.dtype, scales, amax, recipe, direction)
+    codes = all_codes(matrix, tensor.dtype, scales, amax, recipe, direction, first_row)
     shaped = codes.reshape(direction.shape(tensor.shape))
     return as_decoded(from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax), recipe)
 

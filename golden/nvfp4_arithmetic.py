@@ -1,12 +1,13 @@
 """NVFP4's scale arithmetic. The order of its fp32 operations differs between libraries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mxkit._golden.cast import rounded_to
 from mxkit._golden.formats import E2M1, E4M3, FLT_MAX, Array, Format
+from mxkit._golden.tile_arithmetic import or_epsilon
 
 BLOCK = 16
 RANGE = np.float32(E2M1.largest * E4M3.largest)
@@ -31,6 +32,10 @@ class Arithmetic:
     """Decoding divides by the tensor's factor, G. Otherwise it multiplies by it, as by P."""
     as_stored: bool = False
     """Elements are instead divided by their factors, which decoding then multiplies by."""
+    quotients: Callable[[Array, Array, np.float32, Format], Array] | None = None
+    """From elements, their factors, the tensor's factor and the input's type, to what is cast."""
+    multiplier: Callable[[np.float32], np.float32] | None = None
+    """From the amax to what decoding multiplies by, if that does not follow from the factor."""
 
 
 TRANSFORMER_ENGINE = Arithmetic(
@@ -81,6 +86,40 @@ MODELOPT = Arithmetic(
     element_factors=lambda scales, factor: scales * factor,
     factor_divides=False,
     as_stored=True,
+)
+QUARK = replace(
+    MODELOPT,
+    name="quark",
+    formula="P = {factor}; amax / (6 * P)",
+    block_scales=lambda maxima, factor, _: maxima / (_SIX * factor),
+)
+
+
+QUARK_BY_FILE = replace(
+    MODELOPT,
+    name="quark-f2f",
+    formula="P = {factor}; amax / 6, or 2^-23 for 0, over P",
+    block_scales=lambda maxima, factor, _: or_epsilon(maxima / _SIX) / factor,
+    element_factors=lambda scales, factor: or_epsilon(scales * factor),
+)
+COMFY_QUANTS = replace(
+    MODELOPT,
+    name="comfy-quants",
+    formula="P = {factor}; amax / 6 / P",
+    block_scales=lambda maxima, factor, _: maxima / _SIX / factor,
+)
+COMFY_KITCHEN = replace(
+    COMFY_QUANTS,
+    name="comfy-kitchen",
+    tensor_factor=lambda amax, fmt: np.float32(rounded_to(amax / RANGE, fmt)[0]),
+)
+MLX = replace(
+    COMPRESSED_TENSORS,
+    name="mlx",
+    tensor_factor=lambda amax, _: RANGE / amax,
+    element_factors=lambda scales, _: scales,
+    quotients=lambda values, scales, factor, fmt: rounded_to(values / scales, fmt) * factor,
+    multiplier=lambda amax: amax / RANGE,
 )
 
 

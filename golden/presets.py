@@ -54,6 +54,9 @@ def _ascend_flushes(given: Given) -> bool:
 _ASCEND = {"scale-layout": "interleaved", "nan-fill": "zero"}
 _DENSE = {"scale-layout": "dense"}
 _NVFP4_WEIGHTS = _DENSE | {"outputs": "rowwise", "zero-sign": "below-zero"}
+_QUARK, _MLX, _COMFY = "0.13", "0.32.5", "comfy-kitchen 0.2.44"
+_UNSIGNED_ZERO = {"zero-sign": "drop"}
+_COMFY_NVFP4 = {"scale-layout": "swizzled", "outputs": "rowwise", "nibble-order": "high-first"}
 
 PRESETS = (
     Preset("ocp", scaling=Scaling.MX, sets={"algo": "ocp"}),
@@ -118,6 +121,57 @@ PRESETS = (
         sets=_DENSE | {"dtype": "e2m1", "algo": "log2-floor", "round": "ties-zero"},
         version="gguf 0.19",
     ),
+    *(
+        Preset(name, scaling=scaling, sets=_DENSE | _UNSIGNED_ZERO | own, version=_QUARK)
+        for name in ("quark", "quark-f2f")
+        for scaling, own in (
+            (Scaling.MX, {"dtype": "e2m1", "algo": "even"}),
+            (Scaling.NVFP4, {"outputs": "rowwise"}),
+        )
+    ),
+    *(
+        Preset(
+            name,
+            scaling=Scaling.TILED,
+            sets={"tile": "1x0", "scale-dtype": dtype},
+            by_width=dict.fromkeys((4, 6), _UNSIGNED_ZERO | {"arithmetic": "quark-fp32"}),
+            version=_QUARK,
+        )
+        for name, dtype in (("quark", "input"), ("quark-f2f", "fp32"), ("quark-float32", "fp32"))
+    ),
+    *(
+        Preset(
+            name,
+            scaling=Scaling.TILED,
+            sets={"dtype": "e2m1", "tile": "1x16"} | _UNSIGNED_ZERO,
+            version=_QUARK,
+        )
+        for name in ("quark-amdfp4", "quark-amdfp4-global")
+    ),
+    Preset(
+        "torchao-rceil",
+        scaling=Scaling.MX,
+        sets={"algo": "rceil", "scale-layout": "swizzled"},
+        version="0.18.0",
+    ),
+    Preset("torchao", scaling=Scaling.TILED, sets={"tile": "1x0"}, version="0.18.0"),
+    Preset(
+        "mlx",
+        scaling=Scaling.MX,
+        sets=_DENSE | {"algo": "rceil"},
+        by_width={4: {"zero-sign": "below-zero"}},
+        version=_MLX,
+    ),
+    Preset("mlx", scaling=Scaling.NVFP4, sets=_NVFP4_WEIGHTS | {"amax": "none"}, version=_MLX),
+    Preset(
+        "comfyui",
+        scaling=Scaling.MX,
+        sets={"algo": "log2-ceil", "scale-layout": "swizzled"},
+        version=_COMFY,
+    ),
+    Preset("comfyui", scaling=Scaling.NVFP4, sets=_COMFY_NVFP4, version=_COMFY),
+    Preset("comfyui", scaling=Scaling.TILED, sets={"tile": "0x0"}, version=_COMFY),
+    Preset("comfyui-quants", scaling=Scaling.NVFP4, sets=_COMFY_NVFP4, version="55f0a26"),
 )
 
 

@@ -8,7 +8,15 @@ from mxkit._errors import MxkitError
 from mxkit._golden import nvfp4_arithmetic
 from mxkit._golden.blocks import Blocking, ceil_div
 from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.formats import E2M1, FP8_FORMATS, FP32, VALUE_FORMATS, Array, Format
+from mxkit._golden.formats import (
+    E2M1,
+    FP8_FORMATS,
+    FP32,
+    TILE_FORMATS,
+    VALUE_FORMATS,
+    Array,
+    Format,
+)
 from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
@@ -44,8 +52,8 @@ class Scheme:
         elif self.scaling not in self.scale_layout.scalings:
             legal = listed(layouts_of(self.scaling))
             raise MxkitError(f"{scaling} takes the scale layout {legal}, not {self.scale_layout}")
-        if self.scaling is Scaling.TILED and self.dtype not in FP8_FORMATS:
-            raise MxkitError(f"{scaling} takes {listed(FP8_FORMATS)}, not {self.dtype}")
+        if self.scaling is Scaling.TILED and self.dtype not in TILE_FORMATS:
+            raise MxkitError(f"{scaling} takes {listed(TILE_FORMATS)}, not {self.dtype}")
         if self.scaling is Scaling.NVFP4:
             if self.dtype != E2M1:
                 raise MxkitError(f"{scaling} takes e2m1 elements, not {self.dtype}")
@@ -77,6 +85,11 @@ class Scheme:
         if self.scaling is not Scaling.TILED or self.tile.rows == 1:
             return 1
         return self.tile.within(shape).rows if len(shape) == 2 else shape[axis]
+
+    def row_grain(self, matrix: Shape) -> int:
+        """Stripes of a matrix start on multiples of this. Tiles as tall as it serve each stripe."""
+        is_banded = self.scaling is Scaling.TILED and 0 < self.tile.rows < matrix[0]
+        return self.tile.rows if is_banded else 1
 
     def code_spec(self, shape: Shape) -> Spec:
         return Spec(self.dtype.name, shape)

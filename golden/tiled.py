@@ -8,15 +8,16 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._golden import common_options as common
 from mxkit._golden.blocks import block_maxima
-from mxkit._golden.cast import cast, encode
+from mxkit._golden.cast import cast
 from mxkit._golden.choices import Round, Scaling
 from mxkit._golden.conventions import Conventions, casting_of, options_for
 from mxkit._golden.delayed import ROUND, quotients
-from mxkit._golden.formats import FP8_FORMATS, FP32, VALUE_FORMATS, Array, Format, decode
+from mxkit._golden.formats import FP32, TILE_FORMATS, VALUE_FORMATS, Array, Format, decode
 from mxkit._golden.options import Given, Option, normalized
 from mxkit._golden.quantized import Quantized, Scheme, by_row, from_stored, named_tensors
 from mxkit._golden.records import Record, departures, setting
 from mxkit._golden.tensor import Specs, Tensor, Tensors
+from mxkit._golden.tile_arithmetic import Tiles, never_zero
 from mxkit._golden.tiles import SQUARE, Tile
 from mxkit._wording import spell
 
@@ -29,7 +30,7 @@ SCALE_DTYPE = common.type_option(
     dict.fromkeys((FP32, *VALUE_FORMATS.values())),
     f"the scales' type, or `{AS_INPUT}` for the input's",
 )
-DTYPE = common.type_option("dtype", FP8_FORMATS, "the element format")
+DTYPE = common.type_option("dtype", TILE_FORMATS, "the element format")
 
 
 def operand_options(prefix: str, whose: str) -> tuple[Option[Tile | None], Option[Format | None]]:
@@ -89,14 +90,13 @@ def tile_maxima(tensor: Tensor, scheme: Scheme) -> Array:
 
 
 @np.errstate(all="ignore")
-def scales_of(maxima: Array, recipe: TiledRecipe) -> Tensor:
-    fmt = recipe.scale_dtype
-    ratios = np.where(np.isfinite(maxima), maxima / np.float32(recipe.dtype.largest), np.nan)
-    bits = encode(ratios.astype(np.float32), fmt.name)
-    empty = next((each.empty_scale(fmt) for each in recipe.conventions if each.empty_scale), 1.0)
-    return Tensor.of(
-        np.where(bits == 0, encode(np.array([empty], np.float32), fmt.name), bits), fmt.name
-    )
+def scales_of(maxima: Array, recipe: TiledRecipe, amax: float | None = None) -> Tensor:
+    """`amax` is the whole tensor's, if these are only some of its tiles."""
+    whole = np.float32(maxima.max() if amax is None else amax)
+    largest, fmt = np.float32(recipe.dtype.largest), recipe.scale_dtype
+    rule = next((each.float_scales for each in recipe.conventions if each.float_scales), never_zero)
+    scales = rule(Tiles(maxima, whole, largest, recipe.in_dtype, fmt))
+    return Tensor.from_values(np.where(np.isfinite(maxima), scales, np.float32("nan")), fmt.name)
 
 
 def quantize(tensor: Tensor, recipe: TiledRecipe, scales: Tensor | None = None) -> Quantized:
@@ -109,7 +109,8 @@ def quantize(tensor: Tensor, recipe: TiledRecipe, scales: Tensor | None = None) 
         blocks, own = piece.take(tensor.bits.reshape(blocking.shape)), divisors[piece.scales]
         scaled = quotients(blocks, tensor.dtype, own[:, :, None], recipe.conventions)
         piece.put(codes, cast(scaled, recipe.dtype, casting))
-    return from_stored(scheme, Tensor.of(codes, recipe.dtype.name, tensor.shape), scales)
+    packed = Tensor.from_codes(codes.reshape(tensor.shape), recipe.dtype.name)
+    return from_stored(scheme, packed, scales)
 
 
 def output_specs(recipe: TiledRecipe, inputs: Specs) -> Specs:

@@ -35,5 +35,5 @@ class Tile(NamedTuple):
         return ceil_div(math.prod(shape[:-1]), rows), ceil_div(shape[-1], columns)
 
 
-WHOLE, ROW, SQUARE = Tile(0, 0), Tile(1, 0), Tile(128, 128)
+WHOLE, ROW, COLUMN, SQUARE = Tile(0, 0), Tile(1, 0), Tile(0, 1), Tile(128, 128)
 USUAL_TILES = (WHOLE, ROW, Tile(1, 128), SQUARE)

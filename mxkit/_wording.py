@@ -88,6 +88,8 @@ def as_words(options: Mapping[str, object]) -> list[str]:
 
 def printable(text: str) -> str:
     """Text from a file, without anything that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -4,12 +4,14 @@ import json
 import struct
 from pathlib import Path
 
+import gguf
 import ml_dtypes
 import numpy as np
 from support import ROOT
 
 CHECKPOINTS = ROOT / "tests/checkpoints"
 ORIGINAL = CHECKPOINTS / "original.safetensors"
+LLAMA = CHECKPOINTS / "llama"
 LAYERS = [f"model.layers.{number}.mlp.down_proj.weight" for number in range(3)]
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 _TYPES = {
@@ -23,6 +25,7 @@ _TYPES = {
     "F64": np.float64,
     "BF16": BF16,
     "F8_E4M3": E4M3,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
     "F8_E8M0": ml_dtypes.float8_e8m0fnu,
 }
 
@@ -44,8 +47,8 @@ def load(path):
     }
 
 
-def save(path, tensors):
-    header, data = {}, bytearray()
+def save(path, tensors, metadata=None):
+    header, data = {"__metadata__": metadata} if metadata else {}, bytearray()
     for name, array in tensors.items():
         dtype = next(word for word, kind in _TYPES.items() if array.dtype == kind)
         offsets = [len(data), len(data) + array.nbytes]
@@ -68,6 +71,28 @@ def save_model(directory, tensors, shards=1, **config):
         (directory / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     (directory / "config.json").write_text(json.dumps(config))
     return directory
+
+
+def save_gguf(path, family, tensors, quantized=lambda name: False, **counts):
+    """Those that are `quantized` become MXFP4, and the others fp32. `counts` are the writer's."""
+    writer, kind = gguf.GGUFWriter(path, family), gguf.GGMLQuantizationType.MXFP4
+    for key, count in counts.items():
+        getattr(writer, f"add_{key}")(count)
+    for name, values in tensors.items():
+        values = np.ascontiguousarray(values, np.float32)
+        if quantized(name):
+            writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
+        else:
+            writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return Path(path)
+
+
+def config_of(directory):
+    return json.loads(Path(directory, "config.json").read_text())
 
 
 def weights(*shape, seed=0, dtype=BF16):

@@ -16,6 +16,7 @@ from models import (
     save_model,
     weights,
 )
+from quantized import as_mxfp4, verdicts
 from support import ROOT, in_sweep, run_ok
 
 import mxkit
@@ -23,10 +24,6 @@ import mxkit
 PRODUCED = sorted(path for path in CHECKPOINTS.glob("*-*") if path.suffix != ".md")
 SAFETENSORS = [path.stem for path in PRODUCED if path.suffix == ".safetensors"]
 FOUR_BITS = [name for name in SAFETENSORS if name.endswith("fp4")]
-
-
-def verdicts(report):
-    return [each["verdict"] for each in report.tensors]
 
 
 def codes_of(tensors, name):
@@ -46,7 +43,7 @@ def test_each_producers_file_is_exact_under_its_preset(cli, path):
     original = ORIGINAL.with_suffix(path.suffix)
     found = cli("audit", path, "--original", original, "--json", expect=0)
     report = json.loads(found.out)
-    assert len(report["tensors"]) == 3 and report["summary"]["presets"] == [preset]
+    assert len(report["tensors"]) == 3 and preset in report["summary"]["presets"]
     assert "[3/3]" in found.err
     for each in report["tensors"]:
         assert each["verdict"] == "exact" and preset in each["presets"]
@@ -137,27 +134,27 @@ def test_parts_that_do_not_fit_are_damage(tmp_path, edit, said):
     assert verdicts(mxkit.audit(tmp_path / "m")) == ["unchecked", "differs", "unchecked"]
 
 
-def as_mxfp4(name, values, **options):
-    outputs = mxkit.quantize(values, dtype="e2m1", scale_layout="dense", **options).outputs
-    return {f"{name}_packed": outputs["data"], f"{name}_scale": outputs["scale"]}
+@pytest.fixture
+def one_layer(cli):
+    return save("o", {LAYERS[0]: load(ORIGINAL)[LAYERS[0]]})
 
 
-def test_a_recipe_that_is_no_preset_is_found(cli):
+def test_a_recipe_that_is_no_preset_is_found(cli, one_layer):
     save("m", as_mxfp4(LAYERS[0], load(ORIGINAL)[LAYERS[0]], algo="ceil", round="away"))
     (found,) = mxkit.audit("m", ORIGINAL).tensors
     assert found["presets"] == [] and found["recipe"].items() >= {
         ("algo", "ceil"),
         ("round", "away"),
     }
-    assert "exact    --algo ceil --round away" in cli("audit m --original", ORIGINAL, expect=0).out
+    assert "exact    --algo ceil --round away" in cli("audit m --original o", expect=0).out
 
 
-def test_searched_scales_are_nearest_and_pass_only_on_request(cli):
+def test_searched_scales_are_nearest_and_pass_only_on_request(cli, one_layer):
     values = load(ORIGINAL)[LAYERS[0]]
     low, high = (as_mxfp4(LAYERS[0], values, algo=algo) for algo in ("ocp", "ceil"))
     save("m", {name: np.vstack([low[name][:70], high[name][70:]]) for name in low})
-    assert "--accept nearest" in cli("audit m --original", ORIGINAL, expect=1).out
-    assert "1 nearest" in cli("audit m --accept nearest --original", ORIGINAL, expect=0).out
+    assert "--accept nearest" in cli("audit m --original o", expect=1).out
+    assert "1 nearest" in cli("audit m --accept nearest --original o", expect=0).out
 
 
 def test_a_calibrated_checkpoint_is_said_to_differ_on_purpose(cli):
@@ -185,13 +182,15 @@ def test_a_model_is_not_its_own_original(tmp_path):
     assert verdicts(report) == ["unchecked"] * 3 and "quantised already" in report.text()
     finer = fixture("compressed-tensors-mxfp8")
     made = as_mxfp4(LAYERS[0], mxkit.dequantize(f"{finer}:{LAYERS[0]}"))
-    assert mxkit.audit(save(tmp_path / "m", made), finer)
+    assert verdicts(mxkit.audit(save(tmp_path / "m", made), finer)) == ["exact"]
 
 
 def test_matrices_that_only_the_original_has_are_named(cli):
     tensors = load(fixture("modelopt-mxfp4"))
     save("m", {name: each for name, each in tensors.items() if not name.startswith(LAYERS[2])})
-    assert f"1 only in the original ({LAYERS[2]})" in cli("audit m --original", ORIGINAL).out
+    assert (
+        f"1 only in the original ({LAYERS[2]})" in cli("audit m --original", ORIGINAL, expect=1).out
+    )
     assert json.loads(cli("audit m --json --original", ORIGINAL).out)["missing"] == [LAYERS[2]]
 
 

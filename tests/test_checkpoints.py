@@ -163,7 +163,7 @@ def test_shards_indices_directories_and_the_hubs_cache_are_one_model(tmp_path):
 
 
 def test_a_missing_shard_is_noticed_without_an_index(cli):
-    save_model("m", load(ORIGINAL), shards=3)
+    save_model("m", load(fixture("modelopt-mxfp4")), shards=3)
     Path("m/model.safetensors.index.json").unlink()
     cli("audit m", expect=0)
     Path("m/model-00002-of-00003.safetensors").unlink()
@@ -183,6 +183,8 @@ def test_a_scale_that_is_named_after_the_module_is_applied(tmp_path, leaf):
     ("name", "dtype", "scale"),
     [
         ("w.weight", E4M3, "w.dequant_scale"),
+        ("w.weight", E4M3, "w.weight_s"),
+        ("w.weight", E4M3, "w.weight_factor"),
         ("w.weight", np.uint32, "w.scales"),
         ("w.weight", np.uint8, "w.weight.absmax"),
         ("w.weight", np.int8, "w.SCB"),
@@ -191,7 +193,7 @@ def test_a_scale_that_is_named_after_the_module_is_applied(tmp_path, leaf):
 )
 def test_a_scale_that_mxkit_cannot_read_is_not_ignored(cli, name, dtype, scale):
     save("m", {name: np.ones((4, 32), dtype), scale: np.float32([2])})
-    assert "1 unchecked" in cli("audit m", expect=0).out
+    assert "NOT CHECKED: 1 unchecked" in cli("audit m", expect=1).out
     for words in ("export m -o out", f"gen --op dequantize --from m:{name} -o c"):
         assert f"with the scale {scale}" in cli(words, expect=2).err
 
@@ -226,7 +228,7 @@ def test_another_format_than_the_cases_is_named(cli):
 )
 def test_odd_configurations(cli, config, said):
     save_model("m", {"w": weights(2, 32)}, **config)
-    assert said in cli("audit m", expect=2 if said else 0).err
+    assert said in cli("audit m", expect=2 if said else 1).err
 
 
 def test_deepseeks_scales_multiply_and_its_configuration_gives_the_tile(tmp_path):
@@ -270,7 +272,8 @@ def test_packed_fp6(cli):
     words = (case.outputs["data"].reshape(-1, 4).astype("<u4") << [0, 6, 12, 18]).sum(axis=1)
     packed = words.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].reshape(4, 48)
     save("m", {"w.weight_packed": packed, "w.weight_scale": case.outputs["scale"]})
-    assert same_bits(mxkit.dequantize("m"), mxkit.dequantize(case))
+    assert "give --stored-dtype e2m3 or e3m2" in cli("audit m", expect=2).err
+    assert same_bits(mxkit.dequantize("m", stored_dtype="e2m3"), mxkit.dequantize(case))
     assert mxkit.compare(case, case.outputs | {"data": packed})
 
 
@@ -310,7 +313,7 @@ def test_gguf_blocks_decode_as_the_gguf_package_has_them(tmp_path, kind, width, 
 def test_a_gguf_type_that_mxkit_lacks_is_unchecked_and_not_exported(cli):
     kind = gguf.GGMLQuantizationType.Q8_0
     write_gguf("m.gguf", kind, gguf.quantize(weights(2, 32, dtype=np.float32), kind))
-    assert "does not read Q8_0" in cli("audit m.gguf", expect=0).out
+    assert "does not read Q8_0" in cli("audit m.gguf", expect=1).out
     assert "does not read Q8_0" in cli("export m.gguf -o out", expect=2).err
 
 

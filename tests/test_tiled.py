@@ -93,7 +93,7 @@ def test_identify_names_a_tile_and_an_arithmetic():
     ("words", "said"),
     [
         ("--op fp8-tiled --shape 4x32 --tile 128", "rows by columns"),
-        ("--op fp8-tiled --shape 4x32 --dtype e2m1", "must be e4m3"),
+        ("--op fp8-tiled --shape 4x32 --dtype int8", "must be e4m3"),
         ("--op matmul --shape 1x4x32 --scaling mx --tile 1x32", "goes with --scaling tiled"),
         ("--op matmul --shape 1x4x32 --scaling tiled --b-kernel packed", "tiled operand"),
         ("--op matmul --shape 1x4x32 --scaling tiled --accumulator hopper", "tiled"),

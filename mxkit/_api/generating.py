@@ -6,7 +6,7 @@ from typing import Any, Unpack, overload
 
 from numpy.typing import NDArray
 
-from mxkit._api.calls import by_option_name, file_errors
+from mxkit._api.calls import by_option_name, file_errors, only
 from mxkit._api.golden_case import Golden, as_array, inside
 from mxkit._api.keywords import (
     Data,
@@ -15,10 +15,12 @@ from mxkit._api.keywords import (
     PathLike,
     QuantizeOptions,
     SchemeOptions,
+    StorageOptions,
     TypeName,
 )
 from mxkit._api.plugins import Plugin
 from mxkit._errors import MxkitError
+from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.reader import Reader, names_model
 from mxkit._golden import dequantize as decoding
 from mxkit._golden.common_options import OUT_DTYPE
@@ -78,15 +80,19 @@ def read_quantized(
 
 
 def dequantize(
-    quantized: Golden | Quantized | PathLike, *, out_dtype: TypeName = "fp32"
+    quantized: Golden | Quantized | PathLike,
+    *,
+    out_dtype: TypeName = "fp32",
+    **options: Unpack[StorageOptions],
 ) -> NDArray[Any]:
     """The values of a quantised tensor, a quantiser's case, or a checkpoint's `FILE:NAME`."""
     source: object = quantized
+    reader = Reader.parse(only(options, Storage.options()))
     if isinstance(quantized, Golden):
         source = inside(quantized)
     elif isinstance(quantized, str | os.PathLike):
         with file_errors():
-            source = load_quantized(quantized, Reader())
+            source = load_quantized(quantized, reader)
     tensor = quantized_result(source, "`quantized`")
     return as_array(decoding.dequantize(tensor, OUT_DTYPE.parse(out_dtype)))
 

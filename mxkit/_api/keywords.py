@@ -33,7 +33,14 @@ Number: TypeAlias = SupportsFloat
 """A number, or an array that has one element."""
 
 
-class ReaderOptions(TypedDict, total=False):
+class StorageOptions(TypedDict, total=False):
+    stored_dtype: str
+    stored_tile: Sequence[SupportsIndex] | str
+    stored_nibble_order: str
+    stored_scale_layout: str
+
+
+class ReaderOptions(StorageOptions, total=False):
     tensor: str
     word_bits: int
     file_format: str
@@ -178,7 +185,7 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     b_from: Golden | Quantized | PathLike
 
 
-class ExportOptions(_QuantizerOptions, total=False):
+class ExportOptions(_QuantizerOptions, StorageOptions, total=False):
     op: str
     in_dtype: TypeName
     seed: SupportsIndex
@@ -189,6 +196,7 @@ class ExportOptions(_QuantizerOptions, total=False):
     scale_dtype: TypeName
     keep: str | Sequence[str]
     name: str
+    k_axis: str
     jobs: int
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from mxkit._api.calls import by_option_name, file_errors, only, take
-from mxkit._api.keywords import ExportOptions, PathLike
+from mxkit._api.keywords import ExportOptions, PathLike, StorageOptions
 from mxkit._models import audit as auditing
 from mxkit._models import export as exporting
 from mxkit._models import survey as surveying
@@ -21,22 +21,31 @@ def audit(
     original: PathLike | None = None,
     *,
     accept: str = "exact",
+    unfused: bool = False,
+    k_axis: str | None = None,
     jobs: int | None = None,
+    **options: Unpack[StorageOptions],
 ) -> AuditReport:
-    """A verdict on each quantised tensor. The report is true only if every one is accepted.
+    """A verdict on each quantised tensor, and the faults of the whole model.
 
-    Without `original`, it is true unless a tensor is damaged in itself.
+    The report is true only if every verdict is accepted and there is no fault. Without `original`,
+    it is true if mxkit reads the whole model and finds no damage.
     """
-    given = only({"original": original, "accept": accept, "jobs": jobs}, AuditSettings.options())
+    own = {"original": original, "accept": accept, "unfused": unfused, "k_axis": k_axis}
+    given = only({**options, **own, "jobs": jobs}, AuditSettings.options())
     with file_errors():
         return auditing.audit(Path(model), AuditSettings.parse(given))
 
 
 def survey(
-    model: PathLike, *, plot: PathLike | None = None, jobs: int | None = None
+    model: PathLike,
+    *,
+    plot: PathLike | None = None,
+    k_axis: str | None = None,
+    jobs: int | None = None,
 ) -> SurveyReport:
     """The error of each matrix of floats under each format and scale rule."""
-    given = only({"plot": plot, "jobs": jobs}, SurveySettings.options())
+    given = only({"plot": plot, "k_axis": k_axis, "jobs": jobs}, SurveySettings.options())
     with file_errors():
         return surveying.survey(Path(model), SurveySettings.parse(given))
 

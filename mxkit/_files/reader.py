@@ -11,6 +11,7 @@ from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numbers, from_object
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
 from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
+from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
 from mxkit._files.conversion import (
     Unnamed,
@@ -38,7 +39,7 @@ from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.formats import Format
 from mxkit._golden.options import Option
 from mxkit._golden.quantized import Quantized
-from mxkit._golden.records import Record, setting
+from mxkit._golden.records import setting
 from mxkit._golden.tensor import Dump, Shape, Spec, Tensor
 from mxkit._wording import spell, warn
 
@@ -90,7 +91,7 @@ def _quantized(weight: Weight, expert: int | None) -> Quantized | None:
 
 
 @dataclass(frozen=True)
-class Reader(Record):
+class Reader(Storage):
     tensor: str | None = setting(_TENSOR)
     word_bits: int | None = setting(WORD_BITS)
     file_format: FileFormat | None = setting(_FILE_FORMAT)
@@ -130,7 +131,7 @@ class Reader(Record):
         if locate(source).placement != Placement() or not names_model(source):
             return None
         path, name = _split_name(source)
-        checkpoint = open_checkpoint(path, name := name or self.tensor)
+        checkpoint = open_checkpoint(path, name := name or self.tensor, self)
         if name is None and len(checkpoint.weights) == 1:
             name = next(iter(checkpoint.weights))
         return None if name is None else checkpoint.find(name)
@@ -150,7 +151,7 @@ class Reader(Record):
         if (named := self.weight(source)) and (found := _quantized(*named)):
             return found
         path, name = _split_name(source)
-        weights = open_checkpoint(path).weights
+        weights = open_checkpoint(path, given=self).weights
         names = [name for name, each in weights.items() if not isinstance(each, PlainWeight)]
         if not names or (name or self.tensor) in weights:
             raise MxkitError(f"{source} is not quantised")

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -29,7 +30,8 @@ _UNTYPED = {f"U{bits}": f"uint{bits}" for bits in (8, 16, 32)} | {"F64": "float6
 _SIGNED = {"int8": "uint8", "I16": "uint16", "I32": "uint32"}
 
 
-def _read_header(path: Path, size: int) -> tuple[dict[str, Any], int]:
+def _read_header(path: Path, size: int) -> tuple[dict[str, Any], dict[str, Any], int]:
+    """The tensors' entries, the metadata, and where the data starts."""
     with path.open("rb") as stream:
         length = int.from_bytes(stream.read(8), "little")
         if length > min(size - 8, LONGEST_SAFETENSORS_HEADER):
@@ -43,8 +45,8 @@ def _read_header(path: Path, size: int) -> tuple[dict[str, Any], int]:
             raise MxkitError(f"{path}: the safetensors header is not JSON ({error})") from None
     if not isinstance(header, dict):
         raise MxkitError(f"{path}: the safetensors header is not a JSON object")
-    header.pop("__metadata__", None)
-    return header, 8 + length
+    metadata = header.pop("__metadata__", None)
+    return header, metadata if isinstance(metadata, dict) else {}, 8 + length
 
 
 def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
@@ -69,9 +71,16 @@ def _check_extents(path: Path, header: dict[str, Any], held: int) -> None:
         )
 
 
-def _stored(path: Path, name: str, entry: dict[str, Any], data_start: int) -> Stored:
+@lru_cache(maxsize=64)
+def _type_of(word: str) -> str | None:
+    return None if word.startswith("F6_") else _UNTYPED.get(word) or find_type(word)
+
+
+def _stored(
+    path: Path, name: str, entry: dict[str, Any], data_start: int, metadata: dict[str, Any]
+) -> Stored:
     what, word = f"{path}:{printable(name)}", str(entry.get("dtype"))
-    known = None if word.startswith("F6_") else _UNTYPED.get(word) or find_type(word)
+    known = _type_of(word)
     width = re.fullmatch(r"BOOL|[A-Z]{1,2}([0-9]{1,3})(_\w{1,20})?", word, re.ASCII)
     if not (known or width):
         raise MxkitError(f"{what} holds {printable(word[:40])}, which mxkit does not read")
@@ -86,15 +95,17 @@ def _stored(path: Path, name: str, entry: dict[str, Any], data_start: int) -> St
             f"{what}: {shape_text(checked)} {known or word} needs {needed} bytes, and the header "
             f"gives it {last - first}"
         )
-    return Stored(path, name, known or word, shape, data_start + first, needed)
+    return Stored(path, name, known or word, shape, data_start + first, needed, metadata)
 
 
 def list_safetensors(path: Path, wanted: Filter) -> list[Stored]:
     refuse_pointer(path)
     size = path.stat().st_size
-    header, data_start = _read_header(path, size)
+    header, metadata, data_start = _read_header(path, size)
     _check_extents(path, header, size - data_start)
-    return [_stored(path, name, header[name], data_start) for name in header if wanted(name)]
+    return [
+        _stored(path, name, header[name], data_start, metadata) for name in header if wanted(name)
+    ]
 
 
 def safetensors_names(path: Path) -> list[str]:

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from mxkit._compare.sqnr import Energy
-from mxkit._files.checkpoints.weights import QuantizedWeight, Weight
+from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight, Weight
 from mxkit._golden.choices import Choice
 from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Shape, shape_text
+from mxkit._models.faults import Fault
+from mxkit._models.inventory import Inventory
 from mxkit._models.parts import decibels, format_name
 from mxkit._report import Report, table
 from mxkit._wording import either, printable, spell
 
-_MOST_EXPLAINED = 5
+_MOST_EXPLAINED, _MOST_FAULTS = 5, 20
 _CALIBRATED = (
     "Calibrated checkpoints (GPTQ, AWQ and the like) differ on purpose: they move weights to make "
     "up for\nother errors, so no recipe gives their bytes. Judge those by their SQNR, or on a task."
@@ -39,6 +42,8 @@ class Finding:
     """The recipe in a few words, for when it is no preset."""
     energy: Energy = field(default_factory=Energy)
     notes: list[str] = field(default_factory=list)
+    fault: Fault | None = None
+    """It fails the model, whatever the verdict."""
 
     @property
     def recipe_text(self) -> str:
@@ -51,6 +56,7 @@ class Row(NamedTuple):
     shape: Shape
     format: str
     finding: Finding
+    is_unread: bool
 
     def entry(self) -> dict[str, Any]:
         found = self.finding
@@ -84,18 +90,26 @@ def joined(name: str, weight: Weight, parts: list[Finding]) -> Row:
             notes=notes,
         )
     kind = format_name(weight.scheme) if isinstance(weight, QuantizedWeight) else "-"
-    return Row(name, weight.shape, kind, whole)
+    is_unread = isinstance(weight, UnusableWeight) and weight.trouble is Trouble.UNREAD
+    return Row(name, weight.shape, kind, whole, is_unread)
+
+
+def _some(names: list[str], most: int = _MOST_EXPLAINED) -> str:
+    more = [f"and {len(names) - most} more"] * (len(names) > most)
+    return ", ".join([*map(printable, names[:most]), *more])
 
 
 @dataclass(frozen=True, repr=False)
 class AuditReport(Report):
-    """`tensors` has an entry for each quantised tensor, as the JSON does."""
+    """`tensors` has an entry for each quantised tensor, and `faults` one for each fault of the
+    whole model, as the JSON does."""
 
     _kind = "audit"
 
     _rows: list[Row]
     _unquantized: int
-    _missing: list[str]
+    _faults: list[Fault]
+    _inventory: Inventory
     _has_original: bool
     _accept: Verdict
 
@@ -107,14 +121,22 @@ class AuditReport(Report):
         return [row.entry() for row in self._rows]
 
     @property
+    def faults(self) -> list[dict[str, str]]:
+        return [each._asdict() | {"kind": str(each.kind)} for each in self._faults]
+
+    @cached_property
     def _counts(self) -> Counter[Verdict]:
         return Counter(row.finding.verdict for row in self._rows)
 
+    @cached_property
+    def _unread(self) -> int:
+        return sum(row.is_unread for row in self._rows)
+
     @property
     def passed(self) -> bool:
-        if not self._has_original:
-            return Verdict.DIFFERS not in self._counts
-        return bool(self._rows) and self._counts.keys() <= {Verdict.EXACT, self._accept}
+        accepted = {Verdict.EXACT, self._accept} if self._has_original else {Verdict.UNCHECKED}
+        is_read = bool(self._rows) and not self._unread
+        return is_read and not self._faults and self._counts.keys() <= accepted
 
     @property
     def _common_presets(self) -> list[str]:
@@ -131,7 +153,7 @@ class AuditReport(Report):
 
     def _table(self) -> str:
         rows = [["tensor", "shape", "format", "verdict", "recipe", "SQNR, dB"]]
-        for name, shape, kind, found in self._rows:
+        for name, shape, kind, found, _ in self._rows:
             cells = str(found.verdict), found.recipe_text, decibels(found.energy.sqnr)
             rows.append([printable(name), shape_text(shape), kind, *cells])
         return table(rows, left=5) if self._rows else ""
@@ -147,10 +169,26 @@ class AuditReport(Report):
         more = len(noted) - len(blocks)
         return blocks + [f"{where} has the notes on {more} more."] * bool(more)
 
+    def _whole_model(self) -> str:
+        lines = [f"fault: {each}" for each in self._faults[:_MOST_FAULTS]]
+        if more := len(self._faults) - len(lines):
+            lines.append(f"{either(shell='--json', python='`faults`')} has {more} more.")
+        by_excuse: dict[str, list[str]] = {}
+        for name, excuse in self._inventory.absent.items():
+            by_excuse.setdefault(excuse, []).append(name)
+        lines += [f"left out ({why}): {_some(names)}" for why, names in by_excuse.items() if why]
+        extra = self._inventory.extra
+        return "\n".join(lines + [f"not in the original: {_some(extra)}"] * bool(extra))
+
     def _advice(self) -> str:
+        if self._unread:
+            return (
+                f"{self._unread} tensor(s) may be sound, but cannot pass as mxkit cannot read them."
+            )
         if not self._has_original:
             return f"Without {spell('original')}, only damage can be found." * bool(self._rows)
-        if any(each.verdict is Verdict.DIFFERS and each.energy.signal for *_, each in self._rows):
+        findings = (row.finding for row in self._rows)
+        if any(each.verdict is Verdict.DIFFERS and each.energy.signal for each in findings):
             return _CALIBRATED
         if Verdict.NEAREST in self._counts and self._accept is Verdict.EXACT:
             return f"nearest: {Verdict.NEAREST.help}.\n{spell('accept', 'nearest')} allows that."
@@ -158,17 +196,23 @@ class AuditReport(Report):
 
     def _summary(self) -> str:
         facts = [self._counted(), f"{self._unquantized} not quantised"]
-        if self._missing:
-            first = printable(self._missing[0]) + ", ..." * (len(self._missing) > 1)
-            facts.append(f"{len(self._missing)} only in the original ({first})")
+        facts += [f"{len(self._faults)} fault(s) of the whole model"] * bool(self._faults)
+        if missing := list(self._inventory.absent):
+            facts.append(f"{len(missing)} only in the original ({_some(missing, 1)})")
         facts += [f"all under {', '.join(self._common_presets)}"] * bool(self._common_presets)
         facts += [f"SQNR {decibels(self._sqnr)} dB"] * (self._sqnr is not None)
-        words = ("FAILED", "PASSED") if self._has_original else ("DAMAGED", "NO DAMAGE FOUND")
-        return f"{words[self.passed]}: {'; '.join(facts)}"
+        return f"{self._outcome()}: {'; '.join(facts)}"
+
+    def _outcome(self) -> str:
+        if self._has_original:
+            return "PASSED" if self.passed else "FAILED"
+        if self._faults or Verdict.DIFFERS in self._counts:
+            return "DAMAGED"
+        return "NO DAMAGE FOUND" if self.passed else "NOT CHECKED"
 
     def text(self) -> str:
-        parts = self._table(), *self._details(), self._advice(), self._summary()
-        return "\n\n".join(filter(None, parts))
+        parts = self._table(), *self._details(), self._whole_model(), self._advice()
+        return "\n\n".join(filter(None, (*parts, self._summary())))
 
     def _body(self) -> dict[str, Any]:
         counts = {str(each): self._counts[each] for each in Verdict}
@@ -177,5 +221,8 @@ class AuditReport(Report):
             "passed": self.passed,
             "summary": summary | {"presets": self._common_presets, "sqnr": self._sqnr},
             "tensors": self.tensors,
-            "missing": self._missing,
+            "faults": self.faults,
+            "missing": list(self._inventory.absent),
+            "left_out": {name: why for name, why in self._inventory.absent.items() if why},
+            "extra": self._inventory.extra,
         }

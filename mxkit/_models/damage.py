@@ -1,11 +1,11 @@
-"""What is wrong with a tensor in itself, whatever it was made from."""
+"""What is wrong with a quantised tensor in itself, whatever it was made from."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from mxkit._golden.choices import Scaling
-from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import Array, decode
 from mxkit._golden.quantized import (
     Quantized,
@@ -14,16 +14,6 @@ from mxkit._golden.quantized import (
     scale_tensor,
     unpacked_codes,
 )
-from mxkit._golden.tensor import Tensor
-
-
-def _found(wrong: Array, what: str, place: str) -> list[str]:
-    """`wrong` is [rows, anything]."""
-    if not wrong.any():
-        return []
-    row, column = divmod(int(wrong.argmax()), wrong.shape[1])
-    count = np.count_nonzero(wrong)
-    return [f"{what}: {count} of {wrong.size}, the first at row {row}, {place} {column}"]
 
 
 def _holds_something(quantized: Quantized, codes: Array) -> Array:
@@ -33,34 +23,47 @@ def _holds_something(quantized: Quantized, codes: Array) -> Array:
     return np.asarray(~np.logical_and.reduceat(is_zero[codes], starts, axis=1))
 
 
-def damage_in_floats(values: Tensor) -> str | None:
-    bits = values.bits.reshape(-1)
-    finite = sum(
-        np.count_nonzero(np.isfinite(decode(bits[part], values.dtype)))
-        for part in chunks(len(bits))
-    )
-    return f"{len(bits) - finite} value(s) are NaN or infinite" if finite < len(bits) else None
-
-
-def damage_in(quantized: Quantized) -> Iterator[str]:
-    """Its blocks, if it has any, run along the last axis."""
-    quantized = quantized if quantized.scheme.has_blocks else as_one_tile(quantized)
-    scheme, divisor = quantized.scheme, quantized.tensor_divisor
-    if not 0 < (stored := quantized.tensor_scale if divisor is None else divisor) < np.inf:
-        yield f"its tensor scale is {stored:g}"
-    bits = dense_scales(quantized)[:, :, 0]
-    scales = decode(bits, scale_tensor(quantized).dtype)
-    yield from _found(np.isnan(scales), "scales are NaN", "block")
-    yield from _found(np.isinf(scales), "scales are infinite", "block")
-    yield from _found(scales < 0, "scales are negative", "block")
+def _checks(stripe: Quantized, only_nan: bool) -> Iterator[tuple[str, str, Array]]:
+    """What may be wrong, what the columns count, and where it is so."""
+    scheme, bits = stripe.scheme, dense_scales(stripe)[:, :, 0]
+    scales = decode(bits, scale_tensor(stripe).dtype)
+    yield "scales are NaN", "block", np.isnan(scales)
+    yield "scales are infinite", "block", np.isinf(scales)
+    yield "scales are negative", "block", scales < 0
     # E8M0 has no zero, but what a zeroed byte leaves, 2^-127, is as good as one.
-    is_zero = (bits if scheme.scaling is Scaling.MX else scales) == 0
-    if not (is_zero.any() or scheme.dtype.has_nan):
-        return
-    codes = unpacked_codes(quantized).reshape(len(bits), -1)
-    if is_zero.any():
-        lost = is_zero & _holds_something(quantized, codes)
-        yield from _found(lost, "scales of zero stand over codes that are not", "block")
+    lost = (bits if scheme.scaling is Scaling.MX else scales) == 0
+    lost &= not only_nan
+    if lost.any():
+        lost &= _holds_something(stripe, unpacked_codes(stripe))
+    yield "scales of zero stand over codes that are not", "block", lost
     if scheme.dtype.has_nan:
-        is_special = ~np.isfinite(scheme.dtype.values)
-        yield from _found(is_special[codes], "codes are NaN or infinite", "column")
+        yield "codes are NaN or infinite", "column", ~np.isfinite(scheme.dtype.values)[stripe.codes]
+
+
+class Damage:
+    """That of one matrix, gathered from its stripes."""
+
+    def __init__(self) -> None:
+        self._of_tensor: list[str] = []
+        self._first: dict[str, str] = {}
+        self._wrong: Counter[str] = Counter()
+        self._checked: Counter[str] = Counter()
+
+    def add(self, stripe: Quantized, first_row: int, only_nan: bool = False) -> None:
+        """`only_nan` is for one that mxkit has just made, whose scales of zero are meant."""
+        stripe = stripe if stripe.scheme.has_blocks else as_one_tile(stripe)
+        stored = stripe.tensor_scale if stripe.tensor_divisor is None else stripe.tensor_divisor
+        self._of_tensor = [f"its tensor scale is {stored:g}"] * (not 0 < stored < np.inf)
+        for what, place, wrong in _checks(stripe, only_nan):
+            self._checked[what] += wrong.size
+            if count := np.count_nonzero(wrong):
+                self._wrong[what] += int(count)
+                row, column = divmod(int(wrong.argmax()), wrong.shape[1])
+                self._first.setdefault(what, f"row {first_row + row}, {place} {column}")
+
+    @property
+    def notes(self) -> list[str]:
+        return self._of_tensor + [
+            f"{what}: {self._wrong[what]} of {self._checked[what]}, the first at {first}"
+            for what, first in self._first.items()
+        ]

@@ -1,5 +1,6 @@
 """Writing a model for firmware: one blob of packed weights, and a C header that indexes it."""
 
+import math
 import os
 import re
 from collections import Counter
@@ -7,19 +8,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from mxkit._cases.access import writing
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints import blob
 from mxkit._files.checkpoints.blob import Preamble, Record
 from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
 from mxkit._files.writing import Staged, partial_name
-from mxkit._golden import nvfp4, records
 from mxkit._golden.blocks import round_up
 from mxkit._golden.choices import Scaling
-from mxkit._golden.formats import Array
+from mxkit._golden.chunks import chunks
+from mxkit._golden.formats import FP8_FORMATS, Array
 from mxkit._golden.options import Option
 from mxkit._golden.quantized import (
     Quantized,
@@ -27,23 +31,18 @@ from mxkit._golden.quantized import (
     code_tensor,
     per_tensor,
     scale_tensor,
-    with_tensor_scale,
 )
 from mxkit._golden.records import setting
+from mxkit._golden.tensor import PANEL
 from mxkit._golden.tiles import WHOLE
-from mxkit._models import export_header
-from mxkit._models.damage import damage_in, damage_in_floats
+from mxkit._models import export_header, faults, floats
+from mxkit._models.axes import K_AXIS, Axes
+from mxkit._models.damage import Damage
+from mxkit._models.experts import Experts
 from mxkit._models.export_recipe import ExportRecipe
-from mxkit._models.parts import (
-    Part,
-    format_name,
-    is_float_matrix,
-    matrix_of,
-    matrix_shape,
-    size_text,
-    work_through,
-)
-from mxkit._models.quantizing import amax_for, quantize
+from mxkit._models.matrices import STRIPE, Matrix
+from mxkit._models.parts import Part, format_name, is_float_matrix, size_text, work_through
+from mxkit._models.quantizing import Quantizer, grain
 from mxkit._report import Report
 from mxkit._run.workers import JOBS
 from mxkit._wording import printable, spell, warn
@@ -72,9 +71,10 @@ _KEEP: Option[tuple[str, ...]] = Option(
 
 
 @dataclass(frozen=True)
-class ExportSettings(records.Record):
+class ExportSettings(Storage):
     name: str = setting(_NAME)
     keep: tuple[str, ...] = setting(_KEEP)
+    k_axis: str | None = setting(K_AXIS)
     jobs: int | None = setting(JOBS)
 
 
@@ -115,89 +115,119 @@ def _for_kernels(scheme: Scheme) -> Scheme:
     return Scheme(Scaling.TENSOR, scheme.dtype) if is_one_tile else scheme
 
 
+def _as_kernels_take_it(stripe: Quantized) -> Quantized:
+    if (scheme := _for_kernels(stripe.scheme)) == stripe.scheme:
+        return stripe
+    scale = float(scale_tensor(stripe).values()[0, 0]) * stripe.tensor_scale
+    return per_tensor(code_tensor(stripe), scheme, scale)
+
+
 class _Written(NamedTuple):
     record: Record
     damage: str | None
 
 
+_Put: TypeAlias = Callable[[int, Array], None]
+
+
+def _check_whole(model: Checkpoint) -> None:
+    """What can be told before any tensor is read. Firmware fuses no layers."""
+    if not model.weights:
+        raise MxkitError(f"{model.path} holds no tensor")
+    if model.is_one_shard:
+        raise MxkitError(f"{model.path} is one shard of several; give the directory of them all")
+    for each in model.weights.values():
+        if isinstance(each, UnusableWeight):
+            raise each.error
+    if found := [*faults.in_numbering(model, Experts(model)), *faults.in_activation_scales(model)]:
+        raise MxkitError(
+            f"{model.path} has {len(found)} fault(s), so nothing was exported. {found[0]}"
+        )
+
+
 class _Exporter:
-    def __init__(self, model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...]) -> None:
-        self._model, self._recipe = model, recipe
-        weights = model.weights.values()
-        for each in weights:
-            if isinstance(each, UnusableWeight):
-                raise each.error
+    def __init__(self, model: Checkpoint, recipe: ExportRecipe, settings: ExportSettings) -> None:
+        self._recipe, weights = recipe, model.weights.values()
         is_quantised = any(isinstance(each, QuantizedWeight) for each in weights)
         floats = [each.name for each in weights if is_float_matrix(each)]
-        for pattern in keep:
+        for pattern in settings.keep:
             if not any(fnmatchcase(name, pattern) for name in floats):
                 raise MxkitError(f"{spell(_KEEP.name, pattern)} matches no matrix of floats")
-        kept = {name for name in floats if any(fnmatchcase(name, each) for each in keep)}
+        kept = {name for name in floats if any(fnmatchcase(name, each) for each in settings.keep)}
         self._chosen = set(floats) - kept if recipe.is_given or not is_quantised else set()
         if is_quantised and recipe.is_given:
             warn("tensors that are quantised already keep their values; the recipe is for the rest")
-
-    def parts(self) -> list[Part]:
-        return [
+        axes = Axes(model, settings.k_axis)
+        self.parts = [
             Part(weight, expert)
-            for weight in self._model.weights.values()
+            for weight in (axes.k_last(each) if self._scheme(each) else each for each in weights)
             for expert in (weight.experts if self._scheme(weight) else [None])
         ]
+        self.places = {record.name: record for record in self._placed()}
+        if len(self.places) < len(self.parts):
+            raise MxkitError("a tensor has the name of another one's expert")
 
     def _scheme(self, weight: Weight) -> Scheme | None:
         """None for one that is copied."""
         if isinstance(weight, QuantizedWeight):
-            return _for_kernels(weight.scheme)
+            return weight.scheme
         assert isinstance(weight, PlainWeight)
-        is_chosen = weight.name in self._chosen
-        return _for_kernels(self._recipe.for_type(weight.dtype).scheme) if is_chosen else None
+        return self._recipe.for_type(weight.dtype).scheme if weight.name in self._chosen else None
 
-    def placed(self, parts: list[Part]) -> Iterator[Record]:
+    def _placed(self) -> Iterator[Record]:
         """Where each one goes. Their tensor scales are not known yet."""
         end = blob.PREAMBLE_BYTES
-        for part in parts:
+        for part in self.parts:
             weight, offset = part.weight, round_up(end, blob.ALIGNMENT)
             if (scheme := self._scheme(weight)) is None:
                 stored = weight.members[0]
                 record = Record(part.name, stored.dtype, stored.shape, offset, stored.nbytes)
-            elif len(shape := matrix_shape(self._model, weight)) == 2:
-                record = blob.packed_record(part.name, scheme, shape, offset)
-            else:
+            elif len(weight.part_shape) != 2:
                 raise MxkitError(f"{weight} is neither a matrix nor a stack of them")
+            elif scheme.scaling is Scaling.TILED and scheme.dtype not in FP8_FORMATS:
+                raise MxkitError(
+                    f"{weight}: an export holds float scales for FP8 only, not for {scheme.dtype}"
+                )
+            else:
+                record = blob.packed_record(
+                    part.name, _for_kernels(scheme), weight.part_shape, offset
+                )
             end = offset + record.bytes
             yield record
 
-    def _quantized(self, part: Part) -> tuple[Quantized, str | None]:
-        """And what is wrong with it."""
-        if isinstance(part.weight, QuantizedWeight):
-            stored = part.weight.quantized(part.expert)
-            return stored, next(damage_in(stored), None)
-        values = self._recipe.as_input(matrix_of(self._model, part))
-        recipe = self._recipe.for_type(values.dtype)
-        made = quantize(values, recipe, amax := amax_for(values, recipe))
-        if isinstance(recipe, nvfp4.Nvfp4Recipe) and made.amax:
-            made = with_tensor_scale(made, nvfp4.stored_factor(amax, recipe, divides=False))
-        return made, damage_in_floats(values)
+    def _pack(self, part: Part, scheme: Scheme, put: _Put) -> _Written:
+        (weight, expert), record, damage = part, self.places[part.name], Damage()
+        matrix = Matrix.of(weight, expert).changed(self._recipe.as_input)
+        quantizer = Quantizer(matrix)
+        for rows in matrix.stripes(math.lcm(PANEL, grain(scheme, matrix.shape))):
+            if isinstance(weight, QuantizedWeight):
+                damage.add(stripe := weight.stripe(expert, rows), rows.start)
+            elif np.isfinite((values := matrix.rows(rows)).values()).all():
+                stripe = self._recipe.quantized(quantizer, rows, values.dtype)
+                # A producer's arithmetic may make a NaN of finite values.
+                damage.add(stripe, rows.start, only_nan=True)
+            else:
+                return _Written(record, "a value is NaN or infinite")
+            stripe = _as_kernels_take_it(stripe)
+            for offset, data in blob.packed_parts(record, stripe, rows.start):
+                put(offset, data)
+        scales = {"tensor_scale": stripe.tensor_scale, "tensor_divisor": stripe.tensor_divisor}
+        if not all(abs(each or 0) < math.inf for each in scales.values()):
+            return _Written(record, "the tensor scale is not finite, or divides by 0")
+        return _Written(replace(record, **scales), next(iter(damage.notes), None))  # type: ignore[arg-type]
 
-    def write(self, part: Part, record: Record, put: Callable[[int, Array], None]) -> _Written:
-        if record.scaling is None:
-            put(record.offset, part.weight.members[0].bytes())
-            return _Written(record, None)
-        matrix, damage = self._quantized(part)
-        if (scheme := _for_kernels(matrix.scheme)) != matrix.scheme:
-            scale = float(scale_tensor(matrix).values()[0, 0]) * matrix.tensor_scale
-            matrix = per_tensor(code_tensor(matrix), scheme, scale)
-        if not all(
-            abs(each or 0) < float("inf") for each in (matrix.tensor_scale, matrix.tensor_divisor)
-        ):
-            name = printable(part.name)
-            raise MxkitError(f"{name} has a tensor scale that is not finite, or divides by 0")
-        for offset, data in blob.packed_parts(record, matrix):
-            put(offset, data)
-        return _Written(
-            replace(record, tensor_scale=matrix.tensor_scale, tensor_divisor=matrix.tensor_divisor),
-            damage,
-        )
+    def write(self, part: Part, put: _Put) -> _Written:
+        if scheme := self._scheme(weight := part.weight):
+            return self._pack(part, scheme, put)
+        assert isinstance(weight, PlainWeight)
+        record = self.places[part.name]
+        for piece in chunks(record.bytes, STRIPE):
+            put(
+                record.offset + piece.start,
+                weight.members[0].bytes(piece.start, piece.stop - piece.start),
+            )
+        fault = floats.nan_in(weight)
+        return _Written(record, fault and fault.problem)
 
 
 def _check_replaceable(path: Path, mark: bytes, source: Checkpoint) -> None:
@@ -221,12 +251,8 @@ def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Prea
             stream.seek(offset)
             stream.write(data if isinstance(data, bytes) else data.data)
 
-    parts = exporter.parts()
-    places = {record.name: record for record in exporter.placed(parts)}
-    if len(places) < len(parts):
-        raise MxkitError("a tensor has the name of another one's expert")
     path.touch(exist_ok=False)
-    results = work_through(lambda part: exporter.write(part, places[part.name], put), parts, jobs)
+    results = work_through(lambda part: exporter.write(part, put), exporter.parts, jobs)
     written = [each.record for each in results]
     if damaged := [each for each in results if each.damage]:
         name, damage = printable(damaged[0].record.name), damaged[0].damage
@@ -242,11 +268,10 @@ def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Prea
 
 
 def export(path: Path, directory: Path, recipe: ExportRecipe, settings: ExportSettings) -> Export:
-    model = open_checkpoint(path)
-    if not model.weights:
-        raise MxkitError(f"{path} holds no tensor")
+    model = open_checkpoint(path, given=settings)
+    _check_whole(model)
     export_header.check_names(model.weights)
-    exporter = _Exporter(model, recipe, settings.keep)
+    exporter = _Exporter(model, recipe, settings)
     data, header = (directory / f"{settings.name}{suffix}" for suffix in (".bin", ".h"))
     with writing(directory, create=True):
         _check_replaceable(data, blob.MAGIC, model)

@@ -3,11 +3,13 @@
 from typing import Any
 
 from mxkit._errors import MxkitError
+from mxkit._golden import nvfp4
 from mxkit._golden.common_options import AXIS, BLOCK_SIZE, IN_DTYPE, PAD_BYTE
 from mxkit._golden.formats import FORMATS, FP32, VALUE_FORMATS
 from mxkit._golden.options import Given, Option, choice
+from mxkit._golden.quantized import Quantized, with_tensor_scale
 from mxkit._golden.tensor import Tensor
-from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, WeightRecipe
+from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, Quantizer, WeightRecipe
 from mxkit._operators.generate import expand, own_options
 from mxkit._operators.parts import Operator
 from mxkit._wording import spell, warn
@@ -37,13 +39,28 @@ class ExportRecipe:
             raise MxkitError(f"the product kernels do not have {spell(BLOCK_SIZE.name, size)}")
         for name in given.keys() & set(_WITHOUT_EFFECT):
             warn(f"{spell(name)} has no effect on packed weights")
-        self._options = options | PLAIN_STORAGE | {AXIS.name: -1}
+        options |= PLAIN_STORAGE | {AXIS.name: -1}
+        self._recipes: dict[str, WeightRecipe] = {
+            name: self._operator.recipe.parse(options | {IN_DTYPE.name: name})
+            for name in VALUE_FORMATS
+        }
 
     def for_type(self, dtype: str) -> WeightRecipe:
         """That of floats which are stored in this type."""
-        own = self._in_dtype or VALUE_FORMATS.get(dtype, FP32)
-        recipe: WeightRecipe = self._operator.recipe.parse(self._options | {IN_DTYPE.name: own})
-        return recipe
+        return self._recipes[
+            self._in_dtype.name
+            if self._in_dtype
+            else dtype
+            if dtype in VALUE_FORMATS
+            else FP32.name
+        ]
+
+    def quantized(self, quantizer: Quantizer, rows: slice, dtype: str) -> Quantized:
+        """With the tensor scale that a product takes."""
+        made = quantizer(rows, recipe := self.for_type(dtype))
+        if isinstance(recipe, nvfp4.Nvfp4Recipe) and made.amax:
+            return with_tensor_scale(made, nvfp4.stored_factor(made.amax, recipe, divides=False))
+        return made
 
     def as_input(self, values: Tensor) -> Tensor:
         return values.converted((self._in_dtype or FORMATS[values.dtype]).name)

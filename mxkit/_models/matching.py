@@ -4,28 +4,35 @@
 presets, and then each scale rule with each rounding, on the first rows before all of them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mxkit._compare.search_mx import listed_rules
 from mxkit._errors import MxkitError
+from mxkit._files.checkpoints.weights import QuantizedWeight
 from mxkit._golden import nvfp4
-from mxkit._golden.blocks import round_up
 from mxkit._golden.cast import Casting, cast
 from mxkit._golden.choices import Round, Scaling
 from mxkit._golden.dequantize import block_factors
 from mxkit._golden.formats import decode
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
-from mxkit._golden.nvfp4_arithmetic import BLOCK
-from mxkit._golden.quantized import Quantized, part_of, scale_tensor, unpacked_codes
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    as_one_tile,
+    in_standard_order,
+    scale_tensor,
+    unpacked_codes,
+)
 from mxkit._golden.tensor import Tensor
-from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, WeightRecipe, quantize
+from mxkit._models.matrices import Matrix
+from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, Quantizer, WeightRecipe, grain
 
 _SAMPLE = 1 << 13
 """Elements."""
@@ -45,33 +52,66 @@ def _variants(recipe: WeightRecipe, names: Iterable[str]) -> list[WeightRecipe]:
     return [each for _, each in recipe.variants(o for o in recipe.options() if o.name in names)]
 
 
-class Matcher:
-    """`stored` has dense scales, blocks along its last axis and the standard nibble order."""
+class StoredMatrix:
+    """With blocks or tiles, dense scales and the standard nibble order, whatever its file has."""
 
-    def __init__(self, source: Tensor, stored: Quantized) -> None:
-        self.source, self.stored, scheme = source, stored, stored.scheme
+    def __init__(self, weight: QuantizedWeight, expert: int | None) -> None:
+        self.weight, self.expert, self._source = weight, expert, Matrix.of(weight, expert)
+        self._grain = grain(weight.scheme, weight.matrix_shape)
+        self.sample_rows = self._source.first_rows(_SAMPLE, self._grain)
+        self.sample = self._read(self.sample_rows)
+
+    def _read(self, rows: slice) -> Quantized:
+        stored = in_standard_order(self.weight.stripe(self.expert, rows))
+        return stored if stored.scheme.has_blocks else as_one_tile(stored)
+
+    def stripes(self) -> Iterator[tuple[slice, Quantized]]:
+        for rows in self._source.stripes(self._grain):
+            yield rows, self.sample if rows == self.sample_rows else self._read(rows)
+
+
+class _Recipes:
+    """Those that could have made a scheme from floats of one type."""
+
+    def __init__(self, scheme: Scheme, in_dtype: str) -> None:
         self.operator = QUANTIZERS[scheme.scaling]
-        is_nvfp4 = scheme.scaling is Scaling.NVFP4
-        self.amax = nvfp4.tensor_amax(source, AmaxFrom.AUTO) if is_nvfp4 else 0.0
-        grain = BLOCK if is_nvfp4 else scheme.grain(stored.shape, 0)
-        rows = slice(round_up(max(1, _SAMPLE * source.shape[0] // source.spec.size), grain))
-        self._sample = Tensor.of(source.bits[rows], source.dtype), part_of(stored, 0, rows)
+        fixed = PLAIN_STORAGE | {"in-dtype": in_dtype, "dtype": scheme.dtype}
+        fixed |= {"block-size": scheme.block_size, "tile": scheme.tile}
+        self.defaults: WeightRecipe = self.operator.recipe.parse({})
+        self.base: WeightRecipe = self.operator.recipe.parse(fixed)
+        self.presets: dict[str, WeightRecipe] = {}
+        for preset in self.operator.presets:
+            with suppress(MxkitError):
+                recipe = self.operator.recipe.parse(preset.under(fixed))
+                self.presets[preset.name] = next(
+                    (e for e in self.presets.values() if e == recipe), recipe
+                )
+
+    @cached_property
+    def scale_rules(self) -> list[WeightRecipe]:
+        base = self.base
+        return [*listed_rules(base)] if isinstance(base, MxRecipe) else _variants(base, _OF_SCALES)
+
+
+_recipes_for = lru_cache(maxsize=64)(_Recipes)
+
+
+class Matcher:
+    def __init__(self, quantizer: Quantizer, stored: StoredMatrix) -> None:
+        self.quantizer, self.stored = quantizer, stored
+        self.recipes = _recipes_for(
+            stored.sample.scheme, quantizer.matrix.rows(stored.sample_rows).dtype
+        )
         self._errors: dict[tuple[WeightRecipe, bool], Errors] = {}
-        self._fixed = PLAIN_STORAGE | {
-            "in-dtype": source.dtype,
-            "dtype": scheme.dtype,
-            "block-size": scheme.block_size,
-            "tile": scheme.tile,
-        }
-        self.base: WeightRecipe = self.operator.recipe.parse(self._fixed)
 
     def _under_tensor_scale(self, recipe: WeightRecipe) -> WeightRecipe:
         """With the stored one, unless the recipe arrives at that by itself."""
         if not isinstance(recipe, Nvfp4Recipe):
             return recipe
-        multiplier, divisor = self.stored.tensor_scale, self.stored.tensor_divisor
-        if nvfp4.stored_factor(self.amax, recipe, divisor is not None) == (divisor or multiplier):
-            return recipe
+        multiplier, divisor = self.stored.sample.tensor_scale, self.stored.sample.tensor_divisor
+        own = nvfp4.stored_factor(self.quantizer.matrix.amax, recipe, divisor is not None)
+        if own == (divisor or multiplier):
+            return recipe if recipe.amax is AmaxFrom.AUTO else replace(recipe, amax=AmaxFrom.AUTO)
         if divisor is None and multiplier == 1:
             return replace(recipe, amax=AmaxFrom.NONE)
         given = None if divisor else multiplier
@@ -79,35 +119,39 @@ class Matcher:
 
     @cached_property
     def _presets(self) -> dict[str, WeightRecipe]:
-        found = {}
-        for preset in self.operator.presets:
-            with suppress(MxkitError):
-                recipe = self.operator.recipe.parse(preset.under(self._fixed))
-                found[preset.name] = self._under_tensor_scale(recipe)
-        return found
+        return {name: self._under_tensor_scale(e) for name, e in self.recipes.presets.items()}
 
     @cached_property
     def _scale_rules(self) -> list[WeightRecipe]:
-        base = self.base
-        rules = listed_rules(base) if isinstance(base, MxRecipe) else _variants(base, _OF_SCALES)
-        return list(map(self._under_tensor_scale, rules))
+        return list(map(self._under_tensor_scale, self.recipes.scale_rules))
+
+    def errors_in(self, rows: slice, stored: Quantized, recipe: WeightRecipe) -> Errors:
+        made = self.quantizer(rows, recipe)
+        # By value, as float scales may have been widened.
+        ours, theirs = (scale_tensor(each).values().view(np.uint32) for each in (made, stored))
+        return Errors(
+            *map(int, map(np.count_nonzero, (ours != theirs, made.codes != stored.codes)))
+        )
 
     def errors(self, recipe: WeightRecipe, whole: bool) -> Errors:
-        if (recipe, whole) not in self._errors:
-            source, stored = (self.source, self.stored) if whole else self._sample
-            is_unscaled = isinstance(recipe, Nvfp4Recipe) and recipe.amax is AmaxFrom.NONE
-            made = quantize(source, recipe, 0.0 if is_unscaled else self.amax)
-            # By value, as float scales may have been widened.
-            ours, theirs = (scale_tensor(each).values().view(np.uint32) for each in (made, stored))
-            counts = map(np.count_nonzero, (ours != theirs, made.codes != stored.codes))
-            self._errors[recipe, whole] = Errors(*map(int, counts))
-        return self._errors[recipe, whole]
+        """In the sample, or in the first stripe that has any."""
+        stored = self.stored
+        key = recipe, whole and stored.sample_rows.stop < self.quantizer.matrix.shape[0]
+        if (found := self._errors.get(key)) is None:
+            stripes = stored.stripes() if key[1] else [(stored.sample_rows, stored.sample)]
+            counts = (self.errors_in(*each, recipe) for each in stripes)
+            found = self._errors[key] = next(filter(any, counts), Errors(0, 0))
+        return found
 
     def _is_exact(self, recipe: WeightRecipe) -> bool:
         return not any(self.errors(recipe, whole=False)) and not any(self.errors(recipe, True))
 
     def _gives_scales(self, recipe: WeightRecipe) -> bool:
-        return not (self.errors(recipe, whole=False).scales or self.errors(recipe, True).scales)
+        if self.errors(recipe, whole=False).scales or self.errors(recipe, whole=True).scales:
+            return False
+        # Wrong codes end that count before it has seen all the scales.
+        stripes = self.stored.stripes() if self.errors(recipe, whole=True).codes else ()
+        return not any(self.errors_in(*each, recipe).scales for each in stripes)
 
     def _others(self) -> Iterator[WeightRecipe]:
         for rule in filter(self._gives_scales, self._scale_rules):
@@ -122,14 +166,14 @@ class Matcher:
     def knows_scales(self) -> bool:
         return any(map(self._gives_scales, (*self._presets.values(), *self._scale_rules)))
 
-    def closest(self, producer: str) -> tuple[str | None, WeightRecipe]:
+    def closest(self, likely: Collection[str]) -> tuple[str | None, WeightRecipe]:
         """A preset and its recipe, unless a recipe that is none has under half its errors."""
 
         def rank(recipe: WeightRecipe) -> tuple[int, int]:
             sampled = sum(self.errors(recipe, whole=False))
             return sampled, 0 if sampled else sum(self.errors(recipe, whole=True))
 
-        names = sorted(self._presets, key=lambda name: name != producer)
+        names = sorted(self._presets, key=lambda name: name not in likely)
         name = min(names, key=lambda name: rank(self._presets[name]))
         other = min((*self._scale_rules, *self._others()), key=rank)
         doubled = tuple(2 * count for count in rank(other))

@@ -1,26 +1,22 @@
 """A model as a stream of matrices."""
 
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import FLOAT_TYPES, PlainWeight, Weight
 from mxkit._golden.choices import Scaling
 from mxkit._golden.quantized import Scheme
-from mxkit._golden.tensor import Shape, Tensor
+from mxkit._models.matrices import SECONDS_BETWEEN_LINES
 from mxkit._run.workers import in_parallel
 from mxkit._wording import printable, progress
 
 Result = TypeVar("Result")
 
-_SECONDS_BETWEEN_LINES = 1.0
-_STACKS = (".experts.gate_up_proj", ".experts.down_proj")
-_K_FIRST = {
-    "gpt2": (".c_attn.", ".c_proj.", ".c_fc."),
-    **dict.fromkeys(("gpt_oss", "llama4", "llama4_text"), _STACKS),
-}
-"""By model type, what is in the names of the float weights that are stored as [K, N]."""
+_OF_EXPERTS = re.compile(r"expert|_exps|switch_mlp|(input|output)_linear\.")
+_BATCH_BYTES, _BATCH_PARTS = 1 << 16, 128
+"""A worker gets small parts by the batch, since each hand-over costs as much as one of them."""
 
 
 class Part(NamedTuple):
@@ -38,48 +34,42 @@ def parts_of(weights: Iterable[Weight]) -> list[Part]:
     return [Part(weight, expert) for weight in weights for expert in weight.experts]
 
 
+def _batches(parts: Sequence[Part]) -> Iterator[range]:
+    first = size = 0
+    for end, (weight, expert) in enumerate(parts, 1):
+        size += weight.members[0].nbytes // (1 if expert is None else weight.shape[0])
+        if size >= _BATCH_BYTES or end in (first + _BATCH_PARTS, len(parts)):
+            yield range(first, end)
+            first, size = end, 0
+
+
 def work_through(
     work: Callable[[Part], Result], parts: Sequence[Part], jobs: int | None
 ) -> list[Result]:
     """On every core, with a line of progress now and then. `work` should return little."""
-    due = 0.0
+    batches, due = list(_batches(parts)), 0.0
 
-    def report(index: int, _: Result) -> None:
+    def report(index: int, _: object) -> None:
         nonlocal due
-        if time.monotonic() >= due or index + 1 == len(parts):
-            progress(f"[{index + 1}/{len(parts)}] {printable(parts[index].name)}")
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+        if (done := batches[index].stop) == len(parts) or time.monotonic() >= due:
+            progress(f"[{done}/{len(parts)}] {printable(parts[done - 1].name)}")
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
 
-    return in_parallel(work, parts, jobs, report)
+    found = in_parallel(lambda batch: [work(parts[at]) for at in batch], batches, jobs, report)
+    return [result for batch in found for result in batch]
+
+
+def is_stack(weight: Weight) -> bool:
+    """Of experts' matrices, and not a convolution."""
+    return len(weight.shape) == 3 and bool(_OF_EXPERTS.search(weight.name))
 
 
 def is_float_matrix(weight: Weight) -> bool:
-    """Or a stack of experts' matrices. Norms, biases and convolutions are not."""
+    """Or a stack of them. Norms, biases and convolutions are not."""
     if not isinstance(weight, PlainWeight) or weight.dtype not in FLOAT_TYPES:
         return False
-    is_stack = len(weight.shape) == 3 and ("expert" in weight.name or "_exps" in weight.name)
     is_matrix = len(weight.shape) == 2 and not weight.name.endswith("bias")
-    return (is_stack or is_matrix) and weight.nbytes > 0
-
-
-def is_k_first(model: Checkpoint, weight: Weight) -> bool:
-    marks = _K_FIRST.get(model.config.model_type, ())
-    return isinstance(weight, PlainWeight) and any(mark in weight.name for mark in marks)
-
-
-def transposed(matrix: Tensor) -> Tensor:
-    return Tensor.of(matrix.bits.T, matrix.dtype)
-
-
-def matrix_shape(model: Checkpoint, weight: Weight) -> Shape:
-    """[N, K]."""
-    return weight.part_shape[:: -1 if is_k_first(model, weight) else 1]
-
-
-def matrix_of(model: Checkpoint, part: Part) -> Tensor:
-    """[N, K]."""
-    values = part.weight.values(part.expert)
-    return transposed(values) if is_k_first(model, part.weight) else values
+    return (is_matrix or is_stack(weight)) and weight.nbytes > 0
 
 
 def format_name(scheme: Scheme) -> str:

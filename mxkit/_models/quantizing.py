@@ -1,11 +1,16 @@
-"""The three quantisers that weights are made by, behind one call."""
+"""The three quantisers that weights are made by, for a matrix that comes in stripes."""
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from mxkit._golden import mx, nvfp4, tiled
 from mxkit._golden.choices import Scaling
-from mxkit._golden.quantized import Quantized
-from mxkit._golden.tensor import Tensor
+from mxkit._golden.formats import Array
+from mxkit._golden.quantized import Quantized, Scheme
+from mxkit._golden.tensor import Shape, Tensor
+from mxkit._golden.tiles import WHOLE, Tile
+from mxkit._models.matrices import Matrix
 from mxkit._operators.built_in import FP8_TILED, MX_QUANT, NVFP4
 from mxkit._operators.parts import Operator
 
@@ -19,14 +24,46 @@ PLAIN_STORAGE = {"scale-layout": "dense", "nibble-order": "low-first", "outputs"
 """The options that say where bytes go, and not what they are."""
 
 
-def amax_for(values: Tensor, recipe: WeightRecipe) -> float:
-    return nvfp4.tensor_amax(values, recipe.amax) if isinstance(recipe, nvfp4.Nvfp4Recipe) else 0.0
+class Quantizer:
+    """It gives each stripe the bytes that quantising the whole matrix would."""
+
+    def __init__(self, matrix: Matrix, shared_amax: float | None = None) -> None:
+        """`shared_amax` is that of all the matrices that have one float scale with it."""
+        self.matrix, self._shared_amax = matrix, shared_amax
+        self._tall_maxima: dict[Tile, Array] = {}
+
+    def amax(self, recipe: nvfp4.Nvfp4Recipe) -> float:
+        is_measured = recipe.amax is nvfp4.AmaxFrom.AUTO
+        return self.matrix.amax if is_measured else nvfp4.given_amax(recipe.amax)
+
+    def _tile_maxima(self, rows: slice, recipe: tiled.TiledRecipe) -> Array:
+        matrix, tile = self.matrix, recipe.tile
+        if tile == WHOLE and self._shared_amax is not None:
+            return np.array([[self._shared_amax]], np.float32)
+        if tile.within(matrix.shape).rows < matrix.shape[0]:
+            return tiled.tile_maxima(matrix.rows(rows), recipe.scheme)
+        if tile not in self._tall_maxima:
+            found = [
+                tiled.tile_maxima(matrix.rows(each), recipe.scheme) for each in matrix.stripes()
+            ]
+            self._tall_maxima[tile] = np.max(found, axis=0)
+        return self._tall_maxima[tile]
+
+    def tile_scales(self, rows: slice, recipe: tiled.TiledRecipe) -> Tensor:
+        amax = None if rows == slice(0, self.matrix.shape[0]) else self.matrix.amax
+        return tiled.scales_of(self._tile_maxima(rows, recipe), recipe, amax)
+
+    def __call__(self, rows: slice, recipe: WeightRecipe) -> Quantized:
+        """The rows start on a multiple of the recipe's `grain`."""
+        if isinstance(recipe, mx.MxRecipe):
+            return mx.quantize(self.matrix.rows(rows), recipe)
+        if isinstance(recipe, nvfp4.Nvfp4Recipe):
+            amax = self.amax(recipe)
+            return nvfp4.quantize(self.matrix.rows(rows), amax, recipe, nvfp4.ROWWISE, rows.start)
+        scales = self.tile_scales(rows, recipe)
+        return tiled.quantize(self.matrix.rows(rows), recipe, scales)
 
 
-def quantize(values: Tensor, recipe: WeightRecipe, amax: float) -> Quantized:
-    """`amax` is NVFP4's, and is that of the whole tensor if `values` is only its first rows."""
-    if isinstance(recipe, nvfp4.Nvfp4Recipe):
-        return nvfp4.quantize(values, amax, recipe, nvfp4.ROWWISE)
-    if isinstance(recipe, mx.MxRecipe):
-        return mx.quantize(values, recipe)
-    return tiled.quantize(values, recipe)
+def grain(scheme: Scheme, shape: Shape) -> int:
+    """NVFP4's is that of its 2D form."""
+    return scheme.block_size if scheme.scaling is Scaling.NVFP4 else scheme.row_grain(shape)

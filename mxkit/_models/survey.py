@@ -1,6 +1,8 @@
 """The error of every weight under each format and scale rule."""
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +12,11 @@ import numpy as np
 from mxkit._compare.plot import require_matplotlib
 from mxkit._compare.sqnr import Energy, energy_of
 from mxkit._errors import MxkitError
-from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from mxkit._files.checkpoints.weights import PlainWeight
+from mxkit._files.checkpoints.checkpoint import open_checkpoint
+from mxkit._files.checkpoints.weights import PlainWeight, Weight
 from mxkit._files.writing import ReportFile
 from mxkit._golden import mx
 from mxkit._golden.blocks import block_maxima, ceil_div
-from mxkit._golden.chunks import chunks
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E8M0_VALUES, ELEMENT_FORMATS, FP32, Array, decode
 from mxkit._golden.layouts import LAYOUTS
@@ -29,19 +30,13 @@ from mxkit._golden.tensor import Shape, Tensor
 from mxkit._golden.tiled import TiledRecipe
 from mxkit._golden.tiles import ROW, SQUARE, WHOLE
 from mxkit._models import survey_plot
-from mxkit._models.parts import (
-    Part,
-    format_name,
-    is_float_matrix,
-    matrix_of,
-    matrix_shape,
-    parts_of,
-    work_through,
-)
-from mxkit._models.quantizing import QUANTIZERS, WeightRecipe, amax_for, quantize
+from mxkit._models.axes import K_AXIS, Axes
+from mxkit._models.matrices import Matrix
+from mxkit._models.parts import Part, format_name, is_float_matrix, parts_of, work_through
+from mxkit._models.quantizing import QUANTIZERS, Quantizer, WeightRecipe
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
 from mxkit._run.workers import JOBS
-from mxkit._wording import warn
+from mxkit._wording import printable, warn
 
 _DENSE = LAYOUTS["dense"]
 _MX = [
@@ -62,6 +57,7 @@ RECIPES: list[WeightRecipe] = [*(each for rules in _MX for each in rules), *_OTH
 @dataclass(frozen=True)
 class SurveySettings(Record):
     plot: Path | None = setting(path_option("plot", "draw each tensor's SQNR", "FILE.png"))
+    k_axis: str | None = setting(K_AXIS)
     jobs: int | None = setting(JOBS)
 
 
@@ -91,32 +87,48 @@ def _mx_energies(matrix: Tensor) -> list[Energy]:
     return [Energy(signal, each) for each in noise.reshape(-1).tolist()]
 
 
-def _energies(model: Checkpoint, part: Part) -> list[Energy] | None:
-    """For each of `RECIPES`. None if a value is not finite."""
-    matrix = matrix_of(model, part)
-    flat = matrix.bits.reshape(-1)
-    if not all(np.isfinite(decode(flat[some], matrix.dtype)).all() for some in chunks(len(flat))):
+def _energies(part: Part) -> list[Energy]:
+    """For each of `RECIPES`."""
+    quantizer = Quantizer(matrix := Matrix.of(*part))
+    totals = [Energy()] * len(RECIPES)
+    for rows in matrix.stripes(SQUARE.rows):
+        if not np.isfinite((values := matrix.rows(rows)).values()).all():
+            name = printable(part.name)
+            raise MxkitError(f"{name} holds an Inf or a NaN, so the model has no SQNR to give")
+        restored = (dequantize(quantizer(rows, each), FP32).values() for each in _OTHERS)
+        found = _mx_energies(values) + [energy_of(values, each) for each in restored]
+        totals = list(map(operator.add, totals, found))
+    return totals
+
+
+def _reason_to_leave_out(weight: Weight) -> str | None:
+    """None for what is surveyed, and for what has no matrix, such as a norm or a bias."""
+    if not isinstance(weight, PlainWeight):
+        return "are quantised already"
+    if (
+        is_float_matrix(weight)
+        or sum(n > 1 for n in weight.shape) < 2
+        or weight.name.endswith("bias")
+    ):
         return None
-    quantized = (quantize(matrix, each, amax_for(matrix, each)) for each in _OTHERS)
-    others = [energy_of(matrix, dequantize(each, FP32).values()) for each in quantized]
-    return _mx_energies(matrix) + others
+    return "are neither a matrix of floats nor a stack of experts"
 
 
 def _stored_bytes(scheme: Scheme, shape: Shape) -> int:
     return ceil_div(math.prod(shape) * scheme.dtype.bits, 8) + scheme.scale_spec(shape).nbytes
 
 
-def _candidates(shapes: list[Shape]) -> Iterator[Candidate]:
+def _candidates(shapes: Counter[Shape]) -> Iterator[Candidate]:
     for recipe in RECIPES:
         scheme, options = recipe.scheme, recipe.as_options()
-        operator = QUANTIZERS[scheme.scaling].name
+        op = QUANTIZERS[scheme.scaling].name
         own = {
             name: options[name] for name in ("dtype", "algo", "scaling", "tile") if name in options
         }
         rule = options.get("algo") or options.get("scaling")
-        size = sum(_stored_bytes(scheme, shape) for shape in shapes)
-        size += 4 * len(shapes) * isinstance(recipe, Nvfp4Recipe)
-        yield Candidate(format_name(scheme), str(rule or ""), {"op": operator, **own}, size)
+        size = sum(count * _stored_bytes(scheme, shape) for shape, count in shapes.items())
+        size += 4 * shapes.total() * isinstance(recipe, Nvfp4Recipe)
+        yield Candidate(format_name(scheme), str(rule or ""), {"op": op, **own}, size)
 
 
 def survey(path: Path, settings: SurveySettings) -> SurveyReport:
@@ -124,24 +136,24 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
     if picture:
         require_matplotlib()
     model = open_checkpoint(path)
-    weights = list(filter(is_float_matrix, model.weights.values()))
-    if quantised := sum(not isinstance(each, PlainWeight) for each in model.weights.values()):
-        warn(f"{quantised} tensor(s) are quantised already, and are left out; `audit` takes those")
-    found = iter(
-        work_through(lambda part: _energies(model, part), parts_of(weights), settings.jobs)
-    )
-    tensors, shapes = [], []
-    for weight in weights:
-        parts = [each for each in (next(found) for _ in weight.experts) if each]
-        if len(parts) < len(weight.experts):
-            raise MxkitError(f"{weight} holds an Inf or a NaN, so the model has no SQNR to give")
-        energies = [sum(each, Energy()) for each in zip(*parts, strict=True)]
-        tensors.append(Surveyed(weight.name, weight.shape, weight.nbytes, energies))
-        shapes += [matrix_shape(model, weight)] * len(parts)
+    reasons = {name: _reason_to_leave_out(each) for name, each in model.weights.items()}
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    for reason, count in Counter(left_out.values()).items():
+        first = next(name for name in left_out if left_out[name] == reason)
+        warn(f"{count} tensor(s), such as {printable(first)}, {reason}, and are left out")
+    stored = list(filter(is_float_matrix, model.weights.values()))
+    weights = list(map(Axes(model, settings.k_axis).k_last, stored))
+    found = iter(work_through(_energies, parts_of(weights), settings.jobs))
+    tensors, shapes = [], Counter[Shape]()
+    for own, weight in zip(stored, weights, strict=True):
+        first_part, *others = (next(found) for _ in weight.experts)
+        energies = [sum(rest, each) for each, *rest in zip(first_part, *others, strict=True)]
+        tensors.append(Surveyed(own.name, own.shape, own.nbytes, energies))
+        shapes[weight.matrix_shape] += len(weight.experts)
     if not tensors:
         raise MxkitError(f"{path} has no matrix of floats to survey")
     rest = sum(each.nbytes for each in model.weights.values()) - sum(t.nbytes for t in tensors)
-    report = SurveyReport(list(_candidates(shapes)), tensors, rest)
+    report = SurveyReport(list(_candidates(shapes)), tensors, rest, list(left_out))
     if picture:
         picture.write(survey_plot.draw(report))
     return report

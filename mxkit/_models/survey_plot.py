@@ -11,8 +11,9 @@ MARK = b"mxkit survey"
 def _draw_formats(axes: Any, report: SurveyReport) -> None:
     formats = report.formats
     names, places = [each["name"] for each in formats], range(len(formats))
+    tensors = report.tensors
     for place, name in enumerate(names):
-        figures = [each["sqnr"][name] for each in report.tensors if each["sqnr"][name] is not None]
+        figures = [each["sqnr"][name] for each in tensors if each["sqnr"][name] is not None]
         axes.plot(figures, [place] * len(figures), "|", color="#9db4cf", markersize=5)
     axes.plot([each["sqnr"] for each in formats], places, "o", color="#1d3f6e", markersize=4)
     axes.set_yticks(places, [f"{each['name']}, {each['bits']:.2f} bits" for each in formats])

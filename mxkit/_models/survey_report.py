@@ -1,5 +1,6 @@
 """A survey's figures, and how they are shown."""
 
+import heapq
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +51,7 @@ class SurveyReport(Report):
     _candidates: list[Candidate]
     _tensors: list[Surveyed]
     _other_bytes: int
+    _left_out: list[str]
 
     def __repr__(self) -> str:
         return f"<SurveyReport of {len(self._tensors)} tensors>"
@@ -62,27 +64,31 @@ class SurveyReport(Report):
     def _elements(self) -> int:
         return sum(math.prod(each.shape) for each in self._tensors)
 
-    def _total(self, at: int) -> Energy:
-        return sum((each.energies[at] for each in self._tensors), Energy())
+    @cached_property
+    def _totals(self) -> list[Energy]:
+        by_candidate = zip(*(each.energies for each in self._tensors), strict=True)
+        return [
+            Energy(sum(e.signal for e in all_), sum(e.noise for e in all_)) for all_ in by_candidate
+        ]
 
     def _worst_first(self, at: int) -> list[Surveyed]:
-        return sorted(self._tensors, key=lambda each: _quality(each.energies[at]))
+        return heapq.nsmallest(_WORST, self._tensors, key=lambda each: _quality(each.energies[at]))
 
     @cached_property
     def _order(self) -> list[int]:
         """The candidates, smallest first and then best first."""
         sizes = [each.nbytes for each in self._candidates]
-        return sorted(range(len(sizes)), key=lambda at: (sizes[at], -_quality(self._total(at))))
+        return sorted(range(len(sizes)), key=lambda at: (sizes[at], -_quality(self._totals[at])))
 
     @property
     def _leaders(self) -> list[int]:
         """The best candidate of each size, to a quarter of a bit."""
         best: dict[int, int] = {}
-        for at in sorted(self._order, key=lambda at: -_quality(self._total(at))):
+        for at in sorted(self._order, key=lambda at: -_quality(self._totals[at])):
             best.setdefault(round(32 * self._candidates[at].nbytes / self._elements), at)
         return [best[size] for size in sorted(best)]
 
-    @property
+    @cached_property
     def formats(self) -> list[dict[str, Any]]:
         return [
             {
@@ -90,8 +96,8 @@ class SurveyReport(Report):
                 "options": self._candidates[at].options,
                 "bits": 8 * self._candidates[at].nbytes / self._elements,
                 "model_bytes": self._candidates[at].nbytes + self._other_bytes,
-                "sqnr": self._total(at).sqnr,
-                "worst": [each.name for each in self._worst_first(at)[:_WORST]],
+                "sqnr": self._totals[at].sqnr,
+                "worst": [each.name for each in self._worst_first(at)],
             }
             for at in self._order
         ]
@@ -127,7 +133,7 @@ class SurveyReport(Report):
             pairs = zip(shown, usual, strict=True)
             return min(_quality(tensor.energies[at]) - whole for at, whole in pairs)
 
-        usual = [self._total(at).sqnr or 0.0 for at in shown]
+        usual = [self._totals[at].sqnr or 0.0 for at in shown]
         for each in sorted(self._tensors, key=least_margin)[:_WORST]:
             figures = (decibels(each.energies[at].sqnr) for at in shown)
             rows.append([printable(each.name), shape_text(each.shape), *figures])
@@ -136,13 +142,17 @@ class SurveyReport(Report):
     def text(self) -> str:
         now = sum(each.nbytes for each in self._tensors) + self._other_bytes
         where = either(shell="--json", python="`tensors`")
+        left_out = f"{len(self._left_out)} other tensor(s) with a matrix are left out.\n" * bool(
+            self._left_out
+        )
         ending = (
             f"{len(self._tensors)} tensors with {self._elements:,} weights, in a model of "
             f"{size_text(now)}. {where} has each one's SQNR.\n"
+            f"{left_out}"
             "Sizes are of tightly packed codes; `export` gives each 6-bit code a byte.\n"
             "SQNR measures the weights alone; only running the model shows what it does to answers."
         )
         return "\n\n".join([self._format_table(), self._worst_table(), ending])
 
     def _body(self) -> dict[str, Any]:
-        return {"formats": self.formats, "tensors": self.tensors}
+        return {"formats": self.formats, "tensors": self.tensors, "left_out": self._left_out}

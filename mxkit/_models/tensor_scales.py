@@ -4,90 +4,86 @@ It need not follow from its own tensor: layers that are fused share one, and som
 So it is taken as stored, and doubted only when it all but equals one that an amax gives.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 from mxkit._compare.sqnr import Energy, energy_of
-from mxkit._files.checkpoints.weights import QuantizedWeight
 from mxkit._golden import nvfp4
 from mxkit._golden.choices import Scaling
 from mxkit._golden.conventions import options_for
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import FORMATS, FP32
+from mxkit._golden.nvfp4 import Nvfp4Recipe
 from mxkit._golden.nvfp4_arithmetic import reciprocal
-from mxkit._golden.quantized import Quantized, with_tensor_scale
-from mxkit._golden.tensor import Tensor
-from mxkit._models.originals import NoOriginal, Originals, OtherShape
+from mxkit._golden.quantized import with_tensor_scale
+from mxkit._models.faults import fused_with
+from mxkit._models.matching import StoredMatrix
+from mxkit._models.matrices import Matrix
+from mxkit._models.originals import Misarranged, NoOriginal, Originals
 
 _NEAR = 2.0**-10
 _ARITHMETIC = [each for each in options_for(Scaling.NVFP4) if each.name == "arithmetic"]
 _USABLE_DB = 6.0
 
 
-def _derived(values: Tensor, divides: bool) -> list[float]:
-    amax = nvfp4.tensor_amax(values, nvfp4.AmaxFrom.AUTO)
-    recipes = [each for _, each in nvfp4.Nvfp4Recipe(FORMATS[values.dtype]).variants(_ARITHMETIC)]
-    ways = nvfp4.stored_factor, nvfp4.tensor_factor
-    return [way(amax, recipe, divides) for way in ways for recipe in recipes]
+@cache
+def _every_arithmetic(dtype: str) -> list[Nvfp4Recipe]:
+    return [each for _, each in Nvfp4Recipe(FORMATS[dtype]).variants(_ARITHMETIC)]
+
+
+def _derived(amax: float, recipe: Nvfp4Recipe, divides: bool) -> list[float]:
+    return [way(amax, recipe, divides) for way in (nvfp4.stored_factor, nvfp4.tensor_factor)]
 
 
 def _is_near(one: float, other: float) -> bool:
     return abs(one - other) <= _NEAR * other
 
 
-def _stored(weight: QuantizedWeight, expert: int | None) -> float:
-    multiplier, divisor = weight.stored_scale(expert)
-    return divisor or multiplier or 0.0
-
-
-def _layer(weight: QuantizedWeight) -> str:
-    return weight.name.rsplit(".", 2)[0] if weight.name.count(".") > 1 else ""
-
-
 def near_miss(
-    weight: QuantizedWeight,
-    expert: int | None,
-    source: Tensor,
-    others: Iterable[QuantizedWeight],
-    originals: Originals,
+    stored: StoredMatrix, source: Matrix, likely: Nvfp4Recipe, originals: Originals
 ) -> str | None:
-    """What to say if it is all but what its own amax gives, or that of a weight of its layer."""
-    stored, divides = _stored(weight, expert), weight.stored_scale(expert)[1] is not None
+    """What to say if it is all but what the likely arithmetic makes of its own amax, or of that of
+    a weight that it is fused with, while no arithmetic makes exactly it."""
+    weight, expert = stored.weight, stored.expert
+    number, divides = weight.stored_number(expert), stored.sample.tensor_divisor is not None
 
-    def candidates() -> Iterator[tuple[float, str]]:
-        yield from ((each, "its amax") for each in _derived(source, divides))
-        for other in others:
-            if (
-                other is weight
-                or _layer(other) != _layer(weight)
-                or other.experts != weight.experts
-            ):
-                continue
-            if _is_near(_stored(other, expert), stored):
-                with suppress(NoOriginal, OtherShape):
-                    found = _derived(originals.values(other, expert), divides)
-                    yield from ((each, f"the amax of {other}") for each in found)
+    def amaxes() -> Iterator[tuple[float, str]]:
+        yield source.amax, "its amax"
+        for other in fused_with(originals.model, weight):
+            is_alike = other.name != weight.name and other.experts == weight.experts
+            if is_alike and _is_near(other.stored_number(expert), number):
+                with suppress(NoOriginal, Misarranged):
+                    yield originals.pair(other, expert).source.amax, f"the amax of {other}"
 
-    near = []
-    for factor, whose in candidates():
-        if factor == stored:
+    seen, near = [], []
+    for amax, whose in amaxes():
+        if number in (factors := _derived(amax, likely, divides)):
             return None
-        near += [(factor, whose)] * _is_near(factor, stored)
-    if not near:
+        seen.append(amax)
+        near += [(each, whose) for each in factors if _is_near(each, number)]
+    recipes = _every_arithmetic(likely.in_dtype.name)
+    if not near or any(
+        number in _derived(amax, each, divides) for amax in seen for each in recipes
+    ):
         return None
-    return f"its tensor scale is {stored:.9g}, while {near[0][1]} gives {near[0][0]:.9g}"
+    return f"its tensor scale is {number:.9g}, while {near[0][1]} gives {near[0][0]:.9g}"
 
 
 def is_ruined(energy: Energy) -> bool:
     return energy.sqnr is not None and energy.sqnr <= _USABLE_DB
 
 
-def inversion(source: Tensor, stored: Quantized, energy: Energy) -> str | None:
+def inversion(stored: StoredMatrix, source: Matrix, energy: Energy) -> str | None:
     """What to say if only the reciprocal of its tensor scale gives usable values."""
-    if stored.tensor_scale in (0, 1) or (energy.sqnr or 0) > _USABLE_DB:
+    if (scale := stored.sample.tensor_scale) in (0, 1) or (energy.sqnr or 0) > _USABLE_DB:
         return None
-    inverted = with_tensor_scale(stored, reciprocal(stored.tensor_scale))
-    sqnr = energy_of(source, dequantize(inverted, FP32).values()).sqnr
-    if sqnr is None or sqnr <= _USABLE_DB:
+    inverted = (
+        (rows, with_tensor_scale(each, reciprocal(scale))) for rows, each in stored.stripes()
+    )
+    energies = (
+        energy_of(source.rows(rows), dequantize(each, FP32).values()) for rows, each in inverted
+    )
+    if (sqnr := sum(energies, Energy()).sqnr) is None or sqnr <= _USABLE_DB:
         return None
     return f"its tensor scale is inverted: with the reciprocal, its SQNR is {sqnr:.1f} dB"

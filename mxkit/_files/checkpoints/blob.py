@@ -4,7 +4,7 @@ import json
 import struct
 import time
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ from mxkit._golden.quantized import (
     per_tensor,
     scale_tensor,
 )
-from mxkit._golden.tensor import PANELS, Shape, Spec, Tensor
+from mxkit._golden.tensor import PANEL, PANELS, Shape, Spec, Tensor
 from mxkit._golden.tiles import ROW, Tile
 from mxkit._wording import printable
 
@@ -101,17 +101,19 @@ def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Recor
     return Record(name, *words, block_size, (tile.rows, tile.columns), tile_scales)
 
 
-def packed_parts(record: Record, matrix: Quantized) -> list[tuple[int, Array]]:
-    """Bytes, and where in the blob they go."""
+def packed_parts(record: Record, stripe: Quantized, first_row: int) -> list[tuple[int, Array]]:
+    """Bytes, and where in the blob they go. The stripe starts on a panel and on its grain."""
+    start = record.offset + first_row * _panel_spec(stripe.scheme, stripe.shape).shape[1]
     if not record.tile_scales:
-        return [(record.offset, pack(matrix).bytes)]
-    codes = per_tensor(code_tensor(matrix), _of_panels(matrix.scheme), 1.0)
-    scales = scale_tensor(matrix).converted(FP32.name)
-    return [(record.offset, pack(codes).bytes), (record.tile_scales, scales.bytes)]
+        return [(start, pack(stripe).bytes)]
+    codes = per_tensor(code_tensor(stripe), _of_panels(stripe.scheme), 1.0)
+    scales = scale_tensor(stripe).converted(FP32.name)
+    before = first_row // record.tile[0] * scales.bits[0].nbytes
+    return [(start, pack(codes).bytes), (record.tile_scales + before, scales.bytes)]
 
 
 def index_text(records: list[Record]) -> bytes:
-    return json.dumps([asdict(each) for each in records], allow_nan=False).encode()
+    return json.dumps(list(map(vars, records)), allow_nan=False).encode()
 
 
 def checksum(path: Path) -> int:
@@ -146,16 +148,16 @@ class PackedWeight(QuantizedWeight):
         is_absent = multiplier == 1 and self.scheme.has_blocks
         return None if is_absent or divisor else multiplier, divisor
 
-    def _codes_and_scales(self, part: int, parts: int) -> tuple[Array, Array | None]:
-        data, spec, record = (
-            self.members[0].bytes(),
-            _panel_spec(self.scheme, self.shape),
-            self.record,
-        )
-        panels = Tensor.of(data[: spec.nbytes], PANELS, spec.shape)
-        matrix = unpack(panels, _of_panels(self.scheme), self.shape[1])
-        of_tiles = data[record.tile_scales - record.offset :] if record.tile_scales else None
-        return matrix.codes, matrix.scales if of_tiles is None else of_tiles
+    def _codes_and_scales(self, expert: int | None, rows: slice) -> tuple[Array, Array | None]:
+        stored, record, lead = self.members[0], self.record, rows.start % PANEL
+        spec = _panel_spec(self.scheme, (rows.stop - rows.start + lead, self.shape[1]))
+        data = stored.bytes((rows.start - lead) * spec.shape[1], spec.nbytes)
+        matrix = unpack(Tensor.of(data, PANELS, spec.shape), _of_panels(self.scheme), self.shape[1])
+        if not record.tile_scales:
+            return matrix.codes[lead:], None if matrix.scales is None else matrix.scales[lead:]
+        own, width = self._scale_rows(rows), 4 * self.scheme.tile.counts(self.shape)[1]
+        start = record.tile_scales - record.offset + own.start * width
+        return matrix.codes[lead:], stored.bytes(start, (own.stop - own.start) * width)
 
 
 def _weight(path: Path, entry: dict[str, Any], end: int) -> Weight:

@@ -2,15 +2,19 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints import blob, finding, gguf_file
-from mxkit._files.checkpoints.config import Config, read_config
-from mxkit._files.checkpoints.pairing import pair, stem_of, stems_of
-from mxkit._files.checkpoints.weights import Weight
+from mxkit._files.checkpoints.description import Description, describe
+from mxkit._files.checkpoints.finding import Listing
+from mxkit._files.checkpoints.pairing import pair
+from mxkit._files.checkpoints.storage import UNSAID, Storage
+from mxkit._files.checkpoints.weights import Trouble, UnusableWeight, Weight
 from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.safetensors import Filter, as_it_is, list_safetensors, list_sharded
 from mxkit._files.stored import Stored
@@ -24,22 +28,34 @@ _EXPERT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
 class Checkpoint:
     path: Path
     weights: dict[str, Weight]
-    config: Config = field(default_factory=Config)
+    description: Description = field(default_factory=Description)
     gguf_metadata: dict[str, Any] | None = None
+    is_one_shard: bool = False
+    is_export: bool = False
 
     @property
     def stored(self) -> dict[str, Stored]:
         return {each.name: each for weight in self.weights.values() for each in weight.members}
 
+    @property
+    def unsettled(self) -> UnusableWeight | None:
+        """The first weight that only an option could settle."""
+        unusable = (each for each in self.weights.values() if isinstance(each, UnusableWeight))
+        return next((each for each in unusable if each.trouble is Trouble.UNSETTLED), None)
+
+    @cached_property
+    def _by_either_name(self) -> dict[str, Weight]:
+        return {each.members[0].name: each for each in self.weights.values()} | self.weights
+
     def find(self, name: str) -> tuple[Weight, int | None] | None:
         """By its own name or that of its codes. `NAME[3]` picks an expert."""
-        by_name = {each.members[0].name: each for each in self.weights.values()} | self.weights
+        by_name = self._by_either_name
         if name in by_name:
             return by_name[name], None
         if not (picked := _EXPERT.fullmatch(name)) or picked[1] not in by_name:
             return None
         weight, expert = by_name[picked[1]], int(picked[2])
-        if expert not in weight.experts:
+        if len(weight.shape) <= 2 or expert >= weight.shape[0]:
             count = weight.shape[0] if len(weight.shape) > 2 else "no"
             raise MxkitError(f"{self.path}: {weight} has {count} experts, so none at {expert}")
         return weight, expert
@@ -64,7 +80,11 @@ def is_checkpoint(path: Path) -> bool:
     return start.startswith((gguf_file.MAGIC, blob.MAGIC)) or finding.looks_like_safetensors(start)
 
 
-def _open(path: Path, wanted: Filter) -> tuple[list[Weight], Config, dict[str, Any] | None]:
+def _in_order(weights: list[Weight], path: Path) -> dict[str, Weight]:
+    return _by_name(sorted(weights, key=_in_natural_order), path)
+
+
+def _open(path: Path, wanted: Filter, given: Storage) -> Checkpoint:
     first, *others = finding.model_files(path) if path.is_dir() else [path]
     if os.path.exists(model := str(first).partition(":")[0]) and not first.exists():
         raise MxkitError(f"{first}: no such file; for the whole model, give {model} alone")
@@ -75,31 +95,37 @@ def _open(path: Path, wanted: Filter) -> tuple[list[Weight], Config, dict[str, A
     if not start:
         raise MxkitError(f"{first} is empty")
     if start.startswith(blob.MAGIC):
-        return blob.read_blob(first), Config(), None
+        return Checkpoint(path, _in_order(blob.read_blob(first), path), is_export=True)
     if start.startswith(gguf_file.MAGIC) or first.suffix.lower() == ".gguf":
         tensors, metadata = gguf_file.read_gguf(first)
-        is_whole = False
+        listing = Listing(tensors, None)
     elif first.name.lower().endswith(finding.INDEX):
-        tensors, is_whole = list_sharded(first, wanted), True
+        listing = Listing(list_sharded(first, wanted), first.parent)
     elif path.is_dir():
         tensors = [each for file in (first, *others) for each in list_safetensors(file, wanted)]
-        is_whole = True
+        listing = Listing(tensors, first.parent)
     elif is_checkpoint(first):
-        tensors, is_whole = finding.list_one_file(first, wanted)
+        listing = finding.list_one_file(first, wanted)
     else:
         raise MxkitError(
             f"{first} is no safetensors file, index, GGUF file or export; mxkit unpickles nothing"
         )
-    config = read_config(first.parent) if is_whole else Config()
-    return pair(_by_name(tensors, path), config), config, metadata
+    description = describe(listing.directory, _by_name(listing.tensors, path))
+    weights = _in_order(pair(description, given), path)
+    return Checkpoint(path, weights, description, metadata, listing.is_one_shard)
 
 
-def open_checkpoint(path: Path, only: str | None = None) -> Checkpoint:
+def open_checkpoint(path: Path, only: str | None = None, given: Storage = UNSAID) -> Checkpoint:
     """With `only`, it may lack all but the weight of that name, and their shards may be missing."""
-    stem = None if only is None else stem_of((_EXPERT.fullmatch(only) or (only, only))[1])
-    weights, config, metadata = _open(path, lambda name: stem is None or stem in stems_of(name))
-    named = _by_name(sorted(weights, key=_in_natural_order), path)
-    return Checkpoint(path, named, config, metadata)
+    if only is None:
+        return _open(path, lambda name: True, given)
+    module = [finding.module_of(only)]
+    found = _open(path, lambda name: name == only or finding.is_beside(name, module), given)
+    if found.unsettled:
+        # The other weights may settle it.
+        with suppress(MxkitError):
+            return open_checkpoint(path, given=given)
+    return found
 
 
 def stored_names(path: Path) -> list[str]:

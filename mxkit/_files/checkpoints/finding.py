@@ -2,13 +2,13 @@
 
 import os
 import re
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints import blob, gguf_file
-from mxkit._files.checkpoints.pairing import stem_of, stems_of
 from mxkit._files.safetensors import Filter, list_safetensors, list_sharded, shards_of
 from mxkit._files.stored import Stored
 from mxkit._wording import listed, printable
@@ -16,6 +16,7 @@ from mxkit._wording import listed, printable
 INDEX = ".index.json"
 SUFFIXES = (".safetensors", ".gguf")
 _USUAL = "model.safetensors"
+_NUMBERED = re.compile(r"(.*)-[0-9]{5}-of-([0-9]{5,6})", re.DOTALL)
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt")
 
 
@@ -48,12 +49,14 @@ def holds_model(directory: Path) -> bool:
 
 def _check_all_shards(files: list[Path]) -> None:
     """Without an index, only their names say how many there are."""
-    for path in files:
-        if named := re.fullmatch(r"(.*)-[0-9]{5}-of-([0-9]{5})", path.stem, re.DOTALL):
-            for number in range(1, int(named[2]) + 1):
-                shard = path.with_stem(f"{named[1]}-{number:05}-of-{named[2]}")
-                if not shard.is_file():
-                    raise MxkitError(f"{path.parent} lacks the shard {printable(shard.name)}")
+    numbered = filter(None, (_NUMBERED.fullmatch(path.stem) for path in files))
+    for start, count in dict.fromkeys(each.groups() for each in numbered):
+        names = (f"{start}-{at:05}-of-{count}" for at in range(int(count) + 1))
+        first, *shards = map(files[0].with_stem, names)
+        # Some producers count from 0.
+        for shard in shards[:-1] if first.is_file() else shards:
+            if not shard.is_file():
+                raise MxkitError(f"{shard.parent} lacks the shard {printable(shard.name)}")
 
 
 def model_files(directory: Path) -> list[Path]:
@@ -84,8 +87,19 @@ def model_files(directory: Path) -> list[Path]:
 
 class Listing(NamedTuple):
     tensors: list[Stored]
-    is_whole_model: bool
-    """The configuration beside it is its own."""
+    directory: Path | None
+    """Where its configuration is, if that is its own."""
+    is_one_shard: bool = False
+
+
+def module_of(name: str) -> str:
+    """What the names of all of a weight's tensors start with."""
+    return re.sub(r"(?<=weight)\.(scales?|blocks|absmax)$", "", name).rpartition(".")[0]
+
+
+def is_beside(name: str, modules: Container[str]) -> bool:
+    """Whether it may be part of a weight in one of these modules."""
+    return module_of(name) in modules and not name.endswith("bias")
 
 
 def _index_beside(shard: Path) -> Path | None:
@@ -100,12 +114,15 @@ def list_one_file(path: Path, wanted: Filter) -> Listing:
     """A shard comes with those of its weights' tensors that the shards beside it hold."""
     own = list_safetensors(path, wanted)
     if (index := _index_beside(path)) is None:
-        return Listing(own, path.name == _USUAL)
-    stems, shards = {stem_of(each.name) for each in own}, shards_of(index)
+        numbered = _NUMBERED.fullmatch(path.stem)
+        directory = path.parent if numbered or path.name == _USUAL else None
+        return Listing(own, directory, bool(numbered and int(numbered[2]) > 1))
+    modules, shards = {module_of(each.name) for each in own}, shards_of(index)
+    present = {each for each in set(shards.values()) if os.path.isfile(path.parent / each)}
 
     def is_elsewhere(name: str) -> bool:
         shard = shards.get(name, path.name)
-        is_related = not stems.isdisjoint(stems_of(name))
-        return shard != path.name and is_related and os.path.isfile(path.parent / shard)
+        return shard != path.name and shard in present and is_beside(name, modules)
 
-    return Listing(own + list_sharded(index, is_elsewhere), True)
+    tensors = own + list_sharded(index, is_elsewhere)
+    return Listing(tensors, path.parent, len(set(shards.values())) > 1)

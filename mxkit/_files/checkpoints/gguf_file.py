@@ -96,28 +96,3 @@ def read_gguf(path: Path) -> Gguf:
             raise MxkitError(f"{path} is one of {len(files)} parts, and {each.name} is missing")
     parts = list(map(_read, files))
     return Gguf([each for part in parts for each in part.tensors], parts[0].metadata)
-
-
-def llama_cpp_names(metadata: dict[str, Any], names: list[str]) -> dict[str, str]:
-    """The Hugging Face names that llama.cpp's converter changes, by their new one."""
-    from gguf import MODEL_ARCH_NAMES, get_tensor_name_map
-
-    family = metadata.get("general.architecture")
-    architecture = next((each for each, name in MODEL_ARCH_NAMES.items() if name == family), None)
-    if architecture is None:
-        return {}
-    layers = [int(each) for name in names for each in re.findall(r"\.([0-9]{1,3})\.", name)[:1]]
-    table = get_tensor_name_map(architecture, max(layers, default=0) + 1)
-    renamed = ((table.get_name(name, (".weight", ".bias")), name) for name in names)
-    return {new: name for new, name in renamed if new}
-
-
-def interleaved_heads(metadata: dict[str, Any], name: str) -> int:
-    """How many heads the converter interleaved the two halves of, in this weight's rows; or 0."""
-    side = re.fullmatch(r"blk\.[0-9]+\.attn_([qk])\.weight", name)
-    if side is None or metadata.get("general.architecture") != "llama":
-        return 0
-    heads = metadata.get("llama.attention.head_count")
-    if side[1] == "k":
-        heads = metadata.get("llama.attention.head_count_kv", heads)
-    return heads if type(heads) is int and heads > 0 else 0

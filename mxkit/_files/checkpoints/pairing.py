@@ -1,256 +1,271 @@
-"""Which stored tensors make up each weight, by the names that producers give them."""
+"""From a model's stored tensors to its weights. Each tensor ends up in one weight."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from mxkit._files.checkpoints.config import Config
-from mxkit._files.checkpoints.schemes import FP8_TYPES, Mismatch, is_per_tensor, reading_of
+from mxkit._files.checkpoints.claims import Claim, unread
+from mxkit._files.checkpoints.description import Description, parsing
+from mxkit._files.checkpoints.families import Families, Family, named_after, scaled_weight
+from mxkit._files.checkpoints.producers import PRODUCERS, Holds
+from mxkit._files.checkpoints.readings import Evidence, Reading, readings_of, the_only
+from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import (
     FLOAT_TYPES,
     InterleavedWeight,
     PairedWeight,
     PlainWeight,
     TensorScale,
+    Trouble,
+    Unusable,
     UnusableWeight,
     Weight,
 )
 from mxkit._files.stored import Stored
 from mxkit._golden.choices import Scaling
 from mxkit._golden.conventions import split_nibbles
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS
+from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
+from mxkit._golden.layouts import LAYOUTS, Layout
 from mxkit._golden.quantized import Scheme
-from mxkit._wording import listed
+from mxkit._golden.tensor import Spec
 
-_PACKED, _BLOCKS = "_packed", ("_blocks", ".blocks")
-_SCALES = ("_scale", "_scale_inv", "_scales", ".scales")
-"""DeepSeek's `_scale_inv` multiplies, as the others do."""
-_SCALES_OF_MODULE = ("scale", "scale_weight", "qscale_weight")
-_MULTIPLIER, _DIVISOR = "_scale_2", "_global_scale"
-_ZERO_POINT = "_zero_point"
-_OF_INTEGERS = (_ZERO_POINT, "_shape", "_g_idx")
-_OF_GPTQ = ("qzeros", "scales", "g_idx")
-_UNREAD_SCALES = (".absmax", "_weight_scale", "_weight_scale_2")
-"""bitsandbytes', and ModelOpt's for experts that are stored as [K, N]."""
-_LIKE_A_SCALE = re.compile(r"scale|^SCB$")
-_OF_ACTIVATIONS = re.compile(r"input|output|act|pre_quant|^[qkv]_|kv|prob|smooth")
+_FP8_TYPES = tuple(each.name for each in FP8_FORMATS)
+_NOT_CODES = (*FLOAT_TYPES, "BOOL", "I64", "U64", "C64")
 _GGUF_BLOCKS = {
     "MXFP4": (Scheme(Scaling.MX, E2M1, nibbles=split_nibbles), 1),
     "NVFP4": (Scheme(Scaling.NVFP4, E2M1, nibbles=split_nibbles), 4),
 }
 """The scheme, and how many blocks have their scales together."""
-_NOT_CODES = (*FLOAT_TYPES, "BOOL", "I16", "I64", "U64", "C64")
+_HARMLESS = ("_shape", "_zero_point")
+"""Beside codes that mxkit reads, as long as the zero points are 0."""
 
 
-def stem_of(name: str) -> str:
-    """What the names of one weight's tensors all start with."""
-    return re.sub(r"(\.weight)?[._](scale|scales|blocks)$|[._]?weight(_\w+)?$|_packed$", "", name)
-
-
-def stems_of(name: str) -> set[str]:
-    """Those of the weights that a tensor may belong to."""
-    module, _, leaf = name.rpartition(".")
-    return {stem_of(name)} | (set() if leaf == "bias" else {stem_of(module)})
-
-
-def _scales_by_module(everything: Iterable[Stored]) -> dict[str, list[Stored]]:
-    """Whatever may scale a module's weight, by the module's name with its dot."""
-    found: dict[str, list[Stored]] = {}
-    for each in everything:
-        leaf = each.name.rpartition(".")[2]
-        if _LIKE_A_SCALE.search(leaf) and not _OF_ACTIVATIONS.search(leaf):
-            found.setdefault(each.name.removesuffix(leaf), []).append(each)
-    return found
-
-
-def _weight_name(name: str) -> str:
-    for suffix in (_PACKED, *_BLOCKS):
-        if name.endswith(suffix):
-            return name.removesuffix(suffix)
-    return re.sub(r"(^|\.)qweight$", r"\1weight", name)
-
-
-@dataclass(frozen=True)
-class _Family:
-    """Codes, and the tensors that are named after them."""
-
-    name: str
-    codes: Stored
-    scales: list[Stored]
-    tensor_scales: list[TensorScale]
-    others: list[Stored]
-    unread: list[Stored]
-    """Scales whose meaning mxkit does not know."""
-
-    @staticmethod
-    def of(
-        codes: Stored, everything: Mapping[str, Stored], by_module: Mapping[str, list[Stored]]
-    ) -> "_Family":
-        name = _weight_name(codes.name)
-        module = name.removesuffix("weight")
-
-        def found(names: Iterable[str]) -> list[Stored]:
-            return [everything[each] for each in dict.fromkeys(names) if each in everything]
-
-        scales = found(name + suffix for suffix in _SCALES)
-        leaves = _SCALES_OF_MODULE if module != name else ()
-        beside = found([f"{name}.scale", *(module + leaf for leaf in leaves)])
-        multipliers = found([name + _MULTIPLIER])
-        if scales or codes.dtype in _GGUF_BLOCKS:
-            multipliers += beside
-        elif beside:
-            scales = beside
-        tensor_scales = [TensorScale(each, divides=False) for each in multipliers]
-        tensor_scales += [TensorScale(each, divides=True) for each in found([name + _DIVISOR])]
-        others = found(name + suffix for suffix in _OF_INTEGERS)
-        if codes.name.endswith("qweight"):
-            others += found(module + suffix for suffix in _OF_GPTQ)
-        known = [codes, *scales, *(each.stored for each in tensor_scales), *others]
-        unread = [each for each in by_module.get(module, ()) if each not in known]
-        unread += found(name + suffix for suffix in _UNREAD_SCALES)
-        return _Family(name, codes, scales, tensor_scales, others, unread)
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        of_tensor = [each.stored for each in self.tensor_scales]
-        return {
-            "name": self.name,
-            "shape": self.codes.shape,
-            "members": (self.codes, *self.scales, *of_tensor, *self.others, *self.unread),
-            "tensor_scale": next(filter(self._fits, self.tensor_scales), None),
-        }
-
-    def _fits(self, scale: TensorScale) -> bool:
-        experts = self.codes.shape[0] if len(self.codes.shape) > 2 else 1
-        return scale.stored.dtype in FLOAT_TYPES and scale.stored.size in (1, experts)
-
-    def unusable(self, problem: str, is_damaged: bool = True) -> Weight:
-        return UnusableWeight(**self.fields, problem=problem, is_damaged=is_damaged)
-
-    def check(self) -> None:
-        for each in (self.scales, [scale.stored for scale in self.tensor_scales]):
-            if len(each) > 1:
-                raise Mismatch(f"either {listed(each)} could be its scale")
-        for scale in self.tensor_scales:
-            if not self._fits(scale):
-                raise Mismatch(f"{scale.stored} is not one float for the tensor or for each expert")
-
-    @property
-    def producer(self) -> str:
-        if self.codes.name.endswith(_PACKED) or any(each.divides for each in self.tensor_scales):
-            return "compressed-tensors"
-        return "modelopt" if self.codes.dtype == "uint8" else ""
-
-
-def _paired(family: _Family, config: Config) -> Weight:
-    codes, (scales,), shape = family.codes, family.scales, family.codes.shape
-    by_block = codes.name.endswith(_BLOCKS) and len(shape) > 2
-    if by_block:
-        shape = (*shape[:-2], shape[-2] * shape[-1])
-    zero_points = (each for each in family.others if each.name.endswith(_ZERO_POINT))
-    reading = reading_of(codes, shape, scales, bool(family.tensor_scales), config)
-    if reading is None or any(each.bytes().any() for each in zero_points):
-        kind = "zero points" if reading else f"{scales.dtype} scales"
-        return family.unusable(f"mxkit does not read {codes.dtype} codes with {kind}", False)
-    weight = PairedWeight(
-        **family.fields | {"shape": reading.shape},
-        scheme=reading.scheme,
-        scales=scales,
-        producer=family.producer,
-        original_is_transposed=by_block,
-    )
-    if is_per_tensor(reading.scheme, scales) and not family.tensor_scales:
-        scheme = Scheme(Scaling.TENSOR, reading.scheme.dtype)
-        return replace(weight, scheme=scheme, scales=None, tensor_scale=TensorScale(scales, False))
-    return weight
-
-
-def _weight_of(family: _Family, config: Config, expects_scales: bool) -> Weight | None:
-    """None for a tensor that is not quantised."""
-    codes = family.codes
-    is_matrix = len(codes.shape) > 1 and codes.size > 0
-    is_named_a_weight = codes.name != family.name or codes.name.endswith("weight")
-    if family.unread:
-        problem = f"mxkit does not read {codes.dtype} codes with the scale {family.unread[0]}"
-        return family.unusable(problem, False)
-    if codes.dtype in _GGUF_BLOCKS and codes.size:
-        family.check()
-        scheme, together = _GGUF_BLOCKS[codes.dtype]
-        return InterleavedWeight(
-            **family.fields, scheme=scheme, scales_together=together, producer="ggml"
-        )
-    if family.scales and is_matrix:
-        family.check()
-        return _paired(family, config)
-    if family.scales and is_named_a_weight:
-        is_sound = codes.size > 0 and codes.dtype != "uint8" and family.scales[0].size == 1
-        return family.unusable(f"{codes} has scales, and is no matrix", not is_sound)
-    if family.others or re.fullmatch(r"[IT]?Q[0-9]\w*", codes.dtype):
-        return family.unusable(f"mxkit does not read {codes.dtype} codes", False)
-    if not (is_matrix and is_named_a_weight and codes.dtype in ("uint8", *FP8_TYPES)):
-        return None
-    if expects_scales or codes.name != family.name:
-        raise Mismatch("it has codes and no scales")
-    if codes.dtype in FP8_TYPES:
-        scheme = Scheme(Scaling.TENSOR, ELEMENT_FORMATS[codes.dtype])
-        return PairedWeight(**family.fields, scheme=scheme)
-    return None
-
-
-def _without_codes(left: Mapping[str, Stored]) -> Iterator[Weight]:
-    for each in left.values():
-        named = re.fullmatch(r"(.*weight)_scale(_inv)?|(.*proj)_scales", each.name, re.DOTALL)
-        if named and (name := named[1] or named[3]) not in left:
-            problem = f"{each} has no codes beside it"
-            yield UnusableWeight(
-                name=name, shape=each.shape, members=(each,), problem=problem, is_damaged=True
-            )
-        else:
-            yield PlainWeight(name=each.name, shape=each.shape, members=(each,))
-
-
-def _lacks_tensor_scale(weight: Weight, weights: Iterable[Weight], config: Config) -> Weight:
-    """NVFP4 may do without one, unless its producer always stores one or other weights have."""
-    if not isinstance(weight, PairedWeight) or weight.scheme.scaling is not Scaling.NVFP4:
-        return weight
-    is_expected = weight.producer == "compressed-tensors" or any(
-        name in config.method for name in ("compressed-tensors", "modelopt")
-    )
-    other = next((each for each in weights if each.tensor_scale), None)
-    if weight.tensor_scale or not (other or is_expected):
-        return weight
-    reason = f"{other} has one" if other else "its producer always stores one"
-    problem = f"its tensor scale is missing, while {reason}"
+def _unusable(family: Family, why: Unusable, others: Sequence[Stored] = ()) -> Weight:
     return UnusableWeight(
-        name=weight.name,
-        shape=weight.shape,
-        members=weight.members,
-        problem=problem,
-        is_damaged=True,
+        name=family.name,
+        shape=family.codes.shape,
+        members=(*family.members, *others),
+        problem=str(why),
+        trouble=why.trouble,
     )
 
 
-def pair(everything: Mapping[str, Stored], config: Config) -> list[Weight]:
-    """Every stored tensor ends up in one weight."""
-    by_module = _scales_by_module(everything.values())
-    families = [
-        _Family.of(each, everything, by_module)
-        for each in everything.values()
-        if each.dtype not in _NOT_CODES
-    ]
-    expects_scales = bool(config.method) or any(each.scales for each in families)
-    claimed = {member.name for each in families for member in each.fields["members"][1:]}
-    weights: list[Weight] = []
-    for family in (each for each in families if each.codes.name not in claimed):
+def _unread_scale(family: Family, scale: Stored | None) -> Unusable:
+    problem = f"mxkit does not read {family.codes.dtype} codes with the scale {scale}"
+    return Unusable(problem, Trouble.UNREAD)
+
+
+def _fields(family: Family, others: Sequence[Stored] = ()) -> dict[str, Any]:
+    codes, scale = family.codes, family.tensor_scale
+    experts = codes.shape[0] if len(codes.shape) > 2 else 1
+    if scale and not (scale.stored.dtype in FLOAT_TYPES and scale.stored.size in (1, experts)):
+        raise Unusable(f"{scale.stored} is not one float for the tensor or for each expert")
+    return {
+        "name": family.name,
+        "shape": codes.shape,
+        "members": (*family.members, *others),
+        "tensor_scale": scale,
+        "producer": family.producer,
+    }
+
+
+class _Pairing:
+    def __init__(self, model: Description, given: Storage) -> None:
+        self._model, self._given = model, given
+        named = [each for each in PRODUCERS if each.is_named_in(model)]
+        with parsing(model.source):
+            self._claims = {each.name: each.claims(model) for each in named}
+        self._is_foreign = bool(model.method) and not named
+        self._finder = Families(model.tensors, named)
+        found = [
+            self._finder.of_blocks(each)
+            if each.dtype in _GGUF_BLOCKS
+            else self._finder.of_codes(each)
+            for each in model.tensors.values()
+            if each.dtype not in _NOT_CODES
+        ]
+        claimed = {member.name for each in found for member in each.members[1:]}
+        self._families = [each for each in found if each.codes.name not in claimed]
+
+    def _claims_on(self, family: Family) -> Sequence[Claim]:
+        """Its own producer's. Without one, those of any that the model names."""
+        asked = [family.producer.name] if family.scales else list(self._claims)
+        with parsing(f"what the model says of {family.codes}"):
+            return [
+                c for name in asked if name in self._claims for c in self._claims[name](family.name)
+            ]
+
+    def _refuse_unread(self, family: Family) -> None:
+        """For a weight that would otherwise be called damaged."""
+        if self._is_foreign:
+            said = unread("quant_method", self._model.method).unread
+            raise Unusable(f"mxkit does not read weights with {said}", Trouble.UNREAD)
+        for claim in self._claims_on(family):
+            if claim.unread:
+                raise Unusable(f"mxkit does not read weights with {claim.unread}", Trouble.UNREAD)
+
+    def _readings(self, family: Family) -> tuple[Reading, ...]:
+        codes, scales, shape = family.codes, family.scales, family.codes.shape
+        assert scales
+        if family.producer.has_block_axis and len(shape) > 2:
+            shape = (*shape[:-2], shape[-2] * shape[-1])
+        specs = Spec(codes.dtype, shape), Spec(scales.dtype, scales.shape)
+        claims = tuple(self._claims_on(family))
+        return readings_of(
+            Evidence(*specs, bool(family.tensor_scale), family.producer, claims, self._given)
+        )
+
+    @cached_property
+    def _proven_layouts(self) -> set[Layout]:
+        """A weight whose scales are padded, or should be, shows which layout its model has."""
+        found = set()
+        for family in self._families:
+            with suppress(Unusable):
+                readings = self._readings(family) if family.scales and _is_matrix(family) else ()
+                layouts = {
+                    e.scheme.scale_layout for e in readings if e.scheme.scaling is not Scaling.TILED
+                }
+                found |= layouts if len(layouts) == 1 else set()
+        return found
+
+    def _reading(self, family: Family) -> Reading:
+        if not (readings := self._readings(family)):
+            raise _unread_scale(family, family.scales)
+        if (
+            len({each.scheme.scale_layout for each in readings}) > 1
+            and len(self._proven_layouts) == 1
+        ):
+            readings = tuple(e for e in readings if e.scheme.scale_layout in self._proven_layouts)
+        return the_only(readings)
+
+    @cached_property
+    def _has_scales(self) -> bool:
+        return bool(self._claims) or any(each.scales for each in self._families)
+
+    @cached_property
+    def _with_tensor_scales(self) -> set[str]:
+        return {each.producer.name for each in self._families if each.tensor_scale}
+
+    def _check_tensor_scale(self, family: Family, reading: Reading) -> None:
+        producer = family.producer
+        is_certain = (
+            producer.name in self._claims
+            or producer.name in self._with_tensor_scales
+            or family.codes.name != family.name
+        )
+        is_usual = producer.needs_tensor_scale and reading.scheme.scaling is Scaling.NVFP4
+        if not family.tensor_scale and (
+            reading.claim.has_tensor_scale or (is_usual and is_certain)
+        ):
+            raise Unusable(f"its tensor scale is missing, while {producer} stores one")
+
+    def _paired(self, family: Family, strangers: list[Stored]) -> Weight:
+        scales, reading = family.scales, self._reading(family)
+        assert scales
+        own = [each for each in strangers if each.name.endswith(_HARMLESS)]
+        for each in strangers:
+            is_used = each.name.endswith("_zero_point") and each.bytes().any()
+            if is_used or re.search("scale|g_idx", each.name.rpartition(".")[2]):
+                raise _unread_scale(family, each)
+        self._check_tensor_scale(family, reading)
+        scheme, names = reading.scheme, reading.claim.activation_scale
+        has_input = family.name.endswith("weight") and "embed" not in family.name
+        weight = PairedWeight(
+            **_fields(family, own) | {"shape": reading.shape},
+            scheme=replace(scheme, scale_layout=LAYOUTS["dense"]),
+            scales=scales,
+            layout=scheme.scale_layout,
+            scale_bytes=reading.claim.scale_bytes,
+            activation_scale=tuple(named_after(family.name, each) for each in names if has_input),
+        )
+        if weight.scale_bytes == "e5m3" and weight.tensor_scale:
+            return replace(weight, tensor_scale=None, scale_of_scales=weight.tensor_scale)
+        is_one_float = scales.dtype in VALUE_FORMATS and reading.scale_shape[-2:] == (1, 1)
+        if is_one_float and scheme.dtype in FP8_FORMATS and not family.tensor_scale:
+            of_tensor = TensorScale(scales, Holds.MULTIPLIER)
+            scheme = Scheme(Scaling.TENSOR, scheme.dtype)
+            return replace(weight, scheme=scheme, scales=None, tensor_scale=of_tensor)
+        return weight
+
+    def _unscaled(self, family: Family, strangers: list[Stored]) -> Weight | None:
+        codes = family.codes
+        if re.fullmatch(r"[IT]?Q[0-9]\w*", codes.dtype):
+            raise Unusable(f"mxkit does not read {codes.dtype} codes", Trouble.UNREAD)
+        is_weight = codes.name != family.name or codes.name.endswith(("weight", "proj"))
+        if not _is_matrix(family) or not (is_weight or strangers):
+            return None
+        self._refuse_unread(family)
+        for each in strangers:
+            if not re.search(r"(_scale_2|_tensor_scale|global_scale|comfy_quant)$", each.name):
+                raise _unread_scale(family, each)
+        if codes.dtype in _FP8_TYPES and codes.name == family.name and not self._has_scales:
+            return PairedWeight(
+                **_fields(family), scheme=Scheme(Scaling.TENSOR, ELEMENT_FORMATS[codes.dtype])
+            )
+        if self._has_scales or codes.name != family.name:
+            raise Unusable("it has codes and no scales")
+        raise Unusable(f"mxkit does not read {codes.dtype} codes without scales", Trouble.UNREAD)
+
+    def _weight(self, family: Family) -> Weight | None:
+        """None for a tensor that is not quantised."""
+        codes, strangers = family.codes, self._finder.strangers(family)
         try:
-            weights += filter(None, [_weight_of(family, config, expects_scales)])
-        except Mismatch as mismatch:
-            weights.append(family.unusable(str(mismatch)))
-    nvfp4 = [
-        w for w in weights if isinstance(w, PairedWeight) and w.scheme.scaling is Scaling.NVFP4
-    ]
-    used = {member.name for each in weights for member in each.members}
-    left = {name: each for name, each in everything.items() if name not in used}
-    checked = (_lacks_tensor_scale(each, nvfp4, config) for each in weights)
-    return [*checked, *_without_codes(left)]
+            if codes.dtype in _GGUF_BLOCKS and codes.size:
+                scheme, together = _GGUF_BLOCKS[codes.dtype]
+                return InterleavedWeight(**_fields(family), scheme=scheme, scales_together=together)
+            if self._is_foreign and _is_matrix(family):
+                self._refuse_unread(family)
+            if not family.scales:
+                return self._unscaled(family, strangers)
+            if _is_matrix(family):
+                return self._paired(family, strangers)
+            self._refuse_unread(family)
+            is_sound = codes.size > 0 and codes.dtype != "uint8" and family.scales.size == 1
+            trouble = Trouble.UNREAD if is_sound else Trouble.DAMAGED
+            raise Unusable(f"{codes} has scales, and is no matrix", trouble)
+        except Unusable as why:
+            return _unusable(family, why, strangers)
+
+    def _without_codes(self, name: str, scales: Stored) -> Weight:
+        """For scales that no codes have claimed."""
+        floats = self._model.tensors.get(name)
+        family = Family(name, floats or scales, scales=scales if floats else None)
+        try:
+            if floats:
+                raise Unusable(
+                    f"mxkit does not read floats with the scale {scales}", Trouble.UNREAD
+                )
+            self._refuse_unread(family)
+            raise Unusable(f"{scales} has no codes beside it")
+        except Unusable as why:
+            return _unusable(family, why, self._finder.strangers(family))
+
+    def weights(self) -> list[Weight]:
+        weights: dict[str, Weight] = {}
+        used: set[str] = set()
+
+        def add(weight: Weight | None) -> None:
+            if weight:
+                weights[weight.members[0].name] = weight
+                used.update(each.name for each in weight.members)
+
+        # A weight comes before what may be its zero points or its scales.
+        for family in sorted(self._families, key=lambda each: not each.name.endswith("weight")):
+            add(None if family.codes.name in used else self._weight(family))
+        for each in self._model.tensors.values():
+            if each.name not in used and (name := scaled_weight(each.name)) and name not in used:
+                add(self._without_codes(name, each))
+        left = (each for each in self._model.tensors.values() if each.name not in used)
+        plain = (PlainWeight(name=each.name, shape=each.shape, members=(each,)) for each in left)
+        return [*weights.values(), *plain]
+
+
+def _is_matrix(family: Family) -> bool:
+    return len(family.codes.shape) > 1 and family.codes.size > 0
+
+
+def pair(model: Description, given: Storage) -> list[Weight]:
+    return _Pairing(model, given).weights()

@@ -1,0 +1,56 @@
+"""How a tile's largest magnitude becomes its float scale, here and in other libraries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mxkit._golden.cast import cast_plain, rounded_to
+from mxkit._golden.formats import E5M3, FP32_EPSILON, Array, Format
+
+
+class Tiles(NamedTuple):
+    """What the scales are made from."""
+
+    maxima: Array
+    amax: np.float32
+    """The whole tensor's."""
+    largest: np.float32
+    """The element format's largest value."""
+    source: Format
+    stored: Format
+    """The types of the input, and of the scales."""
+
+    @property
+    def ratios(self) -> Array:
+        return self.maxima / self.largest
+
+
+def never_zero(tiles: Tiles, instead: float = 1.0) -> Array:
+    scales = rounded_to(tiles.ratios, tiles.stored)
+    return np.where(scales == 0, np.float32(instead), scales)
+
+
+def at_least_epsilon(tiles: Tiles) -> Array:
+    return never_zero(tiles, FP32_EPSILON)
+
+
+def in_input_type(tiles: Tiles) -> Array:
+    return rounded_to(tiles.ratios, tiles.source)
+
+
+def or_epsilon(values: Array) -> Array:
+    return np.where(values == 0, np.float32(FP32_EPSILON), values)
+
+
+def _nearest_e5m3(values: Array) -> Array:
+    return np.asarray(E5M3.values[cast_plain(values, E5M3)])
+
+
+def e5m3_scales(tiles: Tiles) -> Array:
+    return _nearest_e5m3(in_input_type(tiles))
+
+
+def two_level_scales(tiles: Tiles) -> Array:
+    """Each is the product of its E5M3 scale and the tensor's."""
+    of_tensor = tiles.amax / (tiles.largest * np.float32(E5M3.largest))
+    return np.asarray(_nearest_e5m3(or_epsilon(tiles.ratios) / of_tensor) * of_tensor)

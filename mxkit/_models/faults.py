@@ -1,0 +1,119 @@
+"""What is wrong with a model as a server would load it, beyond the bytes of any one weight."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mxkit._files.checkpoints.checkpoint import Checkpoint
+from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight
+from mxkit._golden.choices import Choice, Scaling
+from mxkit._models.experts import Experts
+from mxkit._models.names import LAYER
+from mxkit._wording import printable
+
+_FUSED = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+    ("w1", "w3"),
+    ("q_a_proj", "kv_a_proj_with_mqa"),
+)
+_FUSED_WITH = {name: group for group in _FUSED for name in group}
+
+
+class Kind(Choice):
+    MISSING = "missing", "a tensor that the model needs is not there"
+    NOT_FINITE = "not-finite", "a tensor holds a NaN, or decodes to one"
+    CHANGED = "changed", "a tensor that was not quantised has other values than the original's"
+    FUSED_SCALES = "fused-scales", "layers that servers fuse have tensor scales that differ"
+    ACTIVATION_SCALE = "activation-scale", "one that the configuration calls for is unusable"
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    tensor: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{printable(self.tensor)}: {self.problem}"
+
+
+def fused_with(model: Checkpoint, weight: QuantizedWeight) -> list[QuantizedWeight]:
+    """The NVFP4 weights that servers join with it, itself among them."""
+    parent, dot, layer = weight.name.removesuffix(".weight").rpartition(".")
+    found = (
+        model.weights.get(f"{parent}{dot}{each}.weight") for each in _FUSED_WITH.get(layer, ())
+    )
+    return [
+        each
+        for each in found
+        if isinstance(each, QuantizedWeight) and each.scheme.scaling is Scaling.NVFP4
+    ]
+
+
+def _quantized(model: Checkpoint) -> Iterator[QuantizedWeight]:
+    return (each for each in model.weights.values() if isinstance(each, QuantizedWeight))
+
+
+def in_fused_scales(model: Checkpoint) -> Iterator[Fault]:
+    for weight in _quantized(model):
+        fused = fused_with(model, weight)
+        if len(fused) < 2 or fused[0] is not weight or not weight.producer.is_for_fusing:
+            continue
+        for expert in weight.experts:
+            scales = {str(each): each.stored_number(expert) for each in fused}
+            if len(set(scales.values())) > 1:
+                said = ", ".join(f"{name} has {scale:.9g}" for name, scale in scales.items())
+                problem = f"servers fuse these layers under one tensor scale, but {said}"
+                yield Fault(Kind.FUSED_SCALES, weight.part_name(expert), problem)
+                break
+
+
+def in_activation_scales(model: Checkpoint) -> Iterator[Fault]:
+    for weight in _quantized(model):
+        if not (names := weight.activation_scale):
+            continue
+        found = next((model.weights[each] for each in names if each in model.weights), None)
+        if found is None:
+            problem = "the configuration calls for this activation scale, and it is missing"
+            yield Fault(Kind.ACTIVATION_SCALE, names[0], problem)
+        elif isinstance(found, PlainWeight) and found.holds_floats:
+            values = found.values(None).values() if found.nbytes else np.zeros(1)
+            if len(wrong := values[~((values > 0) & (values < np.inf))]):
+                problem = f"this activation scale is {wrong[0]:g}"
+                yield Fault(Kind.ACTIVATION_SCALE, found.name, problem)
+
+
+def _in_layers(model: Checkpoint) -> Iterator[Fault]:
+    metadata = model.gguf_metadata or {}
+    count = metadata.get(f"{metadata.get('general.architecture')}.block_count")
+    count = count if type(count) is int else model.description.count("num_hidden_layers", "n_layer")
+    held = {int(each[1]): each for name in model.weights if (each := LAYER.search(name))}
+    # Models that were found by a search of architectures may have layers without tensors.
+    if not held or "block_configs" in model.description.config:
+        return
+    example = next(iter(held.values()))
+    for number in (each for each in range(min(count, 10**4)) if each not in held):
+        name = f"{example.string[: example.start(1)]}{number}"
+        yield Fault(Kind.MISSING, name, f"the model has {count} layers, and no tensor of this one")
+
+
+def _in_experts(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
+    count = model.description.count("num_local_experts", "num_experts", "n_routed_experts")
+    for place, held in experts.held.items():
+        example = next(iter(held.values()))
+        is_configured = count and place.layer.startswith("layers.")
+        numbers = range(count) if is_configured else range(min(held), max(held))
+        if (absent := next((each for each in numbers if each not in held), None)) is not None:
+            name = re.sub(
+                r"(?<=experts\.)[0-9]+(?=\.)|(?<=\[)[0-9]+(?=\]$)", str(absent), example.name
+            )
+            yield Fault(Kind.MISSING, name, "the layer lacks this expert")
+
+
+def in_numbering(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
+    """Layers and experts that the model itself shows to be missing."""
+    if not model.is_one_shard:
+        yield from _in_layers(model)
+        yield from _in_experts(model, experts)

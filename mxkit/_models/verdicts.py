@@ -1,0 +1,183 @@
+"""Giving one quantised matrix its verdict."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from mxkit._compare.comparison import compare, findings
+from mxkit._compare.sqnr import Energy, energy_of
+from mxkit._compare.stored import as_outputs
+from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight
+from mxkit._golden.choices import Scaling
+from mxkit._golden.dequantize import dequantize
+from mxkit._golden.formats import FP32
+from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
+from mxkit._golden.options import Plain
+from mxkit._golden.tensor import Dump
+from mxkit._golden.tiled import TiledRecipe
+from mxkit._models import floats, tensor_scales
+from mxkit._models.audit_report import Finding, Verdict
+from mxkit._models.damage import Damage
+from mxkit._models.faults import Fault, Kind
+from mxkit._models.matching import Matcher, StoredMatrix, has_nearest_codes
+from mxkit._models.matrices import Matrix
+from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair
+from mxkit._models.parts import Part, format_name
+from mxkit._models.quantizing import Quantizer, WeightRecipe
+from mxkit._wording import spell, spell_all
+
+
+def _conventions(matcher: Matcher, recipe: WeightRecipe) -> dict[str, Plain]:
+    """Its options beyond the format, the storage and the tensor scale."""
+    changes = recipe.changes_from(matcher.recipes.base)  # type: ignore[arg-type]
+    return {name: value for name, value in changes.items() if not name.startswith("tensor-")}
+
+
+def _exact(matcher: Matcher, recipe: WeightRecipe, presets: list[str]) -> Finding:
+    options = recipe.changes_from(matcher.recipes.defaults)  # type: ignore[arg-type]
+    label = spell_all(_conventions(matcher, recipe)) or "the defaults"
+    return Finding(Verdict.EXACT, presets, {"op": matcher.recipes.operator.name, **options}, label)
+
+
+def _diagnosis(matcher: Matcher) -> list[str]:
+    """Of the first stripe in which the closest recipe is wrong."""
+    preset, recipe = matcher.closest(matcher.stored.weight.producer.presets)
+    against = spell("preset", preset) if preset else spell_all(_conventions(matcher, recipe))
+    stripes, quantizer = matcher.stored.stripes(), matcher.quantizer
+    rows, stored = next(each for each in stripes if any(matcher.errors_in(*each, recipe)))
+    inputs = {"data": quantizer.matrix.rows(rows)}
+    if is_part := rows != slice(0, quantizer.matrix.shape[0]):
+        if isinstance(recipe, TiledRecipe):
+            inputs["scale"] = quantizer.tile_scales(rows, recipe)
+        elif isinstance(recipe, Nvfp4Recipe) and not (
+            recipe.tensor_multiplier or recipe.tensor_divisor
+        ):
+            recipe = replace(recipe, amax=quantizer.amax(recipe) or AmaxFrom.NONE)
+    model = matcher.recipes.operator.model
+    reference, outputs = as_outputs(
+        model.reference(model.outputs(recipe, inputs), recipe, inputs), stored
+    )
+    found = compare(reference, {name: Dump(each.bytes) for name, each in outputs.items()})
+    lines = "\n".join(findings(replace(found, unchecked=[]))).split("\n")
+    where = f", in rows {rows.start} to {rows.stop - 1}, counted from the first of them" * is_part
+    return [f"against {against or 'the defaults'}{where}:", *(f"  {line}" for line in lines)]
+
+
+def _matched(matcher: Matcher, is_sound: bool) -> Finding:
+    stored, source = matcher.stored, matcher.quantizer.matrix
+
+    def is_nearest() -> bool:
+        return is_sound and all(has_nearest_codes(source.rows(r), e) for r, e in stored.stripes())
+
+    if stored.sample.scheme.scaling is not Scaling.NVFP4 and stored.sample.tensor_scale != 1:
+        note = f"no known recipe puts a tensor scale over {format_name(stored.sample.scheme)}"
+        return Finding(Verdict.NEAREST if is_nearest() else Verdict.DIFFERS, notes=[note])
+    if not 0 < stored.sample.tensor_scale < np.inf:
+        return Finding(Verdict.DIFFERS)
+    if presets := matcher.exact_presets():
+        names = [name for name in stored.weight.producer.presets if name in presets]
+        names += [name for name in presets if name not in names]
+        return _exact(matcher, presets[names[0]], names)
+    if recipe := matcher.other_exact_recipe():
+        return _exact(matcher, recipe, [])
+    if is_sound and not matcher.knows_scales() and is_nearest():
+        return Finding(Verdict.NEAREST)
+    return Finding(Verdict.DIFFERS, notes=_diagnosis(matcher))
+
+
+def _doubt(found: Finding, matcher: Matcher, energy: Energy, originals: Originals) -> str | None:
+    """About scales that no recipe makes of the original alone."""
+    stored, source, recipes = matcher.stored, matcher.quantizer.matrix, matcher.recipes
+    if found.verdict is Verdict.DIFFERS:
+        return tensor_scales.inversion(stored, source, energy)
+    if found.verdict is Verdict.EXACT and not any(
+        n.startswith("tensor") for n in found.recipe or ()
+    ):
+        return None
+    if tensor_scales.is_ruined(energy):
+        return "its codes follow from its scales, but those leave little of the original"
+    names = (*found.presets, *stored.weight.producer.presets)
+    likely = next(
+        (recipes.presets[name] for name in names if name in recipes.presets), recipes.base
+    )
+    if isinstance(likely, Nvfp4Recipe) and stored.sample.tensor_scale != 1:
+        return tensor_scales.near_miss(stored, source, likely, originals)
+    return None
+
+
+def _measured(
+    stored: StoredMatrix, source: Matrix | None
+) -> tuple[list[str], Energy, Fault | None]:
+    """Its damage, its error, and whether it has lost values."""
+    damage, energy, lost = Damage(), Energy(), []
+    for rows, stripe in stored.stripes():
+        damage.add(stripe, rows.start)
+        if source is None:
+            continue
+        values = dequantize(stripe, FP32).values()
+        energy += energy_of(source.rows(rows), values)
+        if not (is_finite := np.isfinite(values)).all():
+            by_row = (~is_finite & np.isfinite(source.rows(rows).values())).sum(axis=1)
+            lost += (
+                [(rows.start + int(by_row.nonzero()[0][0]), int(by_row.sum()))]
+                if by_row.any()
+                else []
+            )
+    if not lost:
+        return damage.notes, energy, None
+    problem = (
+        f"{sum(count for _, count in lost)} value(s) decode to NaN or Inf where the original is "
+        f"finite, the first in row {lost[0][0]}"
+    )
+    return (
+        damage.notes,
+        energy,
+        Fault(Kind.NOT_FINITE, stored.weight.part_name(stored.expert), problem),
+    )
+
+
+class Judge:
+    def __init__(self, originals: Originals | None) -> None:
+        self._originals = originals
+        self._amax_of_stack = lru_cache(maxsize=1)(self._measure_stack)
+
+    def _measure_stack(self, name: str) -> float:
+        assert self._originals
+        weight = self._originals.model.weights[name]
+        return max(self._originals.pair(weight, each).source.amax for each in weight.experts)
+
+    def _against(self, pair: Pair, expert: int | None) -> Finding:
+        weight = pair.weight
+        assert self._originals and isinstance(weight, QuantizedWeight)
+        stored = StoredMatrix(weight, expert)
+        damage, energy, fault = _measured(stored, pair.source)
+        if pair.is_copy:
+            change = floats.changes_in(pair, expert)
+            found = Finding(Verdict.EXACT, label="the original's own")
+            found = Finding(Verdict.DIFFERS, notes=[change]) if change else found
+        else:
+            scale = None if weight.scheme.has_blocks or expert is None else weight.tensor_scale
+            amax = self._amax_of_stack(weight.name) if scale and scale.stored.size == 1 else None
+            matcher = Matcher(Quantizer(pair.source, amax), stored)
+            found = _matched(matcher, is_sound=not damage)
+            if doubt := _doubt(found, matcher, energy, self._originals):
+                found = Finding(Verdict.DIFFERS, notes=[doubt])
+        return replace(found, energy=energy, notes=[*damage, *found.notes], fault=fault)
+
+    def __call__(self, part: Part) -> Finding:
+        weight, expert = part
+        if isinstance(weight, UnusableWeight):
+            verdict = Verdict.DIFFERS if weight.trouble is Trouble.DAMAGED else Verdict.UNCHECKED
+            return Finding(verdict, notes=[weight.problem])
+        assert isinstance(weight, QuantizedWeight)
+        lacking = []
+        try:
+            if self._originals:
+                return self._against(self._originals.pair(weight, expert), expert)
+        except NoOriginal as reason:
+            lacking = [str(reason)]
+        except Misarranged as reason:
+            return Finding(Verdict.DIFFERS, notes=[str(reason)])
+        damage = _measured(StoredMatrix(weight, expert), None)[0]
+        return Finding(Verdict.DIFFERS if damage else Verdict.UNCHECKED, notes=damage + lacking)
