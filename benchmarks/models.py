@@ -66,13 +66,14 @@ def _runs(directory: Path) -> Iterator[tuple[str, float, float]]:
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else None) as name:
         directory = Path(name)
+        # First, while this process is small: a child's peak starts from its parent's.
+        _write(directory, 1, (_HUGE_ROWS, _HUGE_COLUMNS), _HUGE_REPEATS)
+        for verb, seconds, peak in _runs(directory):
+            print(f"1.2 GB, {verb}: {seconds:.0f} s, {peak:.0f} MB")
         for matrices in (10_000, 100_000):
             _write(directory, matrices, (4, 32))
             for verb, seconds, _ in _runs(directory):
                 print(f"{matrices} matrices, {verb}: {1000 * seconds / matrices:.2f} ms each")
-        _write(directory, 1, (_HUGE_ROWS, _HUGE_COLUMNS), _HUGE_REPEATS)
-        for verb, seconds, peak in _runs(directory):
-            print(f"1.2 GB, {verb}: {seconds:.0f} s, {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -65,10 +65,10 @@ class _Search:
         self, recipe: Nvfp4Recipe, scales: list[Array], whole: bool
     ) -> dict[Packing, int]:
         errors = {each.scheme.packing: 0 for _, each in recipe.variants(_PACKING_OPTIONS)}
-        amax, dtype = self.amaxes[recipe.amax], self.source.dtype
+        factor, dtype = nvfp4.applied_factor(self.amaxes[recipe.amax], recipe), self.source.dtype
         for (way, matrix), of_blocks in zip(self.matrices.items(), scales, strict=True):
             rows = slice(None) if whole else slice(max(1, CHUNK // matrix.shape[1]))
-            expected = nvfp4.all_codes(matrix[rows], dtype, of_blocks[rows], amax, recipe, way)
+            expected = nvfp4.all_codes(matrix[rows], dtype, of_blocks[rows], factor, recipe, way)
             for packing in errors:
                 codes, filler_errors = self._actual_codes(way, packing)
                 errors[packing] += filler_errors + int(np.count_nonzero(codes[rows] != expected))

@@ -192,8 +192,8 @@ class Nvfp4View(BlockView):
         return BLOCK if self.recipe.block_shape is nvfp4.BlockShape.TILE else 1
 
     @cached_property
-    def _factors(self) -> Array:
-        return nvfp4.element_factors(self.amax, self.recipe)
+    def _factor(self) -> np.float32:
+        return nvfp4.applied_factor(self.amax, self.recipe)
 
     def input_bits(self, elements: Array) -> Array:
         matrix = self.direction.matrix(self.source)
@@ -222,21 +222,19 @@ class Nvfp4View(BlockView):
     @np.errstate(all="ignore")
     def scaled(self, elements: Array, scales: Array) -> Array:
         values = self.input_values(elements)
-        return nvfp4.scaled_by(values, self._factors[scales], self.amax, self.recipe).astype(
-            np.float64
-        )
+        return nvfp4.scaled_by(values, scales, self._factor, self.recipe).astype(np.float64)
 
     def codes_of(self, values: Array, elements: Array, scales: Array) -> Array:
-        scaled = nvfp4.scaled_by(values, self._factors[scales], self.amax, self.recipe)
+        scaled = nvfp4.scaled_by(values, scales, self._factor, self.recipe)
         return nvfp4.element_codes(scaled, scales, elements, self.recipe, self.direction)
 
     def scale_derivation(self, amax: float, scale: int) -> str:
         recipe, arithmetic = self.recipe, self.recipe.arithmetic
-        formula = arithmetic.formula.format(factor=f"{nvfp4.applied_factor(self.amax, recipe):.9g}")
+        formula = arithmetic.formula.format(factor=f"{self._factor:.9g}")
         stored = recipe.tensor_multiplier or recipe.tensor_divisor
         source = "the stored tensor scale" if stored else f"tensor amax {self.amax:.9g}"
         verb = "divided" if arithmetic.as_stored else "multiplied"
         return (
             f"{arithmetic.name}: {source} gives {formula} rounds to e4m3 {E4M3.values[scale]:g}; "
-            f"elements are {verb} by {self._factors[scale]:.9g}"
+            f"elements are {verb} by {nvfp4.element_factors(self.amax, recipe)[scale]:.9g}"
         )

@@ -27,6 +27,7 @@ from mxkit._golden.nvfp4_arithmetic import (
     BLOCK,
     ONE,
     Arithmetic,
+    Factor,
     reciprocal,
     scales_tensor,
     tensor_scale,
@@ -183,25 +184,30 @@ def applied_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
 
 
 @np.errstate(all="ignore")
-def scale_bytes(maxima: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
-    conventions = recipe.conventions
-    unrounded = recipe.arithmetic.block_scales(
-        adjust_maxima(maxima, conventions), applied_factor(amax, recipe), recipe.in_dtype
-    )
+def _scales_under(maxima: Array, factor: Factor, recipe: Nvfp4Recipe) -> Array:
+    conventions, rule = recipe.conventions, recipe.arithmetic.block_scales
+    unrounded = rule(adjust_maxima(maxima, conventions), factor, recipe.in_dtype)
     return adjust_scales(cast(unrounded, E4M3), maxima, E2M1, conventions)
+
+
+def scale_bytes(maxima: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
+    return _scales_under(maxima, applied_factor(amax, recipe), recipe)
 
 
 @np.errstate(all="ignore")
 def element_factors(amax: float, recipe: Nvfp4Recipe) -> Array:
-    """For each scale byte, what `scaled_by` takes."""
+    """For each scale byte, what its elements are multiplied or divided by."""
     return recipe.arithmetic.element_factors(E4M3.values, applied_factor(amax, recipe))
 
 
 @np.errstate(all="ignore")
-def scaled_by(values: Array, factors: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
-    if quotients := recipe.arithmetic.quotients:
-        return quotients(values, factors, applied_factor(amax, recipe), recipe.in_dtype)
-    return np.asarray(values / factors if recipe.arithmetic.as_stored else values * factors)
+def scaled_by(values: Array, scales: Array, factor: Factor, recipe: Nvfp4Recipe) -> Array:
+    """What is cast to codes, given its scale bytes and the tensor's `applied_factor`."""
+    arithmetic = recipe.arithmetic
+    factors = arithmetic.element_factors(E4M3.values[scales], factor)
+    if arithmetic.quotients:
+        return arithmetic.quotients(values, factors, factor, recipe.in_dtype)
+    return np.asarray(values / factors if arithmetic.as_stored else values * factors)
 
 
 def cast_stochastically(scaled: Array, random: Array, casting: Casting = NEAREST) -> Array:
@@ -241,19 +247,20 @@ def all_codes(
     matrix: Array,
     dtype: str,
     scales: Array,
-    amax: float,
+    factor: Factor,
     recipe: Nvfp4Recipe,
     direction: Direction,
     first_row: int = 0,
 ) -> Array:
-    """The unpacked codes of a matrix, given its dense scale bytes."""
-    blocking, factors = Blocking.of(matrix.shape, -1, BLOCK), element_factors(amax, recipe)
+    """Its unpacked codes, given its dense scale bytes, and a factor for it or each row."""
+    blocking = Blocking.of(matrix.shape, -1, BLOCK)
+    factors = np.broadcast_to(factor, blocking.pre)[:, None, None, None]
     codes = np.empty(blocking.shape, np.uint8)
     for piece in blocking.pieces(together=BLOCK):
         of_blocks = scales[piece.scales][:, :, None]
         values = decode(piece.take(matrix[:, :, None]), dtype)
-        scaled = scaled_by(values, factors[of_blocks], amax, recipe)
         rows, columns, _ = piece.elements
+        scaled = scaled_by(values, of_blocks, factors[rows], recipe)
         starts = (first_row + np.arange(rows.start, rows.stop)) * blocking.length + columns.start
         elements = (starts[:, None] + np.arange(scaled[0].size)).reshape(scaled.shape)
         piece.put(codes, element_codes(scaled, of_blocks, elements, recipe, direction))
@@ -275,9 +282,19 @@ def quantize(
     """`first_row` numbers the random bits, where `tensor` is some rows of a larger one."""
     matrix = direction.matrix(tensor)
     scales = scale_bytes(all_maxima(matrix, tensor.dtype, recipe.block_shape), amax, recipe)
-    codes = all_codes(matrix, tensor.dtype, scales, amax, recipe, direction, first_row)
+    codes = all_codes(
+        matrix, tensor.dtype, scales, applied_factor(amax, recipe), recipe, direction, first_row
+    )
     shaped = codes.reshape(direction.shape(tensor.shape))
     return as_decoded(from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax), recipe)
+
+
+def quantize_rows(matrix: Tensor, factors: Array, recipe: Nvfp4Recipe) -> Quantized:
+    """Rows of several tensors, each under its own `applied_factor`. It has no tensor scale."""
+    maxima = all_maxima(matrix.bits, matrix.dtype, recipe.block_shape)
+    scales = _scales_under(maxima, factors[:, None, None], recipe)
+    codes = all_codes(matrix.bits, matrix.dtype, scales, factors, recipe, ROWWISE)
+    return from_blocks(recipe.scheme, codes, scales)
 
 
 def output_specs(recipe: Nvfp4Recipe, inputs: Specs) -> Specs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,8 @@ BLOCK = 16
 RANGE = np.float32(E2M1.largest * E4M3.largest)
 ONE = np.float32(1)
 _SIX = np.float32(E2M1.largest)
+Factor: TypeAlias = np.float32 | Array
+"""A tensor's, or several that broadcast."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,15 @@ class Arithmetic:
     """For `explain`. It names the tensor's {factor}."""
     tensor_factor: Callable[[np.float32, Format], np.float32]
     """From the tensor's amax, which is positive and finite. Otherwise the factor is 1."""
-    block_scales: Callable[[Array, np.float32, Format], Array]
+    block_scales: Callable[[Array, Factor, Format], Array]
     """From block maxima and that factor, to the values that are cast to e4m3."""
-    element_factors: Callable[[Array, np.float32], Array]
+    element_factors: Callable[[Array, Factor], Array]
     """From the scales' values and that factor, to what elements are multiplied by."""
     factor_divides: bool = True
     """Decoding divides by the tensor's factor, G. Otherwise it multiplies by it, as by P."""
     as_stored: bool = False
     """Elements are instead divided by their factors, which decoding then multiplies by."""
-    quotients: Callable[[Array, Array, np.float32, Format], Array] | None = None
+    quotients: Callable[[Array, Array, Factor, Format], Array] | None = None
     """From elements, their factors, the tensor's factor and the input's type, to what is cast."""
     multiplier: Callable[[np.float32], np.float32] | None = None
     """From the amax to what decoding multiplies by, if that does not follow from the factor."""
@@ -73,7 +76,7 @@ COMPRESSED_TENSORS = Arithmetic(
 )
 
 
-def _scales_never_zero(maxima: Array, factor: np.float32, _: Format) -> Array:
+def _scales_never_zero(maxima: Array, factor: Factor, _: Format) -> Array:
     ratios = maxima / (_SIX * factor)
     return np.asarray(np.clip(np.where(ratios == 0, ONE, ratios), E4M3.values[1], E4M3.largest))
 

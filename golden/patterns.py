@@ -100,7 +100,7 @@ PATTERNS = by_name(
 DISCRIMINATE = PATTERNS["discriminate"]
 DISCRIMINATE_NVFP4 = replace(
     PATTERNS["two-level"],
-    sections=(*PATTERNS["two-level"].sections, (scaled.only_zeros,)),
+    sections=(*PATTERNS["two-level"].sections, (scaled.vanishing_operand,), (scaled.only_zeros,)),
     own_shape=lambda *_: (64, 61),
 )
 """An Inf would hide the tensor's scale. It has padding, half a byte, and faint and empty tiles."""

@@ -12,6 +12,8 @@ _NUDGES = (-2, -1, 0, 0, 1, 2)
 """In ulps. A tie under such a scale is itself rounded, and another order of steps moves it."""
 _FAINT = 2e-5
 """So far under a tensor's amax, an NVFP4 block has a subnormal scale."""
+_VANISHING = 5e-7
+"""And so far under it, a scale that rounds to 0."""
 
 
 def _near(random: RandomState, magnitudes: Array, target: Target) -> Array:
@@ -81,6 +83,10 @@ def ordinary_operand(random: RandomState, count: int, target: Target) -> Array:
 
 def faint_operand(random: RandomState, count: int, target: Target) -> Array:
     return _moderate(random, count, target, _FAINT)
+
+
+def vanishing_operand(random: RandomState, count: int, target: Target) -> Array:
+    return _moderate(random, count, target, _VANISHING)
 
 
 def exact_operand(random: RandomState, count: int, target: Target) -> Array:

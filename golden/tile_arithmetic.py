@@ -12,7 +12,7 @@ class Tiles(NamedTuple):
     """What the scales are made from."""
 
     maxima: Array
-    amax: np.float32
+    amax: Array
     """The whole tensor's."""
     largest: np.float32
     """The element format's largest value."""

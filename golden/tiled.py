@@ -90,9 +90,9 @@ def tile_maxima(tensor: Tensor, scheme: Scheme) -> Array:
 
 
 @np.errstate(all="ignore")
-def scales_of(maxima: Array, recipe: TiledRecipe, amax: float | None = None) -> Tensor:
+def scales_of(maxima: Array, recipe: TiledRecipe, amax: float | Array | None = None) -> Tensor:
     """`amax` is the whole tensor's, if these are only some of its tiles."""
-    whole = np.float32(maxima.max() if amax is None else amax)
+    whole = np.asarray(maxima.max() if amax is None else amax, np.float32)
     largest, fmt = np.float32(recipe.dtype.largest), recipe.scale_dtype
     rule = next((each.float_scales for each in recipe.conventions if each.float_scales), never_zero)
     scales = rule(Tiles(maxima, whole, largest, recipe.in_dtype, fmt))

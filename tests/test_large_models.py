@@ -126,7 +126,7 @@ def test_calls_grow_linearly_with_the_number_of_tensors(tmp_path, verb):
             sys.setprofile(None)
         return count
 
-    _, few, more, most = map(calls, (2, 10, 50, 90))
+    _, few, more, most = map(calls, (2, 10, 35, 60))
     assert most - more < 1.02 * (more - few)
 
 

@@ -49,7 +49,9 @@ def audit(path: Path, settings: AuditSettings) -> AuditReport:
     plain = [Part(each, None) for each in model.weights.values() if isinstance(each, PlainWeight)]
     weights = [each for each in model.weights.values() if not isinstance(each, PlainWeight)]
     in_floats = work_through(
-        lambda part: floats.fault_in(part.weight, originals), plain, settings.jobs
+        lambda parts: (floats.fault_in(each.weight, originals) for each in parts),
+        plain,
+        settings.jobs,
     )
     parts = [Part(weight, expert) for weight in weights for expert in _experts(weight)]
     findings = work_through(Judge(originals), parts, settings.jobs)

@@ -252,7 +252,9 @@ def _write_blob(path: Path, exporter: _Exporter, jobs: int | None) -> tuple[Prea
             stream.write(data if isinstance(data, bytes) else data.data)
 
     path.touch(exist_ok=False)
-    results = work_through(lambda part: exporter.write(part, put), exporter.parts, jobs)
+    results = work_through(
+        lambda parts: (exporter.write(each, put) for each in parts), exporter.parts, jobs
+    )
     written = [each.record for each in results]
     if damaged := [each for each in results if each.damage]:
         name, damage = printable(damaged[0].record.name), damaged[0].damage

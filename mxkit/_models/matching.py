@@ -19,7 +19,7 @@ from mxkit._golden import nvfp4
 from mxkit._golden.cast import Casting, cast
 from mxkit._golden.choices import Round, Scaling
 from mxkit._golden.dequantize import block_factors
-from mxkit._golden.formats import decode
+from mxkit._golden.formats import Array, decode
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
 from mxkit._golden.quantized import (
@@ -33,8 +33,9 @@ from mxkit._golden.quantized import (
 from mxkit._golden.tensor import Tensor
 from mxkit._models.matrices import Matrix
 from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, Quantizer, WeightRecipe, grain
+from mxkit._models.stacks import Stack, alike
 
-_SAMPLE = 1 << 13
+_SAMPLE = 1 << 14
 """Elements."""
 _OF_SCALES = ("scaling", "arithmetic", "scale-dtype")
 _OF_ELEMENTS = ("round", "zero-sign")
@@ -50,6 +51,11 @@ class Errors(NamedTuple):
 
 def _variants(recipe: WeightRecipe, names: Iterable[str]) -> list[WeightRecipe]:
     return [each for _, each in recipe.variants(o for o in recipe.options() if o.name in names)]
+
+
+def _scale_values(quantized: Quantized) -> Array:
+    """As the bits of fp32, since float scales may have been widened."""
+    return scale_tensor(quantized).values().view(np.uint32)
 
 
 class StoredMatrix:
@@ -103,6 +109,8 @@ class Matcher:
             stored.sample.scheme, quantizer.matrix.rows(stored.sample_rows).dtype
         )
         self._errors: dict[tuple[WeightRecipe, bool], Errors] = {}
+        self.exact_names: list[str] | None = None
+        """The presets that give its bytes, once that is known."""
 
     def _under_tensor_scale(self, recipe: WeightRecipe) -> WeightRecipe:
         """With the stored one, unless the recipe arrives at that by itself."""
@@ -118,7 +126,7 @@ class Matcher:
         return replace(recipe, tensor_multiplier=given, tensor_divisor=divisor)
 
     @cached_property
-    def _presets(self) -> dict[str, WeightRecipe]:
+    def presets(self) -> dict[str, WeightRecipe]:
         return {name: self._under_tensor_scale(e) for name, e in self.recipes.presets.items()}
 
     @cached_property
@@ -127,8 +135,7 @@ class Matcher:
 
     def errors_in(self, rows: slice, stored: Quantized, recipe: WeightRecipe) -> Errors:
         made = self.quantizer(rows, recipe)
-        # By value, as float scales may have been widened.
-        ours, theirs = (scale_tensor(each).values().view(np.uint32) for each in (made, stored))
+        ours, theirs = map(_scale_values, (made, stored))
         return Errors(
             *map(int, map(np.count_nonzero, (ours != theirs, made.codes != stored.codes)))
         )
@@ -158,13 +165,15 @@ class Matcher:
             yield from _variants(rule, _OF_ELEMENTS)
 
     def exact_presets(self) -> dict[str, WeightRecipe]:
-        return {name: each for name, each in self._presets.items() if self._is_exact(each)}
+        if self.exact_names is None:
+            self.exact_names = [name for name, e in self.presets.items() if self._is_exact(e)]
+        return {name: self.presets[name] for name in self.exact_names}
 
     def other_exact_recipe(self) -> WeightRecipe | None:
         return next(filter(self._is_exact, self._others()), None)
 
     def knows_scales(self) -> bool:
-        return any(map(self._gives_scales, (*self._presets.values(), *self._scale_rules)))
+        return any(map(self._gives_scales, (*self.presets.values(), *self._scale_rules)))
 
     def closest(self, likely: Collection[str]) -> tuple[str | None, WeightRecipe]:
         """A preset and its recipe, unless a recipe that is none has under half its errors."""
@@ -173,11 +182,36 @@ class Matcher:
             sampled = sum(self.errors(recipe, whole=False))
             return sampled, 0 if sampled else sum(self.errors(recipe, whole=True))
 
-        names = sorted(self._presets, key=lambda name: name not in likely)
-        name = min(names, key=lambda name: rank(self._presets[name]))
+        names = sorted(self.presets, key=lambda name: name not in likely)
+        name = min(names, key=lambda name: rank(self.presets[name]))
         other = min((*self._scale_rules, *self._others()), key=rank)
         doubled = tuple(2 * count for count in rank(other))
-        return (None, other) if doubled < rank(self._presets[name]) else (name, self._presets[name])
+        return (None, other) if doubled < rank(self.presets[name]) else (name, self.presets[name])
+
+
+def _can_stack(matcher: Matcher) -> bool:
+    stored, matrix = matcher.stored, matcher.quantizer.matrix
+    if stored.sample_rows.stop < matrix.shape[0] or matrix.shape[0] % stored.weight.grain:
+        return False
+    is_sound = 0 < stored.sample.tensor_scale < np.inf
+    return is_sound and bool(np.isfinite(matrix.rows(stored.sample_rows).values()).all())
+
+
+def try_presets_together(matchers: Iterable[Matcher]) -> None:
+    """For those of small matrices. It only saves time."""
+    for group in alike(filter(_can_stack, matchers), lambda e: (e.recipes, e.stored.sample.shape)):
+        samples, rows = [each.stored.sample for each in group], group[0].stored.sample_rows
+        stripes = [each.quantizer.matrix.rows(rows) for each in group]
+        stack = Stack(stripes, [each.quantizer.shared_amax for each in group], rows.stop)
+        codes = stack.by_matrix(np.stack([each.codes for each in samples]))
+        scales = stack.by_matrix(np.stack([_scale_values(each) for each in samples]))
+        is_exact = {}
+        for name in group[0].presets:
+            made = stack.quantized([each.presets[name] for each in group])
+            is_exact[name] = (stack.by_matrix(made.codes) == codes).all(axis=1)
+            is_exact[name] &= (stack.by_matrix(_scale_values(made)) == scales).all(axis=1)
+        for at, each in enumerate(group):
+            each.exact_names = [name for name, found in is_exact.items() if found[at]]
 
 
 @np.errstate(all="ignore")

@@ -15,8 +15,8 @@ from mxkit._wording import printable, progress
 Result = TypeVar("Result")
 
 _OF_EXPERTS = re.compile(r"expert|_exps|switch_mlp|(input|output)_linear\.")
-_BATCH_BYTES, _BATCH_PARTS = 1 << 16, 128
-"""A worker gets small parts by the batch, since each hand-over costs as much as one of them."""
+_BATCH_BYTES, _BATCH_PARTS = 1 << 19, 128
+"""A worker gets small parts by the batch, and may work on a batch at once."""
 
 
 class Part(NamedTuple):
@@ -34,19 +34,19 @@ def parts_of(weights: Iterable[Weight]) -> list[Part]:
     return [Part(weight, expert) for weight in weights for expert in weight.experts]
 
 
-def _batches(parts: Sequence[Part]) -> Iterator[range]:
+def _batches(parts: Sequence[Part]) -> Iterator[slice]:
     first = size = 0
     for end, (weight, expert) in enumerate(parts, 1):
         size += weight.members[0].nbytes // (1 if expert is None else weight.shape[0])
         if size >= _BATCH_BYTES or end in (first + _BATCH_PARTS, len(parts)):
-            yield range(first, end)
+            yield slice(first, end)
             first, size = end, 0
 
 
 def work_through(
-    work: Callable[[Part], Result], parts: Sequence[Part], jobs: int | None
+    work: Callable[[Sequence[Part]], Iterable[Result]], parts: Sequence[Part], jobs: int | None
 ) -> list[Result]:
-    """On every core, with a line of progress now and then. `work` should return little."""
+    """On every core, with a line of progress now and then. `work` returns a little for each."""
     batches, due = list(_batches(parts)), 0.0
 
     def report(index: int, _: object) -> None:
@@ -55,7 +55,7 @@ def work_through(
             progress(f"[{done}/{len(parts)}] {printable(parts[done - 1].name)}")
             due = time.monotonic() + SECONDS_BETWEEN_LINES
 
-    found = in_parallel(lambda batch: [work(parts[at]) for at in batch], batches, jobs, report)
+    found = in_parallel(lambda batch: list(work(parts[batch])), batches, jobs, report)
     return [result for batch in found for result in batch]
 
 

@@ -32,6 +32,10 @@ class Quantizer:
         self.matrix, self._shared_amax = matrix, shared_amax
         self._tall_maxima: dict[Tile, Array] = {}
 
+    @property
+    def shared_amax(self) -> float:
+        return self.matrix.amax if self._shared_amax is None else self._shared_amax
+
     def amax(self, recipe: nvfp4.Nvfp4Recipe) -> float:
         is_measured = recipe.amax is nvfp4.AmaxFrom.AUTO
         return self.matrix.amax if is_measured else nvfp4.given_amax(recipe.amax)

@@ -1,39 +1,40 @@
 """The error of every weight under each format and scale rule."""
 
 import math
-import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from mxkit._compare.plot import require_matplotlib
-from mxkit._compare.sqnr import Energy, energy_of
+from mxkit._compare.sqnr import Energy
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.checkpoint import open_checkpoint
 from mxkit._files.checkpoints.weights import PlainWeight, Weight
 from mxkit._files.writing import ReportFile
 from mxkit._golden import mx
-from mxkit._golden.blocks import block_maxima, ceil_div
+from mxkit._golden.blocks import block_maxima, ceil_div, round_up
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E8M0_VALUES, ELEMENT_FORMATS, FP32, Array, decode
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.mx import MxRecipe
 from mxkit._golden.nvfp4 import BlockShape, Nvfp4Recipe
+from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
 from mxkit._golden.options import path_option
 from mxkit._golden.quantized import Scheme
 from mxkit._golden.records import Record, setting
 from mxkit._golden.rules import RULES
-from mxkit._golden.tensor import Shape, Tensor
+from mxkit._golden.tensor import Shape
 from mxkit._golden.tiled import TiledRecipe
 from mxkit._golden.tiles import ROW, SQUARE, WHOLE
 from mxkit._models import survey_plot
 from mxkit._models.axes import K_AXIS, Axes
 from mxkit._models.matrices import Matrix
 from mxkit._models.parts import Part, format_name, is_float_matrix, parts_of, work_through
-from mxkit._models.quantizing import QUANTIZERS, Quantizer, WeightRecipe
+from mxkit._models.quantizing import QUANTIZERS, WeightRecipe
+from mxkit._models.stacks import Stack, alike
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
 from mxkit._run.workers import JOBS
 from mxkit._wording import printable, warn
@@ -61,44 +62,71 @@ class SurveySettings(Record):
     jobs: int | None = setting(JOBS)
 
 
-def _noise_by_rule(values: Array, maxima: Array, rules: list[MxRecipe], dtype: str) -> list[float]:
-    """A block's scale is one of two or three under any rule, so the rules share their errors."""
+def _noise_by_rule(values: Array, maxima: Array, rules: list[MxRecipe], dtype: str) -> Array:
+    """As [rules, blocks]. A block has one of two or three scales under any rule, so they share."""
     scales = np.stack([mx.scale_bytes(maxima, each) for each in rules])
-    lowest, noise = scales.min(axis=0), np.zeros(len(rules))
+    lowest, noise = scales.min(axis=0), np.zeros(scales.shape)
     for step in range(int((scales - lowest).max()) + 1):
         tried = np.minimum(lowest + step, scales.max(axis=0))
         codes = mx.element_codes(values, tried[:, None], rules[0], dtype == "bf16")
         errors = values - decode(codes, rules[0].dtype.name) * E8M0_VALUES[tried, None]
-        of_blocks = np.einsum("ij,ij->i", errors, errors, dtype=np.float64)
-        noise += np.where(scales - lowest == step, of_blocks, 0).sum(axis=1)
-    return noise.tolist()
+        noise += np.where(scales - lowest == step, _squared(errors), 0)
+    return noise
+
+
+def _squared(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
 
 
 @np.errstate(all="ignore")
-def _mx_energies(matrix: Tensor) -> list[Energy]:
-    blocking, signal = _MX[0][0].scheme.blocking(matrix.shape), 0.0
-    noise = np.zeros((len(_MX), len(_MX[0])))
+def _mx_noise(stack: Stack) -> Array:
+    """As [recipes, matrices]."""
+    tall, noise = stack.values, np.zeros((len(_MX) * len(_MX[0]), stack.count))
+    blocking = _MX[0][0].scheme.blocking(tall.shape)
     for piece in blocking.pieces():
-        blocks = piece.take(matrix.bits.reshape(blocking.shape))
-        maxima = block_maxima(blocks, matrix.dtype, skip_nan=False).reshape(-1)
-        values = decode(blocks, matrix.dtype).reshape(len(maxima), -1)
-        signal += float(np.square(values, dtype=np.float64).sum())
-        noise += [_noise_by_rule(values, maxima, rules, matrix.dtype) for rules in _MX]
-    return [Energy(signal, each) for each in noise.reshape(-1).tolist()]
+        blocks, rows = piece.take(tall.bits.reshape(blocking.shape)), piece.elements[0]
+        maxima = block_maxima(blocks, tall.dtype, skip_nan=False).reshape(-1)
+        values = decode(blocks, tall.dtype).reshape(len(maxima), -1)
+        found = np.vstack([_noise_by_rule(values, maxima, rules, tall.dtype) for rules in _MX])
+        owners, starts = np.unique(np.arange(rows.start, rows.stop) // stack.height, True)
+        noise[:, owners] += np.add.reduceat(found, starts * blocks.shape[1], axis=1)
+    return noise
 
 
-def _energies(part: Part) -> list[Energy]:
-    """For each of `RECIPES`."""
-    quantizer = Quantizer(matrix := Matrix.of(*part))
-    totals = [Energy()] * len(RECIPES)
-    for rows in matrix.stripes(SQUARE.rows):
-        if not np.isfinite((values := matrix.rows(rows)).values()).all():
-            name = printable(part.name)
+@np.errstate(all="ignore")
+def _noise(stack: Stack, values: Array, recipe: WeightRecipe) -> Array:
+    restored = dequantize(stack.quantized([recipe] * stack.count), FP32).values()
+    errors = stack.by_matrix(restored)
+    if isinstance(recipe, Nvfp4Recipe):
+        errors *= np.array(list(map(tensor_scale, stack.amaxes.tolist())), np.float32)[:, None]
+    errors -= values
+    return _squared(errors)
+
+
+def _sums_of_squares(matrices: list[Matrix]) -> Array:
+    """For matrices of one shape and type: those of each one's values, and then of each error."""
+    sums, amaxes = np.zeros((1 + len(RECIPES), len(matrices))), [each.amax for each in matrices]
+    for rows in matrices[0].stripes(SQUARE.rows):
+        count = rows.stop - rows.start
+        height = round_up(count, SQUARE.rows if count > SQUARE.rows else BLOCK)
+        stack = Stack([each.rows(rows) for each in matrices], amaxes, height)
+        values = stack.by_matrix(stack.values.values())
+        for at in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            name = printable(matrices[at].name)
             raise MxkitError(f"{name} holds an Inf or a NaN, so the model has no SQNR to give")
-        restored = (dequantize(quantizer(rows, each), FP32).values() for each in _OTHERS)
-        found = _mx_energies(values) + [energy_of(values, each) for each in restored]
-        totals = list(map(operator.add, totals, found))
-    return totals
+        others = (_noise(stack, values, each) for each in _OTHERS)
+        sums += np.vstack([_squared(values), _mx_noise(stack), *others])
+    return sums.T
+
+
+def _measured(parts: Sequence[Part]) -> list[Array]:
+    found: dict[int, Array] = {}
+    for group in alike(
+        parts, lambda each: (each.weight.matrix_shape, each.weight.members[0].dtype)
+    ):
+        sums = _sums_of_squares([Matrix.of(*each) for each in group])
+        found |= zip(map(id, group), sums, strict=True)
+    return [found[id(each)] for each in parts]
 
 
 def _reason_to_leave_out(weight: Weight) -> str | None:
@@ -143,11 +171,11 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
         warn(f"{count} tensor(s), such as {printable(first)}, {reason}, and are left out")
     stored = list(filter(is_float_matrix, model.weights.values()))
     weights = list(map(Axes(model, settings.k_axis).k_last, stored))
-    found = iter(work_through(_energies, parts_of(weights), settings.jobs))
+    found = iter(work_through(_measured, parts_of(weights), settings.jobs))
     tensors, shapes = [], Counter[Shape]()
     for own, weight in zip(stored, weights, strict=True):
-        first_part, *others = (next(found) for _ in weight.experts)
-        energies = [sum(rest, each) for each, *rest in zip(first_part, *others, strict=True)]
+        signal, *noise = np.sum([next(found) for _ in weight.experts], axis=0).tolist()
+        energies = [Energy(signal, each) for each in noise]
         tensors.append(Surveyed(own.name, own.shape, own.nbytes, energies))
         shapes[weight.matrix_shape] += len(weight.experts)
     if not tensors:

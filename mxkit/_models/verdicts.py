@@ -1,5 +1,6 @@
 """Giving one quantised matrix its verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,7 +21,7 @@ from mxkit._models import floats, tensor_scales
 from mxkit._models.audit_report import Finding, Verdict
 from mxkit._models.damage import Damage
 from mxkit._models.faults import Fault, Kind
-from mxkit._models.matching import Matcher, StoredMatrix, has_nearest_codes
+from mxkit._models.matching import Matcher, StoredMatrix, has_nearest_codes, try_presets_together
 from mxkit._models.matrices import Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair
 from mxkit._models.parts import Part, format_name
@@ -137,6 +138,18 @@ def _measured(
     )
 
 
+def _by_itself(weight: QuantizedWeight, expert: int | None, notes: list[str]) -> Finding:
+    damage = _measured(StoredMatrix(weight, expert), None)[0]
+    return Finding(Verdict.DIFFERS if damage else Verdict.UNCHECKED, notes=damage + notes)
+
+
+def _as_copy(stored: StoredMatrix, pair: Pair) -> Finding:
+    damage, energy, fault = _measured(stored, pair.source)
+    if change := floats.changes_in(pair, stored.expert):
+        return Finding(Verdict.DIFFERS, energy=energy, notes=[*damage, change], fault=fault)
+    return Finding(Verdict.EXACT, label="the original's own", energy=energy, notes=damage)
+
+
 class Judge:
     def __init__(self, originals: Originals | None) -> None:
         self._originals = originals
@@ -147,37 +160,40 @@ class Judge:
         weight = self._originals.model.weights[name]
         return max(self._originals.pair(weight, each).source.amax for each in weight.experts)
 
-    def _against(self, pair: Pair, expert: int | None) -> Finding:
-        weight = pair.weight
-        assert self._originals and isinstance(weight, QuantizedWeight)
-        stored = StoredMatrix(weight, expert)
-        damage, energy, fault = _measured(stored, pair.source)
-        if pair.is_copy:
-            change = floats.changes_in(pair, expert)
-            found = Finding(Verdict.EXACT, label="the original's own")
-            found = Finding(Verdict.DIFFERS, notes=[change]) if change else found
-        else:
-            scale = None if weight.scheme.has_blocks or expert is None else weight.tensor_scale
-            amax = self._amax_of_stack(weight.name) if scale and scale.stored.size == 1 else None
-            matcher = Matcher(Quantizer(pair.source, amax), stored)
-            found = _matched(matcher, is_sound=not damage)
-            if doubt := _doubt(found, matcher, energy, self._originals):
-                found = Finding(Verdict.DIFFERS, notes=[doubt])
-        return replace(found, energy=energy, notes=[*damage, *found.notes], fault=fault)
-
-    def __call__(self, part: Part) -> Finding:
+    def _paired(self, part: Part) -> Finding | Matcher:
+        """Its verdict, or what searches for its recipe."""
         weight, expert = part
         if isinstance(weight, UnusableWeight):
             verdict = Verdict.DIFFERS if weight.trouble is Trouble.DAMAGED else Verdict.UNCHECKED
             return Finding(verdict, notes=[weight.problem])
         assert isinstance(weight, QuantizedWeight)
-        lacking = []
+        if not self._originals:
+            return _by_itself(weight, expert, [])
         try:
-            if self._originals:
-                return self._against(self._originals.pair(weight, expert), expert)
+            pair = self._originals.pair(weight, expert)
+            scale = None if weight.scheme.has_blocks or expert is None else weight.tensor_scale
+            amax = self._amax_of_stack(weight.name) if scale and scale.stored.size == 1 else None
         except NoOriginal as reason:
-            lacking = [str(reason)]
+            return _by_itself(weight, expert, [str(reason)])
         except Misarranged as reason:
             return Finding(Verdict.DIFFERS, notes=[str(reason)])
-        damage = _measured(StoredMatrix(weight, expert), None)[0]
-        return Finding(Verdict.DIFFERS if damage else Verdict.UNCHECKED, notes=damage + lacking)
+        assert isinstance(pair.weight, QuantizedWeight)
+        stored = StoredMatrix(pair.weight, expert)
+        return (
+            _as_copy(stored, pair)
+            if pair.is_copy
+            else Matcher(Quantizer(pair.source, amax), stored)
+        )
+
+    def _by_recipe(self, matcher: Matcher) -> Finding:
+        assert self._originals
+        damage, energy, fault = _measured(matcher.stored, matcher.quantizer.matrix)
+        found = _matched(matcher, is_sound=not damage)
+        if doubt := _doubt(found, matcher, energy, self._originals):
+            found = Finding(Verdict.DIFFERS, notes=[doubt])
+        return replace(found, energy=energy, notes=[*damage, *found.notes], fault=fault)
+
+    def __call__(self, parts: Sequence[Part]) -> list[Finding]:
+        found = list(map(self._paired, parts))
+        try_presets_together(each for each in found if isinstance(each, Matcher))
+        return [self._by_recipe(each) if isinstance(each, Matcher) else each for each in found]
