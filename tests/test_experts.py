@@ -13,6 +13,7 @@ E, H, INNER = 3, 64, 96
 GATE, UP, DOWN = weights(E, INNER, H), weights(E, INNER, H, seed=1), weights(E, H, INNER, seed=2)
 FUSED = np.concatenate([GATE, UP], axis=1)
 IN_TURNS = np.stack([GATE, UP], axis=2).reshape(FUSED.shape)
+ROLES = {"gate": GATE, "up": UP, "down": DOWN}
 MLP, MOE = "model.layers.0.mlp", "model.layers.0.block_sparse_moe"
 
 
@@ -36,10 +37,11 @@ LAYOUTS = {
     "qwen3_vl_moe": stacks(turned(FUSED), turned(DOWN), "model.language_model.layers.0.mlp"),
     "llama4": stacks(turned(FUSED), turned(DOWN), "language_model.model.layers.0.feed_forward"),
     "gpt_oss": stacks(turned(IN_TURNS), turned(DOWN)),
+    "step3": {f"model.layers.0.moe.{n}_proj.weight": e for n, e in ROLES.items()},
     "granitemoe": {f"{MOE}.input_linear.weight": FUSED, f"{MOE}.output_linear.weight": DOWN},
 }
 """The same experts, by the type of a model that stores them so."""
-GGUF = {f"blk.0.ffn_{k}_exps.weight": e for k, e in (("gate", GATE), ("up", UP), ("down", DOWN))}
+GGUF = {f"blk.0.ffn_{k}_exps.weight": e for k, e in ROLES.items()}
 FUSED_GGUF = {"blk.0.ffn_gate_up_exps.weight": FUSED, "blk.0.ffn_down_exps.weight": DOWN}
 
 
@@ -65,7 +67,7 @@ def as_gpt_oss():
 
 def as_mlx():
     tensors = {}
-    for role, values in (("gate", GATE), ("up", UP), ("down", DOWN)):
+    for role, values in ROLES.items():
         codes, scales = as_mxfp4("", values).values()
         module = f"{MLP}.switch_mlp.{role}_proj"
         tensors |= {f"{module}.weight": codes.view(np.uint32), f"{module}.scales": scales}
@@ -106,6 +108,14 @@ def test_swapped_or_missing_experts_fail(tmp_path, layout):
     for tensors in (GGUF | {down: DOWN[:-1]}, {gate: GATE, down: DOWN}):
         report = mxkit.audit(save_gguf(tmp_path / "m.gguf", "qwen3moe", tensors, bool), original)
         assert {kind for kind, _ in faults(report)} == {"missing"} and not report
+
+
+def test_a_fused_shared_expert_is_matched_with_its_halves(tmp_path):
+    shared = "model.layers.0.shared_mlp"
+    floats = {f"{shared}.input_linear.weight": FUSED[0], f"{shared}.output_linear.weight": DOWN[0]}
+    tensors = {name.replace("exps", "shexp"): each[0] for name, each in GGUF.items()}
+    model = save_gguf(tmp_path / "m.gguf", "granitemoe", tensors, bool)
+    assert mxkit.audit(model, save(tmp_path / "o", floats), jobs=1)
 
 
 def test_gpt_oss_in_gguf_has_the_codes_and_biases_of_its_original(tmp_path):

@@ -84,7 +84,7 @@ VERBS = {
 @pytest.mark.parametrize("verb", VERBS)
 def test_memory_does_not_grow_with_a_tensor(tmp_path, monkeypatch, verb):
     monkeypatch.setattr(matrices, "STRIPE", 1 << 16)
-    monkeypatch.setattr("mxkit._models.export.STRIPE", 1 << 16)
+    monkeypatch.setattr("mxkit._models.export_blob.STRIPE", 1 << 16)
     monkeypatch.setattr("mxkit._files.checkpoints.blob._READ_AT_ONCE", 1 << 16)
 
     def peak(rows):

@@ -79,7 +79,7 @@ def check(unit, instruction, a_dtype, b_dtype, scaling="tensor"):
             of_a, of_b = (scales(random, (lines, blocks), scaling, data) for lines in (m, n))
             theirs += [torch.from_numpy(of_a).view(kind), torch.from_numpy(of_b).view(kind).T]
             options |= {"a_scales": of_a, "a_scale_layout": "dense"}
-            options |= {"b_scales": of_b, "b_scale_layout": "dense"}
+            options |= {"b_scales": of_b, "b_scale_layout": "dense", "scale_a": 1, "scale_b": 1}
         options |= {"a": packed[0], "b": packed[1], "c": c, "shape": (m, n, k), "out_dtype": "fp32"}
         case = mxkit.golden("matmul", accumulator=unit, c_enters="start", **options)
         result = instruction(*theirs).contiguous().numpy()

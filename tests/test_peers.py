@@ -22,12 +22,12 @@ def test_torchao_agrees_on_ordinary_torch_tensors(dtype):
     )
 
 
-def test_a_torch_int8_tensor_is_bits_of_whatever_is_wanted():
+def test_a_torch_int8_tensor_is_bits_of_the_type_that_is_named():
     import torch
 
     for dtype in ("e4m3", "int8"):
         case = mxkit.golden(shape=(4, 64), dtype=dtype, pattern="normal")
-        codes, scales = (torch.tensor(each.view(np.int8)) for each in case.outputs.values())
+        codes, scales = torch.tensor(case.outputs["data"].view(np.int8)), case.outputs["scale"]
         found = mxkit.read_quantized(codes, scales, dtype=dtype)
         assert np.array_equal(mxkit.dequantize(found), mxkit.dequantize(case))
 

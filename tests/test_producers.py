@@ -247,6 +247,25 @@ def test_a_group_size_of_minus_one_is_a_row(tmp_path):
     assert mxkit.audit(model, save(tmp_path / "o", {"l.weight": values}))
 
 
+@pytest.mark.parametrize(
+    ("pattern", "fits"),
+    [
+        (r"layers\.12\.experts\.3\.w1$", True),
+        (r".*layers.12.experts.*", True),
+        (r".*experts.3.w", True),
+        (r"layers.1.*", True),
+        (r"layers\.(7\.a|12\.e)", True),
+        (r"layers\.1\.experts", False),
+        (r"layers.12.experts.4.w1", False),
+    ],
+)
+def test_a_pattern_picks_its_layers_whether_or_not_it_spells_their_numbers(tmp_path, pattern, fits):
+    config = integers(128)
+    config["config_groups"]["g"]["targets"] = [f"re:{pattern}"]
+    tensors = as_fp8("layers.12.experts.3.w1.weight", weights(4, 32))
+    assert mxkit.audit(save_model(tmp_path, tensors, quantization_config=config)).passed != fits
+
+
 def integers(size):
     group = {"targets": ["Linear"], "weights": {"type": "int", "num_bits": 4, "group_size": size}}
     return {"quant_method": "compressed-tensors", "config_groups": {"g": group}}
@@ -286,6 +305,10 @@ UNREAD = {
             "comfy_quant": np.frombuffer(b'{"format": "int8_tensorwise"}', np.uint8),
         },
     ),
+    "'fbgemm_fp8'": (
+        {"quant_method": "fbgemm_fp8"},
+        {"down_proj": np.ones((2, 8, 8), E4M3), "down_proj_scale": np.ones((2, 8, 1), np.float32)},
+    ),
     "no configuration says": ({}, {"weight": BYTES, "weight_scale": BYTES[:, :8]}),
     "floats with the scale": ({}, {"weight": weights(8, 128), "weight_scale": ONE}),
     "with the scale l.weight_zero_point": (
@@ -299,7 +322,7 @@ UNREAD = {
 def test_what_mxkit_cannot_read_is_not_called_damaged_and_does_not_pass(cli, said):
     config, parts = UNREAD[said]
     save_model("m", {f"l.{name}": each for name, each in parts.items()}, quantization_config=config)
-    save("o", {"l.weight": weights(8, 128)})
+    save("o", {"l.down_proj" if "down_proj" in parts else "l.weight": weights(8, 128)})
     for words in ("audit m", "audit m --original o"):
         shown = cli(words, expect=1).out
         assert said in shown and "1 unchecked; 0 not quantised" in shown

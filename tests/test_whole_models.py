@@ -74,6 +74,41 @@ def test_only_a_tied_head_may_be_left_out(tmp_path, ties, original_ties, is_equa
     assert faults(mxkit.audit(model, original)) == [("missing", HEAD)] * (not passes)
 
 
+def test_a_head_that_was_tied_must_be_the_embedding_and_be_there_once_untied(tmp_path):
+    original = edited(tmp_path / "o", ORIGINAL, {}, (HEAD,), tie_word_embeddings=True)
+    assert faults(mxkit.audit(QUARK, original)) == [("changed", HEAD)]
+    model = edited(tmp_path / "m", QUARK, {}, (HEAD,))
+    assert faults(mxkit.audit(model, original)) == [("missing", HEAD)]
+
+
+def test_a_quantised_original_may_have_gone_through_bf16(tmp_path):
+    names = [f"mlp.{each}_proj.weight" for each in ("gate", "up")]
+    parts = [as_fp8(name, weights(8, 64, seed=at), "1x0") for at, name in enumerate(names)]
+    original = save(tmp_path / "o", parts[0] | parts[1])
+    for dtype in (BF16, np.float32):
+        values = [mxkit.dequantize(f"{original}:{name}").astype(dtype) for name in names]
+        amax = float(np.abs(values).max())
+        made = [as_modelopt_nvfp4(*each, amax=amax) for each in zip(names, values, strict=True)]
+        assert mxkit.audit(save(tmp_path / "m", made[0] | made[1]), original)
+
+
+def test_fp8_in_a_layer_that_comfyui_has_not_marked_is_a_cast(tmp_path):
+    cast = {EMBEDDING: load(ORIGINAL / "model.safetensors")[EMBEDDING].astype(E4M3)}
+    tensors = load(LLAMA / "comfyui-fp8/model.safetensors") | cast
+    assert mxkit.audit(save(tmp_path / "m", tensors), ORIGINAL, jobs=1)
+    del tensors[f"{LAYER}.mlp.up_proj.weight_scale"]
+    assert "no scales" in mxkit.audit(save(tmp_path / "m", tensors), jobs=1).text()
+
+
+def test_a_stack_needs_its_activation_scales_too(tmp_path):
+    name, config = "experts.down_proj", {"quant_method": "fp8", "activation_scheme": "static"}
+    stack = {key: np.stack([each] * 2) for key, each in as_fp8(name, weights(4, 32)).items()}
+    for scales, is_sound in (([1, 2], True), ([1, 0], False), (None, False)):
+        own = {f"{name}_activation_scale": np.float32(scales)} if scales else {}
+        model = save_model(tmp_path, stack | own, quantization_config=config)
+        assert mxkit.audit(model).passed == is_sound
+
+
 def test_a_quantised_head_is_checked_against_the_embedding_that_it_was_tied_to(tmp_path):
     values = weights(8, 64)
     model = save(tmp_path / "m", {EMBEDDING: values} | as_mxfp4(HEAD, values))
@@ -87,6 +122,7 @@ def test_a_quantised_head_is_checked_against_the_embedding_that_it_was_tied_to(t
         (lambda x: np.nextafter(x.astype(np.float32), np.float32(9)), "changed"),
         (lambda x: x[:-1], "changed"),
         (lambda x: x + 1, "changed"),
+        (lambda x: x.astype(np.int32), "changed"),
         (lambda x: np.full_like(x, np.inf), "changed"),
         (lambda x: np.where(np.arange(len(x)) == 5, np.nan, x).astype(BF16), "not-finite"),
         (lambda x: x.astype(np.float16), None),
@@ -187,6 +223,8 @@ def test_a_model_of_which_nothing_is_decoded_does_not_pass(cli):
     ("names", "config", "absent"),
     [
         (["layers.0.a", "layers.2.a"], {"num_hidden_layers": 3}, "layers.1"),
+        (["layers.0.a", "visual.layers.1.a"], {"num_hidden_layers": 2}, "layers.1"),
+        (["h.0.q_proj", "h.0.v_proj"], {"n_layer": 1}, "h.0.k_proj.weight"),
         (["h.0.experts.0.w2", "h.0.experts.2.w2"], {}, "h.0.experts.1.w2.weight"),
         (["layers.0.experts.0.w2"], {"num_experts": 2}, "layers.0.experts.1.w2.weight"),
     ],

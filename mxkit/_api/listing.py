@@ -7,6 +7,7 @@ from mxkit._api.running import BENCH_MACHINE, JUNIT, MAX_RUNS, TOOLS
 from mxkit._bench.bench import BenchSettings
 from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
+from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.reader import Reader
 from mxkit._golden.options import Option, choice
 from mxkit._models.audit import AuditSettings
@@ -26,7 +27,13 @@ from mxkit._wording import listed, spell
 
 Groups = dict[str, Sequence[Option[Any]]]
 
-_READING: Groups = {"reading files": Reader.options()}
+
+def _beyond_storage(settings: type[Storage]) -> list[Option[Any]]:
+    return [each for each in settings.options() if each not in Storage.options()]
+
+
+_STORAGE: Groups = {"what a checkpoint leaves open": Storage.options()}
+_READING: Groups = {"reading files": _beyond_storage(Reader)} | _STORAGE
 _MACHINE: Groups = {"machine": Machine.options()}
 VERB_OPTIONS: dict[str, Groups] = {
     "exec": _MACHINE | {"debugging": (GDB,)},
@@ -41,9 +48,9 @@ VERB_OPTIONS: dict[str, Groups] = {
     "shrink": {"shrinking": (MAX_RUNS, INPUT_ULPS, WHOLE_BLOCKS)} | _MACHINE,
     "bench": {"measurements": BenchSettings.options(), "machine": BENCH_MACHINE},
     "probe": {"tools": TOOLS},
-    "audit": {"checking": AuditSettings.options()},
+    "audit": {"checking": _beyond_storage(AuditSettings)} | _STORAGE,
     "survey": {"measuring": SurveySettings.options()},
-    "export": {"writing": (*ExportSettings.options(), OP)},
+    "export": {"writing": (*_beyond_storage(ExportSettings), OP)} | _STORAGE,
 }
 
 

@@ -209,7 +209,7 @@ VERBS = {
     "audit": Verb(
         _audit,
         (_model, _json),
-        "check every quantised tensor of a model",
+        "check a quantised model, tensor by tensor and as a whole",
         "model-nvfp4 --original model",
     ),
     "survey": Verb(

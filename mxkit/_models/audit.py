@@ -12,7 +12,6 @@ from mxkit._golden.records import setting
 from mxkit._models import faults, floats
 from mxkit._models.audit_report import AuditReport, Verdict, joined
 from mxkit._models.axes import K_AXIS
-from mxkit._models.experts import Experts
 from mxkit._models.inventory import Inventory, inventory
 from mxkit._models.originals import Originals
 from mxkit._models.parts import Part, work_through
@@ -67,7 +66,7 @@ def audit(path: Path, settings: AuditSettings) -> AuditReport:
     stock = inventory(originals) if originals else Inventory()
     found = (
         *stock.faults,
-        *(() if originals else faults.in_numbering(model, Experts(model))),
+        *(() if originals else faults.in_structure(model)),
         *(each.fault for each in findings),
         *in_floats,
         *(() if settings.unfused else faults.in_fused_scales(model)),

@@ -38,8 +38,9 @@ def has_either_order(weight: Weight) -> bool:
 
 def has_blocks_along_rows(weight: Weight) -> bool:
     """Such a weight cannot be turned without quantising it again."""
-    is_scaled = isinstance(weight, QuantizedWeight)
-    return is_scaled and weight.scheme.scaling in (Scaling.MX, Scaling.NVFP4)  # type: ignore[attr-defined]
+    if not isinstance(weight, QuantizedWeight):
+        return False
+    return weight.scheme.scaling in (Scaling.MX, Scaling.NVFP4)
 
 
 class Axes:

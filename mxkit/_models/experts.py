@@ -9,15 +9,21 @@ from mxkit._models.names import plain_name
 from mxkit._models.parts import Part
 
 GATE, UP, DOWN, GATE_AND_UP = "gate", "up", "down", "gate_up"
-_ROLES = {"w1": GATE, "w3": UP, "w2": DOWN, "input_linear": GATE_AND_UP, "output_linear": DOWN}
-_ROLES |= {
-    name: role
-    for role in (GATE, UP, DOWN, GATE_AND_UP)
-    for name in (f"{role}_proj", f"ffn_{role}_exps")
+_ROLES = {
+    **dict.fromkeys(("gate_proj", "w1", "ffn_gate_exps", "ffn_gate_shexp"), GATE),
+    **dict.fromkeys(("up_proj", "w3", "fc1", "ffn_up_exps", "ffn_up_shexp"), UP),
+    **dict.fromkeys(
+        ("down_proj", "w2", "fc2", "output_linear", "ffn_down_exps", "ffn_down_shexp"), DOWN
+    ),
+    **dict.fromkeys(("gate_up_proj", "input_linear", "ffn_gate_up_exps"), GATE_AND_UP),
 }
 _EXPERT = re.compile(
-    r"(?P<layer>.*?)\.(?:(?:experts|switch_mlp)\.(?:(?P<number>[0-9]{1,9})\.)?|(?=ffn_|(?:in|out)put_linear))"
-    rf"(?P<role>{'|'.join(_ROLES)})(?:\.weight|(?P<bias>[._]bias))?(?:\[(?P<index>[0-9]{{1,9}})\])?"
+    r"(?P<layer>.*?)\."
+    r"(?:(?:experts|switch_mlp|moe|shared_experts?|shared_mlp)\.(?:(?P<number>[0-9]{1,9})\.)?"
+    r"|(?=ffn_|(?:in|out)put_linear))"
+    rf"(?P<role>{'|'.join(_ROLES)})"
+    r"(?:\.weight|(?P<bias>[._]bias))?"
+    r"(?:\[(?P<index>[0-9]{1,9})\])?"
 )
 
 
@@ -34,10 +40,13 @@ def place_of(weight: Weight) -> tuple[Place, int | None] | None:
     if not (found := _EXPERT.fullmatch(weight.name)):
         return None
     number, is_bias = found["number"] or found["index"], bool(found["bias"])
+    is_shared = "shared_" in weight.name or "_shexp" in weight.name
     if number is None and len(weight.shape) < 3 - is_bias:
-        return None
-    layer = re.sub(r"\.mlp$", "", plain_name(found["layer"]))
-    layer = re.sub(r"^(blk|h)\.", "layers.", layer)
+        if not is_shared:
+            return None
+        number = "0"
+    layer = re.sub(r"\.(mlp|moe|mixer)$", "", plain_name(found["layer"]))
+    layer = "shared." * is_shared + re.sub(r"^(blk|h)\.", "layers.", layer)
     return Place(layer, _ROLES[found["role"]], is_bias), None if number is None else int(number)
 
 

@@ -10,7 +10,7 @@ from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight
 from mxkit._golden.choices import Choice, Scaling
 from mxkit._models.experts import Experts
-from mxkit._models.names import LAYER
+from mxkit._models.names import LAYER, plain_name
 from mxkit._wording import printable
 
 _FUSED = (
@@ -20,6 +20,13 @@ _FUSED = (
     ("q_a_proj", "kv_a_proj_with_mqa"),
 )
 _FUSED_WITH = {name: group for group in _FUSED for name in group}
+_IMPLIED = {
+    "v_proj": (("q_proj", "k_proj"), ("k_proj", "q_proj")),
+    "gate_proj": (("up_proj", "down_proj"), ("down_proj", "up_proj")),
+    "w1": (("w3", "w2"),),
+}
+"""A module that has the key and the first of a pair has the second too."""
+_MOST_LAYERS = 10_000
 
 
 class Kind(Choice):
@@ -85,18 +92,25 @@ def in_activation_scales(model: Checkpoint) -> Iterator[Fault]:
                 yield Fault(Kind.ACTIVATION_SCALE, found.name, problem)
 
 
-def _in_layers(model: Checkpoint) -> Iterator[Fault]:
-    metadata = model.gguf_metadata or {}
-    count = metadata.get(f"{metadata.get('general.architecture')}.block_count")
-    count = count if type(count) is int else model.description.count("num_hidden_layers", "n_layer")
-    held = {int(each[1]): each for name in model.weights if (each := LAYER.search(name))}
-    # Models that were found by a search of architectures may have layers without tensors.
-    if not held or "block_configs" in model.description.config:
-        return
-    example = next(iter(held.values()))
-    for number in (each for each in range(min(count, 10**4)) if each not in held):
-        name = f"{example.string[: example.start(1)]}{number}"
+def _in_layers(model: Checkpoint, count: int) -> Iterator[Fault]:
+    numbered = [each for name in model.weights if (each := LAYER.search(name))]
+    # A vision tower numbers its layers too.
+    own = [each for each in numbered if LAYER.match(plain_name(each.string))] or numbered
+    held = {int(each[1]) for each in own}
+    for number in (each for each in range(min(count, _MOST_LAYERS)) if own and each not in held):
+        name = f"{own[0].string[: own[0].start(1)]}{number}"
         yield Fault(Kind.MISSING, name, f"the model has {count} layers, and no tensor of this one")
+
+
+def _in_modules(model: Checkpoint) -> Iterator[Fault]:
+    for name, weight in model.weights.items():
+        module, _, leaf = name.removesuffix(".weight").rpartition(".")
+        if name.endswith(".weight") and 0 in weight.shape:
+            yield Fault(Kind.MISSING, name, "it is empty")
+        for second, third in _IMPLIED.get(leaf, ()):
+            second, third = (f"{module}.{each}.weight" for each in (second, third))
+            if second in model.weights and third not in model.weights:
+                yield Fault(Kind.MISSING, third, "the layers beside it need it")
 
 
 def _in_experts(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
@@ -112,8 +126,15 @@ def _in_experts(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
             yield Fault(Kind.MISSING, name, "the layer lacks this expert")
 
 
-def in_numbering(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
-    """Layers and experts that the model itself shows to be missing."""
-    if not model.is_one_shard:
-        yield from _in_layers(model)
-        yield from _in_experts(model, experts)
+def in_structure(model: Checkpoint) -> Iterator[Fault]:
+    """What the model itself shows to be missing."""
+    if model.is_one_shard:
+        return
+    metadata = model.gguf_metadata or {}
+    count = metadata.get(f"{metadata.get('general.architecture')}.block_count")
+    count = count if type(count) is int else model.description.count("num_hidden_layers", "n_layer")
+    # A search of architectures may leave a layer without tensors.
+    if count and "block_configs" not in model.description.config:
+        yield from _in_layers(model, count)
+        yield from _in_modules(model)
+    yield from _in_experts(model, Experts(model))

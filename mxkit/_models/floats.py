@@ -1,13 +1,14 @@
 """Checking the tensors that were not quantised."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
 from mxkit._files.checkpoints.weights import PlainWeight, Weight
 from mxkit._golden.cast import rounded_to
 from mxkit._golden.chunks import chunks
-from mxkit._golden.formats import FORMATS, FP32, VALUE_FORMATS, Array
+from mxkit._golden.formats import FORMATS, FP32, VALUE_FORMATS, Format
 from mxkit._models.faults import Fault, Kind
 from mxkit._models.matrices import STRIPE, Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair, as_matrices
@@ -22,16 +23,9 @@ def nan_in(weight: PlainWeight) -> Fault | None:
     return Fault(Kind.NOT_FINITE, weight.name, f"{count} value(s) are NaN") if count else None
 
 
-def _casts(dtype: str) -> Iterator[Callable[[Array], Array]]:
-    """To that type, straight or by way of another, as when a model is loaded in bf16."""
-    own = FORMATS.get(dtype, FP32)
-    for between in reversed(VALUE_FORMATS.values()):
-        yield lambda values, between=between: rounded_to(rounded_to(values, between), own)  # type: ignore[misc]
-
-
 @np.errstate(all="ignore")
 def _differences(
-    pair: Pair, expert: int | None, cast: Callable[[Array], Array]
+    pair: Pair, expert: int | None, casts: tuple[Format, ...]
 ) -> Iterator[tuple[int, str]]:
     """For each stripe that has any: how many, and the first."""
     own = Matrix.of(pair.weight, expert)
@@ -40,7 +34,7 @@ def _differences(
         if found.dtype == source.dtype and np.array_equal(found.bits, source.bits):
             continue
         now, before = found.values().reshape(-1), source.values().reshape(-1)
-        is_same = np.isclose(now, cast(before), pair.slack, 0, equal_nan=True)
+        is_same = np.isclose(now, reduce(rounded_to, casts, before), pair.slack, 0, equal_nan=True)
         if len(wrong := np.flatnonzero(~is_same | (np.isinf(now) & np.isfinite(before)))):
             at = rows.start * own.shape[1] + wrong[0]
             yield len(wrong), f"element {at} is {now[wrong[0]]:.9g}, and was {before[wrong[0]]:.9g}"
@@ -49,17 +43,18 @@ def _differences(
 def changes_in(pair: Pair, expert: int | None, dtype: str = FP32.name) -> str | None:
     """What to say, unless its values are the original's in the type that it has."""
     tried = []
-    for cast in _casts(dtype):
-        if not (found := list(_differences(pair, expert, cast))):
+    # A producer may have loaded the model in another type than either file has.
+    for between in reversed(VALUE_FORMATS.values()):
+        if not (found := list(_differences(pair, expert, (between, FORMATS.get(dtype, FP32))))):
             return None
         tried.append((sum(count for count, _ in found), found[0][1]))
     return "{} value(s) are not the original's; {}".format(*min(tried))
 
 
 def _integers_differ(weight: PlainWeight, found: Weight | None) -> bool:
-    """Those of two types are not compared."""
+    """Integers of two types are not compared."""
     if not isinstance(found, PlainWeight) or found.dtype != weight.dtype:
-        return False
+        return found is not None and not (isinstance(found, PlainWeight) and not found.holds_floats)
     ours, theirs = weight.members[0], found.members[0]
     pieces = ((each.start, each.stop - each.start) for each in chunks(ours.nbytes, STRIPE))
     return ours.nbytes != theirs.nbytes or any(

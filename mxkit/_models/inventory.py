@@ -98,6 +98,15 @@ class _Stocktaking:
         return "tied" if self._is_tied(weight) else ""
 
 
+def _untied_without_head(originals: Originals) -> dict[str, str]:
+    """Neither file has a head, but only the original's configuration does without one."""
+    sides = originals.model, originals.original
+    ties = [each.description.config.get("tie_word_embeddings") for each in sides]
+    has_head = any(HEAD.search(name) for each in sides for name in each.weights)
+    is_missing = ties == [False, True] and not (has_head or originals.model.is_one_shard)
+    return {"lm_head.weight": ""} if is_missing else {}
+
+
 def inventory(originals: Originals) -> Inventory:
     taking, weights = _Stocktaking(originals), originals.model.weights.values()
     called_for = {
@@ -106,4 +115,5 @@ def inventory(originals: Originals) -> Inventory:
     extra = [
         each.name for each in weights if each.name not in called_for and not originals.has(each)
     ]
-    return Inventory({each.name: taking.excuse(each) for each in taking.absent}, extra)
+    absent = {each.name: taking.excuse(each) for each in taking.absent}
+    return Inventory(absent | _untied_without_head(originals), extra)

@@ -40,8 +40,13 @@ class Pair(NamedTuple):
     """The model's, turned or reshaped to suit the original."""
     source: Matrix
     slack: float
-    is_copy: bool
-    """The original has its format already."""
+    origin: Weight
+    """What the original holds it in."""
+
+    @property
+    def is_copy(self) -> bool:
+        """The original has its format already."""
+        return _is_alike(self.weight, self.origin)
 
 
 def _is_alike(one: Weight, other: Weight) -> bool:
@@ -91,11 +96,11 @@ class Originals:
         return found[0] if len(found) == 1 else None
 
     def _named(self, weight: Weight) -> Part | None:
-        """What the original has under its name. A quantised head may be the tied embedding."""
+        """What the original has under its name. A head may be the tied embedding."""
         if found := self.original.find(self.name_of(weight)):
             return Part(*found)
-        is_head = isinstance(weight, QuantizedWeight) and HEAD.search(weight.name)
-        return Part(self._embedding, None) if is_head and self._embedding else None
+        tied = self._embedding if HEAD.search(weight.name) else None
+        return Part(tied, None) if tied and tied.shape == weight.shape else None
 
     def has(self, weight: Weight) -> bool:
         place, expert = place_of(weight) or (None, None)
@@ -124,9 +129,8 @@ class Originals:
 
     def _k_last(self, found: Weight, weight: Weight) -> Weight:
         """Where the original does not settle K, the weight that was made from it may."""
-        fits = {False: found.part_shape == weight.part_shape}
-        fits[True] = found.part_shape[::-1] == weight.part_shape
-        hint = fits[True] if fits[True] != fits[False] else None
+        fits, fits_turned = (found.part_shape[::step] == weight.part_shape for step in (1, -1))
+        hint = fits_turned if fits_turned != fits else None
         is_gpt_oss = isinstance(weight, QuantizedWeight) and weight.producer.has_block_axis
         return self._axes.k_last(found, True if is_gpt_oss and hint is None else hint)
 
@@ -160,9 +164,8 @@ class Originals:
             first = first.joined(others[0], self.own_experts.takes_turns)
         elif place.role not in holders and not others:
             rows, side = np.arange(first.shape[0] // 2 * 2), int(place.role == experts.UP)
-            first = first.picked(
-                rows[side::2] if self._experts.takes_turns else rows.reshape(2, -1)[side]
-            )
+            half = rows[side::2] if self._experts.takes_turns else rows.reshape(2, -1)[side]
+            first = first.picked(half)
         if first.shape != weight.matrix_shape:
             sizes = shape_text(weight.matrix_shape), shape_text(first.shape)
             raise Misarranged("an expert is {}, and in the original it is {}".format(*sizes))
@@ -186,4 +189,4 @@ class Originals:
         source = _closest(Matrix.of(arranged, expert), sources)
         if source.complaint:
             raise Misarranged(source.complaint)
-        return Pair(arranged, source.matrix, source.slack, _is_alike(weight, found))
+        return Pair(arranged, source.matrix, source.slack, found)

@@ -10,11 +10,11 @@ from mxkit._golden.choices import Scaling
 from mxkit._golden.quantized import Scheme
 from mxkit._models.matrices import SECONDS_BETWEEN_LINES
 from mxkit._run.workers import in_parallel
-from mxkit._wording import printable, progress
+from mxkit._wording import printable, progress, warn
 
 Result = TypeVar("Result")
 
-_OF_EXPERTS = re.compile(r"expert|_exps|switch_mlp|(input|output)_linear\.")
+_OF_EXPERTS = re.compile(r"expert|_exps|switch_mlp|\.moe\.|mlp[12]_weight|(input|output)_linear\.")
 _BATCH_BYTES, _BATCH_PARTS = 1 << 19, 128
 """A worker gets small parts by the batch, and may work on a batch at once."""
 
@@ -70,6 +70,27 @@ def is_float_matrix(weight: Weight) -> bool:
         return False
     is_matrix = len(weight.shape) == 2 and not weight.name.endswith("bias")
     return (is_matrix or is_stack(weight)) and weight.nbytes > 0
+
+
+def _reason_to_leave_out(weight: Weight) -> str | None:
+    """None for a matrix of floats, and for what holds no matrix, such as a norm or a bias."""
+    if not isinstance(weight, PlainWeight):
+        return "are quantised already"
+    is_vector = sum(n > 1 for n in weight.shape) < 2 or weight.name.endswith("bias")
+    if is_vector or is_float_matrix(weight):
+        return None
+    return "are neither a matrix of floats nor a stack of experts"
+
+
+def tell_of_left_out(weights: Iterable[Weight], fate: str) -> list[str]:
+    """A notice for each reason not to quantise some of them. It returns their names."""
+    by_reason: dict[str | None, list[str]] = {}
+    for each in weights:
+        by_reason.setdefault(_reason_to_leave_out(each), []).append(each.name)
+    by_reason.pop(None, None)
+    for reason, names in by_reason.items():
+        warn(f"{len(names)} tensor(s), such as {printable(names[0])}, {reason}, and {fate}")
+    return [name for names in by_reason.values() for name in names]
 
 
 def format_name(scheme: Scheme) -> str:

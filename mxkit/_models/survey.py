@@ -12,7 +12,6 @@ from mxkit._compare.plot import require_matplotlib
 from mxkit._compare.sqnr import Energy
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.checkpoint import open_checkpoint
-from mxkit._files.checkpoints.weights import PlainWeight, Weight
 from mxkit._files.writing import ReportFile
 from mxkit._golden import mx
 from mxkit._golden.blocks import block_maxima, ceil_div, round_up
@@ -32,12 +31,19 @@ from mxkit._golden.tiles import ROW, SQUARE, WHOLE
 from mxkit._models import survey_plot
 from mxkit._models.axes import K_AXIS, Axes
 from mxkit._models.matrices import Matrix
-from mxkit._models.parts import Part, format_name, is_float_matrix, parts_of, work_through
+from mxkit._models.parts import (
+    Part,
+    format_name,
+    is_float_matrix,
+    parts_of,
+    tell_of_left_out,
+    work_through,
+)
 from mxkit._models.quantizing import QUANTIZERS, WeightRecipe
 from mxkit._models.stacks import Stack, alike
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
 from mxkit._run.workers import JOBS
-from mxkit._wording import printable, warn
+from mxkit._wording import printable
 
 _DENSE = LAYOUTS["dense"]
 _MX = [
@@ -129,19 +135,6 @@ def _measured(parts: Sequence[Part]) -> list[Array]:
     return [found[id(each)] for each in parts]
 
 
-def _reason_to_leave_out(weight: Weight) -> str | None:
-    """None for what is surveyed, and for what has no matrix, such as a norm or a bias."""
-    if not isinstance(weight, PlainWeight):
-        return "are quantised already"
-    if (
-        is_float_matrix(weight)
-        or sum(n > 1 for n in weight.shape) < 2
-        or weight.name.endswith("bias")
-    ):
-        return None
-    return "are neither a matrix of floats nor a stack of experts"
-
-
 def _stored_bytes(scheme: Scheme, shape: Shape) -> int:
     return ceil_div(math.prod(shape) * scheme.dtype.bits, 8) + scheme.scale_spec(shape).nbytes
 
@@ -164,11 +157,7 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
     if picture:
         require_matplotlib()
     model = open_checkpoint(path)
-    reasons = {name: _reason_to_leave_out(each) for name, each in model.weights.items()}
-    left_out = {name: reason for name, reason in reasons.items() if reason}
-    for reason, count in Counter(left_out.values()).items():
-        first = next(name for name in left_out if left_out[name] == reason)
-        warn(f"{count} tensor(s), such as {printable(first)}, {reason}, and are left out")
+    left_out = tell_of_left_out(model.weights.values(), "are left out")
     stored = list(filter(is_float_matrix, model.weights.values()))
     weights = list(map(Axes(model, settings.k_axis).k_last, stored))
     found = iter(work_through(_measured, parts_of(weights), settings.jobs))
@@ -181,7 +170,7 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
     if not tensors:
         raise MxkitError(f"{path} has no matrix of floats to survey")
     rest = sum(each.nbytes for each in model.weights.values()) - sum(t.nbytes for t in tensors)
-    report = SurveyReport(list(_candidates(shapes)), tensors, rest, list(left_out))
+    report = SurveyReport(list(_candidates(shapes)), tensors, rest, left_out)
     if picture:
         picture.write(survey_plot.draw(report))
     return report

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
+import numpy as np
+
 from mxkit._compare.sqnr import Energy, energy_of
 from mxkit._golden import nvfp4
+from mxkit._golden.cast import rounded_to
 from mxkit._golden.choices import Scaling
 from mxkit._golden.conventions import options_for
 from mxkit._golden.dequantize import dequantize
@@ -54,7 +57,8 @@ def near_miss(
             is_alike = other.name != weight.name and other.experts == weight.experts
             if is_alike and _is_near(other.stored_number(expert), number):
                 with suppress(NoOriginal, Misarranged):
-                    yield originals.pair(other, expert).source.amax, f"the amax of {other}"
+                    amax = np.float32(originals.pair(other, expert).source.amax)
+                    yield float(rounded_to(amax, likely.in_dtype)[0]), f"the amax of {other}"
 
     seen, near = [], []
     for amax, whose in amaxes():

@@ -12,7 +12,7 @@ from mxkit._compare.stored import as_outputs
 from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight
 from mxkit._golden.choices import Scaling
 from mxkit._golden.dequantize import dequantize
-from mxkit._golden.formats import FP32
+from mxkit._golden.formats import BF16, FP32
 from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
 from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Dump
@@ -92,9 +92,8 @@ def _doubt(found: Finding, matcher: Matcher, energy: Energy, originals: Original
     stored, source, recipes = matcher.stored, matcher.quantizer.matrix, matcher.recipes
     if found.verdict is Verdict.DIFFERS:
         return tensor_scales.inversion(stored, source, energy)
-    if found.verdict is Verdict.EXACT and not any(
-        n.startswith("tensor") for n in found.recipe or ()
-    ):
+    is_given = any(name.startswith("tensor") for name in found.recipe or ())
+    if found.verdict is Verdict.EXACT and not is_given:
         return None
     if tensor_scales.is_ruined(energy):
         return "its codes follow from its scales, but those leave little of the original"
@@ -107,11 +106,9 @@ def _doubt(found: Finding, matcher: Matcher, energy: Energy, originals: Original
     return None
 
 
-def _measured(
-    stored: StoredMatrix, source: Matrix | None
-) -> tuple[list[str], Energy, Fault | None]:
-    """Its damage, its error, and whether it has lost values."""
-    damage, energy, lost = Damage(), Energy(), []
+def _measured(stored: StoredMatrix, source: Matrix | None) -> Finding:
+    """Without a verdict: its damage as notes, its error, and whether it has lost values."""
+    damage, energy, lost, first_row = Damage(), Energy(), 0, 0
     for rows, stripe in stored.stripes():
         damage.add(stripe, rows.start)
         if source is None:
@@ -119,35 +116,44 @@ def _measured(
         values = dequantize(stripe, FP32).values()
         energy += energy_of(source.rows(rows), values)
         if not (is_finite := np.isfinite(values)).all():
-            by_row = (~is_finite & np.isfinite(source.rows(rows).values())).sum(axis=1)
-            lost += (
-                [(rows.start + int(by_row.nonzero()[0][0]), int(by_row.sum()))]
-                if by_row.any()
-                else []
-            )
+            is_lost = ~is_finite & np.isfinite(source.rows(rows).values())
+            first_row = first_row if lost else rows.start + int(is_lost.any(axis=1).argmax())
+            lost += int(np.count_nonzero(is_lost))
+    found = Finding(Verdict.UNCHECKED, energy=energy, notes=damage.notes)
     if not lost:
-        return damage.notes, energy, None
+        return found
     problem = (
-        f"{sum(count for _, count in lost)} value(s) decode to NaN or Inf where the original is "
-        f"finite, the first in row {lost[0][0]}"
+        f"{lost} value(s) decode to NaN or Inf where the original is finite, the first in row "
+        f"{first_row}"
     )
-    return (
-        damage.notes,
-        energy,
-        Fault(Kind.NOT_FINITE, stored.weight.part_name(stored.expert), problem),
+    return replace(
+        found, fault=Fault(Kind.NOT_FINITE, stored.weight.part_name(stored.expert), problem)
     )
 
 
 def _by_itself(weight: QuantizedWeight, expert: int | None, notes: list[str]) -> Finding:
-    damage = _measured(StoredMatrix(weight, expert), None)[0]
+    damage = _measured(StoredMatrix(weight, expert), None).notes
     return Finding(Verdict.DIFFERS if damage else Verdict.UNCHECKED, notes=damage + notes)
 
 
 def _as_copy(stored: StoredMatrix, pair: Pair) -> Finding:
-    damage, energy, fault = _measured(stored, pair.source)
-    if change := floats.changes_in(pair, stored.expert):
-        return Finding(Verdict.DIFFERS, energy=energy, notes=[*damage, change], fault=fault)
-    return Finding(Verdict.EXACT, label="the original's own", energy=energy, notes=damage)
+    """For one that has its original's format, or that is a cast without any scale."""
+    found, dtype = _measured(stored, pair.source), stored.weight.scheme.dtype
+    if change := floats.changes_in(pair, stored.expert, FP32.name if pair.is_copy else dtype.name):
+        return replace(found, verdict=Verdict.DIFFERS, notes=[*found.notes, change])
+    return replace(
+        found, verdict=Verdict.EXACT, label="the original's own" if pair.is_copy else "a cast"
+    )
+
+
+def _matcher(stored: StoredMatrix, pair: Pair, shared_amax: float | None) -> Matcher:
+    """Most producers turn a quantised original into bf16 first, and some into fp32."""
+    if isinstance(pair.origin, QuantizedWeight):
+        narrowed = pair.source.changed(lambda values: values.converted(BF16.name))
+        matcher = Matcher(Quantizer(narrowed, shared_amax), stored)
+        if matcher.exact_presets() or matcher.other_exact_recipe():
+            return matcher
+    return Matcher(Quantizer(pair.source, shared_amax), stored)
 
 
 class Judge:
@@ -179,19 +185,18 @@ class Judge:
             return Finding(Verdict.DIFFERS, notes=[str(reason)])
         assert isinstance(pair.weight, QuantizedWeight)
         stored = StoredMatrix(pair.weight, expert)
-        return (
-            _as_copy(stored, pair)
-            if pair.is_copy
-            else Matcher(Quantizer(pair.source, amax), stored)
-        )
+        if pair.is_copy or not weight.has_scales:
+            return _as_copy(stored, pair)
+        return _matcher(stored, pair, amax)
 
     def _by_recipe(self, matcher: Matcher) -> Finding:
         assert self._originals
-        damage, energy, fault = _measured(matcher.stored, matcher.quantizer.matrix)
-        found = _matched(matcher, is_sound=not damage)
-        if doubt := _doubt(found, matcher, energy, self._originals):
+        measured = _measured(matcher.stored, matcher.quantizer.matrix)
+        found = _matched(matcher, is_sound=not measured.notes)
+        if doubt := _doubt(found, matcher, measured.energy, self._originals):
             found = Finding(Verdict.DIFFERS, notes=[doubt])
-        return replace(found, energy=energy, notes=[*damage, *found.notes], fault=fault)
+        notes = measured.notes + found.notes
+        return replace(found, energy=measured.energy, notes=notes, fault=measured.fault)
 
     def __call__(self, parts: Sequence[Part]) -> list[Finding]:
         found = list(map(self._paired, parts))

@@ -19,9 +19,11 @@ from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.safetensors import Filter, as_it_is, list_safetensors, list_sharded
 from mxkit._files.stored import Stored
 from mxkit._golden.tensor import Tensor
-from mxkit._wording import printable
+from mxkit._wording import printable, progress
 
 _EXPERT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
+_MANY_TENSORS = 20_000
+"""Pairing more takes seconds."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ def _open(path: Path, wanted: Filter, given: Storage) -> Checkpoint:
         raise MxkitError(
             f"{first} is no safetensors file, index, GGUF file or export; mxkit unpickles nothing"
         )
+    if len(listing.tensors) > _MANY_TENSORS:
+        progress(f"{path}: {len(listing.tensors)} tensors")
     description = describe(listing.directory, _by_name(listing.tensors, path))
     weights = _in_order(pair(description, given), path)
     return Checkpoint(path, weights, description, metadata, listing.is_one_shard)

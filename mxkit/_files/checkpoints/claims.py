@@ -1,6 +1,7 @@
 """What each producer's configuration or metadata claims of a weight."""
 
 import fnmatch
+import itertools
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -44,6 +45,11 @@ _BY_NAME = {"nvfp4": _NVFP4, "mxfp4": _MXFP4, "mxfp8": _MXFP8}
 _INPUT_SCALE = ("input_scale",)
 _EITHER_LAYOUT = ("swizzled", "dense")
 _LONGEST_MARKER = 1 << 16
+_NUMBER = re.compile(r"(?:\w|\\)\.([0-9]+)(?=\\\.\w|\.\w)")
+_MAY_SKIP_NUMBERS = re.compile(r"[|\[]|\)[?*{]|\(\?<?!")
+_MOST_NUMBERS = 8
+"""A model may have a pattern for each layer. One that spells out the number of a layer or an expert
+is tried only on the names that have it."""
 
 
 def unread(key: str, value: object) -> Claim:
@@ -72,14 +78,20 @@ def _by_pattern(
     exact: dict[str, Claim], patterns: list[tuple[str, Claim]], others: list[Claim]
 ) -> Claims:
     """A layer's own entry, or that of the first regular expression that fits, or the others."""
+    by_numbers: dict[tuple[str, ...], list[tuple[int, re.Pattern[str], Claim]]] = {}
     try:
-        compiled = [(re.compile(pattern), claim) for pattern, claim in patterns]
+        for rank, (pattern, claim) in enumerate(patterns):
+            numbers = () if _MAY_SKIP_NUMBERS.search(pattern) else _NUMBER.findall(pattern)
+            by_numbers.setdefault(tuple(numbers[:2]), []).append((rank, re.compile(pattern), claim))
     except re.error as error:
         raise ValueError(f"a pattern is not valid: {error}") from None
 
     def claims(name: str) -> Sequence[Claim]:
         layer = _layer(name)
-        found = exact.get(layer) or next((c for each, c in compiled if each.match(layer)), None)
+        numbers = re.findall("[0-9]+", layer)[:_MOST_NUMBERS]
+        keys = {each for count in range(3) for each in itertools.combinations(numbers, count)}
+        tried = sorted(each for key in keys for each in by_numbers.get(key, ()))
+        found = exact.get(layer) or next((c for _, each, c in tried if each.match(layer)), None)
         return [found] if found else others
 
     return claims
@@ -218,7 +230,7 @@ def _of_torchao_tensor(tensor: Json) -> Claim:
     if kind == "Float8Tensor":
         return Claim(E4M3, tile=_tile(data["block_size"][-2:]))
     if kind == "NVFP4Tensor":
-        static = ("_weight_act_per_tensor_scale",) * ("act_per_tensor_scale" in parts)
+        static = ("_*_act_per_tensor_scale",) * ("act_per_tensor_scale" in parts)
         scaled = "per_tensor_scale" in parts
         return replace(_NVFP4, layouts=layouts, has_tensor_scale=scaled, activation_scale=static)
     if kind != "MXTensor":
@@ -270,4 +282,11 @@ def of_fp8(model: Description) -> Claims:
     if section.get("activation_scheme") == "static":
         usual = replace(usual, activation_scale=(*_INPUT_SCALE, "activation_scale", "qscale_act"))
     of_experts = _MXFP4 if model.config.get("expert_dtype") == "fp4" else usual
-    return lambda name: [of_experts, usual] if ".experts." in name else [usual]
+
+    def claims(name: str) -> Sequence[Claim]:
+        # Its stacks have their scales along one axis or the other, in the same shape.
+        if model.method == "fbgemm_fp8" and name.endswith("_proj"):
+            return [unread("stacks of experts under the quant_method", model.method)]
+        return [of_experts, usual] if ".experts." in name else [usual]
+
+    return claims

@@ -4,17 +4,23 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from mxkit._files.checkpoints.producers import GGML, PRODUCERS, UNKNOWN, Names, Producer
 from mxkit._files.checkpoints.weights import TensorScale
 from mxkit._files.stored import Stored
 
 _OF_ACTIVATIONS = re.compile(
-    r"(^|[_.])(input|output|in|out|act|activation|pre_quant|kv|prob|smooth|svdquant)([_.]|$)|^[qkv]_"
+    r"input|output|(_weight_)?act(ivation)?_|pre_quant|kv_|prob|smooth|svdquant|[qkv]_"
+    r"|scale_input|qscale_act"
 )
+"""What the last words of their names start with."""
+_OTHER_CODES = re.compile(r"(^|\.)(qweight|weight(\._data)+)$")
+"""GPTQ's and quanto's. mxkit does not read them, but knows which weight they stand for."""
 _ALL_NAMES = [(producer, names) for producer in PRODUCERS for names in producer.names]
 _CODES = list(dict.fromkeys(names.codes for _, names in _ALL_NAMES if names.codes != "*"))
-_SCALES = list(dict.fromkeys(n.scales for _, n in _ALL_NAMES if "*" in n.scales))
+_SCALES = sorted({names.scales for _, names in _ALL_NAMES if "*" in names.scales}, reverse=True)
+"""Those with a prefix come first, or `*_scale` would take their tensors."""
 
 
 def named_after(weight: str, template: str) -> str:
@@ -39,11 +45,10 @@ def _weight_of(tensor: str, templates: Sequence[str]) -> tuple[str, str] | None:
 
 def scaled_weight(tensor: str) -> str | None:
     """The weight whose scales it is, if its name leaves no doubt that it is a weight's scales."""
-    name, _ = _weight_of(tensor, sorted(_SCALES, reverse=True)) or (
-        re.sub("scales$", "weight", tensor),
-        "",
-    )
-    return name if name != tensor and name.endswith(("weight", "proj")) else None
+    found = _weight_of(tensor, _SCALES)
+    if found and found[0].endswith(("weight", "proj")):
+        return found[0]
+    return tensor.removesuffix("scales") + "weight" if tensor.endswith(".scales") else None
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Families:
 
     def of_codes(self, codes: Stored) -> Family:
         """Under the names that account for the most tensors."""
-        usual = re.sub(r"(^|\.)qweight$", r"\1weight", codes.name), "*"
+        usual = _OTHER_CODES.sub(r"\1weight", codes.name), "*"
         name, template = _weight_of(codes.name, _CODES) or usual
         found = (
             self._under(name, codes, producer, names)
@@ -109,11 +114,23 @@ class Families:
         name, own = family.name, {each.name for each in family.members}
         module = name.removesuffix("weight")
         prefixes = [module] if module != name else [name + "_", name + "."]
-        return [
-            self._tensors[other]
-            for prefix in prefixes
-            for other in self._starting(prefix)
-            if other not in own
-            and ("." not in (leaf := other.removeprefix(prefix)) or other.startswith(name + "."))
-            and not (leaf.endswith("bias") or _OF_ACTIVATIONS.search(leaf))
-        ]
+        found = []
+        for prefix in prefixes:
+            for other in self._starting(prefix):
+                rest = other.removeprefix(prefix)
+                is_near = "." not in rest or other.startswith(name) or (prefix and "scale" in rest)
+                if is_near and not (
+                    other in own or rest.endswith("bias") or _OF_ACTIVATIONS.match(rest)
+                ):
+                    found.append(self._tensors[other])
+        return found
+
+    @cached_property
+    def _a_scale_by_module(self) -> dict[str, Stored]:
+        split = ((name.rpartition("."), each) for name, each in self._tensors.items())
+        return {module: each for (module, _, leaf), each in split if "scale" in leaf}
+
+    def scale_beside(self, codes: Stored) -> Stored | None:
+        """Anything in their module that is called a scale."""
+        found = self._a_scale_by_module.get(codes.name.rpartition(".")[0])
+        return None if found is codes else found

@@ -94,12 +94,14 @@ class Listing(NamedTuple):
 
 def module_of(name: str) -> str:
     """What the names of all of a weight's tensors start with."""
-    return re.sub(r"(?<=weight)\.(scales?|blocks|absmax)$", "", name).rpartition(".")[0]
+    return re.sub(r"(?<=weight)\.(_?scales?|blocks|absmax|_data)$", "", name).rpartition(".")[0]
 
 
 def is_beside(name: str, modules: Container[str]) -> bool:
     """Whether it may be part of a weight in one of these modules."""
-    return module_of(name) in modules and not name.endswith("bias")
+    module = module_of(name)
+    is_nested_scale = "scale" in name and "." in module and module.rpartition(".")[0] in modules
+    return (module in modules or is_nested_scale) and not name.endswith("bias")
 
 
 def _index_beside(shard: Path) -> Path | None:

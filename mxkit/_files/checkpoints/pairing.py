@@ -145,6 +145,12 @@ class _Pairing:
     def _has_scales(self) -> bool:
         return bool(self._claims) or any(each.scales for each in self._families)
 
+    def _may_be_cast(self, family: Family) -> bool:
+        """Whether FP8 without a scale is meant so, and has not lost its scale."""
+        marks_layers = any(e.marks_each_layer and e.name in self._claims for e in PRODUCERS)
+        is_marked = any(each.dtype for each in self._claims_on(family))
+        return not self._has_scales or (marks_layers and not is_marked)
+
     @cached_property
     def _with_tensor_scales(self) -> set[str]:
         return {each.producer.name for each in self._families if each.tensor_scale}
@@ -172,14 +178,17 @@ class _Pairing:
                 raise _unread_scale(family, each)
         self._check_tensor_scale(family, reading)
         scheme, names = reading.scheme, reading.claim.activation_scale
-        has_input = family.name.endswith("weight") and "embed" not in family.name
+        if "embed" in family.name:
+            names = ()
         weight = PairedWeight(
             **_fields(family, own) | {"shape": reading.shape},
             scheme=replace(scheme, scale_layout=LAYOUTS["dense"]),
             scales=scales,
             layout=scheme.scale_layout,
             scale_bytes=reading.claim.scale_bytes,
-            activation_scale=tuple(named_after(family.name, each) for each in names if has_input),
+            activation_scale=tuple(
+                named_after(family.name, each) or f"{family.name}_{each}" for each in names
+            ),
         )
         if weight.scale_bytes == "e5m3" and weight.tensor_scale:
             return replace(weight, tensor_scale=None, scale_of_scales=weight.tensor_scale)
@@ -195,13 +204,15 @@ class _Pairing:
         if re.fullmatch(r"[IT]?Q[0-9]\w*", codes.dtype):
             raise Unusable(f"mxkit does not read {codes.dtype} codes", Trouble.UNREAD)
         is_weight = codes.name != family.name or codes.name.endswith(("weight", "proj"))
-        if not _is_matrix(family) or not (is_weight or strangers):
+        if not is_weight and codes.dtype in (*_FP8_TYPES, "int8", "uint8"):
+            strangers = strangers or list(filter(None, [self._finder.scale_beside(codes)]))
+        if not _is_matrix(family) or not (is_weight or strangers) or scaled_weight(codes.name):
             return None
         self._refuse_unread(family)
         for each in strangers:
             if not re.search(r"(_scale_2|_tensor_scale|global_scale|comfy_quant)$", each.name):
                 raise _unread_scale(family, each)
-        if codes.dtype in _FP8_TYPES and codes.name == family.name and not self._has_scales:
+        if codes.dtype in _FP8_TYPES and codes.name == family.name and self._may_be_cast(family):
             return PairedWeight(
                 **_fields(family), scheme=Scheme(Scaling.TENSOR, ELEMENT_FORMATS[codes.dtype])
             )

@@ -51,6 +51,8 @@ class Producer(Entry):
     has_untyped_e4m3: bool = False
     """It stores NVFP4's scales as plain bytes."""
 
+    marks_each_layer: bool = False
+    """So FP8 in a layer that it has not marked is a plain cast."""
     needs_tensor_scale: bool = False
     """Its NVFP4 always has one."""
     is_for_fusing: bool = False
@@ -124,6 +126,7 @@ PRODUCERS = (
         presets=("comfyui", "comfyui-quants"),
         nibble_order="high-first",
         layouts=("swizzled",),
+        marks_each_layer=True,
         needs_tensor_scale=True,
     ),
     Producer(
