@@ -1,6 +1,6 @@
 """Times `audit`, `survey` and `export` on many tiny tensors, and weighs them on one huge tensor.
 
-It prints two tables of docs/performance.md. It needs 4 GB in the directory that it is given.
+It prints a table of docs/performance.md. It needs 4 GB in the directory that it is given.
 """
 
 import json

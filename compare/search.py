@@ -69,3 +69,9 @@ def read_codes(data: Array, spec: Spec, packing: Packing) -> tuple[Array, int]:
     if not spec.packed or spec.shape[-1] % 2 == 0:
         return codes, 0
     return codes, int(np.count_nonzero(packing.pack(codes) != tensor.bits))
+
+
+def distinct_maxima(maxima: Array) -> tuple[Array, Array]:
+    """The distinct block maxima, and which of them each block has."""
+    bits, places = np.unique(maxima.view(np.uint32), return_inverse=True)
+    return bits.view(np.float32), places.reshape(maxima.shape)

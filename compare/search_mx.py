@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from mxkit._compare.search import Findings, Options, ScaleReading, best, read_codes, read_scales
+from mxkit._compare.search import (
+    Findings,
+    Options,
+    ScaleReading,
+    best,
+    distinct_maxima,
+    read_codes,
+    read_scales,
+)
 from mxkit._golden import mx
 from mxkit._golden.blocks import Blocking, Piece
 from mxkit._golden.cast import cast_table, index_bits
@@ -120,11 +128,9 @@ class _Search:
         self._element_scores: dict[tuple[bytes, Conventions], list[tuple[int, Settings]]] = {}
 
     def _distinct_maxima(self, skip_nan: bool) -> tuple[Array, Array]:
-        """The distinct block maxima, and which of them each block has."""
         if skip_nan not in self._maxima:
             maxima = mx.all_maxima(self.source, self.blocking, skip_nan)
-            bits, places = np.unique(maxima.view(np.uint32), return_inverse=True)
-            self._maxima[skip_nan] = bits.view(np.float32), places.reshape(maxima.shape)
+            self._maxima[skip_nan] = distinct_maxima(maxima)
         return self._maxima[skip_nan]
 
     def _scales(self, recipe: MxRecipe) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mxkit._compare.search import Findings, Options, best, read_codes, read_scales
+from mxkit._compare.search import Findings, Options, best, distinct_maxima, read_codes, read_scales
 from mxkit._golden import nvfp4
 from mxkit._golden.choices import Scaling
 from mxkit._golden.chunks import CHUNK
@@ -33,7 +33,10 @@ class _Search:
             amax: nvfp4.tensor_amax(source, amax) for amax in (base.amax, *nvfp4.AmaxFrom)
         }
         self.maxima = {
-            shape: [nvfp4.all_maxima(each, source.dtype, shape) for each in self.matrices.values()]
+            shape: [
+                distinct_maxima(nvfp4.all_maxima(each, source.dtype, shape))
+                for each in self.matrices.values()
+            ]
             for shape in nvfp4.BlockShape
         }
         self._actual: dict[tuple[nvfp4.Direction, Packing], tuple[Array, int]] = {}
@@ -41,7 +44,10 @@ class _Search:
 
     def scales(self, recipe: Nvfp4Recipe) -> list[Array]:
         amax = self.amaxes[recipe.amax]
-        return [nvfp4.scale_bytes(each, amax, recipe) for each in self.maxima[recipe.block_shape]]
+        return [
+            nvfp4.scale_bytes(maxima, amax, recipe)[places]
+            for maxima, places in self.maxima[recipe.block_shape]
+        ]
 
     def score_scales(self) -> Iterator[tuple[int, Nvfp4Recipe]]:
         stored = [
