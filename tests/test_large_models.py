@@ -85,7 +85,6 @@ VERBS = {
 def test_memory_does_not_grow_with_a_tensor(tmp_path, monkeypatch, verb):
     monkeypatch.setattr(matrices, "STRIPE", 1 << 16)
     monkeypatch.setattr("mxkit._models.export_blob.STRIPE", 1 << 16)
-    monkeypatch.setattr("mxkit._files.checkpoints.blob._READ_AT_ONCE", 1 << 16)
 
     def peak(rows):
         floats = {"l.weight": weights(rows, 512), "embed": weights(rows, 256)}
