@@ -111,6 +111,10 @@ def _quotient_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
     return rounded_to(values / tile_arithmetic.or_epsilon(scales), fmt)
 
 
+def _all_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
+    return rounded_to(values / rounded_to(scales, fmt), fmt)
+
+
 _of_nvfp4 = partial(
     Convention, option="arithmetic", usual="transformer-engine", scalings=(Scaling.NVFP4,)
 )
@@ -305,7 +309,7 @@ CONVENTIONS = (
         usual="fp32",
         scalings=(Scaling.TENSOR,),
         presets=("flax",),
-        quotients=lambda values, scale, fmt: rounded_to(values / rounded_to(scale, fmt), fmt),
+        quotients=_all_in_input_type,
     ),
     _of_tiles(
         "compressed-tensors",
@@ -327,7 +331,7 @@ CONVENTIONS = (
         "quark-f2f",
         "the same, but the divisor is rounded to the input's type too",
         presets=("quark-f2f",),
-        quotients=lambda values, scale, fmt: rounded_to(values / rounded_to(scale, fmt), fmt),
+        quotients=_all_in_input_type,
         float_scales=tile_arithmetic.at_least_epsilon,
     ),
     _of_tiles(

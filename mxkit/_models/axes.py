@@ -36,7 +36,7 @@ def has_either_order(weight: Weight) -> bool:
     return len(weight.shape) in (2, 3) and any(each.search(weight.name) for each in patterns)
 
 
-def has_blocks_along_rows(weight: Weight) -> bool:
+def _has_blocks_along_rows(weight: Weight) -> bool:
     """Such a weight cannot be turned without quantising it again."""
     if not isinstance(weight, QuantizedWeight):
         return False
@@ -79,7 +79,7 @@ class Axes:
             self._model.description.model_type,
         )
         shown = set(self._places_of_n(weight)) or self._shown[is_conv1d]
-        if has_blocks_along_rows(weight):
+        if _has_blocks_along_rows(weight):
             return shown == {True}
         if self._given:
             return self._given == "first"
@@ -102,6 +102,6 @@ class Axes:
                 f"{place}: models store this weight as [K, N] or as [N, K], and the file does not "
                 f"say which; give {spell(K_AXIS.name)} first or last"
             )
-        if is_k_first and has_blocks_along_rows(weight):
+        if is_k_first and _has_blocks_along_rows(weight):
             raise MxkitError(f"{place}: it is stored as [K, N], so its blocks do not run along K")
         return weight.turned() if is_k_first else weight

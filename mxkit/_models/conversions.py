@@ -32,13 +32,14 @@ class Source(NamedTuple):
     """The relative error that the converter's own arithmetic may have."""
 
 
-def _heads(gguf: Checkpoint, other: Checkpoint, family: str, side: str) -> int:
-    keys = ("head_count_kv", "head_count")[side == "q" :]
-    counts = ((gguf.gguf_metadata or {}).get(f"{family}.attention.{key}") for key in keys)
-    configured = other.description.count(
-        *("num_key_value_heads", "num_attention_heads")[side == "q" :]
-    )
-    return next((each for each in counts if type(each) is int), configured)
+def _heads(gguf: Checkpoint, other: Checkpoint, side: str) -> int:
+    """k has as many as q unless the model says otherwise."""
+    keys, configured = ["attention.head_count"], ["num_attention_heads"]
+    if side == "k":
+        keys.insert(0, "attention.head_count_kv")
+        configured.insert(0, "num_key_value_heads")
+    count = gguf.gguf_count(*keys)
+    return other.description.count(*configured) if count is None else count
 
 
 def _in_both_orders(matrix: Matrix, heads: int, family: str, to_gguf: bool) -> list[Source]:
@@ -79,9 +80,9 @@ def as_converted(
         may_add = name.endswith("norm.weight") and family.startswith(_MLX_MAY_ADD_ONE)
         return _with_one_added(matrix, family, 1) if may_add else [Source(matrix)]
     gguf, other, name = (model, original, name) if to_gguf else (original, model, original_name)
-    family = str((gguf.gguf_metadata or {}).get("general.architecture"))
+    family = gguf.gguf_family
     if side := _ROTARY.fullmatch(name):
-        return _in_both_orders(matrix, _heads(gguf, other, family, side[1]), family, to_gguf)
+        return _in_both_orders(matrix, _heads(gguf, other, side[1]), family, to_gguf)
     if name.endswith("norm.weight") and (family in _ADDS_ONE or family.startswith(_MAY_ADD_ONE)):
         return _with_one_added(matrix, family, 1 if to_gguf else -1)
     if name.endswith(".ssm_a") and to_gguf:

@@ -14,7 +14,7 @@ from mxkit._files.checkpoints import blob
 from mxkit._files.checkpoints.blob import Record
 from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from mxkit._files.checkpoints.storage import Storage
-from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight
+from mxkit._files.checkpoints.weights import PlainWeight, UnusableWeight
 from mxkit._files.writing import Staged, partial_name
 from mxkit._golden.options import Option
 from mxkit._golden.records import setting
@@ -115,7 +115,7 @@ def _to_quantize(model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...])
     for pattern in keep:
         if not any(fnmatchcase(name, pattern) for name in matrices):
             raise MxkitError(f"{spell(_KEEP.name, pattern)} matches no matrix of floats")
-    if any(isinstance(each, QuantizedWeight) for each in weights):
+    if model.quantized:
         if not recipe.is_given:
             return set()
         warn("tensors that are quantised already keep their values; the recipe is for the rest")

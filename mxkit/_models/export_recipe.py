@@ -47,13 +47,7 @@ class ExportRecipe:
 
     def for_type(self, dtype: str) -> WeightRecipe:
         """That of floats which are stored in this type."""
-        return self._recipes[
-            self._in_dtype.name
-            if self._in_dtype
-            else dtype
-            if dtype in VALUE_FORMATS
-            else FP32.name
-        ]
+        return self._recipes[(self._in_dtype or VALUE_FORMATS.get(dtype, FP32)).name]
 
     def quantized(self, quantizer: Quantizer, rows: slice, dtype: str) -> Quantized:
         """With the tensor scale that a product takes."""

@@ -59,12 +59,8 @@ def fused_with(model: Checkpoint, weight: QuantizedWeight) -> list[QuantizedWeig
     ]
 
 
-def _quantized(model: Checkpoint) -> Iterator[QuantizedWeight]:
-    return (each for each in model.weights.values() if isinstance(each, QuantizedWeight))
-
-
 def in_fused_scales(model: Checkpoint) -> Iterator[Fault]:
-    for weight in _quantized(model):
+    for weight in model.quantized:
         fused = fused_with(model, weight)
         if len(fused) < 2 or fused[0] is not weight or not weight.producer.is_for_fusing:
             continue
@@ -78,7 +74,7 @@ def in_fused_scales(model: Checkpoint) -> Iterator[Fault]:
 
 
 def in_activation_scales(model: Checkpoint) -> Iterator[Fault]:
-    for weight in _quantized(model):
+    for weight in model.quantized:
         if not (names := weight.activation_scale):
             continue
         found = next((model.weights[each] for each in names if each in model.weights), None)
@@ -113,9 +109,9 @@ def _in_modules(model: Checkpoint) -> Iterator[Fault]:
                 yield Fault(Kind.MISSING, third, "the layers beside it need it")
 
 
-def _in_experts(model: Checkpoint, experts: Experts) -> Iterator[Fault]:
+def _in_experts(model: Checkpoint) -> Iterator[Fault]:
     count = model.description.count("num_local_experts", "num_experts", "n_routed_experts")
-    for place, held in experts.held.items():
+    for place, held in Experts(model).held.items():
         example = next(iter(held.values()))
         is_configured = count and place.layer.startswith("layers.")
         numbers = range(count) if is_configured else range(min(held), max(held))
@@ -130,11 +126,11 @@ def in_structure(model: Checkpoint) -> Iterator[Fault]:
     """What the model itself shows to be missing."""
     if model.is_one_shard:
         return
-    metadata = model.gguf_metadata or {}
-    count = metadata.get(f"{metadata.get('general.architecture')}.block_count")
-    count = count if type(count) is int else model.description.count("num_hidden_layers", "n_layer")
+    count = model.gguf_count("block_count") or model.description.count(
+        "num_hidden_layers", "n_layer"
+    )
     # A search of architectures may leave a layer without tensors.
     if count and "block_configs" not in model.description.config:
         yield from _in_layers(model, count)
         yield from _in_modules(model)
-    yield from _in_experts(model, Experts(model))
+    yield from _in_experts(model)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
+from mxkit._files.checkpoints.weights import PlainWeight, Weight
 from mxkit._models.experts import place_of
 from mxkit._models.faults import Fault, Kind
 from mxkit._models.matrices import Matrix
@@ -109,9 +109,7 @@ def _untied_without_head(originals: Originals) -> dict[str, str]:
 
 def inventory(originals: Originals) -> Inventory:
     taking, weights = _Stocktaking(originals), originals.model.weights.values()
-    called_for = {
-        name for w in weights if isinstance(w, QuantizedWeight) for name in w.activation_scale
-    }
+    called_for = {name for each in originals.model.quantized for name in each.activation_scale}
     extra = [
         each.name for each in weights if each.name not in called_for and not originals.has(each)
     ]

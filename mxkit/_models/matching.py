@@ -88,10 +88,7 @@ class _Recipes:
         self.presets: dict[str, WeightRecipe] = {}
         for preset in self.operator.presets:
             with suppress(MxkitError):
-                recipe = self.operator.recipe.parse(preset.under(fixed))
-                self.presets[preset.name] = next(
-                    (e for e in self.presets.values() if e == recipe), recipe
-                )
+                self.presets[preset.name] = self.operator.recipe.parse(preset.under(fixed))
 
     @cached_property
     def scale_rules(self) -> list[WeightRecipe]:

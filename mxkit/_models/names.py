@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
 
 from mxkit._files.checkpoints.checkpoint import Checkpoint
 
@@ -17,11 +16,10 @@ def plain_name(name: str) -> str:
     return _FEED_FORWARD.sub(".mlp", _WRAPPERS.sub("", name)).replace(".router.layer.", ".router.")
 
 
-def _as_in_gguf(metadata: dict[str, Any], names: Collection[str]) -> dict[str, str]:
+def _as_in_gguf(family: str, names: Collection[str]) -> dict[str, str]:
     """From Hugging Face's names to those that llama.cpp's converter gives them."""
     from gguf import MODEL_ARCH_NAMES, get_tensor_name_map
 
-    family = metadata.get("general.architecture")
     architecture = next((each for each, name in MODEL_ARCH_NAMES.items() if name == family), None)
     if architecture is None:
         return {}
@@ -41,7 +39,7 @@ def _as_in_gguf(metadata: dict[str, Any], names: Collection[str]) -> dict[str, s
 def _keys(model: Checkpoint, other: Checkpoint, names: Collection[str]) -> dict[str, str]:
     """By a key that both files give one tensor. Names that would share a key have none."""
     if model.gguf_metadata is None and other.gguf_metadata is not None:
-        keys = _as_in_gguf(other.gguf_metadata, names)
+        keys = _as_in_gguf(other.gguf_family, names)
     else:
         keys = {name: plain_name(name) for name in names}
     counts = Counter(keys.values())

@@ -110,11 +110,9 @@ class Originals:
     def _is_the_model_itself(self) -> bool:
         if self._is_converted or self.model.is_export != self.original.is_export:
             return False
-        weights = (
-            each for each in self.model.weights.values() if isinstance(each, QuantizedWeight)
-        )
         return all(
-            (found := self._named(each)) and _is_alike(each, found.weight) for each in weights
+            (found := self._named(each)) and _is_alike(each, found.weight)
+            for each in self.model.quantized
         )
 
     def _check_usable(self, weight: Weight, found: Weight) -> None:

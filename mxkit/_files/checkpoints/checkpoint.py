@@ -14,7 +14,7 @@ from mxkit._files.checkpoints.description import Description, describe
 from mxkit._files.checkpoints.finding import Listing
 from mxkit._files.checkpoints.pairing import pair
 from mxkit._files.checkpoints.storage import UNSAID, Storage
-from mxkit._files.checkpoints.weights import Trouble, UnusableWeight, Weight
+from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight, Weight
 from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.safetensors import Filter, as_it_is, list_safetensors, list_sharded
 from mxkit._files.stored import Stored
@@ -38,6 +38,19 @@ class Checkpoint:
     @property
     def stored(self) -> dict[str, Stored]:
         return {each.name: each for weight in self.weights.values() for each in weight.members}
+
+    @property
+    def quantized(self) -> list[QuantizedWeight]:
+        return [each for each in self.weights.values() if isinstance(each, QuantizedWeight)]
+
+    @property
+    def gguf_family(self) -> str:
+        return str((self.gguf_metadata or {}).get("general.architecture"))
+
+    def gguf_count(self, *keys: str) -> int | None:
+        """The first of these settings of its architecture that is a whole number."""
+        found = ((self.gguf_metadata or {}).get(f"{self.gguf_family}.{key}") for key in keys)
+        return next((each for each in found if type(each) is int), None)
 
     @property
     def unsettled(self) -> UnusableWeight | None:

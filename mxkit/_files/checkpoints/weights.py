@@ -113,7 +113,7 @@ class Weight(ABC):
 
     def _rows_of(self, stored: Stored, expert: int | None, shape: Shape, rows: slice) -> Array:
         """The bytes of some rows of a member. `shape` is that of one expert's share, as rows."""
-        share = stored.nbytes // len(self.experts)
+        share = stored.nbytes // (self.shape[0] if len(self.shape) > 2 else 1)
         start = (expert or 0) * share
         if self.is_turned:
             return stored.columns(start, shape[::-1], share // math.prod(shape), rows)
