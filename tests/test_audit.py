@@ -43,7 +43,9 @@ def test_each_producers_file_is_exact_under_its_preset(cli, path):
     original = ORIGINAL.with_suffix(path.suffix)
     found = cli("audit", path, "--original", original, "--json", expect=0)
     report = json.loads(found.out)
-    assert len(report["tensors"]) == 3 and preset in report["summary"]["presets"]
+    # With float scales, Quark differs from compressed-tensors only on a tile of zeros.
+    fitting = [preset, "quark"] if "-fp8-" in path.name else [preset]
+    assert len(report["tensors"]) == 3 and report["summary"]["presets"] == fitting
     assert "[3/3]" in found.err
     for each in report["tensors"]:
         assert each["verdict"] == "exact" and preset in each["presets"]

@@ -168,6 +168,12 @@ def test_a_missing_shard_is_noticed_without_an_index(cli):
     cli("audit m", expect=0)
     Path("m/model-00002-of-00003.safetensors").unlink()
     assert "lacks the shard model-00002-of-00003" in cli("audit m", expect=2).err
+    # gpt-oss numbers its three shards from 0 to 2, of 2.
+    for old, new in ((1, 0), (3, 1)):
+        Path(f"m/model-{old:05}-of-00003.safetensors").rename(
+            f"m/model-{new:05}-of-00002.safetensors"
+        )
+    assert "lacks the shard model-00002-of-00002" in cli("audit m", expect=2).err
 
 
 @pytest.mark.parametrize("leaf", ["scale", "scale_weight", "qscale_weight"])

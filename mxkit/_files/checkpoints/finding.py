@@ -51,10 +51,8 @@ def _check_all_shards(files: list[Path]) -> None:
     """Without an index, only their names say how many there are."""
     numbered = filter(None, (_NUMBERED.fullmatch(path.stem) for path in files))
     for start, count in dict.fromkeys(each.groups() for each in numbered):
-        names = (f"{start}-{at:05}-of-{count}" for at in range(int(count) + 1))
-        first, *shards = map(files[0].with_stem, names)
-        # Some producers count from 0.
-        for shard in shards[:-1] if first.is_file() else shards:
+        for number in range(1, int(count) + 1):
+            shard = files[0].with_stem(f"{start}-{number:05}-of-{count}")
             if not shard.is_file():
                 raise MxkitError(f"{shard.parent} lacks the shard {printable(shard.name)}")
 
