@@ -28,7 +28,7 @@ def _exact_and_radius(product: Product) -> tuple[Array, Array]:
     a, b = (each.under_block_scales() for each in (product.a, product.b))
     k, end = a.shape[1], product.epilogue
     lost: Array | float = _UNDERFLOW * k
-    if product.part_size is not None:
+    if product.k_block is not None:
         # A product of two block scales can underflow before it meets its block's sum.
         of_a, of_b = (np.abs(each.values, dtype=np.float64) for each in (product.a, product.b))
         lost = lost + _UNDERFLOW * (of_a @ of_b.T)
@@ -75,7 +75,9 @@ def _steps_between(a: Array, b: Array, fmt: Format) -> Array:
 @np.errstate(all="ignore")
 def within_bound(reference: Reference, dumps: Dumps) -> Allowance:
     if (product := reference.product()) is None:
-        raise MxkitError(f"{spell('accumulation', 'any')} is for products; this case has no sum")
+        raise MxkitError(
+            f"{spell('accumulation', 'any')} is for matrix multiplies, and this case is not one"
+        )
     exact, radius = _exact_and_radius(product)
     scale, out = product.epilogue.result_scale, product.epilogue.out
     ranges = {

@@ -8,24 +8,24 @@ from mxkit._compare.input_ulps import within_ulps
 from mxkit._compare.reference import Reference
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
-from mxkit._golden.options import Option, choice, number, whole
-from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Dumps
+from mxkit._options.option import choice, optional, whole
+from mxkit._options.record import Record, setting
 from mxkit._wording import spell
 
 
 class Accumulation(Choice):
-    FIXED = "fixed", "mxkit's, byte for byte"
-    ANY = "any", "any order in fp32: an error bound instead of equal bytes"
+    FIXED = "fixed", "that of the case, so that the bytes must be equal"
+    ANY = "any", "any order in fp32, within an error bound; this is a tolerance"
 
 
-ACCUMULATION = choice("accumulation", Accumulation, "the order of a product's sums")
-INPUT_ULPS: Option[int | None] = number(
+ACCUMULATION = choice("accumulation", Accumulation, "the order in which a matrix multiply may sum")
+INPUT_ULPS = optional(
     "input-ulps",
-    None,
-    whole(0, 1 << 23),
     "a tolerance instead of equal bytes: pass a scale or a code if some input within N fp32 ulps "
     "would give it",
+    whole(0, 1 << 23),
+    "N",
 )
 
 

@@ -66,7 +66,7 @@ def _scale_note(view: BlockView, block: int, theirs: Array, data: Array) -> str:
         )
     if np.array_equal(codes, view.codes_in(view.data.bytes, elements)):
         return "the scale alone is wrong: the block's elements equal golden"
-    return "this block's scale and elements are both wrong, and one does not explain the other"
+    return "this block's scale is wrong, and its elements are wrong under either scale"
 
 
 def _describe_elements(examples: list[Example], errors: Errors) -> None:

@@ -62,7 +62,7 @@ def _rounding_steps(view: BlockView, scaled: float) -> Steps:
     below, above = (code_text(code, fmt.name) for code in codes)
     fraction = position - lower
     where = {0.0: "exact", 1.0: "exact", 0.5: "a tie"}.get(
-        fraction, f"{fraction:.6g} of the way from the first to the second"
+        fraction, f"{fraction:.6g} of the way from one neighbour to the next"
     )
     return [("neighbours", f"{below} and {above}"), ("rounding", f"{view.rounding}; {where}")]
 

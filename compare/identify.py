@@ -9,8 +9,8 @@ from mxkit._compare.reference import Reference
 from mxkit._compare.search import Recipe
 from mxkit._compare.searchable import SearchableReference, error_counts
 from mxkit._compare.symptoms.evidence import Kind
-from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Dumps
+from mxkit._options.option import Plain
 from mxkit._report import Report
 from mxkit._wording import either, keyword_of, spell, spell_all
 
@@ -98,7 +98,7 @@ class Identification(list[dict[str, Any]], Report):
         if self._undecided:
             count = f"{len(self._matches)} combinations match"
             where = either(shell="; --json lists them", python="")
-            lines.append(f"This input cannot tell apart ({count}{where}):")
+            lines.append(f"This input cannot decide these options ({count}{where}):")
             for name, values in self._undecided.items():
                 lines.append(f"  {spell(name)} {_as_ranges(values)}")
             pattern = f"{either(shell='gen ', python='')}{spell('pattern', 'discriminate')}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from mxkit._compare.reference import Reference
 from mxkit._compare.views import BlockView
-from mxkit._extras import require
+from mxkit._errors import needing
 from mxkit._golden.formats import Array
 from mxkit._golden.nibbles import STANDARD
 from mxkit._golden.tensor import Dumps, Tensor
@@ -19,7 +19,8 @@ _KINDS = {"equal": "#f4f4f0", "scale differs": "#f5c26b", "element differs": "#c
 
 
 def require_matplotlib() -> None:
-    require("matplotlib.figure", "Matplotlib", "plot", spell("plot"))
+    with needing("plot", spell("plot")):
+        import matplotlib.figure  # noqa: F401
 
 
 def as_png(figure: Any, mark: bytes) -> bytes:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from mxkit._compare.reference import Steps
-from mxkit._golden.accumulators import Accumulator
+from mxkit._golden.accumulators.plain_sums import Term, groups
+from mxkit._golden.accumulators.units import Accumulator
 from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import VALUE_FORMATS
-from mxkit._golden.plain_sums import Term, groups
 from mxkit._golden.product import Product, accumulate, sum_products, unrounded_result
 
 _K_A_STEP = 32
@@ -18,9 +18,9 @@ _K_A_STEP = 32
 def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
     """Of a product with one result, in golden's own order."""
     total, exact = np.float32(0), not one.a.is_plain
-    for ks in chunks(one.a.codes.size, one.part_size or _K_A_STEP):
+    for ks in chunks(one.a.codes.size, one.k_block or _K_A_STEP):
         of_a, of_b = (each.values[:, ks].T for each in (one.a, one.b))
-        if one.part_size is None:
+        if one.k_block is None:
             total, how = sum_products(of_a, of_b, exact, float(total))[0, 0], ""
         else:
             part = sum_products(of_a, of_b, exact)[0, 0]
@@ -55,7 +55,7 @@ def _group_steps(one: Product, accumulator: Accumulator) -> Iterator[tuple[str, 
 def _order(one: Product) -> str:
     if one.accumulator is None:
         order = ", each fused with its addition" * one.a.is_plain
-        blocks = f", in blocks of {one.part_size} under their scales" * (one.part_size is not None)
+        blocks = f", in blocks of {one.k_block} under their scales" * (one.k_block is not None)
         return f"in rising k{order}{blocks}"
     if (fused := one.accumulator.fused) is None:
         return "summed exactly, and rounded to fp32"
@@ -66,7 +66,9 @@ def _order(one: Product) -> str:
 
 
 @np.errstate(all="ignore")
-def product_steps(product: Product, index: int) -> Steps:
+def product_steps(product: Product, output: str, index: int) -> Steps:
+    if output == "amax":
+        return [("amax", "the largest magnitude of the result before it is rounded; NaN if any is")]
     one = product.one_result(index)
     a, b, end = one.a, one.b, one.epilogue
     steps = [

@@ -1,26 +1,20 @@
-"""The references of the block quantisers, which can also search for a dump's conventions."""
+"""What the references of the block quantisers share."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from mxkit._compare.search import Findings, Recipe, best
-from mxkit._compare.search_mx import search_mx
-from mxkit._compare.search_nvfp4 import search_nvfp4
 from mxkit._compare.searchable import SearchableReference, error_counts
-from mxkit._compare.views import BlockView, MxView, Nvfp4View
-from mxkit._golden import mx, nvfp4
-from mxkit._golden.dequantize import dequantize
-from mxkit._golden.formats import FP32, Array
-from mxkit._golden.layouts import layouts_of
-from mxkit._golden.quantized import Quantized, from_stored
-from mxkit._golden.tensor import Dumps, Spec, Tensor, Tensors
+from mxkit._golden.quantized import Quantized
+from mxkit._golden.tensor import Dumps, Spec, Tensor
 
 
 @dataclass(frozen=True)
 class BlockReference(SearchableReference[Recipe]):
-    source: Tensor
-    """The values that are quantised."""
+    @property
+    def source(self) -> Tensor:
+        """The values that are quantised."""
+        return self.inputs["data"]
 
     @abstractmethod
     def _search_blocks(self, dumps: Dumps) -> Findings[Recipe]:
@@ -43,9 +37,6 @@ class BlockReference(SearchableReference[Recipe]):
     def quantized(self) -> Quantized:
         return self.views[0].quantized
 
-    def restored(self) -> tuple[Tensor, Array]:
-        return self.source, dequantize(self.quantized(), FP32).values()
-
     def other_layouts(self, output: str) -> dict[str, Spec]:
         view = self.view_of(output)
         if view is None or output != view.scale_name:
@@ -53,51 +44,6 @@ class BlockReference(SearchableReference[Recipe]):
         scheme = view.quantized.scheme
         specs = {
             layout.name: replace(scheme, scale_layout=layout).scale_spec(view.data.shape)
-            for layout in layouts_of(scheme.scaling)
+            for layout in scheme.scaling.layouts
         }
         return {name: spec for name, spec in specs.items() if spec.size != view.scales.spec.size}
-
-
-@dataclass(frozen=True)
-class MxReference(BlockReference[mx.MxRecipe]):
-    @cached_property
-    def views(self) -> list[BlockView]:
-        quantized = from_stored(self.recipe.scheme, self.tensors["data"], self.tensors["scale"])
-        return [MxView("data", "scale", self.source, quantized, self.recipe)]
-
-    def _search_blocks(self, dumps: Dumps) -> Findings[mx.MxRecipe]:
-        return search_mx(self.source, self.recipe, dumps)
-
-    def _outputs(self, recipe: mx.MxRecipe) -> Tensors:
-        return mx.outputs(recipe, {"data": self.source})
-
-
-@dataclass(frozen=True)
-class Nvfp4Reference(BlockReference[nvfp4.Nvfp4Recipe]):
-    def __post_init__(self) -> None:
-        if "amax" in self.tensors:
-            measured = {"amax": self.tensors["amax"].values()}
-            object.__setattr__(self, "unrounded", measured | dict(self.unrounded))
-
-    @cached_property
-    def views(self) -> list[BlockView]:
-        recipe, tensors = self.recipe, self.tensors
-        measured = recipe.amax is nvfp4.AmaxFrom.AUTO
-        amax = float(tensors["amax"].values()[0]) if measured else nvfp4.given_amax(recipe.amax)
-        views: list[BlockView] = []
-        for way in recipe.directions:
-            stored = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
-            result = nvfp4.as_decoded(stored, recipe)
-            views.append(Nvfp4View(way.codes, way.scales, self.source, result, recipe, way, amax))
-        return views
-
-    def restored(self) -> tuple[Tensor, Array]:
-        source, values = super().restored()
-        transposed = self.recipe.directions[0].transposed
-        return source, values.T.reshape(source.shape) if transposed else values
-
-    def _search_blocks(self, dumps: Dumps) -> Findings[nvfp4.Nvfp4Recipe]:
-        return search_nvfp4(self.source, self.recipe, dumps)
-
-    def _outputs(self, recipe: nvfp4.Nvfp4Recipe) -> Tensors:
-        return nvfp4.outputs(recipe, {"data": self.source})

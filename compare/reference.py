@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from mxkit._compare.views import BlockView
 from mxkit._golden.formats import Array
@@ -33,6 +33,7 @@ class Reference:
     _: KW_ONLY
     unrounded: Mapping[str, Array] = field(default_factory=dict)
     """The fp32 values behind those outputs that are only a rounding of some."""
+    makes_tensor_scale: ClassVar[bool] = False
 
     @cached_property
     def views(self) -> list[BlockView]:
@@ -69,8 +70,15 @@ class Reference:
         """What was quantised, and the fp32 values that the outputs give back for it."""
         return None
 
+    def with_tensor_scale(self, divides: bool = False, is_weight: bool = False) -> "Reference":
+        """With the tensor scale as one more output, if it `makes_tensor_scale`.
+
+        `divides` says that it is stored as a divisor, and `is_weight` that it is a checkpoint's.
+        """
+        return self
+
     def product(self) -> Product | None:
-        """The product whose result and its maximum are the outputs `data` and `amax`."""
+        """The matrix multiply whose result and its maximum are the outputs `data` and `amax`."""
         return None
 
     def other_layouts(self, output: str) -> dict[str, Spec]:

@@ -7,16 +7,16 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from mxkit._golden.blocks import Blocking
-from mxkit._golden.common_options import PAD_BYTE
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import Layout
 from mxkit._golden.nibbles import Packing
-from mxkit._golden.options import Option
-from mxkit._golden.records import Record, Settings
 from mxkit._golden.tensor import Spec, Tensor
+from mxkit._options.common import PAD_BYTE
+from mxkit._options.option import Option
+from mxkit._options.record import Record, Settings
 
 Recipe = TypeVar("Recipe", bound=Record)
-Options: TypeAlias = tuple[Option[Any], ...]
+OptionTuple: TypeAlias = tuple[Option[Any], ...]
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
@@ -10,9 +10,11 @@ from mxkit._compare.differences import find_differences
 from mxkit._compare.reference import Reference
 from mxkit._compare.search import Findings, Recipe, best
 from mxkit._errors import MxkitError
-from mxkit._golden.options import Plain
-from mxkit._golden.records import Settings
-from mxkit._golden.tensor import Dumps, Tensors
+from mxkit._golden.dequantize import dequantize
+from mxkit._golden.formats import FP32, Array
+from mxkit._golden.tensor import Dumps, Tensor, Tensors
+from mxkit._options.option import Plain
+from mxkit._options.record import Settings
 
 _MOST_WORK_FOR_PAIRS = 1 << 22
 
@@ -30,13 +32,20 @@ def error_counts(golden: Tensors, dumps: Dumps) -> dict[str, int]:
 @dataclass(frozen=True)
 class SearchableReference(Reference, ABC, Generic[Recipe]):
     recipe: Recipe
+    inputs: Tensors
+    compute: Callable[[Recipe, Tensors], Tensors]
+    """The operator's golden outputs."""
 
     @abstractmethod
     def search(self, dumps: Dumps) -> Findings[Recipe]:
         """Outputs may be missing if `needed_to_search` does not name them."""
 
-    @abstractmethod
-    def _outputs(self, recipe: Recipe) -> Tensors: ...
+    def _outputs(self, recipe: Recipe) -> Tensors:
+        return self.compute(recipe, self.inputs)
+
+    def restored(self) -> tuple[Tensor, Array] | None:
+        quantized = self.quantized()
+        return (self.inputs["data"], dequantize(quantized, FP32).values()) if quantized else None
 
     def search_further(self, dumps: Dumps) -> list[Recipe]:
         """Matches that take too long to look for unless `search` finds none, and someone asks."""
@@ -57,8 +66,6 @@ class SearchableReference(Reference, ABC, Generic[Recipe]):
 @dataclass(frozen=True)
 class ListedReference(SearchableReference[Recipe]):
     """It is searched by trying each change of one option, and on smaller cases of two."""
-
-    inputs: Tensors
 
     @abstractmethod
     def _alternatives(self) -> dict[str, Iterable[Any]]:

@@ -1,18 +1,10 @@
 """A stored quantised tensor, seen as a quantiser's outputs."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
-from mxkit._compare.quantizers import Nvfp4Reference
-from mxkit._compare.reference import Reference, Steps
-from mxkit._compare.search import Findings, best
-from mxkit._compare.searchable import error_counts
+from mxkit._compare.reference import Reference
 from mxkit._errors import MxkitError
-from mxkit._golden import nvfp4
-from mxkit._golden.choices import Scaling
 from mxkit._golden.formats import FP32
-from mxkit._golden.nvfp4 import Nvfp4Recipe
 from mxkit._golden.quantized import (
     Quantized,
     as_one_tile,
@@ -20,58 +12,13 @@ from mxkit._golden.quantized import (
     scale_tensor,
     unpacked_codes,
 )
-from mxkit._golden.tensor import Dumps, Tensor, Tensors, shape_text
+from mxkit._golden.tensor import Tensor, Tensors, shape_text
 
 TENSOR_SCALE = "tensor_scale"
 
 
-def _scalar(value: float) -> Tensor:
+def scalar_tensor(value: float) -> Tensor:
     return Tensor.of(np.array([value], np.float32), FP32.name)
-
-
-@dataclass(frozen=True)
-class _StoredNvfp4Reference(Nvfp4Reference):
-    """It has the tensor scale as one more output."""
-
-    divides: bool
-    is_weight: bool
-    """A stored weight has only the rowwise output beside that."""
-
-    def tensor_scale(self, recipe: Nvfp4Recipe) -> Tensors:
-        amax = nvfp4.tensor_amax(self.source, recipe.amax)
-        return {TENSOR_SCALE: _scalar(nvfp4.stored_factor(amax, recipe, self.divides))}
-
-    def optional_outputs(self) -> list[str]:
-        return ["amax", nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales] if self.is_weight else []
-
-    def _outputs(self, recipe: Nvfp4Recipe) -> Tensors:
-        return super()._outputs(recipe) | self.tensor_scale(recipe)
-
-    def search(self, dumps: Dumps) -> Findings[Nvfp4Recipe]:
-        blocks = {name: each for name, each in dumps.items() if name != TENSOR_SCALE}
-        found, stored = super().search(blocks), {TENSOR_SCALE: dumps[TENSOR_SCALE]}
-        matches = [
-            each
-            for each in found.matches
-            if not error_counts(self.tensor_scale(each), stored)[TENSOR_SCALE]
-        ]
-        if found.matches and not matches:
-            return Findings(nearest=best(((0, each) for each in found.matches), self.recipe))
-        return Findings(matches, found.nearest)
-
-    def search_further(self, dumps: Dumps) -> list[Nvfp4Recipe]:
-        """Layers that are fused share a tensor scale, so it may not be this tensor's own."""
-        stored = float(dumps[TENSOR_SCALE].data.view(np.float32)[0])
-        if not 0 < stored < np.inf or not isinstance(self.recipe.amax, nvfp4.AmaxFrom):
-            return []
-        multiplier, divisor = (None, stored) if self.divides else (stored, None)
-        recipe = replace(self.recipe, tensor_multiplier=multiplier, tensor_divisor=divisor)
-        return replace(self, recipe=recipe).search(dumps).matches
-
-    def steps(self, output: str, index: int) -> Steps:
-        if output != TENSOR_SCALE:
-            return super().steps(output, index)
-        return [("use", f"it {'divides' if self.divides else 'multiplies'} the block scales")]
 
 
 def takes_quantized(reference: Reference) -> bool:
@@ -83,7 +30,7 @@ def takes_quantized(reference: Reference) -> bool:
 def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
     """In the layout or the type of `own`'s, where that changes none of them."""
     scheme, scales = own.scheme, scale_tensor(stored)
-    if scheme.scaling is Scaling.TILED:
+    if scheme.scaling.has_tiles:
         narrowed = scales.converted(scheme.scale_dtype.name)
         was_widened = scales.dtype == FP32.name and np.array_equal(
             narrowed.values(), scales.values()
@@ -98,39 +45,17 @@ def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
     return Tensor.of(laid_out, scales.dtype)
 
 
-def has_tensor_scale(reference: Reference) -> bool:
-    return isinstance(reference, Nvfp4Reference)
-
-
-def with_tensor_scale(
-    reference: Reference, divides: bool = False, is_weight: bool = False
-) -> Reference:
-    """With one more output, for a reference that `has_tensor_scale`."""
-    assert isinstance(reference, Nvfp4Reference)
-    recipe = reference.recipe
-    recipe = replace(recipe, outputs=nvfp4.Outputs.ROWWISE) if is_weight else recipe
-    found = _StoredNvfp4Reference(
-        reference.tensors,
-        recipe,
-        reference.source,
-        divides,
-        is_weight,
-        unrounded=reference.unrounded,
-    )
-    return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
-
-
 def as_tensor_scale(
     reference: Reference, multiplier: float | None, divisor: float | None, is_weight: bool = False
 ) -> tuple[Reference, Tensors]:
     """What to compare a stored tensor scale with, and the output that it is."""
     stored = multiplier if divisor is None else divisor
-    if stored is not None and has_tensor_scale(reference):
-        wider = with_tensor_scale(reference, divisor is not None, is_weight)
-        return wider, {TENSOR_SCALE: _scalar(stored)}
+    if stored is not None and reference.makes_tensor_scale:
+        wider = reference.with_tensor_scale(divisor is not None, is_weight)
+        return wider, {TENSOR_SCALE: scalar_tensor(stored)}
     if stored not in (None, 1):
         raise MxkitError(
-            f"the actual tensor has a tensor scale of {stored:.9g}, which the case has no place for"
+            f"your tensor has a tensor scale of {stored:.9g}, but the case's operator makes none"
         )
     return reference, {}
 

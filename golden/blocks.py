@@ -9,7 +9,6 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._golden.chunks import CHUNK, chunks
 from mxkit._golden.formats import FORMATS, Array, decode
-from mxkit._wording import spell
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -18,13 +17,6 @@ def ceil_div(count: int, unit: int) -> int:
 
 def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
-
-
-def check_axis(axis: int, shape: tuple[int, ...]) -> None:
-    if not -len(shape) <= axis < len(shape):
-        raise MxkitError(
-            f"{spell('axis')} is {axis}, out of range for a tensor with {len(shape)} dimension(s)"
-        )
 
 
 @dataclass(frozen=True)
@@ -63,7 +55,8 @@ class Blocking:
 
     @staticmethod
     def of(shape: tuple[int, ...], axis: int, block: int) -> "Blocking":
-        check_axis(axis, shape)
+        if not -len(shape) <= axis < len(shape):
+            raise MxkitError(f"axis {axis} is out of range for {len(shape)} dimension(s)")
         axis %= len(shape)
         return Blocking(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), block)
 
@@ -112,3 +105,12 @@ def block_maxima(blocks: Array, dtype: str, skip_nan: bool) -> Array:
     if skip_nan:
         magnitudes[magnitudes > source.largest_code + 1] = 0
     return decode(magnitudes.max(axis=2), dtype)
+
+
+def all_maxima(bits: Array, dtype: str, blocking: Blocking, skip_nan: bool) -> Array:
+    """Each block's largest magnitude, in `blocking.dense_shape`."""
+    maxima, source = np.empty(blocking.dense_shape, np.float32), bits.reshape(blocking.shape)
+    # Taking several lines together keeps a transposed source in cache.
+    for piece in blocking.pieces(together=1 if source.flags.c_contiguous else blocking.block):
+        maxima[piece.scales] = block_maxima(piece.take(source), dtype, skip_nan)
+    return maxima

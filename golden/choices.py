@@ -1,4 +1,4 @@
-"""The values that an option chooses among. `str` of one is the word that users write."""
+"""Named alternatives: closed sets, and the rows of tables. `str` of one is its name."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -9,8 +9,8 @@ from typing import TypeVar
 class Choice(Enum):
     """A closed set of alternatives, each a word and its meaning."""
 
-    def __init__(self, word: str, meaning: str) -> None:
-        self.word, self.help = word, meaning
+    def __init__(self, word: str, description: str) -> None:
+        self.word, self.description = word, description
 
     def __str__(self) -> str:
         return self.word
@@ -21,9 +21,9 @@ class Entry:
     """One row of a table that is meant to grow. A subclass adds what the row does."""
 
     name: str
-    help: str = ""
+    description: str = ""
     _: KW_ONLY
-    foreign: bool = False
+    golden_only: bool = False
     """Golden has it, and the built-in kernels do not."""
 
     def __str__(self) -> str:
@@ -38,14 +38,7 @@ def by_name(*entries: SomeEntry) -> dict[str, SomeEntry]:
 
 
 def built_in(entries: Iterable[SomeEntry]) -> tuple[SomeEntry, ...]:
-    return tuple(entry for entry in entries if not entry.foreign)
-
-
-class Scaling(Choice):
-    TENSOR = "tensor", "one fp32 scale for the whole tensor"
-    MX = "mx", "a power-of-two scale for each block"
-    NVFP4 = "nvfp4", "an e4m3 scale for each 16 elements, under one for the tensor"
-    TILED = "tiled", "a float scale for each tile; golden only"
+    return tuple(entry for entry in entries if not entry.golden_only)
 
 
 class Round(Choice):
@@ -59,8 +52,8 @@ class Round(Choice):
 
 class Kernel(Choice):
     TAIL = "tail", "blocks run along the last axis"
-    NONTAIL = "nontail", "blocks run along another axis; an operand is stored with K first"
-    PACKED = "packed", "B is in the panels that `pack` writes, with its scales among its codes"
+    NONTAIL = "nontail", "blocks run along another axis, so that an operand is stored as [K, ...]"
+    PACKED = "packed", "B is packed in advance, as the operator `pack` writes it"
 
     @staticmethod
     def along(axis: int, rank: int) -> "Kernel":
@@ -69,4 +62,4 @@ class Kernel(Choice):
 
 class ScaleSign(Choice):
     KEEP = "keep", "a negative scale negates its block"
-    IGNORE = "ignore", "as cuBLAS does"
+    IGNORE = "ignore", "it is ignored, as cuBLAS does"

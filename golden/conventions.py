@@ -1,7 +1,6 @@
 """The table of conventions: ways in which other people's quantisers depart from ours.
 
-An entry changes one or more steps of quantisation. Its option, its help, its place in presets
-and `identify`'s search all follow from it.
+An entry changes one or more steps of quantisation.
 """
 
 from collections.abc import Callable
@@ -12,13 +11,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mxkit._golden import nvfp4_arithmetic, tile_arithmetic, torchao
+from mxkit._golden import nvfp4_arithmetic, scalings, tile_arithmetic, torchao
 from mxkit._golden.cast import Casting, CodeStep, MagnitudeStep, overflow_past_largest, rounded_to
-from mxkit._golden.choices import Entry, Round, Scaling
+from mxkit._golden.choices import Entry, Round
 from mxkit._golden.formats import BF16, NAN_SCALE, Array, Format
 from mxkit._golden.nibbles import NibbleOrder, low_first
 from mxkit._golden.nvfp4_arithmetic import ONE, TRANSFORMER_ENGINE, Arithmetic
-from mxkit._golden.options import Option, choice
+from mxkit._golden.scalings import SCALINGS, Scaling
 
 
 class Stage(IntEnum):
@@ -31,14 +30,15 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Convention(Entry):
-    """`--OPTION NAME`, in place of `--OPTION USUAL`. A step that is None stays as it is."""
+    """A step that is None stays as it is."""
 
-    option: str
+    aspect: str
+    """What it changes, such as `zero-sign`. A recipe has one convention for each aspect."""
     usual: str
-    scalings: tuple[Scaling, ...] = (Scaling.MX, Scaling.NVFP4)
+    """The name of mxkit's own way in that aspect."""
+    scalings: tuple[Scaling, ...] = (scalings.MX, scalings.NVFP4)
     presets: tuple[str, ...] = ()
     """The presets that have it, whatever the format."""
-    foreign: bool = True
 
     skips_nan: bool = False
     """A block's maximum passes over NaN, as NVFP4's always does."""
@@ -98,7 +98,7 @@ def split_nibbles(width: int) -> Array:
     return np.asarray(2 * byte + second_half)
 
 
-_ALL_BUT_NVFP4 = (Scaling.MX, Scaling.TENSOR, Scaling.TILED)
+_ALL_BUT_NVFP4 = (scalings.MX, scalings.TENSOR, scalings.TILED)
 _AN_EIGHTH, _ONE = 0x20, 0x38
 """In e4m3."""
 
@@ -116,28 +116,30 @@ def _all_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
 
 
 _of_nvfp4 = partial(
-    Convention, option="arithmetic", usual="transformer-engine", scalings=(Scaling.NVFP4,)
+    Convention, aspect="arithmetic", usual="transformer-engine", scalings=(scalings.NVFP4,)
 )
-_of_mx = partial(Convention, option="arithmetic", usual="exact", scalings=(Scaling.MX,))
-_of_tiles = partial(Convention, option="arithmetic", usual="fp32", scalings=(Scaling.TILED,))
+_of_mx = partial(Convention, aspect="arithmetic", usual="exact", scalings=(scalings.MX,))
+_of_tiles = partial(Convention, aspect="arithmetic", usual="fp32", scalings=(scalings.TILED,))
+_of_zero_sign = partial(Convention, aspect="zero-sign", usual="keep")
+_of_nibbles = partial(Convention, aspect="nibble-order", usual="low-first")
 
 CONVENTIONS = (
     _of_nvfp4(
         "torchao",
-        "torchao's order of operations, which also keeps scales from 2^-6 on",
+        "torchao's order of operations, with block scales of at least 2^-6",
         presets=("torchao",),
         arithmetic=nvfp4_arithmetic.TORCHAO,
     ),
     _of_nvfp4(
         "compressed-tensors",
-        "its order of operations, partly in the input's type; a scale of 0 is stored as 0.125",
+        "that library's operations, partly in the input's type; a scale of 0 is stored as 0.125",
         presets=("compressed-tensors",),
         arithmetic=nvfp4_arithmetic.COMPRESSED_TENSORS,
         scales=lambda scales, _, __: np.where(scales == 0, _AN_EIGHTH, scales),
     ),
     _of_nvfp4(
         "modelopt",
-        "ModelOpt's order of operations, which keeps scales from 2^-9 on, and gives zeros 1",
+        "ModelOpt's order of operations; scales are at least 2^-9, and a block of zeros gets 1",
         presets=("modelopt",),
         arithmetic=nvfp4_arithmetic.MODELOPT,
     ),
@@ -150,7 +152,7 @@ CONVENTIONS = (
     ),
     _of_nvfp4(
         "quark-f2f",
-        "Quark's from file to file, where 2^-23 stands in for a scale of 0",
+        "Quark's order of operations from file to file; 2^-23 stands in for a scale of 0",
         presets=("quark-f2f",),
         arithmetic=nvfp4_arithmetic.QUARK_BY_FILE,
     ),
@@ -170,74 +172,64 @@ CONVENTIONS = (
     ),
     _of_nvfp4(
         "comfy-kitchen",
-        "the same, with the tensor scale rounded to the input's type",
+        "as comfy-quants, with the tensor scale rounded to the input's type",
         presets=("comfyui",),
         arithmetic=nvfp4_arithmetic.COMFY_KITCHEN,
         scaled=_zero_under_zero,
     ),
     Convention(
         "inverted",
-        "the tensor's factor is replaced by its reciprocal",
-        option="tensor-scale",
+        "the tensor scale is replaced by its reciprocal",
+        aspect="tensor-scale",
         usual="normal",
-        scalings=(Scaling.NVFP4,),
+        scalings=(scalings.NVFP4,),
         tensor_factor=lambda factor: ONE / factor,
     ),
     Convention(
         "flush",
         "a block whose scale byte is 0 becomes signed zeros",
-        option="tiny",
+        aspect="tiny",
         usual="keep",
-        scalings=(Scaling.MX,),
+        scalings=(scalings.MX,),
         presets=("ascend-device",),
         scaled=lambda values, scales: np.where(scales == 0, np.copysign(0, values), values),
     ),
-    Convention(
+    _of_zero_sign(
         "drop",
         "-0 is written as +0",
-        option="zero-sign",
-        usual="keep",
-        scalings=tuple(Scaling),
+        scalings=tuple(SCALINGS.values()),
         presets=("ggml",),
         codes=lambda codes, fmt: np.where(
             fmt.has_negative_zero & (codes == fmt.sign_bit), 0, codes
         ),
     ),
-    Convention(
+    _of_zero_sign(
         "below-zero",
         "the sign is x < 0: an exact -0 becomes +0, and a negative that rounds to zero stays -0",
-        option="zero-sign",
-        usual="keep",
-        scalings=(Scaling.MX, Scaling.NVFP4, Scaling.TILED),
+        scalings=(scalings.MX, scalings.NVFP4, scalings.TILED),
         scaled=lambda values, _: values + 0,
     ),
-    Convention(
+    _of_zero_sign(
         "up-to-zero",
         "the sign is x <= 0: an exact +0 becomes -0",
-        option="zero-sign",
-        usual="keep",
-        scalings=(Scaling.MX,),
+        scalings=(scalings.MX,),
         scaled=lambda values, _: np.where(values == 0, -0.0, values),
     ),
-    Convention(
+    _of_nibbles(
         "high-first",
         "element 2k is the high nibble",
-        option="nibble-order",
-        usual="low-first",
         nibbles=_high_first,
     ),
-    Convention(
+    _of_nibbles(
         "split",
         "a block's first half is in the low nibbles, its second in the high ones",
-        option="nibble-order",
-        usual="low-first",
         presets=("ggml",),
         nibbles=split_nibbles,
     ),
     Convention(
         "nan",
         "an element out of range becomes NaN, or Inf in e5m2",
-        option="overflow",
+        aspect="overflow",
         usual="saturate",
         scalings=_ALL_BUT_NVFP4,
         magnitudes=overflow_past_largest,
@@ -245,17 +237,17 @@ CONVENTIONS = (
     Convention(
         "flush",
         "subnormal codes become signed zeros, after rounding",
-        option="subnormals",
+        aspect="subnormals",
         usual="keep",
         scalings=_ALL_BUT_NVFP4,
         magnitudes=lambda codes, _, fmt: np.where(codes < fmt.lowest_normal_code, 0, codes),
     ),
     Convention(
         "skip-nan",
-        "a block's maximum passes over NaN, and Inf gives the largest scale",
-        option="nonfinite",
+        "a block's maximum ignores NaN, and Inf gives the largest scale",
+        aspect="nonfinite",
         usual="propagate",
-        scalings=(Scaling.MX,),
+        scalings=(scalings.MX,),
         presets=("transformer-engine",),
         skips_nan=True,
         scales=lambda scales, maxima, _: np.where(np.isinf(maxima), NAN_SCALE - 1, scales),
@@ -263,14 +255,14 @@ CONVENTIONS = (
     Convention(
         "bf16",
         "a block's maximum is rounded to bf16 before the rule",
-        option="amax-round",
+        aspect="amax-round",
         usual="none",
-        scalings=(Scaling.MX,),
+        scalings=(scalings.MX,),
         maxima=lambda maxima: rounded_to(maxima, BF16),
     ),
     _of_mx(
         "torchao-0.18",
-        "its blocks with a scale byte of 0, an Inf or a NaN, and its rceil by a floating log2",
+        "torchao 0.18's handling of a scale byte of 0, Inf and NaN, and its rceil by a float log2",
         presets=("torchao-0.18", "torchao-rceil"),
         scales=torchao.exponent_scales,
         scaled=lambda values, scales: np.where(scales == 0, values / 2, values),
@@ -281,7 +273,7 @@ CONVENTIONS = (
                 Convention(
                     "torchao-0.18",
                     "rceil is a floating log2",
-                    option="arithmetic",
+                    aspect="arithmetic",
                     usual="exact",
                     scales=torchao.logarithm_scales,
                     scaled=lambda values, scales: np.where(scales == 0, 0 * values, values),
@@ -305,9 +297,9 @@ CONVENTIONS = (
     Convention(
         "flax",
         "the scale is rounded to the input's type, and so is each quotient",
-        option="arithmetic",
+        aspect="arithmetic",
         usual="fp32",
-        scalings=(Scaling.TENSOR,),
+        scalings=(scalings.TENSOR,),
         presets=("flax",),
         quotients=_all_in_input_type,
     ),
@@ -329,7 +321,7 @@ CONVENTIONS = (
     ),
     _of_tiles(
         "quark-f2f",
-        "the same, but the divisor is rounded to the input's type too",
+        "as quark, but the divisor is rounded to the input's type too",
         presets=("quark-f2f",),
         quotients=_all_in_input_type,
         float_scales=tile_arithmetic.at_least_epsilon,
@@ -372,48 +364,15 @@ CONVENTIONS = (
     Convention(
         "reciprocal",
         "values are multiplied by the scale's reciprocal",
-        option="arithmetic",
+        aspect="arithmetic",
         usual="fp32",
-        scalings=(Scaling.TENSOR, Scaling.TILED),
+        scalings=(scalings.TENSOR, scalings.TILED),
         quotients=lambda values, scale, _: values * (ONE / scale),
     ),
 )
 
 Conventions: TypeAlias = tuple[Convention, ...]
 """Those that a recipe has, in the table's order."""
-
-
-def options_for(scaling: Scaling, stage: Stage | None = None) -> list[Option[Convention]]:
-    """All of them, or those whose conventions first show at `stage`."""
-    return [
-        option
-        for option in _OPTIONS[scaling]
-        if stage in (None, min(each for entry in option.choices for each in entry.stages))
-    ]
-
-
-def _options(scaling: Scaling) -> list[Option[Convention]]:
-    groups: dict[str, list[Convention]] = {}
-    for entry in CONVENTIONS:
-        if scaling in entry.scalings:
-            usual = Convention(
-                entry.usual,
-                "as the built-in kernels do",
-                option=entry.option,
-                usual=entry.usual,
-                foreign=False,
-            )
-            groups.setdefault(entry.option, [usual]).append(entry)
-    return [
-        choice(name, entries, "a convention that only golden has")
-        for name, entries in groups.items()
-    ]
-
-
-_OPTIONS = {scaling: _options(scaling) for scaling in Scaling}
-
-
-NIBBLE_ORDER = next(each for each in _OPTIONS[Scaling.MX] if each.name == "nibble-order")
 
 
 def casting_of(rounding: Round, conventions: Conventions) -> Casting:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mxkit._golden.blocks import Blocking, round_up
-from mxkit._golden.choices import Entry, Scaling, by_name
+from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.formats import Array
 from mxkit._golden.tensor import Shape
 
@@ -15,7 +15,6 @@ from mxkit._golden.tensor import Shape
 class Layout(Entry):
     """A layout pads the scales [lines, blocks, post], splits their axes, and reorders those."""
 
-    scalings: tuple[Scaling, ...]
     as_matrix: bool = False
     """Each of the `pre * post` positions is a line, which leaves `post` at 1."""
     pad_lines: int = 1
@@ -86,24 +85,18 @@ class Layout(Entry):
 
 
 LAYOUTS = by_name(
-    Layout(
-        "compact", "row-major, with an even number of blocks", scalings=(Scaling.MX,), pad_blocks=2
-    ),
+    Layout("compact", "row-major, padded to an even number of blocks", pad_blocks=2),
     Layout(
         "interleaved",
-        "the same, but each two blocks along the axis lie side by side",
-        scalings=(Scaling.MX,),
+        "as compact, but the scales of each two neighbouring blocks lie side by side",
         pad_blocks=2,
         split_blocks=(2,),
         order=(0, 1, 3, 2),
     ),
-    Layout(
-        "dense", "row-major, without padding", scalings=(Scaling.MX, Scaling.NVFP4, Scaling.TILED)
-    ),
+    Layout("dense", "row-major, without padding"),
     Layout(
         "swizzled",
         "cuBLAS's tiles of 128 lines by 4 blocks",
-        scalings=(Scaling.MX, Scaling.NVFP4),
         as_matrix=True,
         pad_lines=128,
         pad_blocks=4,
@@ -114,7 +107,6 @@ LAYOUTS = by_name(
     Layout(
         "padded",
         "row-major, padded to multiples of 128 lines and 4 blocks",
-        scalings=(Scaling.NVFP4,),
         as_matrix=True,
         pad_lines=128,
         pad_blocks=4,
@@ -122,23 +114,12 @@ LAYOUTS = by_name(
     Layout(
         "shuffled",
         "AMD's tiles of 32 lines by 8 blocks, with lines padded to a multiple of 256",
-        scalings=(Scaling.MX,),
         as_matrix=True,
         pad_lines=256,
         pad_blocks=8,
         split_lines=(2, 16),
         split_blocks=(2, 4),
         order=(0, 3, 5, 2, 4, 1, 6),
-        foreign=True,
+        golden_only=True,
     ),
 )
-
-
-def default_layout(scaling: Scaling) -> Layout:
-    return LAYOUTS[{Scaling.NVFP4: "padded", Scaling.TILED: "dense"}.get(scaling, "compact")]
-
-
-def layouts_of(scaling: Scaling) -> tuple[Layout, ...]:
-    """The default first."""
-    legal = (layout for layout in LAYOUTS.values() if scaling in layout.scalings)
-    return tuple(dict.fromkeys((default_layout(scaling), *legal)))

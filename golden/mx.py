@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxkit._errors import MxkitError
-from mxkit._golden import common_options as common
-from mxkit._golden.blocks import Blocking, block_maxima
+from mxkit._golden import scalings
+from mxkit._golden.blocks import block_maxima
 from mxkit._golden.cast import (
     Casting,
     cast_plain,
@@ -15,7 +14,7 @@ from mxkit._golden.cast import (
     indexed_values,
     table_index,
 )
-from mxkit._golden.choices import Choice, Round, Scaling
+from mxkit._golden.choices import Choice, Round
 from mxkit._golden.conventions import (
     Conventions,
     adjust_maxima,
@@ -23,16 +22,13 @@ from mxkit._golden.conventions import (
     adjust_scales,
     casting_of,
     nibble_order_of,
-    options_for,
 )
-from mxkit._golden.formats import NAN_SCALE, Array, Format, decode, formats_of_width
+from mxkit._golden.formats import BF16, E4M3, NAN_SCALE, Array, Format, decode
 from mxkit._golden.layouts import Layout
-from mxkit._golden.options import choice
-from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors
-from mxkit._golden.records import Record, departures, each_of, setting
+from mxkit._golden.quantized import Quantized, Scheme, from_blocks
 from mxkit._golden.rules import PARAMETERS, RULES, Rule
-from mxkit._golden.tensor import Specs, Tensor, Tensors
-from mxkit._wording import listed, spell
+from mxkit._golden.scalings import Scaling
+from mxkit._golden.tensor import Tensor
 
 _MULTIPLIERS = np.ldexp(1.0, 127 - np.arange(256)).astype(np.float32)
 
@@ -42,50 +38,27 @@ class NanFill(Choice):
     ZERO = "zero", "code 0"
 
 
-ROUND = common.round_option(Round.RINT, Round.AWAY, Round.FLOOR, Round.TIES_ZERO, Round.TRUNC)
-NAN_FILL = choice("nan-fill", NanFill, "what the elements of a block with an Inf or a NaN become")
-
-
 @dataclass(frozen=True)
-class MxRecipe(Record):
-    algo: Rule = setting(choice("algo", RULES.values(), "the rule for a block's scale"))
-    dtype: Format = setting(common.DTYPE)
-    in_dtype: Format = setting(common.IN_DTYPE)
-    axis: int = setting(common.AXIS)
-    block_size: int = setting(common.BLOCK_SIZE)
-    round: Round = setting(ROUND)
-    scale_layout: Layout = setting(common.layout_option(Scaling.MX))
-    nan_fill: NanFill = setting(NAN_FILL)
-    parameters: tuple[float, ...] = each_of([each.option for each in PARAMETERS])
-    conventions: Conventions = departures(options_for(Scaling.MX))
-    pad_byte: int = setting(common.PAD_BYTE)
-
-    def check(self) -> None:
-        if self.algo.formats and not self.algo.takes(self.dtype):
-            others = listed(rule for rule in RULES.values() if rule.takes(self.dtype))
-            raise MxkitError(
-                f"{spell('algo', self.algo)} takes {spell('dtype')} {listed(self.algo.formats)}; "
-                f"{self.dtype} goes with {spell('algo')} {others}"
-            )
-        for rule in RULES.values():
-            if rule.parameter and rule.parameter != self.algo.parameter:
-                option = rule.parameter.option
-                if self.value_of(option) != option.default:
-                    raise MxkitError(f"{spell(option.name)} goes with {spell('algo', rule)} only")
-        packed = listed(formats_of_width(4))
-        if self.dtype.bits != 4 and self.round is Round.FLOOR:
-            raise MxkitError(
-                f"{spell('round', self.round)} goes with {packed}; {self.dtype} takes rint, or "
-                "away, ties-zero or trunc in golden alone"
-            )
-        for each in self.conventions:
-            if self.dtype.bits != 4 and each.nibbles:
-                raise MxkitError(f"{spell(each.option)} goes with {packed} only")
+class Recipe:
+    algo: Rule = RULES["ocp"]
+    dtype: Format = E4M3
+    in_dtype: Format = BF16
+    axis: int = -1
+    block_size: int = 32
+    round: Round = Round.RINT
+    scale_layout: Layout = scalings.MX.layouts[0]
+    nan_fill: NanFill = NanFill.NAN
+    parameters: tuple[float, ...] = tuple(each.default for each in PARAMETERS)
+    conventions: Conventions = ()
+    pad_byte: int = 0
+    scaling: Scaling = scalings.MX
+    """Any scaling whose scales are exponents."""
 
     @property
     def parameter(self) -> float:
         """The number that tunes its rule, or 0."""
-        return self.value_of(self.algo.parameter.option) if self.algo.parameter else 0.0
+        tuning = self.algo.parameter
+        return self.parameters[PARAMETERS.index(tuning)] if tuning else 0.0
 
     @property
     def steps(self) -> Conventions:
@@ -104,20 +77,11 @@ class MxRecipe(Record):
     def scheme(self) -> Scheme:
         nibbles = nibble_order_of(self.conventions)
         return Scheme(
-            Scaling.MX, self.dtype, self.scale_layout, self.axis, self.block_size, nibbles
+            self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size, nibbles
         )
 
 
-def all_maxima(tensor: Tensor, blocking: Blocking, skip_nan: bool) -> Array:
-    """Each block's largest magnitude, in `blocking.dense_shape`."""
-    maxima = np.empty(blocking.dense_shape, np.float32)
-    for piece in blocking.pieces():
-        blocks = piece.take(tensor.bits.reshape(blocking.shape))
-        maxima[piece.scales] = block_maxima(blocks, tensor.dtype, skip_nan)
-    return maxima
-
-
-def scale_bytes(maxima: Array, recipe: MxRecipe) -> Array:
+def scale_bytes(maxima: Array, recipe: Recipe) -> Array:
     finite = np.isfinite(maxima)
     seen = adjust_maxima(np.where(finite, maxima, np.float32(0)), recipe.steps)
     by_rule = np.clip(recipe.algo.scales(seen, recipe.dtype, recipe.parameter), 0, NAN_SCALE - 1)
@@ -145,7 +109,7 @@ def adjust_indices(indices: Array, scales: Array, fmt: Format, conventions: Conv
     return table_index(adjust_scaled(indexed_values(indices, fmt), scales, conventions), fmt)
 
 
-def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe) -> Array:
+def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: Recipe) -> Array:
     """`indices` stand for the scaled elements."""
     if scales.max(initial=0) != NAN_SCALE:
         return codes
@@ -156,7 +120,7 @@ def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: MxRecipe
     return np.where(scales == NAN_SCALE, np.asarray(filled, np.uint8), codes)
 
 
-def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: bool = False) -> Array:
+def element_codes(values: Array, scales: Array, recipe: Recipe, from_bf16: bool = False) -> Array:
     """The codes of fp32 values under their scale bytes."""
     sticky = recipe.round is Round.FLOOR or bool(recipe.steps)
     indices = scaled_indices(values, scales, recipe.dtype, from_bf16, sticky)
@@ -165,7 +129,7 @@ def element_codes(values: Array, scales: Array, recipe: MxRecipe, from_bf16: boo
     return fill_nonfinite(codes, indices, scales, recipe)
 
 
-def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array:
+def element_codes_plain(values: Array, scales: Array, recipe: Recipe) -> Array:
     """The definition of `element_codes`, in exact arithmetic. It tests the tables."""
     with np.errstate(invalid="ignore"):
         exact = np.ldexp(values.astype(np.float64), 127 - scales.astype(np.int64))
@@ -174,7 +138,7 @@ def element_codes_plain(values: Array, scales: Array, recipe: MxRecipe) -> Array
     return fill_nonfinite(codes, table_index(values, recipe.dtype), scales, recipe)
 
 
-def quantize(tensor: Tensor, recipe: MxRecipe) -> Quantized:
+def quantize(tensor: Tensor, recipe: Recipe) -> Quantized:
     blocking = recipe.scheme.blocking(tensor.shape)
     source = tensor.bits.reshape(blocking.shape)
     codes = np.empty(blocking.shape, np.uint8)
@@ -186,12 +150,3 @@ def quantize(tensor: Tensor, recipe: MxRecipe) -> Quantized:
         piece.put(codes, element_codes(values, scales[:, :, None], recipe, tensor.dtype == "bf16"))
         dense[piece.scales] = scales
     return from_blocks(recipe.scheme, codes.reshape(tensor.shape), dense, recipe.pad_byte)
-
-
-def output_specs(recipe: MxRecipe, inputs: Specs) -> Specs:
-    scheme, shape = recipe.scheme, inputs["data"].shape
-    return {"data": scheme.code_spec(shape), "scale": scheme.scale_spec(shape)}
-
-
-def outputs(recipe: MxRecipe, inputs: Tensors) -> Tensors:
-    return named_tensors(quantize(inputs["data"], recipe), "data", "scale")

@@ -1,15 +1,15 @@
 """NVFP4 quantisation, of a tensor and of its transpose."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from mxkit._golden import common_options as common
-from mxkit._golden.blocks import Blocking, block_maxima
+from mxkit._golden import scalings
+from mxkit._golden.blocks import all_maxima, block_maxima
 from mxkit._golden.cast import NEAREST, Casting, cast, code_position, finish_codes
-from mxkit._golden.choices import Choice, Round, Scaling
+from mxkit._golden.choices import Choice, Round
 from mxkit._golden.chunks import chunks
 from mxkit._golden.conventions import (
     Conventions,
@@ -19,9 +19,8 @@ from mxkit._golden.conventions import (
     arithmetic_of,
     casting_of,
     nibble_order_of,
-    options_for,
 )
-from mxkit._golden.formats import E2M1, E4M3, Array, Format, decode
+from mxkit._golden.formats import BF16, E2M1, E4M3, Array, Format, decode
 from mxkit._golden.layouts import Layout
 from mxkit._golden.nvfp4_arithmetic import (
     BLOCK,
@@ -32,12 +31,10 @@ from mxkit._golden.nvfp4_arithmetic import (
     scales_tensor,
     tensor_scale,
 )
-from mxkit._golden.options import Option, choice, fp32, normalized
 from mxkit._golden.philox import random_bytes
 from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors, with_tensor_scale
-from mxkit._golden.records import Record, departures, setting
-from mxkit._golden.tensor import SCALAR, Shape, Specs, Tensor, Tensors
-from mxkit._wording import listed
+from mxkit._golden.scalings import Scaling
+from mxkit._golden.tensor import Shape, Tensor, Tensors
 
 
 class BlockShape(Choice):
@@ -46,9 +43,9 @@ class BlockShape(Choice):
 
 
 class Outputs(Choice):
-    BOTH = "both", "the next two"
-    ROWWISE = "rowwise", "the tensor as it is"
-    COLUMNWISE = "columnwise", "its transpose"
+    BOTH = "both", "the tensor and its transpose"
+    ROWWISE = "rowwise", "only the tensor as it is"
+    COLUMNWISE = "columnwise", "only its transpose"
 
 
 class AmaxFrom(Choice):
@@ -85,45 +82,21 @@ _DIRECTIONS = {
 }
 
 
-def amax_option(*words: AmaxFrom) -> Option[Amax]:
-    """One of `words`, the first by default, or a number, which may be Inf."""
-    named: dict[str, Amax] = {str(word): word for word in words}
-
-    def convert(value: object) -> Amax:
-        if (known := (named | {"inf": math.inf}).get(normalized(value))) is not None:
-            return known
-        try:
-            return fp32(0)(value)
-        except ValueError:
-            raise ValueError(listed([*words, "a number that is not negative"])) from None
-
-    meanings = "; ".join(f"{word}: {word.help}" for word in words)
-    text = f"the NVFP4 tensor's largest magnitude, or a word. {meanings}"
-    return Option("amax", words[0], text, convert=convert)
-
-
-BLOCK_SHAPE = choice("scaling", BlockShape, "what shares a scale")
-ROUND = common.round_option(Round.RINT, Round.STOCHASTIC, Round.AWAY, Round.TIES_ZERO, Round.TRUNC)
-_MULTIPLIER = replace(common.TENSOR_MULTIPLIER, foreign=True)
-
-
 @dataclass(frozen=True)
-class Nvfp4Recipe(Record):
-    in_dtype: Format = setting(common.IN_DTYPE)
-    block_shape: BlockShape = setting(BLOCK_SHAPE)
-    outputs: Outputs = setting(choice("outputs", Outputs, "what is quantised"))
-    amax: Amax = setting(amax_option(AmaxFrom.AUTO, AmaxFrom.NONE))
-    round: Round = setting(ROUND)
-    seed: int = setting(common.SEED)
-    scale_layout: Layout = setting(common.layout_option(Scaling.NVFP4))
-    conventions: Conventions = departures(options_for(Scaling.NVFP4))
-    pad_byte: int = setting(common.PAD_BYTE)
-    tensor_multiplier: float | None = setting(_MULTIPLIER)
-    tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
-
-    def check(self) -> None:
-        has_amax = not isinstance(self.amax, AmaxFrom)
-        common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
+class Recipe:
+    in_dtype: Format = BF16
+    block_shape: BlockShape = BlockShape.ROW
+    outputs: Outputs = Outputs.BOTH
+    amax: Amax = AmaxFrom.AUTO
+    round: Round = Round.RINT
+    seed: int = 0
+    scale_layout: Layout = scalings.NVFP4.layouts[0]
+    conventions: Conventions = ()
+    pad_byte: int = 0
+    tensor_multiplier: float | None = None
+    tensor_divisor: float | None = None
+    scaling: Scaling = scalings.NVFP4
+    """Any scaling that has e4m3 scales over e2m1 codes."""
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -136,7 +109,7 @@ class Nvfp4Recipe(Record):
     @property
     def scheme(self) -> Scheme:
         nibbles = nibble_order_of(self.conventions)
-        return Scheme(Scaling.NVFP4, E2M1, self.scale_layout, nibbles=nibbles)
+        return Scheme(self.scaling, E2M1, self.scale_layout, nibbles=nibbles)
 
 
 def tensor_amax(tensor: Tensor, amax: Amax) -> float:
@@ -153,7 +126,7 @@ def given_amax(amax: Amax) -> float:
 
 
 @np.errstate(all="ignore")
-def tensor_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
+def tensor_factor(amax: float, recipe: Recipe, divides: bool) -> float:
     """The tensor scale as it would be stored: as a divisor of the block scales, or a multiplier."""
     arithmetic = recipe.arithmetic
     own = ONE
@@ -165,8 +138,8 @@ def tensor_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
     return factor if is_divisor == divides else reciprocal(factor)
 
 
-def stored_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
-    """`tensor_factor`, but a multiplier that the arithmetic never forms is the product's."""
+def stored_factor(amax: float, recipe: Recipe, divides: bool) -> float:
+    """`tensor_factor`. Where the arithmetic forms no multiplier, it gives matmul's."""
     arithmetic, given = recipe.arithmetic, recipe.tensor_divisor or recipe.tensor_multiplier
     if arithmetic.multiplier and scales_tensor(amax) and not (divides or given):
         return float(arithmetic.multiplier(np.float32(amax)))
@@ -176,7 +149,7 @@ def stored_factor(amax: float, recipe: Nvfp4Recipe, divides: bool) -> float:
 
 
 @np.errstate(all="ignore")
-def applied_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
+def applied_factor(amax: float, recipe: Recipe) -> np.float32:
     factor = np.float32(tensor_factor(amax, recipe, recipe.arithmetic.factor_divides))
     for each in recipe.conventions:
         factor = each.tensor_factor(factor) if each.tensor_factor else factor
@@ -184,24 +157,24 @@ def applied_factor(amax: float, recipe: Nvfp4Recipe) -> np.float32:
 
 
 @np.errstate(all="ignore")
-def _scales_under(maxima: Array, factor: Factor, recipe: Nvfp4Recipe) -> Array:
+def _scales_under(maxima: Array, factor: Factor, recipe: Recipe) -> Array:
     conventions, rule = recipe.conventions, recipe.arithmetic.block_scales
     unrounded = rule(adjust_maxima(maxima, conventions), factor, recipe.in_dtype)
     return adjust_scales(cast(unrounded, E4M3), maxima, E2M1, conventions)
 
 
-def scale_bytes(maxima: Array, amax: float, recipe: Nvfp4Recipe) -> Array:
+def scale_bytes(maxima: Array, amax: float, recipe: Recipe) -> Array:
     return _scales_under(maxima, applied_factor(amax, recipe), recipe)
 
 
 @np.errstate(all="ignore")
-def element_factors(amax: float, recipe: Nvfp4Recipe) -> Array:
+def element_factors(amax: float, recipe: Recipe) -> Array:
     """For each scale byte, what its elements are multiplied or divided by."""
     return recipe.arithmetic.element_factors(E4M3.values, applied_factor(amax, recipe))
 
 
 @np.errstate(all="ignore")
-def scaled_by(values: Array, scales: Array, factor: Factor, recipe: Nvfp4Recipe) -> Array:
+def scaled_by(values: Array, scales: Array, factor: Factor, recipe: Recipe) -> Array:
     """What is cast to codes, given its scale bytes and the tensor's `applied_factor`."""
     arithmetic = recipe.arithmetic
     factors = arithmetic.element_factors(E4M3.values[scales], factor)
@@ -218,7 +191,7 @@ def cast_stochastically(scaled: Array, random: Array, casting: Casting = NEAREST
 
 @np.errstate(all="ignore")
 def element_codes(
-    scaled: Array, scales: Array, elements: Array, recipe: Nvfp4Recipe, direction: Direction
+    scaled: Array, scales: Array, elements: Array, recipe: Recipe, direction: Direction
 ) -> Array:
     """`elements` numbers them within their output, for stochastic rounding."""
     scaled = adjust_scaled(scaled, scales, recipe.conventions)
@@ -229,16 +202,12 @@ def element_codes(
     return cast_stochastically(scaled, random, casting)
 
 
-def all_maxima(matrix: Array, dtype: str, block_shape: BlockShape) -> Array:
+def scale_maxima(matrix: Array, dtype: str, recipe: Recipe) -> Array:
     """The largest magnitude under each block's scale."""
-    blocking = Blocking.of(matrix.shape, -1, BLOCK)
-    maxima = np.empty(blocking.dense_shape, np.float32)
-    for piece in blocking.pieces(together=BLOCK):
-        found = block_maxima(piece.take(matrix[:, :, None]), dtype, skip_nan=True)
-        if block_shape is BlockShape.TILE:
-            tiles = np.maximum.reduceat(found, np.arange(0, len(found), BLOCK))
-            found = tiles.repeat(BLOCK, axis=0)[: len(found)]
-        maxima[piece.scales] = found
+    maxima = all_maxima(matrix, dtype, recipe.scheme.blocking(matrix.shape), skip_nan=True)
+    if recipe.block_shape is BlockShape.TILE:
+        tiles = np.maximum.reduceat(maxima, np.arange(0, len(maxima), BLOCK))
+        return tiles.repeat(BLOCK, axis=0)[: len(maxima)]
     return maxima
 
 
@@ -248,12 +217,12 @@ def all_codes(
     dtype: str,
     scales: Array,
     factor: Factor,
-    recipe: Nvfp4Recipe,
+    recipe: Recipe,
     direction: Direction,
     first_row: int = 0,
 ) -> Array:
     """Its unpacked codes, given its dense scale bytes, and a factor for it or each row."""
-    blocking = Blocking.of(matrix.shape, -1, BLOCK)
+    blocking = recipe.scheme.blocking(matrix.shape)
     factors = np.broadcast_to(factor, blocking.pre)[:, None, None, None]
     codes = np.empty(blocking.shape, np.uint8)
     for piece in blocking.pieces(together=BLOCK):
@@ -267,7 +236,7 @@ def all_codes(
     return codes[:, :, 0]
 
 
-def as_decoded(quantized: Quantized, recipe: Nvfp4Recipe) -> Quantized:
+def as_decoded(quantized: Quantized, recipe: Recipe) -> Quantized:
     """One that has its amax, with the tensor scale that the recipe's producer would store."""
     if not recipe.arithmetic.as_stored:
         return with_tensor_scale(quantized, recipe.tensor_multiplier, recipe.tensor_divisor)
@@ -277,11 +246,11 @@ def as_decoded(quantized: Quantized, recipe: Nvfp4Recipe) -> Quantized:
 
 
 def quantize(
-    tensor: Tensor, amax: float, recipe: Nvfp4Recipe, direction: Direction, first_row: int = 0
+    tensor: Tensor, amax: float, recipe: Recipe, direction: Direction, first_row: int = 0
 ) -> Quantized:
     """`first_row` numbers the random bits, where `tensor` is some rows of a larger one."""
     matrix = direction.matrix(tensor)
-    scales = scale_bytes(all_maxima(matrix, tensor.dtype, recipe.block_shape), amax, recipe)
+    scales = scale_bytes(scale_maxima(matrix, tensor.dtype, recipe), amax, recipe)
     codes = all_codes(
         matrix, tensor.dtype, scales, applied_factor(amax, recipe), recipe, direction, first_row
     )
@@ -289,28 +258,19 @@ def quantize(
     return as_decoded(from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax), recipe)
 
 
-def quantize_rows(matrix: Tensor, factors: Array, recipe: Nvfp4Recipe) -> Quantized:
+def quantize_rows(matrix: Tensor, factors: Array, recipe: Recipe) -> Quantized:
     """Rows of several tensors, each under its own `applied_factor`. It has no tensor scale."""
-    maxima = all_maxima(matrix.bits, matrix.dtype, recipe.block_shape)
+    maxima = scale_maxima(matrix.bits, matrix.dtype, recipe)
     scales = _scales_under(maxima, factors[:, None, None], recipe)
     codes = all_codes(matrix.bits, matrix.dtype, scales, factors, recipe, ROWWISE)
     return from_blocks(recipe.scheme, codes, scales)
 
 
-def output_specs(recipe: Nvfp4Recipe, inputs: Specs) -> Specs:
-    specs = {}
-    for direction in recipe.directions:
-        shape = direction.shape(inputs["data"].shape)
-        specs[direction.codes] = recipe.scheme.code_spec(shape)
-        specs[direction.scales] = recipe.scheme.scale_spec(shape)
-    return specs | ({"amax": SCALAR} if recipe.amax is AmaxFrom.AUTO else {})
-
-
-def outputs(recipe: Nvfp4Recipe, inputs: Tensors) -> Tensors:
-    amax = tensor_amax(inputs["data"], recipe.amax)
+def outputs(tensor: Tensor, recipe: Recipe) -> Tensors:
+    amax = tensor_amax(tensor, recipe.amax)
     made: Tensors = {}
     for direction in recipe.directions:
-        quantized = quantize(inputs["data"], amax, recipe, direction)
+        quantized = quantize(tensor, amax, recipe, direction)
         made |= named_tensors(quantized, direction.codes, direction.scales)
     if recipe.amax is AmaxFrom.AUTO:
         made["amax"] = Tensor.of(np.array([amax], np.float32), "fp32")

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mxkit._golden.choices import Scaling
 from mxkit._golden.formats import E4M3, VALUE_FORMATS, Array, Format, decode
 from mxkit._golden.quantized import Quantized, codes_by_line, scale_tensor, scales_by_line
+from mxkit._golden.scalings import Scaling
 
 
 def exponents(values: Array, lowest: int) -> Array:
@@ -57,7 +57,7 @@ class Operand:
 
     def scale_places(self, k: Array) -> Array:
         """The exponent of each line's block scale there."""
-        return exponents(self.scales_at(k), E4M3.emin if self.scaling is Scaling.NVFP4 else -127)
+        return exponents(self.scales_at(k), E4M3.emin if self.scaling.has_fp8_scales else -127)
 
     def places(self) -> Array:
         """Each code's exponent, which is at least the lowest normal one, plus its scale's."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._golden.accumulators import Accumulator
+from mxkit._golden.accumulators.exact_sums import exact_sums
+from mxkit._golden.accumulators.fused_sums import fused_sums
+from mxkit._golden.accumulators.units import Accumulator
 from mxkit._golden.cast import encode
 from mxkit._golden.choices import Kernel
 from mxkit._golden.chunks import CHUNK, chunks
-from mxkit._golden.exact_sums import exact_sums
 from mxkit._golden.formats import VALUE_FORMATS, Array, Format, decode
-from mxkit._golden.fused_sums import fused_sums
 from mxkit._golden.operand import Operand
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import SCALAR, Shape, Spec, Specs, Tensor, Tensors, shape_text
@@ -100,12 +100,12 @@ class Product:
         return self.epilogue.c if self.accumulator and self.accumulator.starts_at_c else None
 
     @property
-    def part_size(self) -> int | None:
-        """The shorter block. Without block scales there are no parts, but one sum."""
+    def k_block(self) -> int | None:
+        """How many products make one partial sum: the shorter block. None if K is one sum."""
         sizes = (each.block_size for each in (self.a, self.b) if each.block_scales is not None)
         return min(sizes, default=None)
 
-    def part(self, rows: slice, columns: slice) -> "Product":
+    def submatrix(self, rows: slice, columns: slice) -> "Product":
         """The product that has only these elements of the result."""
         c, bias = self.epilogue.c, self.epilogue.bias
         epilogue = replace(
@@ -116,7 +116,7 @@ class Product:
         return replace(self, a=self.a.lines(rows), b=self.b.lines(columns), epilogue=epilogue)
 
     def one_result(self, index: int) -> "Product":
-        return self.part(*(slice(at, at + 1) for at in divmod(index, len(self.b.codes))))
+        return self.submatrix(*(slice(at, at + 1) for at in divmod(index, len(self.b.codes))))
 
 
 def fused_multiply_add(a: Array, b: Array, total: Array) -> Array:
@@ -151,12 +151,12 @@ def sum_products(a: Array, b: Array, exact: bool, start: float = 0.0) -> Array:
     return total
 
 
-def _tile_sums(a: Operand, b: Operand, b_values: Array, part_size: int | None) -> Array:
+def _tile_sums(a: Operand, b: Operand, b_values: Array, k_block: int | None) -> Array:
     a_values, exact = np.ascontiguousarray(a.values.T), not a.is_plain
-    if part_size is None:
+    if k_block is None:
         return sum_products(a_values, b_values, exact)
     total = np.zeros((len(a.codes), len(b.codes)), np.float32)
-    for ks in chunks(len(a_values), part_size):
+    for ks in chunks(len(a_values), k_block):
         scales = a.scales_at(ks.start)[:, None] * b.scales_at(ks.start)
         total += sum_products(a_values[ks], b_values[ks], exact) * scales
     return total
@@ -169,7 +169,7 @@ def _in_own_order(product: Product) -> Array:
         b = product.b.lines(columns)
         b_values = decode(np.ascontiguousarray(b.codes.T), b.element.name)
         for rows in chunks(m, max(1, CHUNK // len(b.codes))):
-            total[rows, columns] = _tile_sums(product.a.lines(rows), b, b_values, product.part_size)
+            total[rows, columns] = _tile_sums(product.a.lines(rows), b, b_values, product.k_block)
     return total
 
 

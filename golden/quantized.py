@@ -1,103 +1,83 @@
-"""A quantised tensor. Quantisers and file readers give it; dequantisers and products take it."""
+"""A quantised tensor. Quantisers and file readers give it; dequantize and matmul take it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._golden import nvfp4_arithmetic
+from mxkit._golden import nvfp4_arithmetic, scalings
 from mxkit._golden.blocks import Blocking, ceil_div
-from mxkit._golden.choices import ScaleSign, Scaling
-from mxkit._golden.formats import (
-    E2M1,
-    FP8_FORMATS,
-    FP32,
-    TILE_FORMATS,
-    VALUE_FORMATS,
-    Array,
-    Format,
-)
-from mxkit._golden.layouts import LAYOUTS, Layout, layouts_of
+from mxkit._golden.choices import ScaleSign
+from mxkit._golden.formats import FP32, Array, Format
+from mxkit._golden.layouts import LAYOUTS, Layout
 from mxkit._golden.nibbles import NibbleOrder, Packing, low_first
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
 from mxkit._golden.tiles import WHOLE, Tile
-from mxkit._wording import listed, spell
-
-_SCALE_TYPES = {Scaling.MX: "e8m0", Scaling.NVFP4: "e4m3"}
 
 
 @dataclass(frozen=True, repr=False)
 class Scheme:
-    """How codes and scales fit together. `str` of a field is the word that its option takes."""
+    """How codes and scales fit together. `str` of a field gives its usual name."""
 
     scaling: Scaling
     dtype: Format
     scale_layout: Layout = LAYOUTS["dense"]
     axis: int = -1
     block_size: int = 32
-    """NVFP4's is always 16."""
+    """A scaling that has a block size of its own replaces this."""
     nibbles: NibbleOrder = low_first
     tile: Tile = WHOLE
     scale_dtype: Format = FP32
     """These two are for tiled scaling, whose blocks are the rows of a tile."""
 
     def __post_init__(self) -> None:
-        scaling = spell("scaling", self.scaling)
-        if not self.has_blocks:
-            if self.dtype not in (*FP8_FORMATS, *VALUE_FORMATS.values()):
-                raise MxkitError(
-                    f"{scaling} takes {listed(FP8_FORMATS)}; {self.dtype} needs "
-                    f"{spell('scaling', Scaling.MX)}"
-                )
-        elif self.scaling not in self.scale_layout.scalings:
-            legal = listed(layouts_of(self.scaling))
-            raise MxkitError(f"{scaling} takes the scale layout {legal}, not {self.scale_layout}")
-        if self.scaling is Scaling.TILED and self.dtype not in TILE_FORMATS:
-            raise MxkitError(f"{scaling} takes {listed(TILE_FORMATS)}, not {self.dtype}")
-        if self.scaling is Scaling.NVFP4:
-            if self.dtype != E2M1:
-                raise MxkitError(f"{scaling} takes e2m1 elements, not {self.dtype}")
-            object.__setattr__(self, "block_size", nvfp4_arithmetic.BLOCK)
+        scaling = self.scaling
+        if not (scaling.takes(self.dtype) and scaling.lays_out(self.scale_layout)):
+            raise MxkitError(
+                f"{scaling} scaling has no {self.dtype} with {self.scale_layout} scales"
+            )
+        object.__setattr__(self, "block_size", scaling.block_size or self.block_size)
 
     def __repr__(self) -> str:
-        if self.scaling is Scaling.TILED:
+        if self.scaling.has_tiles:
             return f"tiled {self.dtype}, {self.scale_dtype} scales for tiles of {self.tile}"
         blocks = f", blocks of {self.block_size} on axis {self.axis}, {self.scale_layout} scales"
         return f"{self.scaling} {self.dtype}{blocks * self.has_blocks}"
 
     @property
     def has_blocks(self) -> bool:
-        return self.scaling is not Scaling.TENSOR
+        return self.scaling.has_blocks
 
     @property
     def packing(self) -> Packing:
         return Packing(self.nibbles, self.block_size)
 
     def blocking(self, shape: Shape) -> Blocking:
-        block = self.tile.within(shape).columns if self.scaling is Scaling.TILED else None
+        block = self.tile.within(shape).columns if self.scaling.has_tiles else None
         return Blocking.of(shape, self.axis, block or self.block_size)
 
     def grain(self, shape: Shape, axis: int) -> int:
-        """Along this axis, a part that starts on a multiple of the result shares no scale."""
+        """Along this axis, a slice that starts on a multiple of the result shares no scale."""
         along = axis % len(shape) == self.axis % len(shape)
         if along and self.has_blocks:
             return self.blocking(shape).block
-        if self.scaling is not Scaling.TILED or self.tile.rows == 1:
+        if not self.scaling.has_tiles or self.tile.rows == 1:
             return 1
         return self.tile.within(shape).rows if len(shape) == 2 else shape[axis]
 
     def row_grain(self, matrix: Shape) -> int:
         """Stripes of a matrix start on multiples of this. Tiles as tall as it serve each stripe."""
-        is_banded = self.scaling is Scaling.TILED and 0 < self.tile.rows < matrix[0]
+        is_banded = self.scaling.has_tiles and 0 < self.tile.rows < matrix[0]
         return self.tile.rows if is_banded else 1
 
     def code_spec(self, shape: Shape) -> Spec:
         return Spec(self.dtype.name, shape)
 
     def scale_spec(self, shape: Shape) -> Spec:
-        if self.scaling is Scaling.TILED:
+        if self.scaling.scale_byte is None:
             return Spec(self.scale_dtype.name, self.tile.counts(shape))
-        return Spec(_SCALE_TYPES[self.scaling], self.scale_layout.shape(self.blocking(shape)))
+        return Spec(self.scaling.scale_byte, self.scale_layout.shape(self.blocking(shape)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +106,7 @@ class Quantized:
             array = getattr(self, name)
             if not isinstance(array, np.ndarray) or array.shape != spec.stored_shape:
                 raise MxkitError(f"`{name}` must be an array of {shape_text(spec.stored_shape)}")
-        if self.amax and (scheme.scaling is not Scaling.NVFP4 or not self._follows_from_amax()):
+        if self.amax and not (scheme.scaling.has_amax and self._follows_from_amax()):
             raise MxkitError("`amax` is NVFP4's, and must be 0 unless it gives `tensor_scale`")
         if (divisor := self.tensor_divisor) is not None:
             both = [self.tensor_scale], [nvfp4_arithmetic.reciprocal(divisor)]
@@ -169,7 +149,7 @@ def from_blocks(
 ) -> Quantized:
     """Packs codes of the tensor's shape, and lays out their dense scales."""
     spec = scheme.scale_spec(codes.shape)
-    if scheme.scaling is Scaling.TILED:
+    if scheme.scaling.has_tiles:
         scales = np.ascontiguousarray(dense[:: scheme.tile.within(codes.shape).rows, :, 0])
     else:
         scales = scheme.scale_layout.store(dense, scheme.blocking(codes.shape), pad)
@@ -184,7 +164,9 @@ def per_tensor(codes: Tensor, scheme: Scheme, scale: float) -> Quantized:
 def as_one_tile(quantized: Quantized) -> Quantized:
     """A per-tensor one."""
     scale = Tensor.of(np.array([[quantized.tensor_scale]], np.float32), FP32.name)
-    return from_stored(Scheme(Scaling.TILED, quantized.scheme.dtype), code_tensor(quantized), scale)
+    return from_stored(
+        Scheme(scalings.TILED, quantized.scheme.dtype), code_tensor(quantized), scale
+    )
 
 
 def code_tensor(quantized: Quantized) -> Tensor:
@@ -209,7 +191,7 @@ def unpacked_codes(quantized: Quantized) -> Array:
 def dense_scales(quantized: Quantized) -> Array:
     """The scales' bits as [pre, blocks, post]."""
     scheme = quantized.scheme
-    if scheme.scaling is Scaling.TILED:
+    if scheme.scaling.has_tiles:
         return by_row(scale_tensor(quantized).bits, scheme, quantized.shape)
     return scheme.scale_layout.gather(
         scale_tensor(quantized).bits, scheme.blocking(quantized.shape)
@@ -240,7 +222,7 @@ def in_standard_order(quantized: Quantized) -> Quantized:
     return replace(quantized, scheme=replace(scheme, nibbles=low_first), codes=codes.bits)
 
 
-def part_of(
+def slice_of(
     quantized: Quantized, axis: int, window: slice, shape: Shape | None = None
 ) -> Quantized:
     """`window` starts on the scheme's grain. `shape` joins some of the other axes first."""
@@ -259,12 +241,12 @@ def part_of(
     dense = dense[(*before, window)].reshape(scheme.blocking(codes.shape).dense_shape)
     is_padding = scheme.scale_layout.padding(scheme.blocking(shape))
     pad = int(quantized.scales.reshape(-1)[is_padding].max()) if is_padding.any() else 0
-    part = from_blocks(scheme, codes, dense, pad)
-    return replace(quantized, shape=part.shape, codes=part.codes, scales=part.scales)
+    cut = from_blocks(scheme, codes, dense, pad)
+    return replace(quantized, shape=cut.shape, codes=cut.codes, scales=cut.scales)
 
 
 def as_read(quantized: Quantized, sign: ScaleSign) -> Quantized:
-    if sign is ScaleSign.KEEP or quantized.scheme.scaling is not Scaling.NVFP4:
+    if sign is ScaleSign.KEEP or not quantized.scheme.scaling.has_fp8_scales:
         return quantized
     return replace(quantized, scales=scale_tensor(quantized).bits & 0x7F)
 
@@ -275,7 +257,7 @@ def with_padding_set(quantized: Quantized) -> Quantized:
     if scheme.dtype.bits == 4 and quantized.shape[-1] % 2:
         codes = codes.copy()
         codes[..., -1] |= 0xF0
-    if scheme.scaling in _SCALE_TYPES:
+    if scheme.scaling.scale_byte:
         scales = scheme.scale_layout.store(
             dense_scales(quantized), scheme.blocking(quantized.shape), 0xFF
         )

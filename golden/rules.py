@@ -7,18 +7,18 @@ import numpy as np
 
 from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.formats import FLT_MAX, Array, Format
-from mxkit._golden.options import Option, fp32
 
 _MANTISSA = 0x7FFFFF
 _LOWEST_SCALE_BITS = 0x400000
 """2^-127, a subnormal in fp32."""
 
 
-@dataclass(frozen=True)
-class Parameter:
+@dataclass(frozen=True, kw_only=True)
+class Parameter(Entry):
     """A number that tunes one rule, and how `identify` looks for it."""
 
-    option: Option[float]
+    default: float
+    limits: tuple[float, float] = (0, np.inf)
     fit: Callable[[Array, Array, Format], Iterable[float]]
     """Likely values, from finite non-zero block maxima and the factors that a dump gave them."""
     tried: tuple[float, ...] = ()
@@ -75,11 +75,19 @@ def _fit_limit(maxima: Array, factors: Array, fmt: Format) -> list[float]:
     return [float(each) for each in near if 6 < each <= 12]
 
 
-AMAX_FLOOR = Option(
-    "amax-floor", 0.0, "cublas raises a non-zero block maximum to this", convert=fp32(0)
+AMAX_FLOOR = Parameter(
+    "amax-floor",
+    "under the rule cublas, a smaller non-zero block maximum is raised to this",
+    default=0.0,
+    fit=_fit_floor,
 )
-DST_TYPE_MAX = Option(
-    "dst-type-max", 6.0, "what dynamic-range divides by, from 6 to 12", convert=fp32(6, 12)
+DST_TYPE_MAX = Parameter(
+    "dst-type-max",
+    "what the rule dynamic-range divides by, from 6 to 12",
+    default=6.0,
+    limits=(6, 12),
+    fit=_fit_limit,
+    tried=tuple(half / 2 for half in range(12, 25)),
 )
 
 RULES = by_name(
@@ -115,7 +123,7 @@ RULES = by_name(
         formula="amax, raised to at least {parameter:g}, times fp32(1/{largest:g}), rounded up to "
         "a power of two",
         formats=("e4m3", "e5m2"),
-        parameter=Parameter(AMAX_FLOOR, _fit_floor),
+        parameter=AMAX_FLOOR,
     ),
     Rule(
         "dynamic-range",
@@ -123,30 +131,30 @@ RULES = by_name(
         scales=lambda maxima, _, limit: _ratio_rounded_up(maxima, limit),
         formula="amax times fp32(1/{parameter:g}), rounded up to a power of two",
         formats=("e2m1",),
-        parameter=Parameter(DST_TYPE_MAX, _fit_limit, tuple(half / 2 for half in range(12, 25))),
+        parameter=DST_TYPE_MAX,
     ),
     Rule(
         "even-1",
-        "even, as if the elements had one mantissa bit; e4m3 and e5m2, in golden only",
+        "even, as if the elements had one mantissa bit; e4m3 and e5m2 only",
         scales=lambda maxima, fmt, _: _exponent_after(maxima, 1 << 21, fmt),
         formula="exponent field {field} minus emax {emax}, plus 1 if amax's mantissa is at least "
         "1.75",
         formats=("e4m3", "e5m2"),
-        foreign=True,
+        golden_only=True,
     ),
     Rule(
         "log2-floor",
-        "ocp by a logarithm in fp32; golden only",
+        "ocp, computed by a logarithm in fp32",
         scales=lambda maxima, fmt, _: _biased(np.floor(fp32_log2(maxima)) - fmt.emax),
         formula="log2(amax) in fp32, rounded down, minus emax {emax}",
-        foreign=True,
+        golden_only=True,
     ),
     Rule(
         "log2-ceil",
-        "rceil by a logarithm in fp32; golden only",
+        "rceil, computed by a logarithm in fp32",
         scales=lambda maxima, fmt, _: _biased(np.ceil(fp32_log2(maxima / np.float32(fmt.largest)))),
         formula="log2(amax / {largest:g}) in fp32, rounded up",
-        foreign=True,
+        golden_only=True,
     ),
 )
 PARAMETERS = tuple(rule.parameter for rule in RULES.values() if rule.parameter)

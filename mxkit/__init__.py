@@ -17,10 +17,10 @@ from mxkit._api.running import (
     sources,
 )
 from mxkit._errors import MxkitError
-from mxkit._golden.names import type_name
-from mxkit._golden.options import Option
+from mxkit._gen.fused.declaration import Input
 from mxkit._golden.quantized import Quantized
-from mxkit._operators.fused.declaration import Input
+from mxkit._options.option import Option
+from mxkit._options.type_names import type_name
 from mxkit._report import Report
 from mxkit._wording import command_line
 

@@ -93,5 +93,5 @@ def installed_path(tmp_path, monkeypatch):
 @pytest.fixture
 def own_registry(monkeypatch):
     """Operators that a test declares are gone after it."""
-    monkeypatch.setattr("mxkit._operators.registry._declared", {})
-    monkeypatch.setattr("mxkit._operators.registry._files", {})
+    monkeypatch.setattr("mxkit._gen.registry._declared", {})
+    monkeypatch.setattr("mxkit._gen.registry._files", {})

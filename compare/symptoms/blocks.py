@@ -19,7 +19,7 @@ from mxkit._compare.symptoms.evidence import (
 from mxkit._compare.views import BlockView
 from mxkit._golden.cast import cast
 from mxkit._golden.formats import E4M3, NAN_SCALE, Array
-from mxkit._golden.layouts import Layout, layouts_of
+from mxkit._golden.layouts import Layout
 from mxkit._wording import spell
 
 _MOST_BLOCKS_READ = 512
@@ -66,7 +66,7 @@ def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
     ours = view.dense_scales
     fits = len(stored) == view.scales.spec.nbytes
     before = int((view.gather_scales(stored) != ours).sum()) if fits else len(ours)
-    for layout in layouts_of(view.quantized.scheme.scaling):
+    for layout in view.quantized.scheme.scaling.layouts:
         if layout is not view.layout and np.prod(layout.shape(view.blocking)) == len(stored):
             after = int((layout.gather(stored, view.blocking).reshape(-1) != ours).sum())
             mended = before >= 4 and nearly_all(before - after, before)

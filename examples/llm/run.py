@@ -110,7 +110,7 @@ def run(given: argparse.Namespace) -> bool:
     step = list(products.recorded(activations, index, config.layers))
     reports = {each.weights["name"]: products.against_golden(export.blob, each) for each in step}
     wrong = [name for name, report in reports.items() if not report]
-    print(f"products: {len(step) - len(wrong)} of the last step's {len(step)} equal golden")
+    print(f"matmuls:  {len(step) - len(wrong)} of the last step's {len(step)} equal golden")
     for name in wrong[:1]:
         print(f"{name}: {reports[name].text()}")
 

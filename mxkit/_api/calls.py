@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mxkit._errors import MxkitError
-from mxkit._golden.options import Option
+from mxkit._options.option import Option
 from mxkit._wording import spell
 
 

@@ -25,10 +25,10 @@ from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
 from mxkit._files.writing import ReportFile
+from mxkit._gen.storage import load_case, open_case
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps
-from mxkit._operators.case import Case
-from mxkit._operators.storage import load_case, open_case
+from mxkit._operators.common.case import Case
 from mxkit._wording import spell
 
 Actual: TypeAlias = Mapping[str, Data | Quantized] | Quantized
@@ -100,7 +100,7 @@ def _advice(case: Case[Any], criterion: Criterion) -> str:
             "`identify` looks for a convention that gives these bytes; `explain` follows one "
             "element."
         )
-    if criterion == EQUAL_BYTES and case.operator.model.fused:
+    if criterion == EQUAL_BYTES and case.operator.is_fused:
         hints.append(f"{spell(INPUT_ULPS.name)} allows for rounding in a fused step.")
     return " ".join(hints)
 

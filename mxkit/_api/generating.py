@@ -22,15 +22,17 @@ from mxkit._api.plugins import Plugin
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.reader import Reader, names_model
+from mxkit._gen.generate import expand, generate
+from mxkit._gen.storage import load_quantized
 from mxkit._golden import dequantize as decoding
-from mxkit._golden.common_options import OUT_DTYPE
 from mxkit._golden.quantized import Quantized
-from mxkit._operators.built_in import DEQUANTIZE, MATMUL, MX_QUANT
-from mxkit._operators.generate import expand, generate
-from mxkit._operators.inputs.dequantize import read_operand
-from mxkit._operators.inputs.quantized import quantized_result
-from mxkit._operators.request import Request
-from mxkit._operators.storage import load_quantized
+from mxkit._operators.common.quantized import quantized_result
+from mxkit._operators.common.request import Request
+from mxkit._operators.dequantize import DEQUANTIZE
+from mxkit._operators.dequantize.inputs import read_operand
+from mxkit._operators.matmul import MATMUL
+from mxkit._operators.mx import MX_QUANT
+from mxkit._options.common import OUT_DTYPE
 from mxkit._wording import arguments_named
 
 

@@ -12,11 +12,11 @@ from mxkit._cases.access import writing
 from mxkit._cases.directory import Contents, write_case
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
+from mxkit._gen.storage import from_contents, load_case
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Tensor, Tensors
-from mxkit._operators.case import Case
-from mxkit._operators.inputs.quantized import quantized_result
-from mxkit._operators.storage import from_contents, load_case
+from mxkit._operators.common.case import Case
+from mxkit._operators.common.quantized import quantized_result
 from mxkit._wording import keyword_of, warn
 
 _FLOATS = {"fp32": np.float32, "fp16": np.float16}
@@ -97,7 +97,7 @@ class Golden:
     def summary(self) -> str:
         """One line that names the operator, its main input and its outputs."""
         case = self._case
-        outputs = ", ".join(f"{name} {tensor.spec}" for name, tensor in case.golden.items())
+        outputs = ", ".join(f"{name} ({tensor.spec})" for name, tensor in case.golden.items())
         return f"{case.operator.name} of {case.inputs['data'].spec} gives {outputs}"
 
     def __repr__(self) -> str:

@@ -46,9 +46,7 @@ class ReaderOptions(StorageOptions, total=False):
     file_format: str
 
 
-class _CommonOptions(ReaderOptions, total=False):
-    shape: Sequence[SupportsIndex] | str
-    pattern: str
+class _RecipeOptions(TypedDict, total=False):
     seed: SupportsIndex
     in_dtype: TypeName
     block_size: SupportsIndex
@@ -56,6 +54,11 @@ class _CommonOptions(ReaderOptions, total=False):
     nibble_order: str
     tile: Sequence[SupportsIndex] | str
     scale_dtype: TypeName
+
+
+class _CommonOptions(ReaderOptions, _RecipeOptions, total=False):
+    shape: Sequence[SupportsIndex] | str
+    pattern: str
 
 
 class _SchemeOptions(TypedDict, total=False):
@@ -185,15 +188,8 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     b_from: Golden | Quantized | PathLike
 
 
-class ExportOptions(_QuantizerOptions, StorageOptions, total=False):
+class ExportOptions(_QuantizerOptions, _RecipeOptions, StorageOptions, total=False):
     op: str
-    in_dtype: TypeName
-    seed: SupportsIndex
-    block_size: SupportsIndex
-    scaling: str
-    nibble_order: str
-    tile: Sequence[SupportsIndex] | str
-    scale_dtype: TypeName
     keep: str | Sequence[str]
     name: str
     k_axis: str

@@ -9,16 +9,17 @@ from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.reader import Reader
-from mxkit._golden.options import Option, choice
+from mxkit._gen.generate import own_options
+from mxkit._gen.registry import all_operators, find_operator
 from mxkit._models.audit import AuditSettings
 from mxkit._models.export import ExportSettings
 from mxkit._models.export_recipe import OP, recipe_options
 from mxkit._models.quantizing import QUANTIZERS
 from mxkit._models.survey import SurveySettings
-from mxkit._operators.generate import own_options
-from mxkit._operators.parts import Operator
-from mxkit._operators.registry import all_operators
-from mxkit._operators.request import COMMON_OPTIONS
+from mxkit._operators.common.operator import Operator
+from mxkit._operators.common.request import PATTERN, SHAPE
+from mxkit._options.common import SEED
+from mxkit._options.option import Option, choice
 from mxkit._run.debugging import GDB
 from mxkit._run.device import DEVICE, WHOLE_BLOCKS, Limits
 from mxkit._run.machine import PE, VLEN, Machine
@@ -32,7 +33,7 @@ def _beyond_storage(settings: type[Storage]) -> list[Option[Any]]:
     return [each for each in settings.options() if each not in Storage.options()]
 
 
-_STORAGE: Groups = {"what a checkpoint leaves open": Storage.options()}
+_STORAGE: Groups = {"for a checkpoint that does not say how it is stored": Storage.options()}
 _READING: Groups = {"reading files": _beyond_storage(Reader)} | _STORAGE
 _MACHINE: Groups = {"machine": Machine.options()}
 VERB_OPTIONS: dict[str, Groups] = {
@@ -40,7 +41,7 @@ VERB_OPTIONS: dict[str, Groups] = {
     "compare": {"tolerances": Criterion.options()} | _READING,
     "run": {
         "runs": (*RunSettings.options(), INPUT_ULPS, JUNIT),
-        "what a device serves": (DEVICE, *Limits.options()),
+        "what your device supports": (DEVICE, *Limits.options()),
         "machine": [option for option in Machine.options() if option not in (PE, VLEN)],
     },
     "identify": _READING,
@@ -55,18 +56,24 @@ VERB_OPTIONS: dict[str, Groups] = {
 
 
 def _heading(operator: Operator[Any]) -> str:
-    return f"{spell('op', operator.name)} ({operator.help})"
+    return f"{spell('op', operator.name)} ({operator.description})"
 
 
-def list_options(verb: str) -> Groups:
-    """A verb's options under headings. `run` and `bench` also take those of `gen`."""
+def list_options(verb: str, op: str | None = None) -> Groups:
+    """A verb's options under headings. `run` and `bench` also take those of `gen`.
+
+    `op` leaves out the options of all other operators.
+    """
+    operators = list(QUANTIZERS.values() if verb == "export" else all_operators().values())
+    every = choice("op", operators, "the operator")
+    if op is not None:
+        operators = [every.parse(find_operator(op))]
     if verb == "export":
-        recipes = {_heading(each): recipe_options(each) for each in QUANTIZERS.values()}
-        return {**VERB_OPTIONS[verb], **recipes}
+        return VERB_OPTIONS[verb] | {_heading(each): recipe_options(each) for each in operators}
     if verb in VERB_OPTIONS:
         return dict(VERB_OPTIONS[verb])
     if verb != "gen":
         raise MxkitError(f"there is no verb '{verb}'; choose {listed(['gen', *VERB_OPTIONS])}")
-    operators = all_operators()
-    groups: Groups = {"every operator": (choice("op", operators, "the operator"), *COMMON_OPTIONS)}
-    return groups | {_heading(each): own_options(each) for each in operators.values()}
+    groups: Groups = {"every operator": (SHAPE, SEED) if op else (every, SHAPE, SEED)}
+    groups |= {_heading(each): own_options(each) for each in operators}
+    return groups | {"generated inputs": (PATTERN,)} | _READING

@@ -14,21 +14,23 @@ from mxkit._api.calls import by_option_name, file_errors
 from mxkit._bench.bench import BenchSettings
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
-from mxkit._golden.common_options import IN_DTYPE, type_option
+from mxkit._gen import registry
+from mxkit._gen.fused.declaration import Declaration, Input
+from mxkit._gen.fused.operator import FusedOperator
+from mxkit._gen.generate import own_options
 from mxkit._golden.formats import FORMATS
-from mxkit._golden.options import Option, normalized
-from mxkit._operators import registry
-from mxkit._operators.built_in import MX_QUANT, NVFP4
-from mxkit._operators.fused.assembly import operator_of
-from mxkit._operators.fused.declaration import Declaration, Input
-from mxkit._operators.generate import own_options
-from mxkit._operators.parts import Operator, Options
-from mxkit._operators.request import COMMON_OPTIONS, Request
+from mxkit._operators.common.operator import Operator
+from mxkit._operators.common.plans import Options
+from mxkit._operators.common.request import COMMON_OPTIONS, Request
+from mxkit._operators.mx import MX_QUANT
+from mxkit._operators.nvfp4 import NVFP4_QUANT
+from mxkit._options.common import IN_DTYPE, type_option
+from mxkit._options.option import Option, normalized
 from mxkit._run.machine import Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed
 
-_QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4)}
+_QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4_QUANT)}
 _OUTPUT_TYPE = type_option("outputs", (fmt for fmt in FORMATS.values() if not fmt.is_integer), "")
 _TAKEN = {
     *("op", "input", "data", "preset", "values"),
@@ -174,7 +176,7 @@ def operator(
             (home / driver).resolve() if driver else None,
         )
         _check_names(declaration)
-        declared = operator_of(declaration)
+        declared = FusedOperator(declaration)
         for number, case in enumerate(declaration.cases, 1):
             with registry.users_code(f"case {number} of `cases`"):
                 _check_case(declared, case)

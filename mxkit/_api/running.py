@@ -21,8 +21,8 @@ from mxkit._cases.directory import earlier_files, file_name
 from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
 from mxkit._files.writing import ReportFile
-from mxkit._golden.options import number, path_option, whole
-from mxkit._operators.storage import load_case, save_case
+from mxkit._gen.storage import load_case, save_case
+from mxkit._options.option import number, path_option, whole
 from mxkit._report import Report, json_mark
 from mxkit._run import execute as executing
 from mxkit._run import probe as probing
@@ -41,7 +41,7 @@ from mxkit._wording import progress, silently, spell, warn
 
 JUNIT = path_option("junit", "write JUnit XML")
 RUN_JSON = path_option("json", "write JSON")
-MAX_RUNS = number("max-runs", 400, whole(1, 10**6), "how often the kernel may run")
+MAX_RUNS = number("max-runs", 400, whole(1, 10**6), "the most times that the kernel is run")
 _OF_MACHINE = {option.name: option for option in Machine.options()}
 TOOLS = [_OF_MACHINE[name] for name in ("qemu", "compiler-dir", "compiler", "march")]
 BENCH_MACHINE = [
@@ -176,8 +176,8 @@ class Shrunk:
     directory: Path | None
 
     def text(self) -> str:
-        place = f"{self.directory}: " if self.directory else ""
-        return f"{self.failure}\n{place}{inside(self.case).inputs['data'].spec} still fails"
+        spec, place = inside(self.case).inputs["data"].spec, f"; the case is in {self.directory}"
+        return f"{self.failure}\nan input of {spec} still fails{place * bool(self.directory)}"
 
 
 def shrink(
@@ -208,7 +208,7 @@ def shrink(
         if target:
             earlier_files(target, [file_name("data", "input"), file_name("data", "golden")])
             companions.check_room(target)
-        progress(f"shrinking under: exec {' '.join(machine.flags())}".strip())
+        progress(f"shrinking, with each trial run as: exec {' '.join(machine.flags())}".strip())
         small, verdict = shrinking.shrink(
             opened,
             companions,

@@ -16,9 +16,9 @@ from mxkit._bench.suite import (
 from mxkit._errors import MxkitError
 from mxkit._files.writing import ReportFile
 from mxkit._golden.choices import Choice
-from mxkit._golden.options import Option, choice, path_option
-from mxkit._golden.records import Record, setting
-from mxkit._operators.parts import BenchSuite
+from mxkit._operators.common.plans import BenchSuite
+from mxkit._options.option import Option, choice, optional_choice, path_option
+from mxkit._options.record import Record, setting
 from mxkit._report import json_mark
 from mxkit._run.machine import Machine, Platform
 from mxkit._run.selection import Selector
@@ -31,16 +31,14 @@ class Profile(Choice):
     FUNCTION = "function", ""
 
 
-_PROFILE: Option[Profile | None] = Option(
-    "profile", None, "show where the cycles go, by line unless you say", tuple(Profile)
-)
+_PROFILE = optional_choice("profile", Profile, "show where the cycles go; without a value, by line")
 
 
 @dataclass(frozen=True)
 class BenchSettings(Record):
     suite: BenchSuite = setting(choice("suite", BenchSuite, "which cases"))
     kernel_only: bool = setting(
-        Option("kernel-only", False, "leave out the scalar twin and the scaling")
+        Option("kernel-only", False, "do not measure the scalar back end, or several PEs")
     )
     profile: Profile | None = setting(_PROFILE)
     baseline: Path | None = setting(
@@ -88,7 +86,9 @@ def _check_machine(settings: BenchSettings, machine: Machine) -> None:
             names = (spell(name) for name in ("profile", "baseline", "write-baseline", "jobs"))
             raise MxkitError(f"{spell('launcher')} takes none of {', '.join(names)}")
     elif machine.platform is not Platform.USER or machine.profile.xlen != 64:
-        raise MxkitError(f"the cycle model is for rv64 on Linux; others need {spell('launcher')}")
+        raise MxkitError(
+            f"only rv64 on Linux is modelled; for another machine, give {spell('launcher')}"
+        )
     elif not settings.only_counts:
         llvm.cycle_model()
 

@@ -25,7 +25,7 @@ def count(
     """The busiest PE's counts for each unit of work. Without counters there is only the time."""
     assert machine.launcher is not None
     if "{args}" not in machine.launcher:
-        raise MxkitError("the launcher must hand on {args}, which ask the ELF to read its counters")
+        raise MxkitError("the launcher must pass on {args}, which ask the ELF to read its counters")
     command = command_for(machine, elf, directory, [*arguments, f"timed-calls={_CALLS}"])
     marks = [_MARK, *(tag.value for tag in Tag)]
     finished = run_program(command, machine.timeout or 600, directory, None, marks)
@@ -40,7 +40,9 @@ def count(
         )
     most = {name: max(each[name] for each in of_pes) for name in of_pes[0]}
     if not (most["cycles"] or most["nanoseconds"]):
-        raise MxkitError("the core's cycle counter stands still; see mcountinhibit")
+        raise MxkitError(
+            "the core's cycle counter stands still; check that mcountinhibit does not stop it"
+        )
     figures: Figures = {
         name: most[name] / work or None for name in ("instructions", "cycles", "nanoseconds")
     }

@@ -23,13 +23,8 @@ def time_unit(result: dict[str, Any]) -> str:
     return "cycles" if next(iter(result["cores"].values()))["kernel"]["cycles"] else "ns"
 
 
-def against_target(cycles: Sequence[float], target: Sequence[float]) -> list[str]:
-    missed = any(spent > allowed for spent, allowed in zip(cycles, target, strict=False))
-    return [f"{'* ' * missed}{pair(cycles)}", pair(target) or "-"]
-
-
 def legend(result: dict[str, Any], unit: str) -> str:
     time = "Cycles" if time_unit(result) == "cycles" else "Nanoseconds"
     if board.CORE in result["cores"]:
-        return f"{time} {unit}, as measured; targets are for the modelled cores."
-    return f"{time} {unit} on {' / '.join(result['cores'])}; * is over its target."
+        return f"{time} {unit}, as measured."
+    return f"{time} {unit} on {' / '.join(result['cores'])}."

@@ -9,9 +9,9 @@ from typing import Any
 
 from mxkit._bench import board, llvm
 from mxkit._bench.trace import trace
+from mxkit._gen.storage import save_case
 from mxkit._golden.formats import VALUE_FORMATS
-from mxkit._operators.case import Case
-from mxkit._operators.storage import save_case
+from mxkit._operators.common.case import Case
 from mxkit._run.execute import work_of
 from mxkit._run.machine import Machine
 from mxkit._run.protocol import elf_arguments

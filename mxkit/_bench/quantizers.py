@@ -1,25 +1,68 @@
-"""The table of quantisers: each call beside its target."""
+"""The table of quantisers: the usual calls of each, and of the dequantisers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from mxkit._bench.figures import against_target, cycles_of, legend, pair, time_unit
-from mxkit._bench.llvm import CORES
-from mxkit._operators.plans.quantizer_targets import QuantizerRow
+from mxkit._bench.figures import cycles_of, legend, pair, time_unit
+from mxkit._operators.common.plans import Options
 from mxkit._report import table
 
 
-def place_in_table(row: QuantizerRow, as_listed: bool) -> dict[str, Any]:
-    """A result's `quantizer` entry. Under someone's own options, a row has no target."""
-    return {"target": dict(zip(CORES, row.target, strict=True))} if row.target and as_listed else {}
+class QuantizerRow(NamedTuple):
+    title: str
+    options: Options
+    extension: str = ""
+    """What its build adds to `-march`."""
+
+
+_WIDE: Options = {"shape": (64, 1024), "pattern": "normal"}
+_BF16: Options = _WIDE | {"in-dtype": "bf16"}
+_MX: Options = _BF16 | {"op": "mx-quant", "algo": "ocp", "dtype": "e4m3"}
+_NVFP4: Options = _BF16 | {"op": "nvfp4", "shape": (128, 256)}
+_GIVEN: Options = _NVFP4 | {"amax": 4.5}
+_DECODE: Options = _WIDE | {"op": "dequantize", "scaling": "mx", "out-dtype": "bf16"}
+_OF_NVFP4: dict[str, Options] = {
+    "NVFP4 both, amax measured": _NVFP4,
+    "NVFP4 rowwise, amax given": _GIVEN | {"outputs": "rowwise"},
+    "NVFP4 columnwise, amax given": _GIVEN | {"outputs": "columnwise"},
+    "NVFP4 2D both, amax given": _GIVEN | {"scaling": "2d"},
+}
+_SLOWER: dict[str, Options] = {
+    "32x512": {"shape": (32, 512)},
+    "512x32": {"shape": (512, 32)},
+    "stochastic": {"round": "stochastic"},
+}
+_OF_FP16: dict[str, Options] = {
+    "NVFP4 both from fp16": _NVFP4 | {"in-dtype": "fp16"},
+    "dequantise e4m3 to fp16": _DECODE | {"dtype": "e4m3", "out-dtype": "fp16"},
+}
+
+ROWS = [
+    *(QuantizerRow(*row) for row in _OF_NVFP4.items()),
+    QuantizerRow("dequantise e4m3 to bf16", _DECODE | {"dtype": "e4m3"}),
+    QuantizerRow("dequantise MXFP4 to bf16", _DECODE | {"dtype": "e2m1"}),
+    QuantizerRow("dequantise NVFP4 to bf16", _DECODE | {"scaling": "nvfp4"}),
+    QuantizerRow("fp8_cast", _BF16 | {"op": "fp8-cast", "generate-state": True}),
+    QuantizerRow("MX tail to FP8, 256x40", _MX | {"shape": (256, 40)}),
+    QuantizerRow("MX tail to FP4, ocp", _MX | {"dtype": "e2m1"}),
+    QuantizerRow("MX tail to FP8, ocp, with Zvfh", _MX, "zvfh"),
+    *(
+        QuantizerRow(f"{title}, {name}", options | change)
+        for name, change in _SLOWER.items()
+        for title, options in _OF_NVFP4.items()
+    ),
+    *(
+        QuantizerRow(title + suffix, options, extension)
+        for title, options in _OF_FP16.items()
+        for suffix, extension in (("", ""), (", with Zvfh", "zvfh"))
+    ),
+]
 
 
 def quantizers_table(results: Sequence[dict[str, Any]]) -> str:
     if not results:
         return ""
-    rows = [["call", time_unit(results[0]), "target", "floor"]]
+    rows = [["call", time_unit(results[0]), "floor"]]
     for result in results:
-        target = list(result["quantizer"].get("target", {}).values())
-        cells = against_target(cycles_of(result, "kernel"), target)
-        rows.append([result["name"], *cells, pair(cycles_of(result, "floor"))])
+        rows.append([result["name"], *(pair(cycles_of(result, of)) for of in ("kernel", "floor"))])
     return f"{table(rows)}\n{legend(results[0], 'an element')}"

@@ -5,14 +5,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mxkit._bench import products, quantizers
+from mxkit._bench import products
 from mxkit._bench.llvm import CORES
 from mxkit._bench.measure import cores_of, measure, measure_scalar, profile, trace_case, yardstick
+from mxkit._bench.quantizers import ROWS, QuantizerRow
 from mxkit._errors import MxkitError
-from mxkit._operators.generate import generate
-from mxkit._operators.parts import BenchSuite, Options, Unit
-from mxkit._operators.plans.product_targets import bare_loop
-from mxkit._operators.plans.quantizer_targets import ROWS, QuantizerRow
+from mxkit._gen.generate import generate
+from mxkit._operators.common.operator import Unit
+from mxkit._operators.common.plans import BenchSuite, Options
+from mxkit._operators.matmul.table import bare_loop
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType
 from mxkit._run.machine import Backend, Machine
@@ -94,20 +95,18 @@ def plan_benchmarks(
     candidates = (
         (kind, options)
         for kind in selector.kinds
-        for options in kind.operator.plans.benchmarks(kind.plan, suite)
+        for options in kind.operator.benchmarks(kind.plan, suite)
     )
     jobs = selector.jobs(candidates)
     kinds, builder = list({job.kind.name: job.kind for job in jobs}.values()), Builder.of(machine)
     progress(f"building {len(kinds)} TYPE(s)")
     yardstick_elf, built = builder.build("yardstick"), {} if machine.elf else _built(builder, kinds)
     whole = suite is BenchSuite.STANDARD and not kernel_only
-    with_twins = [kind for kind in kinds if whole and kind.operator.plans.twin_shape]
+    with_twins = [kind for kind in kinds if whole and kind.operator.in_tree]
     twins = _built(replace(builder, backend=Backend.SCALAR), with_twins)
     # Products take long to model, so only the scaling suite runs them on several PEs.
     firsts = {
-        job.kind.name: job
-        for job in reversed(jobs)
-        if job.kind.operator.driver.unit is Unit.ELEMENT
+        job.kind.name: job for job in reversed(jobs) if job.kind.operator.unit is Unit.ELEMENT
     }
 
     def shows_scaling(job: Job) -> bool:
@@ -133,22 +132,21 @@ def plan_benchmarks(
         planned += _plan_quantizers(selector, machine)
         if whole:
             table = plan_benchmarks(selector, BenchSuite.PRODUCTS, machine, kernel_only)
-            planned += [each for each in table if products.has_own_target(each.job.options)]
+            planned += [each for each in table if products.is_headline(each.job.options)]
     return planned
 
 
 def _small_twin(job: Job) -> Options:
     """The scalar twin takes dozens of instructions an element at any size, so it gets less data."""
     operator = job.kind.operator
-    assert operator.plans.twin_shape is not None
-    files = ["tensor", *(each.name for each in operator.inputs.sources if each.replaces_pattern)]
+    files = ["tensor", *(each.name for each in operator.sources if each.replaces_pattern)]
     kept = {name: value for name, value in job.options.items() if name not in files}
-    return kept | {"shape": operator.plans.twin_shape(kept)}
+    return kept | {"shape": operator.twin_shape(kept)}
 
 
 def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     job, machine, elf = benchmark.job, benchmark.machine, benchmark.elf
-    case, unit = generate(job.options), job.kind.operator.driver.unit
+    case, unit = generate(job.options), job.kind.operator.unit
     recipe = case.recipe.as_options()
     floor_type = (
         str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
@@ -165,7 +163,6 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         if twin:
             entry["scalar"] = twin[core]
         entry["floor"] = yardstick(benchmark.yardstick_elf, machine, core, floor_type)
-    is_modelled = machine.launcher is None
     result = {
         "name": benchmark.name,
         "type": job.kind.name,
@@ -174,10 +171,9 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         "cores": cores,
     }
     if benchmark.in_products_table:
-        result["product"] = products.place_in_table(case, floor_type, is_modelled)
+        result["product"] = products.place_in_table(case, floor_type)
     if row := benchmark.quantizer_row:
-        as_listed = is_modelled and job.options == row.options
-        result["quantizer"] = quantizers.place_in_table(row, as_listed)
+        result["quantizer"] = {"extension": row.extension}
     if benchmark.scaling:
         core = next(iter(cores))
         result["busiest_pe"] = {

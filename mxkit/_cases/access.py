@@ -1,18 +1,14 @@
 """A case directory has one writer at a time, and its outputs are not read while it has one."""
 
 import contextlib
-import errno
-import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from mxkit._errors import MxkitError
-from mxkit._files.writing import identity, remove_partial_files
-from mxkit._wording import progress
+from mxkit._files.writing import identity, locked, remove_partial_files
 
 _HELD = "MXKIT_HELD_CASE"
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EBADF)
 
 
 def _token(directory: Path) -> str:
@@ -28,32 +24,16 @@ def is_lent(directory: Path) -> bool:
     return _token(directory) in os.environ.get(_HELD, "").split()
 
 
-def _wait_for_lock(handle: int, mode: int, directory: Path) -> None:
-    try:
-        fcntl.flock(handle, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        progress(f"waiting for another mxkit process to finish with {directory}")
-        fcntl.flock(handle, mode)
-    except OSError as error:
-        # Some cluster file systems have none, and must still be usable.
-        if error.errno not in _NO_LOCKS:
-            raise
-
-
 @contextlib.contextmanager
-def _locked(directory: Path, mode: int) -> Iterator[None]:
+def _held(directory: Path | None, shared: bool) -> Iterator[None]:
     # What is no directory is left for the reader of the case to name.
-    if not directory.is_dir() or is_lent(directory):
+    if directory is None or not directory.is_dir() or is_lent(directory):
         yield
         return
-    handle = os.open(directory, os.O_RDONLY)
-    try:
-        _wait_for_lock(handle, mode, directory)
-        if mode == fcntl.LOCK_EX:
+    with locked(directory, shared):
+        if not shared:
             remove_partial_files(directory)
         yield
-    finally:
-        os.close(handle)
 
 
 def writing(directory: Path, create: bool = False) -> contextlib.AbstractContextManager[None]:
@@ -62,8 +42,8 @@ def writing(directory: Path, create: bool = False) -> contextlib.AbstractContext
         if os.path.lexists(directory) and not directory.is_dir():
             raise MxkitError(f"{directory} exists and is not a directory")
         directory.mkdir(parents=True, exist_ok=True)
-    return _locked(directory, fcntl.LOCK_EX)
+    return _held(directory, shared=False)
 
 
 def reading(directory: Path | None) -> contextlib.AbstractContextManager[None]:
-    return _locked(directory, fcntl.LOCK_SH) if directory else contextlib.nullcontext()
+    return _held(directory, shared=True)

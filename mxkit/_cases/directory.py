@@ -17,8 +17,8 @@ from mxkit._files.limits import checked_shape
 from mxkit._files.readmemh import hex_lines
 from mxkit._files.writing import Staged, digest, has_digest, move_aside
 from mxkit._golden.formats import FORMATS, Array
-from mxkit._golden.options import Plain
 from mxkit._golden.tensor import BYTE_TYPES, Spec, Specs, Tensors
+from mxkit._options.option import Plain
 from mxkit._wording import Notify, silently
 
 FORMAT_VERSION = 1
@@ -113,7 +113,7 @@ class Manifest:
         if unknown := self.recipe.keys() - parsed.keys():
             raise MxkitError(f"unknown option {min(unknown)}")
         if _recipe_digest({name: parsed[name] for name in self.recipe}) != self._recipe_digest:
-            raise MxkitError("its recipe was changed, so golden no longer belongs to it")
+            raise MxkitError("its recipe was changed, so the golden outputs no longer belong to it")
 
     def tensors(self, specs: Specs, role: str) -> Tensors:
         tensors = {}

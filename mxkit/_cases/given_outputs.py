@@ -36,7 +36,9 @@ def _with_stored_scales(
             reference, tensors = stored.as_outputs(reference, found, any_format)
             return reference, given | _as_bytes(tensors)
     if isinstance(source, Quantized):
-        raise MxkitError("a quantised tensor stands alone for a block quantiser's data and scale")
+        raise MxkitError(
+            "a Quantized can be compared only with a block quantiser's case, and no scale beside it"
+        )
     multiplier, divisor = reader.tensor_scale(source)
     scale = reference.tensors.get("scale")
     if multiplier is not None and scale and scale.spec.size == 1 and scale.dtype in VALUE_FORMATS:
@@ -95,11 +97,11 @@ def by_output(
         if {"data", names[0]} <= given.keys():
             raise MxkitError(f"'{names[0]}' is given twice: `data` stands for it here")
         given = {(names[0] if name == "data" else name): source for name, source in given.items()}
-    may_gain = stored.has_tensor_scale(reference) and stored.TENSOR_SCALE not in names
+    may_gain = reference.makes_tensor_scale and stored.TENSOR_SCALE not in names
     names += [stored.TENSOR_SCALE] * may_gain
     for name in sorted(given.keys() - names):
         raise MxkitError(f"this case has no output '{name}'; it has {', '.join(reference.tensors)}")
     given = _with_archives(names, given, reader)
     if may_gain and stored.TENSOR_SCALE in given:
-        reference = stored.with_tensor_scale(reference)
+        reference = reference.with_tensor_scale()
     return reference, given

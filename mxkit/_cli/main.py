@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import mxkit
 from mxkit._cli.ending import orderly_ending
 from mxkit._cli.options import add_options, options_help
-from mxkit._cli.verbs import VERBS, Parser, Verb, notify
+from mxkit._cli.verbs import VERBS, Parser, Verb, actual_by_name, notify
 
 CANNOT_RUN = 2
 _VERB, _SOURCES = "the verb", "the sources"
@@ -24,25 +24,36 @@ def _add_plugin(parser: Parser) -> None:
     parser.add_argument("--plugin", action="append", metavar="FILE", help=text)
 
 
+def _options_text(name: str, verb: Verb, op: str | None) -> str:
+    """A verb whose options depend on the operator shows them only for one that is named."""
+    groups = mxkit.list_options(name, op)
+    if verb.by_operator and op is None:
+        first = dict(list(groups.items())[:1])
+        more = f"`mxkit {name} --op NAME --help` shows one operator's options, and those for files."
+        return f"{options_help(first)}\n\n{more}"
+    more = "\n\nAny option of `mxkit gen --help` narrows or overrides the cases."
+    return options_help(groups) + more * (verb.makes_cases and not verb.by_operator)
+
+
 def _configure(parser: Parser, name: str, verb: Verb) -> None:
     for add in verb.arguments:
         add(parser)
     _add_plugin(parser)
     parser.usage = f"{parser.format_usage().removeprefix('usage: ').rstrip()} [options]"
-    own = mxkit.list_options(name)
-    borrowed = mxkit.list_options("gen") if verb.makes_cases and name != "gen" else {}
-    add_options(parser, borrowed | own)
-    more = "\n\nAny option of `mxkit gen --help` narrows or overrides the cases." * bool(borrowed)
-    parser.epilog = options_help(own).replace("%(prog)", "%%(prog)") + more
+    borrowed = mxkit.list_options("gen") if verb.makes_cases else {}
+    add_options(parser, borrowed | mxkit.list_options(name))
 
 
-def _parser() -> Parser:
-    examples = {name: f"  mxkit {name} {verb.example}" for name, verb in VERBS.items()}
+def _parser(early: argparse.Namespace) -> Parser:
+    examples = {
+        name: [f"  mxkit {name} {each}" for each in verb.examples] for name, verb in VERBS.items()
+    }
     statuses = "exit status: 0 success or match, 1 mismatch, 2 could not run"
     parser = Parser(
         prog="mxkit",
-        description="RISC-V vector kernels for block-scaled numbers, proved byte for byte.",
-        epilog="\n".join(["examples:", *examples.values(), "", statuses]),
+        description="RISC-V vector kernels for MX, NVFP4 and FP8, and a harness that checks\n"
+        "such kernels byte for byte against reference (golden) outputs.",
+        epilog="\n".join(["examples:", *(each[0] for each in examples.values()), "", statuses]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -51,18 +62,21 @@ def _parser() -> Parser:
         "--sources",
         action="store_true",
         dest=_SOURCES,
-        help="print the directory of Makefile.common and kernels/",
+        help="print the directory that holds Makefile.common and kernels/",
     )
     verbs = parser.add_subparsers(dest=_VERB, metavar="VERB")
     for name, verb in VERBS.items():
         subparser = verbs.add_parser(
             name,
             help=verb.summary,
-            description=f"{verb.summary}\n\nexample:\n{examples[name]}",
+            description="\n".join([verb.summary, "", "example:", *examples[name]]),
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         _configure(subparser, name, verb)
+        if early.help and name == early.verb:
+            text = _options_text(name, verb, early.op)
+            subparser.epilog = text.replace("%(prog)", "%%(prog)")
     return parser
 
 
@@ -81,35 +95,38 @@ def _joined(words: Sequence[str]) -> list[str]:
     return joined
 
 
-def _load_plugins(words: list[str]) -> tuple[list[str], list[str]]:
-    """They come first, since they add options. Gives their operators, and the other words."""
+def _early_options(words: list[str]) -> argparse.Namespace:
+    """Those that count before the parser is built, since plugins add options to it."""
     parser = Parser(prog="mxkit", add_help=False, allow_abbrev=False)
     _add_plugin(parser)
-    arguments, rest = parser.parse_known_args(words)
+    early, rest = parser.parse_known_args(words)
+    early.rest = rest
+    parser.add_argument("-h", "--help", action="store_true")
+    for name in ("--junit", "--json", "--op"):
+        parser.add_argument(name, nargs="?")
+    early.verb = next(iter(parser.parse_known_args(rest, early)[1]), None)
+    return early
+
+
+def _load_plugins(paths: list[str]) -> list[str]:
+    """Gives the names of their operators."""
     files: dict[str, str] = {}
-    for path in arguments.plugin or ():
+    for path in paths:
         for name in mxkit.load_plugin(path):
             if not os.path.samefile(files.setdefault(name, path), path):
                 raise mxkit.MxkitError(f"both {files[name]} and {path} declare '{name}'")
-    return list(files), rest
-
-
-def _discard_reports(words: list[str]) -> None:
-    """Before a mistyped flag or a broken plugin can leave an earlier success standing."""
-    parser = Parser(prog="mxkit run", add_help=False, allow_abbrev=False)
-    _add_plugin(parser)
-    parser.add_argument("-h", "--help", action="store_true")
-    for name in ("--junit", "--json"):
-        parser.add_argument(name, nargs="?")
-    given, rest = parser.parse_known_args(words)
-    if rest[:1] == ["run"] and not given.help:
-        mxkit.discard_reports(junit=given.junit, json=None if given.json == "-" else given.json)
+    return list(files)
 
 
 def _run(words: list[str]) -> int:
-    _discard_reports(words)
-    operators, rest = _load_plugins(words)
-    parser = _parser()
+    early = _early_options(words)
+    if early.verb == "run" and not early.help:
+        # Before a mistyped flag or a broken plugin can leave an earlier success standing.
+        mxkit.discard_reports(junit=early.junit, json=None if early.json == "-" else early.json)
+    operators = _load_plugins(early.plugin or [])
+    if len(operators) == 1 and early.verb == "gen":
+        early.op = early.op or operators[0]
+    parser, rest = _parser(early), early.rest
     given = {
         name: value for name, value in vars(parser.parse_args(rest)).items() if value is not None
     }
@@ -124,6 +141,8 @@ def _run(words: list[str]) -> int:
         if len(operators) > 1:
             raise mxkit.MxkitError(f"choose one of {', '.join(operators)} with --op")
         given["op"] = operators[0]
+    if "actual" in given:
+        given["actual"] = actual_by_name(given["actual"])
     return verb.call(**given)
 
 

@@ -23,7 +23,7 @@ def _show(report: mxkit.Report, as_json: bool = False) -> int:
     return report.status
 
 
-def _actual(words: list[str]) -> dict[str, str]:
+def actual_by_name(words: list[str]) -> dict[str, str]:
     """`[NAME=]FILE` words by output name. No name means the data."""
     sources: dict[str, str] = {}
     for word in words:
@@ -39,59 +39,33 @@ def _actual(words: list[str]) -> dict[str, str]:
     return sources
 
 
-def _case(parser: Parser) -> None:
-    parser.add_argument("case", metavar="DIR", help="a case")
+def _argument(*flags: str, help: str, **style: Any) -> Callable[[Parser], object]:
+    return lambda parser: parser.add_argument(*flags, help=help, **style)
 
 
-def _output(parser: Parser) -> None:
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="DIR", help="where the new case goes"
-    )
-
-
-def _model(parser: Parser) -> None:
-    text = "a safetensors or GGUF file, an index, a model's directory or an export"
-    parser.add_argument("model", metavar="MODEL", help=text)
-
-
-def _directory(parser: Parser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where the files go")
-
-
-def _dump(parser: Parser) -> None:
-    _case(parser)
-    text = "an output from elsewhere, once for each"
-    parser.add_argument("--actual", action="append", default=[], metavar="[NAME=]FILE", help=text)
-
-
-def _json(parser: Parser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-
-
-def _types(parser: Parser) -> None:
-    parser.add_argument(
-        "--type", action="append", metavar="TYPE", help="may be repeated; by default all"
-    )
-
-
-def _hex(parser: Parser) -> None:
-    parser.add_argument("--hex", action="store_true", help="also write each file as $readmemh text")
-
-
-def _plot(parser: Parser) -> None:
-    parser.add_argument(
-        "--plot", metavar="FILE.png", help="draw the mismatches and the quantisation error"
-    )
-
-
-def _element(parser: Parser) -> None:
-    parser.add_argument("index", metavar="INDEX", help="coordinates such as 3,17, or a flat index")
-    parser.add_argument("--output", metavar="NAME", help="which output; by default the first")
-
-
-def _json_file(parser: Parser) -> None:
-    text = "write JSON; without FILE, print it instead of the table"
-    parser.add_argument("--json", nargs="?", const="-", metavar="FILE", help=text)
+_CASE = _argument("case", metavar="DIR", help="a case's directory, as `gen` writes it")
+_OUTPUT = _argument("-o", "--output", required=True, metavar="DIR", help="the directory to write")
+_MODEL = _argument(
+    "model", metavar="MODEL", help="a model's directory, safetensors or GGUF file, index or export"
+)
+_ACTUAL = _argument(
+    "--actual",
+    action="append",
+    default=[],
+    metavar="[NAME=]FILE",
+    help="a file with your kernel's data, or with its output NAME; give one for each output",
+)
+_TYPES = _argument(
+    "--type", action="append", help="a test program, such as NVFP4; repeat it, or omit it for all"
+)
+_JSON = _argument("--json", action="store_true", help="print the report as JSON")
+_JSON_FILE = _argument(
+    "--json", nargs="?", const="-", metavar="FILE", help="write JSON; without FILE, print it"
+)
+_HEX = _argument("--hex", action="store_true", help="also write each file as $readmemh text")
+_PLOT = _argument("--plot", metavar="FILE.png", help="draw the mismatches and quantisation error")
+_INDEX = _argument("index", metavar="INDEX", help="coordinates such as 3,17, or a flat index")
+_WHICH = _argument("--output", metavar="NAME", help="the output to explain; by default the first")
 
 
 def _gen(output: str, hex: bool, **options: Any) -> int:
@@ -108,8 +82,8 @@ def _exec(case: str, **options: Any) -> int:
     return _show(report)
 
 
-def _compare(actual: list[str], json: bool, **options: Any) -> int:
-    report = mxkit.compare(actual=_actual(actual), **options)
+def _compare(json: bool, **options: Any) -> int:
+    report = mxkit.compare(**options)
     status = _show(report, json)
     if report.advice and not json:
         notify(report.advice)
@@ -121,12 +95,8 @@ def _run(json: str | None = None, **options: Any) -> int:
     return _show(mxkit.run(**options, **to_file), json == "-")
 
 
-def _identify(actual: list[str], json: bool, **options: Any) -> int:
-    return _show(mxkit.identify(actual=_actual(actual), **options), json)
-
-
-def _explain(actual: list[str], **options: Any) -> int:
-    print(mxkit.explain(actual=_actual(actual), **options))
+def _explain(**options: Any) -> int:
+    print(mxkit.explain(**options))
     return 0
 
 
@@ -135,94 +105,96 @@ def _shrink(**options: Any) -> int:
     return 0
 
 
-def _bench(**options: Any) -> int:
-    return _show(mxkit.bench(**options))
-
-
-def _probe(json: bool, **options: Any) -> int:
-    return _show(mxkit.probe(**options), json)
-
-
-def _audit(json: bool, **options: Any) -> int:
-    return _show(mxkit.audit(**options), json)
-
-
-def _survey(json: bool, **options: Any) -> int:
-    return _show(mxkit.survey(**options), json)
-
-
-def _export(**options: Any) -> int:
-    return _show(mxkit.export(**options))
+def _reporting(function: Callable[..., mxkit.Report]) -> Callable[..., int]:
+    return lambda json, **options: _show(function(**options), json)
 
 
 class Verb(NamedTuple):
     call: Callable[..., int]
-    arguments: tuple[Callable[[Parser], None], ...]
+    arguments: tuple[Callable[[Parser], object], ...]
     """Those beyond `mxkit.list_options`."""
     summary: str
-    example: str
+    examples: tuple[str, ...]
     makes_cases: bool = False
     """It takes `gen`'s options."""
+    by_operator: bool = False
+    """Most of its options belong to one operator or another."""
 
 
 VERBS = {
     "gen": Verb(
         _gen,
-        (_output, _hex),
-        "write a case: inputs and golden outputs",
-        "--dtype e2m1 --shape 512x256 -o case",
+        (_OUTPUT, _HEX),
+        "write a case: a directory of inputs and reference (golden) outputs",
+        (
+            "--dtype e2m1 --shape 512x256 -o case",
+            "--op nvfp4 --input weights.npy -o case",
+            "--op matmul --scaling mx --shape 32x128x256 -o case",
+        ),
         makes_cases=True,
+        by_operator=True,
     ),
-    "exec": Verb(_exec, (_case,), "build a kernel and run it on a case", "case --pe 4 --vlen 128"),
+    "exec": Verb(
+        _exec, (_CASE,), "build a kernel and run it on a case", ("case --pe 4 --vlen 128",)
+    ),
     "compare": Verb(
         _compare,
-        (_dump, _json, _plot),
-        "compare every output with golden, byte for byte",
-        "case --actual dump.hex --actual scale=scales.hex",
+        (_CASE, _ACTUAL, _JSON, _PLOT),
+        "compare a kernel's outputs with a case's golden ones, byte for byte",
+        ("case --actual dump.hex --actual scale=scales.hex",),
     ),
     "run": Verb(
         _run,
-        (_types, _json_file),
-        "gen, exec and compare over many cases",
-        "--type TAIL_OCP_FP8 --pe 1,4",
+        (_TYPES, _JSON_FILE),
+        "check kernels on many cases: gen, exec and compare in one",
+        ("--type TAIL_OCP_FP8 --pe 1,4", "--elf my_kernel.elf --dtype e2m1"),
         makes_cases=True,
     ),
     "identify": Verb(
-        _identify,
-        (_dump, _json),
-        "find the conventions that reproduce the outputs",
-        "case --actual dump.bin --actual scale=scales.bin",
+        _reporting(mxkit.identify),
+        (_CASE, _ACTUAL, _JSON),
+        "find the options under which golden would give your outputs",
+        ("case --actual dump.bin --actual scale=scales.bin",),
     ),
     "explain": Verb(
-        _explain, (_dump, _element), "show how one element's code came about", "case 3,17"
+        _explain,
+        (_CASE, _ACTUAL, _INDEX, _WHICH),
+        "show how one output element is computed",
+        ("case 3,17",),
     ),
     "shrink": Verb(
-        _shrink, (_case, _output), "cut a failing case down", "case -o small --elf my_kernel.elf"
+        _shrink,
+        (_CASE, _OUTPUT),
+        "cut a failing case down to a small one that still fails",
+        ("case -o small --elf my_kernel.elf",),
     ),
     "bench": Verb(
-        _bench,
-        (_types,),
-        "count instructions and modelled cycles",
-        "--type TAIL_OCP_FP8 --json bench.json",
+        lambda **options: _show(mxkit.bench(**options)),
+        (_TYPES,),
+        "count a kernel's instructions, and model its cycles",
+        ("--type TAIL_OCP_FP8 --json bench.json",),
         makes_cases=True,
     ),
     "audit": Verb(
-        _audit,
-        (_model, _json),
+        _reporting(mxkit.audit),
+        (_MODEL, _JSON),
         "check a quantised model, tensor by tensor and as a whole",
-        "model-nvfp4 --original model",
+        ("model-nvfp4 --original model",),
     ),
     "survey": Verb(
-        _survey,
-        (_model, _json),
-        "show a model's error under each format and rule",
-        "model --plot survey.png",
+        _reporting(mxkit.survey),
+        (_MODEL, _JSON),
+        "show a model's quantisation error under each format and scale rule",
+        ("model --plot survey.png",),
     ),
     "export": Verb(
-        _export,
-        (_model, _directory),
-        "write packed weights and a C header for firmware",
-        "model --dtype e2m1 -o firmware",
+        lambda **options: _show(mxkit.export(**options)),
+        (_MODEL, _OUTPUT),
+        "write a model's packed weights and a C header, for firmware",
+        ("model --dtype e2m1 -o firmware",),
+        by_operator=True,
     ),
-    "probe": Verb(_probe, (_json,), "report what this machine can build and run", "--json"),
+    "probe": Verb(
+        _reporting(mxkit.probe), (_JSON,), "report what this machine can build and run", ("--json",)
+    ),
 }

@@ -10,8 +10,8 @@ from mxkit._files.conversion import Unnamed
 from mxkit._files.limits import checked_shape
 from mxkit._golden.cast import encode
 from mxkit._golden.formats import FORMATS, NAN_SCALE, Array, decode
-from mxkit._golden.names import find_type, type_name
 from mxkit._golden.tensor import Spec, Tensor
+from mxkit._options.type_names import find_type, type_name
 
 
 def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:

@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.checkpoints import blob, gguf_file
 from mxkit._files.checkpoints.checkpoint import read_stored, stored_names
-from mxkit._files.checkpoints.finding import looks_like_safetensors
 from mxkit._files.conversion import one_code_a_byte
-from mxkit._files.npy import NPY_MAGIC, ZIP_MAGIC, npz_names, read_npy, read_npz
+from mxkit._files.npy import npz_names, read_npy, read_npz
 from mxkit._files.placement import Placement
 from mxkit._files.readmemh import read_hex
 from mxkit._files.safetensors import index_names, read_safetensors, read_sharded, safetensors_names
@@ -50,8 +48,6 @@ def needed_spec(spec: Spec | None, what: object) -> Spec:
 class FileFormat(Entry):
     suffixes: tuple[str, ...]
     read: Callable[[Wanted], Tensor | Dump]
-    recognises: Callable[[bytes], bool] = lambda start: False
-    """From a file's first bytes, whatever its suffix."""
     names: Callable[[Path], list[str]] | None = None
     """For a format that holds several tensors."""
     placed: tuple[str, ...] = ("dtype",)
@@ -71,7 +67,9 @@ def _read_raw(wanted: Wanted) -> Dump:
     start = said.offset or 0
     end = start + (said.length or wanted.spec.nbytes)
     if end > len(whole.data):
-        raise MxkitError(f"{wanted.path} holds {len(whole.data)} bytes, so none up to {end}")
+        raise MxkitError(
+            f"{wanted.path} holds {len(whole.data)} bytes, but the tensor would end at byte {end}"
+        )
     return Dump(whole.data[start:end])
 
 
@@ -96,20 +94,17 @@ FILE_FORMATS = by_name(
         "npy",
         suffixes=(".npy",),
         read=lambda wanted: read_npy(wanted.path),
-        recognises=lambda start: start.startswith(NPY_MAGIC),
     ),
     FileFormat(
         "npz",
         suffixes=(".npz",),
         read=lambda wanted: read_npz(wanted.path, wanted.name, wanted.fallback),
-        recognises=lambda start: start.startswith(ZIP_MAGIC),
         names=npz_names,
     ),
     FileFormat(
         "safetensors",
         suffixes=(".safetensors",),
         read=lambda wanted: read_safetensors(wanted.path, wanted.name, wanted.fallback),
-        recognises=looks_like_safetensors,
         names=safetensors_names,
     ),
     FileFormat(
@@ -122,7 +117,6 @@ FILE_FORMATS = by_name(
         "model",
         suffixes=(".gguf",),
         read=lambda wanted: read_stored(wanted.path, wanted.name, wanted.fallback),
-        recognises=lambda start: start.startswith((gguf_file.MAGIC, blob.MAGIC)),
         names=stored_names,
     ),
     FileFormat("raw", suffixes=(".raw", ".bin"), read=_read_raw, placed=("offset", "length")),

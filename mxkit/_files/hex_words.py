@@ -1,6 +1,6 @@
 """The words of a `$readmemh` file, a piece at a time."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,14 +22,6 @@ _PIECE = 1 << 18
 _ADDRESS_DIGITS = 15
 
 
-def _encoding(start: bytes) -> str:
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-
-
-def decode_text(raw: bytes) -> str:
-    return raw.decode(_encoding(raw), errors="replace").replace("\xa0", " ").removesuffix("\x1a")
-
-
 def _without_comments(text: str) -> tuple[str, str, int]:
     """With its lines where they were. Then what resumes an open comment, and where that began."""
     opened, start = "", 0
@@ -46,7 +38,7 @@ def _without_comments(text: str) -> tuple[str, str, int]:
 def _pieces(path: Path) -> Iterator[tuple[int, bytes]]:
     """Whole words without comments, and the number of their first line."""
     with path.open("rb") as binary:
-        encoding = _encoding(binary.read(2))
+        encoding = json.detect_encoding(binary.read(4))  # UTF-8 or UTF-16, with or without a BOM.
     line, held, opened_at = 1, "", 1
     with path.open(encoding=encoding, errors="replace") as stream:
         while more := stream.read(_PIECE):

@@ -3,7 +3,6 @@
 import io
 import math
 import re
-import tokenize
 import warnings
 import zipfile
 import zlib
@@ -18,70 +17,38 @@ from numpy.lib import format as npy_format
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numpy
 from mxkit._files.limits import LONGEST_NPY_HEADER, MOST_DEFLATE_RATIO, checked_shape, choose_tensor
-from mxkit._golden.chunks import chunks
 from mxkit._golden.tensor import Tensor
 
-NPY_MAGIC = b"\x93NUMPY"
-ZIP_MAGIC = b"PK\x03\x04"
+_HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
 
 
 def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
-    start = stream.read(12)
-    if start[:6] != NPY_MAGIC or start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
-        raise MxkitError(f"{what} is not a .npy file of version 1, 2 or 3")
-    first_version = start[6] == 1
-    header_bytes = int.from_bytes(start[8:10] if first_version else start[8:], "little")
-    if header_bytes > min(size, LONGEST_NPY_HEADER):
-        raise MxkitError(
-            f"{what}: the header claims {header_bytes} bytes; the file has {size} and the "
-            f"limit is {LONGEST_NPY_HEADER}"
-        )
-    stream.seek(8)
-    header = stream.read((2 if first_version else 4) + header_bytes)
+    start = stream.read(LONGEST_NPY_HEADER)
     # ml_dtypes calls e5m2 a float of one byte, which NumPy cannot read back.
-    readable = re.sub(rb"'[<|]f1'", b"'|u1'", header)
-    read_header = (
-        npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
-    )
+    header = io.BytesIO(re.sub(rb"'[<|]f1'", b"'|u1'", start))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            shape, fortran, dtype = read_header(
-                io.BytesIO(readable), max_header_size=LONGEST_NPY_HEADER
-            )
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        SyntaxError,
-        RecursionError,
-        tokenize.TokenError,
-    ) as error:
+        with warnings.catch_warnings(action="ignore"):
+            read_header = _HEADER_READERS[min(npy_format.read_magic(header)[0], 2)]
+            shape, fortran, dtype = read_header(header, max_header_size=LONGEST_NPY_HEADER)
+    except Exception as error:  # It parses Python, and passes on whatever that raises.
         raise MxkitError(
-            f"{what}: the .npy header is damaged or names an unknown type ({str(error)[:120]})"
+            f"{what} is not a .npy file, or its header is damaged: {str(error)[:120]}"
         ) from None
     if dtype.hasobject:
         raise MxkitError(f"{what} holds pickled Python objects, which mxkit never loads")
     if dtype.shape or not dtype.itemsize:
         raise MxkitError(f"{what} holds {dtype}, which is not a number")
-    shape = checked_shape(shape, what)
-    needed, held = math.prod(shape) * dtype.itemsize, size - stream.tell()
-    if needed != held:
+    shape, first = checked_shape(shape, what), stream.seek(header.tell())
+    needed = math.prod(shape) * dtype.itemsize
+    if needed != size - first or needed != len(data := stream.read(needed)):
         raise MxkitError(
-            f"{what} is {'truncated' if held < needed else 'too long'}: its header promises "
-            f"{needed} bytes of data and it holds {held}"
+            f"{what} is {'too long' if needed < size - first else 'truncated'}: its header "
+            f"promises {needed} bytes of data and it holds {size - first}"
         )
-    data = np.empty(needed, np.uint8)
-    for part in chunks(needed, 1 << 22):
-        piece = stream.read(part.stop - part.start)
-        if len(piece) != part.stop - part.start:
-            raise MxkitError(f"{what} is truncated: it ends before the {needed} bytes of its data")
-        data[part] = np.frombuffer(piece, np.uint8)
-    array = data.view(dtype).reshape(shape, order="F" if fortran else "C")
-    if not dtype.isnative and dtype.names is None:
-        array = array.byteswap(inplace=True).view(dtype.newbyteorder("="))
-    tensor = from_numpy(array, what)
-    return tensor if readable == header else Tensor.of(tensor.bits, "e5m2")
+    tensor = from_numpy(
+        np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C"), what
+    )
+    return tensor if start.startswith(header.getvalue()[:first]) else Tensor.of(tensor.bits, "e5m2")
 
 
 def read_npy(path: Path) -> Tensor:

@@ -10,9 +10,9 @@ from mxkit._errors import MxkitError
 from mxkit._files.limits import WIDEST_HEX_WORD
 from mxkit._golden.choices import Choice
 from mxkit._golden.formats import FORMATS
-from mxkit._golden.names import type_name
-from mxkit._golden.options import Option, number, pick, whole
-from mxkit._golden.records import Record, setting
+from mxkit._options.option import Option, number, optional, pick, whole
+from mxkit._options.record import Record, setting
+from mxkit._options.type_names import type_name
 from mxkit._wording import listed
 
 
@@ -25,8 +25,11 @@ def _count(name: str) -> Option[int | None]:
     return number(name, None, whole(0, 1 << 60), "")
 
 
-WORD_BITS: Option[int | None] = number(
-    "word-bits", None, whole(4, WIDEST_HEX_WORD, 4), "bits in a hex word, if a file leaves it open"
+WORD_BITS = optional(
+    "word-bits",
+    "the bits in a word of a hex file, if the file does not show them",
+    whole(4, WIDEST_HEX_WORD, 4),
+    "N",
 )
 _BIT_TYPES = (*FORMATS, "e8m0")
 _AFTER_A_PATH = re.compile(r"(?::(.*?))?((?:,[a-z_-]+=[^,=/]*)*)", re.DOTALL)

@@ -1,7 +1,6 @@
 """One way in for every tensor and dump, whatever holds it."""
 
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numbers, from_object
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
-from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
+from mxkit._files.checkpoints.finding import SUFFIXES, holds_model, start_of
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
 from mxkit._files.conversion import (
@@ -32,25 +31,21 @@ from mxkit._files.formats import (
     map_bytes,
     needed_spec,
 )
-from mxkit._files.hex_words import decode_text
 from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.placement import WORD_BITS, Placement, locate
-from mxkit._golden.common_options import IN_DTYPE
 from mxkit._golden.formats import Format
-from mxkit._golden.options import Option
 from mxkit._golden.quantized import Quantized
-from mxkit._golden.records import setting
 from mxkit._golden.tensor import Dump, Shape, Spec, Tensor
-from mxkit._wording import spell, warn
+from mxkit._options.common import IN_DTYPE
+from mxkit._options.option import Option, optional_choice
+from mxkit._options.record import setting
+from mxkit._wording import listed, spell, warn
 
 _TENSOR: Option[str | None] = Option(
-    "tensor", None, "which tensor, from a file that holds several", metavar="NAME"
+    "tensor", None, "the tensor to read from a file that holds several", metavar="NAME"
 )
-_FILE_FORMAT: Option[FileFormat | None] = Option(
-    "file-format",
-    None,
-    "how to read a file whose name and contents leave it open",
-    tuple(FILE_FORMATS.values()),
+_FILE_FORMAT = optional_choice(
+    "file-format", FILE_FORMATS.values(), "the format of a file whose suffix does not say"
 )
 
 
@@ -101,26 +96,26 @@ class Reader(Storage):
             return MODEL
         if self.file_format is not None:
             return self.file_format
-        with path.open("rb") as stream:
-            start = stream.read(4096)
-        if not start:
+        if not (size := path.stat().st_size):
             raise MxkitError(f"{path} is empty")
-        named, fits_raw = _by_suffix(path), spec is not None and spec.nbytes == path.stat().st_size
-        if named is RAW and fits_raw:
+        named, fits_raw = _by_suffix(path), spec is not None and spec.nbytes == size
+        if named and (named is not RAW or fits_raw):
+            return named
+        if is_checkpoint(path):
+            return MODEL
+        # Lines of short hex words can have the size of the raw tensor.
+        if named or (fits_raw and not (b"\n" in (start := start_of(path)) and start.isascii())):
             return RAW
-        if known := next((each for each in FILE_FORMATS.values() if each.recognises(start)), named):
-            return known
-        if not re.match(r"\s*(//|/\*|([@\w?]+(\s+|$)){4})", decode_text(start), re.ASCII):
-            return RAW
-        if fits_raw:
-            raise MxkitError(f"{path} could be raw or hex; say which with {spell('file-format')}")
-        return HEX
+        raise MxkitError(
+            f"the suffix of {path} does not say what it holds; rename it, or give "
+            f"{spell('file-format')} as {listed(FILE_FORMATS)}"
+        )
 
     def names_in(self, path: Path) -> list[str]:
         """Empty unless it is a file of several named tensors."""
         if _readable(path).is_file() and path.stat().st_size == 0:
             return []
-        kind = self.file_format or _by_suffix(path) or self.format_of(path)
+        kind = self.file_format or _by_suffix(path) or (MODEL if is_checkpoint(path) else RAW)
         names = kind.names(path) if kind.names else []
         return names if len(names) > 1 else []
 

@@ -19,8 +19,8 @@ from mxkit._files.limits import (
     refuse_pointer,
 )
 from mxkit._files.stored import Stored
-from mxkit._golden.names import find_type
 from mxkit._golden.tensor import Spec, Tensor, shape_text
+from mxkit._options.type_names import find_type
 from mxkit._wording import printable
 
 Filter: TypeAlias = Callable[[str], bool]

@@ -6,11 +6,12 @@ import itertools
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import Array
+from mxkit._wording import progress
 
 _PARTIAL = ".mxkit-partial-"
 
@@ -100,12 +101,18 @@ class ReportFile:
 
 
 @contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Waits until no other mxkit process holds the directory."""
+def locked(directory: Path, shared: bool = False) -> Iterator[None]:
+    """Waits until no other mxkit process holds the directory. Several may hold it shared."""
     directory.mkdir(parents=True, exist_ok=True)
-    handle = os.open(directory, os.O_RDONLY)
+    handle, mode = os.open(directory, os.O_RDONLY), fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+        # Some cluster file systems have no locks, and must still be usable.
+        with suppress(OSError):
+            try:
+                fcntl.flock(handle, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                progress(f"waiting for another mxkit process to finish with {directory}")
+                fcntl.flock(handle, mode)
         yield
     finally:
         os.close(handle)

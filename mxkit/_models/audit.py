@@ -7,8 +7,6 @@ from pathlib import Path
 from mxkit._files.checkpoints.checkpoint import open_checkpoint
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
-from mxkit._golden.options import Option, choice, path_option
-from mxkit._golden.records import setting
 from mxkit._models import faults, floats
 from mxkit._models.audit_report import AuditReport, Verdict, joined
 from mxkit._models.axes import K_AXIS
@@ -16,10 +14,12 @@ from mxkit._models.inventory import Inventory, inventory
 from mxkit._models.originals import Originals
 from mxkit._models.parts import Part, work_through
 from mxkit._models.verdicts import Judge
+from mxkit._options.option import Option, choice, path_option
+from mxkit._options.record import setting
 from mxkit._run.workers import JOBS
 
 _ORIGINAL = path_option("original", "the model before it was quantised", "MODEL")
-_ACCEPT = choice("accept", (Verdict.EXACT, Verdict.NEAREST), "the least verdict that passes")
+_ACCEPT = choice("accept", (Verdict.EXACT, Verdict.NEAREST), "the weakest verdict that passes")
 _UNFUSED = Option(
     "unfused", False, "let q, k and v, or gate and up, have NVFP4 tensor scales of their own"
 )

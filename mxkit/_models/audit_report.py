@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from mxkit._compare.sqnr import Energy
 from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight, Weight
 from mxkit._golden.choices import Choice
-from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Shape, shape_text
 from mxkit._models.faults import Fault
 from mxkit._models.inventory import Inventory
 from mxkit._models.parts import decibels, format_name
+from mxkit._options.option import Plain
 from mxkit._report import Report, table
 from mxkit._wording import either, printable, spell
 
@@ -27,7 +27,10 @@ class Verdict(Choice):
     """From best to worst."""
 
     EXACT = "exact", "a known recipe gives these very bytes"
-    NEAREST = "nearest", "none gives these scales, but every code is a nearest one under them"
+    NEAREST = (
+        "nearest",
+        "no known recipe gives these scales, but every code is rounded right under them",
+    )
     UNCHECKED = "unchecked", "there is no original, or mxkit does not read the type"
     DIFFERS = "differs", "it is damaged, or neither of the first two"
 
@@ -191,7 +194,8 @@ class AuditReport(Report):
         if any(each.verdict is Verdict.DIFFERS and each.energy.signal for each in findings):
             return _CALIBRATED
         if Verdict.NEAREST in self._counts and self._accept is Verdict.EXACT:
-            return f"nearest: {Verdict.NEAREST.help}.\n{spell('accept', 'nearest')} allows that."
+            meaning = Verdict.NEAREST.description
+            return f"nearest: {meaning}.\n{spell('accept', 'nearest')} allows that."
         return ""
 
     def _summary(self) -> str:
@@ -199,7 +203,9 @@ class AuditReport(Report):
         facts += [f"{len(self._faults)} fault(s) of the whole model"] * bool(self._faults)
         if missing := list(self._inventory.absent):
             facts.append(f"{len(missing)} only in the original ({_some(missing, 1)})")
-        facts += [f"all under {', '.join(self._common_presets)}"] * bool(self._common_presets)
+        facts += [f"all reproduced by the presets {', '.join(self._common_presets)}"] * bool(
+            self._common_presets
+        )
         facts += [f"SQNR {decibels(self._sqnr)} dB"] * (self._sqnr is not None)
         return f"{self._outcome()}: {'; '.join(facts)}"
 

@@ -11,12 +11,11 @@ from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.blob import PackedWeight
 from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import QuantizedWeight, UnusableWeight, Weight
-from mxkit._golden.choices import Scaling
-from mxkit._golden.options import Option
+from mxkit._options.option import optional_choice
 from mxkit._wording import spell
 
-K_AXIS: Option[str | None] = Option(
-    "k-axis", None, "where K is in GPT-2's layers and in stacks of experts", ("first", "last")
+K_AXIS = optional_choice(
+    "k-axis", ("first", "last"), "where K is in GPT-2's layers and in stacks of experts"
 )
 
 _CONV1D = re.compile(r"(^|\.)(c_attn|q_attn|c_proj|c_fc2?)\.weight$")
@@ -40,7 +39,7 @@ def _has_blocks_along_rows(weight: Weight) -> bool:
     """Such a weight cannot be turned without quantising it again."""
     if not isinstance(weight, QuantizedWeight):
         return False
-    return weight.scheme.scaling in (Scaling.MX, Scaling.NVFP4)
+    return weight.scheme.scaling.scale_byte is not None
 
 
 class Axes:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mxkit._golden.choices import Scaling
 from mxkit._golden.formats import Array, decode
 from mxkit._golden.quantized import (
     Quantized,
@@ -31,7 +30,7 @@ def _checks(stripe: Quantized, only_nan: bool) -> Iterator[tuple[str, str, Array
     yield "scales are infinite", "block", np.isinf(scales)
     yield "scales are negative", "block", scales < 0
     # E8M0 has no zero, but what a zeroed byte leaves, 2^-127, is as good as one.
-    lost = (bits if scheme.scaling is Scaling.MX else scales) == 0
+    lost = (bits if scheme.scaling.has_exponent_scales else scales) == 0
     lost &= not only_nan
     if lost.any():
         lost &= _holds_something(stripe, unpacked_codes(stripe))

@@ -16,18 +16,13 @@ from mxkit._files.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, UnusableWeight
 from mxkit._files.writing import Staged, partial_name
-from mxkit._golden.options import Option
-from mxkit._golden.records import setting
 from mxkit._models import export_header, faults
 from mxkit._models.axes import K_AXIS, Axes
 from mxkit._models.export_blob import BlobWriter
 from mxkit._models.export_recipe import ExportRecipe
-from mxkit._models.parts import (
-    format_name,
-    is_float_matrix,
-    size_text,
-    tell_of_left_out,
-)
+from mxkit._models.parts import format_name, is_float_matrix, size_text, tell_of_left_out
+from mxkit._options.option import Option
+from mxkit._options.record import setting
 from mxkit._report import Report
 from mxkit._run.workers import JOBS
 from mxkit._wording import spell, warn
@@ -44,7 +39,10 @@ def _patterns(value: object) -> tuple[str, ...]:
 
 
 _NAME = Option(
-    "name", "weights", "of the two files, and what their C names start with", convert=_identifier
+    "name",
+    "weights",
+    "the name of the two files, and the prefix of their C names",
+    convert=_identifier,
 )
 _KEEP: Option[tuple[str, ...]] = Option(
     "keep",
@@ -118,7 +116,9 @@ def _to_quantize(model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...])
     if model.quantized:
         if not recipe.is_given:
             return set()
-        warn("tensors that are quantised already keep their values; the recipe is for the rest")
+        warn(
+            "tensors that are quantised already keep their values; the options apply to the others"
+        )
     tell_of_left_out((each for each in weights if isinstance(each, PlainWeight)), "are copied")
     return {name for name in matrices if not any(fnmatchcase(name, each) for each in keep)}
 
@@ -158,5 +158,5 @@ def export(path: Path, directory: Path, recipe: ExportRecipe, settings: ExportSe
         finally:
             partial.unlink(missing_ok=True)
     if tiled := sum(bool(each.tile_scales) for each in written):
-        warn(f"{tiled} tensor(s) have float scales by tile, which the product kernels do not apply")
+        warn(f"{tiled} tensor(s) have float scales by tile, which the matmul kernels cannot run")
     return Export(data, header, written, preamble.size)

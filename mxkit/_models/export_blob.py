@@ -13,17 +13,11 @@ from mxkit._files.checkpoints import blob
 from mxkit._files.checkpoints.blob import Preamble, Record
 from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
+from mxkit._golden import scalings
 from mxkit._golden.blocks import round_up
-from mxkit._golden.choices import Scaling
 from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import FP8_FORMATS, Array
-from mxkit._golden.quantized import (
-    Quantized,
-    Scheme,
-    code_tensor,
-    per_tensor,
-    scale_tensor,
-)
+from mxkit._golden.quantized import Quantized, Scheme, code_tensor, per_tensor, scale_tensor
 from mxkit._golden.tensor import PANEL
 from mxkit._golden.tiles import WHOLE
 from mxkit._models import floats
@@ -38,8 +32,8 @@ from mxkit._wording import printable
 
 def _for_kernels(scheme: Scheme) -> Scheme:
     """One tile is a tensor scale, which the kernels have."""
-    is_one_tile = scheme.scaling is Scaling.TILED and scheme.tile == WHOLE
-    return Scheme(Scaling.TENSOR, scheme.dtype) if is_one_tile else scheme
+    is_one_tile = scheme.scaling.has_tiles and scheme.tile == WHOLE
+    return Scheme(scalings.TENSOR, scheme.dtype) if is_one_tile else scheme
 
 
 def _as_kernels_take_it(stripe: Quantized) -> Quantized:
@@ -70,7 +64,7 @@ class BlobWriter:
         ]
         self._places = {record.name: record for record in self._placed()}
         if len(self._places) < len(self._parts):
-            raise MxkitError("a tensor has the name of another one's expert")
+            raise MxkitError("a tensor has the same name as one of another tensor's experts")
 
     def _scheme(self, weight: Weight) -> Scheme | None:
         """None for one that is copied."""
@@ -89,7 +83,7 @@ class BlobWriter:
                 record = Record(part.name, stored.dtype, stored.shape, offset, stored.nbytes)
             elif len(weight.part_shape) != 2:
                 raise MxkitError(f"{weight} is neither a matrix nor a stack of them")
-            elif scheme.scaling is Scaling.TILED and scheme.dtype not in FP8_FORMATS:
+            elif scheme.scaling.has_tiles and scheme.dtype not in FP8_FORMATS:
                 raise MxkitError(
                     f"{weight}: an export holds float scales for FP8 only, not for {scheme.dtype}"
                 )

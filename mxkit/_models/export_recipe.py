@@ -3,15 +3,16 @@
 from typing import Any
 
 from mxkit._errors import MxkitError
+from mxkit._gen.generate import expand, own_options
 from mxkit._golden import nvfp4
-from mxkit._golden.common_options import AXIS, BLOCK_SIZE, IN_DTYPE, PAD_BYTE
 from mxkit._golden.formats import FORMATS, FP32, VALUE_FORMATS
-from mxkit._golden.options import Given, Option, choice
 from mxkit._golden.quantized import Quantized, with_tensor_scale
 from mxkit._golden.tensor import Tensor
 from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, Quantizer, WeightRecipe
-from mxkit._operators.generate import expand, own_options
-from mxkit._operators.parts import Operator
+from mxkit._operators.common.operator import Operator
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
+from mxkit._options.common import AXIS, BLOCK_SIZE, IN_DTYPE, PAD_BYTE
+from mxkit._options.option import Given, Option, choice
 from mxkit._wording import spell, warn
 
 OP = choice("op", [each.name for each in QUANTIZERS.values()], "the quantiser")
@@ -19,7 +20,7 @@ _WITHOUT_EFFECT = (*PLAIN_STORAGE, PAD_BYTE.name)
 
 
 def recipe_options(operator: Operator[Any]) -> list[Option[Any]]:
-    sources = {each.name for each in operator.inputs.sources}
+    sources = {each.name for each in operator.sources}
     return [each for each in own_options(operator) if each.name not in sources]
 
 
@@ -34,9 +35,11 @@ class ExportRecipe:
         self._operator, options = expand({**given, OP.name: OP.within(given)})
         self._operator.recipe.parse(options)
         if AXIS.within(options) not in (-1, 1):
-            raise MxkitError(f"{spell(AXIS.name)} does not apply: a product's blocks run along K")
-        if (size := BLOCK_SIZE.within(options)) in BLOCK_SIZE.foreign_values:
-            raise MxkitError(f"the product kernels do not have {spell(BLOCK_SIZE.name, size)}")
+            raise MxkitError(
+                f"{spell(AXIS.name)} does not apply: the blocks of weights always run along K"
+            )
+        if (size := BLOCK_SIZE.within(options)) in BLOCK_SIZE.golden_only_values:
+            raise MxkitError(f"the matmul kernels do not support {spell(BLOCK_SIZE.name, size)}")
         for name in given.keys() & set(_WITHOUT_EFFECT):
             warn(f"{spell(name)} has no effect on packed weights")
         options |= PLAIN_STORAGE | {AXIS.name: -1}
@@ -52,7 +55,7 @@ class ExportRecipe:
     def quantized(self, quantizer: Quantizer, rows: slice, dtype: str) -> Quantized:
         """With the tensor scale that a product takes."""
         made = quantizer(rows, recipe := self.for_type(dtype))
-        if isinstance(recipe, nvfp4.Nvfp4Recipe) and made.amax:
+        if isinstance(recipe, Nvfp4Recipe) and made.amax:
             return with_tensor_scale(made, nvfp4.stored_factor(made.amax, recipe, divides=False))
         return made
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight
-from mxkit._golden.choices import Choice, Scaling
+from mxkit._golden.choices import Choice
 from mxkit._models.experts import Experts
 from mxkit._models.names import LAYER, plain_name
 from mxkit._wording import printable
@@ -53,9 +53,7 @@ def fused_with(model: Checkpoint, weight: QuantizedWeight) -> list[QuantizedWeig
         model.weights.get(f"{parent}{dot}{each}.weight") for each in _FUSED_WITH.get(layer, ())
     )
     return [
-        each
-        for each in found
-        if isinstance(each, QuantizedWeight) and each.scheme.scaling is Scaling.NVFP4
+        each for each in found if isinstance(each, QuantizedWeight) and each.scheme.scaling.has_amax
     ]
 
 

@@ -12,16 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxkit._compare.search_mx import listed_rules
 from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.weights import QuantizedWeight
 from mxkit._golden import nvfp4
 from mxkit._golden.cast import Casting, cast
-from mxkit._golden.choices import Round, Scaling
+from mxkit._golden.choices import Round
 from mxkit._golden.dequantize import block_factors
 from mxkit._golden.formats import Array, decode
-from mxkit._golden.mx import MxRecipe
-from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
+from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.quantized import (
     Quantized,
     Scheme,
@@ -34,6 +32,9 @@ from mxkit._golden.tensor import Tensor
 from mxkit._models.matrices import Matrix
 from mxkit._models.quantizing import PLAIN_STORAGE, QUANTIZERS, Quantizer, WeightRecipe, grain
 from mxkit._models.stacks import Stack, alike
+from mxkit._operators.mx.recipe import MxRecipe
+from mxkit._operators.mx.search import listed_rules
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 
 _SAMPLE = 1 << 14
 """Elements."""
@@ -216,7 +217,7 @@ def has_nearest_codes(source: Tensor, stored: Quantized) -> bool:
     """Under its own scales. Either code of a tie counts, and either zero."""
     scheme, factors = stored.scheme, block_factors(stored)
     fmt, blocking = scheme.dtype, scheme.blocking(stored.shape)
-    slack = np.float32(0) if scheme.scaling is Scaling.MX else _SLACK
+    slack = np.float32(0) if scheme.scaling.has_exponent_scales else _SLACK
     bits, codes = (
         source.bits.reshape(blocking.shape),
         unpacked_codes(stored).reshape(blocking.shape),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from mxkit._files.checkpoints.weights import FLOAT_TYPES, PlainWeight, Weight
-from mxkit._golden.choices import Scaling
 from mxkit._golden.quantized import Scheme
 from mxkit._models.matrices import SECONDS_BETWEEN_LINES
 from mxkit._run.workers import in_parallel
@@ -94,10 +93,10 @@ def tell_of_left_out(weights: Iterable[Weight], fate: str) -> list[str]:
 
 
 def format_name(scheme: Scheme) -> str:
-    if scheme.scaling is Scaling.NVFP4:
-        return "NVFP4"
-    if scheme.scaling is Scaling.MX:
-        return f"MX {scheme.dtype}" + f" by {scheme.block_size}" * (scheme.block_size != 32)
+    if (scaling := scheme.scaling).scale_byte:
+        dtype = f" {scheme.dtype}" * (len(scaling.formats) > 1)
+        size = f" by {scheme.block_size}" * (scaling.takes_block_size and scheme.block_size != 32)
+        return f"{scaling.name.upper()}{dtype}{size}"
     rows = {(0, 0): "tensor", (1, 0): "row", (0, 1): "column"}
     return f"{scheme.dtype} by {rows.get(scheme.tile, scheme.tile)}"
 

@@ -4,21 +4,25 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mxkit._golden import mx, nvfp4, tiled
-from mxkit._golden.choices import Scaling
+from mxkit._golden import mx, nvfp4, scalings, tiled
 from mxkit._golden.formats import Array
 from mxkit._golden.quantized import Quantized, Scheme
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Shape, Tensor
 from mxkit._golden.tiles import WHOLE, Tile
 from mxkit._models.matrices import Matrix
-from mxkit._operators.built_in import FP8_TILED, MX_QUANT, NVFP4
-from mxkit._operators.parts import Operator
+from mxkit._operators.common.operator import Operator
+from mxkit._operators.fp8_tiled import FP8_TILED, TiledRecipe
+from mxkit._operators.mx import MX_QUANT
+from mxkit._operators.mx.recipe import MxRecipe
+from mxkit._operators.nvfp4 import NVFP4_QUANT
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 
-WeightRecipe: TypeAlias = mx.MxRecipe | nvfp4.Nvfp4Recipe | tiled.TiledRecipe
+WeightRecipe: TypeAlias = MxRecipe | Nvfp4Recipe | TiledRecipe
 QUANTIZERS: dict[Scaling, Operator[Any]] = {
-    Scaling.MX: MX_QUANT,
-    Scaling.NVFP4: NVFP4,
-    Scaling.TILED: FP8_TILED,
+    scalings.MX: MX_QUANT,
+    scalings.NVFP4: NVFP4_QUANT,
+    scalings.TILED: FP8_TILED,
 }
 PLAIN_STORAGE = {"scale-layout": "dense", "nibble-order": "low-first", "outputs": "rowwise"}
 """The options that say where bytes go, and not what they are."""
@@ -36,11 +40,11 @@ class Quantizer:
     def shared_amax(self) -> float:
         return self.matrix.amax if self._shared_amax is None else self._shared_amax
 
-    def amax(self, recipe: nvfp4.Nvfp4Recipe) -> float:
+    def amax(self, recipe: Nvfp4Recipe) -> float:
         is_measured = recipe.amax is nvfp4.AmaxFrom.AUTO
         return self.matrix.amax if is_measured else nvfp4.given_amax(recipe.amax)
 
-    def _tile_maxima(self, rows: slice, recipe: tiled.TiledRecipe) -> Array:
+    def _tile_maxima(self, rows: slice, recipe: TiledRecipe) -> Array:
         matrix, tile = self.matrix, recipe.tile
         if tile == WHOLE and self._shared_amax is not None:
             return np.array([[self._shared_amax]], np.float32)
@@ -53,15 +57,15 @@ class Quantizer:
             self._tall_maxima[tile] = np.max(found, axis=0)
         return self._tall_maxima[tile]
 
-    def tile_scales(self, rows: slice, recipe: tiled.TiledRecipe) -> Tensor:
+    def tile_scales(self, rows: slice, recipe: TiledRecipe) -> Tensor:
         amax = None if rows == slice(0, self.matrix.shape[0]) else self.matrix.amax
         return tiled.scales_of(self._tile_maxima(rows, recipe), recipe, amax)
 
     def __call__(self, rows: slice, recipe: WeightRecipe) -> Quantized:
         """The rows start on a multiple of the recipe's `grain`."""
-        if isinstance(recipe, mx.MxRecipe):
+        if isinstance(recipe, MxRecipe):
             return mx.quantize(self.matrix.rows(rows), recipe)
-        if isinstance(recipe, nvfp4.Nvfp4Recipe):
+        if isinstance(recipe, Nvfp4Recipe):
             amax = self.amax(recipe)
             return nvfp4.quantize(self.matrix.rows(rows), amax, recipe, nvfp4.ROWWISE, rows.start)
         scales = self.tile_scales(rows, recipe)
@@ -70,4 +74,4 @@ class Quantizer:
 
 def grain(scheme: Scheme, shape: Shape) -> int:
     """NVFP4's is that of its 2D form."""
-    return scheme.block_size if scheme.scaling is Scaling.NVFP4 else scheme.row_grain(shape)
+    return scheme.block_size if scheme.scaling.has_amax else scheme.row_grain(shape)

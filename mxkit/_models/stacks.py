@@ -16,6 +16,9 @@ from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Tensor
 from mxkit._golden.tiles import WHOLE, Tile
 from mxkit._models.quantizing import WeightRecipe
+from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.mx.recipe import MxRecipe
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 
 Item = TypeVar("Item")
 
@@ -39,7 +42,7 @@ class Stack:
         self.values = Tensor.of(bits.reshape(self.count * height, -1), stripes[0].dtype)
         self.amaxes = np.array(amaxes, np.float32)
 
-    def _in_tiles(self, recipe: tiled.TiledRecipe) -> Quantized:
+    def _in_tiles(self, recipe: TiledRecipe) -> Quantized:
         rows = min(recipe.tile.rows or self.height, self.height)
         own = replace(recipe, tile=Tile(rows, recipe.tile.columns))
         amaxes = self.amaxes.repeat(self.height // rows)[:, None]
@@ -48,14 +51,14 @@ class Stack:
 
     def quantized(self, recipes: Sequence[WeightRecipe]) -> Quantized:
         """By a recipe for each, which differ only in NVFP4's tensor scale. The result has none."""
-        if isinstance(first := recipes[0], mx.MxRecipe):
+        if isinstance(first := recipes[0], MxRecipe):
             return mx.quantize(self.values, first)
-        if isinstance(first, tiled.TiledRecipe):
+        if isinstance(first, TiledRecipe):
             return self._in_tiles(first)
         factors = [
             nvfp4.applied_factor(amax * (each.amax is nvfp4.AmaxFrom.AUTO), each)
             for amax, each in zip(self.amaxes.tolist(), recipes, strict=True)
-            if isinstance(each, nvfp4.Nvfp4Recipe)
+            if isinstance(each, Nvfp4Recipe)
         ]
         return nvfp4.quantize_rows(self.values, np.repeat(factors, self.height), first)
 

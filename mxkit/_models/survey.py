@@ -18,15 +18,11 @@ from mxkit._golden.blocks import block_maxima, ceil_div, round_up
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E8M0_VALUES, ELEMENT_FORMATS, FP32, Array, decode
 from mxkit._golden.layouts import LAYOUTS
-from mxkit._golden.mx import MxRecipe
-from mxkit._golden.nvfp4 import BlockShape, Nvfp4Recipe
+from mxkit._golden.nvfp4 import BlockShape
 from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
-from mxkit._golden.options import path_option
 from mxkit._golden.quantized import Scheme
-from mxkit._golden.records import Record, setting
 from mxkit._golden.rules import RULES
 from mxkit._golden.tensor import Shape
-from mxkit._golden.tiled import TiledRecipe
 from mxkit._golden.tiles import ROW, SQUARE, WHOLE
 from mxkit._models import survey_plot
 from mxkit._models.axes import K_AXIS, Axes
@@ -42,6 +38,11 @@ from mxkit._models.parts import (
 from mxkit._models.quantizing import QUANTIZERS, WeightRecipe
 from mxkit._models.stacks import Stack, alike
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
+from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.mx.recipe import MxRecipe
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
+from mxkit._options.option import path_option
+from mxkit._options.record import Record, setting
 from mxkit._run.workers import JOBS
 from mxkit._wording import printable
 

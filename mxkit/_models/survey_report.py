@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from mxkit._compare.sqnr import Energy
-from mxkit._golden.options import Plain
 from mxkit._golden.tensor import Shape, shape_text
 from mxkit._models.parts import decibels, size_text
+from mxkit._options.option import Plain
 from mxkit._report import Report, table
 from mxkit._wording import either, printable, spell_all
 
@@ -114,7 +114,7 @@ class SurveyReport(Report):
         ]
 
     def _format_table(self) -> str:
-        rows = [["format", "options", "bits", "model", "SQNR, dB", "worst tensor's"]]
+        rows = [["format", "options", "bits", "size", "SQNR, dB", "worst tensor"]]
         for at, entry in zip(self._order, self.formats, strict=True):
             options = dict(entry["options"])
             if options["op"] == "mx-quant":

@@ -11,22 +11,21 @@ from functools import cache
 import numpy as np
 
 from mxkit._compare.sqnr import Energy, energy_of
-from mxkit._golden import nvfp4
+from mxkit._golden import nvfp4, scalings
 from mxkit._golden.cast import rounded_to
-from mxkit._golden.choices import Scaling
-from mxkit._golden.conventions import options_for
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import FORMATS, FP32
-from mxkit._golden.nvfp4 import Nvfp4Recipe
 from mxkit._golden.nvfp4_arithmetic import reciprocal
 from mxkit._golden.quantized import with_tensor_scale
 from mxkit._models.faults import fused_with
 from mxkit._models.matching import StoredMatrix
 from mxkit._models.matrices import Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
+from mxkit._options.conventions import options_for
 
 _NEAR = 2.0**-10
-_ARITHMETIC = [each for each in options_for(Scaling.NVFP4) if each.name == "arithmetic"]
+_ARITHMETIC = [each for each in options_for(scalings.NVFP4) if each.name == "arithmetic"]
 _USABLE_DB = 6.0
 
 

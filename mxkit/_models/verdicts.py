@@ -10,13 +10,10 @@ from mxkit._compare.comparison import compare, findings
 from mxkit._compare.sqnr import Energy, energy_of
 from mxkit._compare.stored import as_outputs
 from mxkit._files.checkpoints.weights import QuantizedWeight, Trouble, UnusableWeight
-from mxkit._golden.choices import Scaling
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import BF16, FP32
-from mxkit._golden.nvfp4 import AmaxFrom, Nvfp4Recipe
-from mxkit._golden.options import Plain
+from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.tensor import Dump
-from mxkit._golden.tiled import TiledRecipe
 from mxkit._models import floats, tensor_scales
 from mxkit._models.audit_report import Finding, Verdict
 from mxkit._models.damage import Damage
@@ -26,6 +23,9 @@ from mxkit._models.matrices import Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair
 from mxkit._models.parts import Part, format_name
 from mxkit._models.quantizing import Quantizer, WeightRecipe
+from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
+from mxkit._options.option import Plain
 from mxkit._wording import spell, spell_all
 
 
@@ -55,9 +55,9 @@ def _diagnosis(matcher: Matcher) -> list[str]:
             recipe.tensor_multiplier or recipe.tensor_divisor
         ):
             recipe = replace(recipe, amax=quantizer.amax(recipe) or AmaxFrom.NONE)
-    model = matcher.recipes.operator.model
+    operator = matcher.recipes.operator
     reference, outputs = as_outputs(
-        model.reference(model.outputs(recipe, inputs), recipe, inputs), stored
+        operator.reference(operator.outputs(recipe, inputs), recipe, inputs), stored
     )
     found = compare(reference, {name: Dump(each.bytes) for name, each in outputs.items()})
     lines = "\n".join(findings(replace(found, unchecked=[]))).split("\n")
@@ -71,7 +71,7 @@ def _matched(matcher: Matcher, is_sound: bool) -> Finding:
     def is_nearest() -> bool:
         return is_sound and all(has_nearest_codes(source.rows(r), e) for r, e in stored.stripes())
 
-    if stored.sample.scheme.scaling is not Scaling.NVFP4 and stored.sample.tensor_scale != 1:
+    if not stored.sample.scheme.scaling.has_amax and stored.sample.tensor_scale != 1:
         note = f"no known recipe puts a tensor scale over {format_name(stored.sample.scheme)}"
         return Finding(Verdict.NEAREST if is_nearest() else Verdict.DIFFERS, notes=[note])
     if not 0 < stored.sample.tensor_scale < np.inf:

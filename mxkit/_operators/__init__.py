@@ -1,1 +1,1 @@
-"""The operators and their registry: what joins golden, inputs, kernels and plans under one name."""
+"""The built-in operators, one in each module or package. `common` has what they share."""

@@ -127,22 +127,20 @@ class Builder:
         return build_root() / self._relative(name)
 
     def build_type(self, kind: KernelType) -> Path:
-        if (operator := kind.operator).driver.in_tree:
+        if (operator := kind.operator).in_tree:
             return self.build(kind.name)
-        if operator.driver.source is None:
+        if operator.driver_source is None:
             raise MxkitError(
                 f"{operator.name} declares no driver to build; give {spell('elf')} or "
                 f"{spell('launcher')}"
             )
-        if not operator.driver.source.is_file():
-            raise MxkitError(f"the driver of {operator.name}, {operator.driver.source}, is missing")
-        return replace(self, plugin_source=operator.driver.source).build(_PLUGIN)
+        if not operator.driver_source.is_file():
+            raise MxkitError(f"the driver of {operator.name}, {operator.driver_source}, is missing")
+        return replace(self, plugin_source=operator.driver_source).build(_PLUGIN)
 
     def build_types(self, kinds: Sequence[KernelType]) -> dict[str, Path | MxkitError]:
         """Each ELF by its TYPE's name, or why it could not be built."""
-        ours = {
-            kind.name: self._relative(kind.name) for kind in kinds if kind.operator.driver.in_tree
-        }
+        ours = {kind.name: self._relative(kind.name) for kind in kinds if kind.operator.in_tree}
         results: dict[str, Path | MxkitError] = {}
         if ours and self.make(*ours.values(), watch=_link_reporter(len(ours))).status == 0:
             results |= {name: build_root() / path for name, path in ours.items()}

@@ -14,7 +14,7 @@ from mxkit._compare.identify import changes_text, exact_changes, simplest
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
-from mxkit._operators.case import Case
+from mxkit._operators.common.case import Case
 from mxkit._run.execute import Crash, KernelCrash, Unsupported, execute
 from mxkit._run.machine import Machine
 from mxkit._wording import spell
@@ -82,7 +82,7 @@ class Trial:
                     map(changes_text, matches[:3])
                 )
                 return
-        for ulps in _LIKELY_ULPS if self.case.operator.model.fused else ():
+        for ulps in _LIKELY_ULPS if self.case.operator.is_fused else ():
             if compare(reference, dumps, criterion=Criterion(input_ulps=ulps)):
                 enough = spell(INPUT_ULPS.name, ulps)
                 yield f"rounding in the fused step could explain it: {enough} passes"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mxkit._errors import MxkitError
-from mxkit._golden.options import path_option
+from mxkit._options.option import path_option
 from mxkit._run.machine import Machine, Platform
 from mxkit._wording import Notify, spell
 

@@ -8,19 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from mxkit._errors import MxkitError
+from mxkit._gen.generate import own_options
+from mxkit._gen.registry import all_operators
 from mxkit._golden.blocks import round_up
-from mxkit._golden.options import Option, normalized, path_option
-from mxkit._golden.records import Record, setting
 from mxkit._golden.tensor import Shape, shape_text
-from mxkit._operators.generate import own_options
-from mxkit._operators.parts import Cutting, Operator, Recipe, Unit
-from mxkit._operators.registry import all_operators
-from mxkit._operators.request import COMMON_OPTIONS, SHAPE
+from mxkit._operators.common.operator import Operator, Recipe, Unit
+from mxkit._operators.common.request import COMMON_OPTIONS, SHAPE
+from mxkit._options.option import Option, normalized, path_option
+from mxkit._options.record import Record, setting
 from mxkit._wording import spell
 
-DEVICE = path_option("device", "a TOML file of the options that say what a device serves")
-WHOLE_BLOCKS = Option("whole-blocks", False, "the device serves no short block")
-_MAX_SHAPE = replace(SHAPE, name="max-shape", help="cut each case down to ROWSxCOLUMNS, or MxNxK")
+DEVICE = path_option("device", "a TOML file with the options that your device supports")
+WHOLE_BLOCKS = Option(
+    "whole-blocks", False, "the device takes only whole blocks, so shapes are rounded to them"
+)
+_MAX_SHAPE = replace(
+    SHAPE,
+    name="max-shape",
+    help="the largest shape that the device takes, as ROWSxCOLUMNS or MxNxK",
+)
 _LARGEST_FILE = 1 << 16
 
 
@@ -28,9 +34,9 @@ class Unserved(MxkitError):
     """A case that breaks a limit, and cannot be fitted to it."""
 
 
-def whole_block(cutting: Cutting[Any], recipe: Recipe, shape: Shape, axis: int) -> int:
+def whole_block(operator: Operator[Any], recipe: Recipe, shape: Shape, axis: int) -> int:
     """How many elements a block spans along this axis, however short the axis is."""
-    return cutting.grain(recipe, (1 << 16,) * len(shape), axis)
+    return operator.grain(recipe, (1 << 16,) * len(shape), axis)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Limits(Record):
 
     def _room(self, operator: Operator[Any], shape: Shape) -> tuple[list[float], list[int]]:
         """The limits, and for each axis which of them it counts against."""
-        is_product = operator.driver.unit is Unit.MULTIPLY_ADD
+        is_product = operator.unit is Unit.MULTIPLY_ADD
         rank, form = (3, "MxNxK") if is_product else (2, "ROWSxCOLUMNS")
         if self.max_shape is not None and len(self.max_shape) != rank:
             raise MxkitError(f"{spell(_MAX_SHAPE.name)} must be {form} for {operator.name}")
@@ -51,11 +57,11 @@ class Limits(Record):
 
     def fitted(self, operator: Operator[Any], recipe: Recipe, shape: Shape) -> Shape:
         """The nearest shape that the device serves."""
-        (room, limit_of), cutting = self._room(operator, shape), operator.inputs.cutting
+        room, limit_of = self._room(operator, shape)
         blocks = [1] * len(shape)
         if self.whole_blocks:
             # Where blocks span all the rows together, the innermost of their axes can hold them.
-            found = ((at, whole_block(cutting, recipe, shape, at)) for at in range(len(shape)))
+            found = ((at, whole_block(operator, recipe, shape, at)) for at in range(len(shape)))
             for at, size in {limit_of[at]: (at, size) for at, size in found if size > 1}.values():
                 blocks[at] = size
         fitted = list(shape)
@@ -71,8 +77,8 @@ class Limits(Record):
         """Refuses one that is not the runner's to change."""
         if (fitted := self.fitted(operator, recipe, shape)) != shape:
             raise Unserved(
-                f"the device does not serve {shape_text(shape)}; the nearest shape that it does "
-                f"is {shape_text(fitted)}"
+                f"the device does not support {shape_text(shape)}; the nearest shape that it "
+                f"supports is {shape_text(fitted)}"
             )
 
 
@@ -83,7 +89,7 @@ def _declarable() -> Iterable[str]:
     """No file and no command, so that reading someone's declaration is harmless."""
     yield from ("op", "type", "pe", *(each.name for each in (*Limits.options(), *COMMON_OPTIONS)))
     for operator in all_operators().values():
-        sources = {source.name for source in operator.inputs.sources}
+        sources = {source.name for source in operator.sources}
         yield from (each.name for each in own_options(operator) if each.name not in sources)
 
 
@@ -92,7 +98,7 @@ def read_declaration(path: Path) -> dict[str, object]:
     with path.open("rb") as file:
         data = file.read(_LARGEST_FILE + 1)
     if len(data) > _LARGEST_FILE:
-        raise MxkitError(f"{path} is over {_LARGEST_FILE} bytes, too large to declare a device")
+        raise MxkitError(f"{path} is over {_LARGEST_FILE} bytes, too large for a device file")
     try:
         table = tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:

@@ -16,10 +16,10 @@ from mxkit._cases.dumps import refuse_golden_itself
 from mxkit._cases.outputs import clear_outputs, last_run, record_run, record_start
 from mxkit._errors import MxkitError
 from mxkit._files.writing import move_aside
-from mxkit._golden.options import Plain
 from mxkit._golden.tensor import specs_of
-from mxkit._operators.case import Case
-from mxkit._operators.parts import Operator
+from mxkit._operators.common.case import Case
+from mxkit._operators.common.operator import Operator
+from mxkit._options.option import Plain
 from mxkit._run.build import Builder
 from mxkit._run.debugging import check_socket, waiting_for_gdb
 from mxkit._run.hex_outputs import HexOutputs
@@ -61,11 +61,11 @@ class Findings(NamedTuple):
 
 
 def unchecked_text(promises: Iterable[str]) -> str:
-    return f"not checked, as the driver does not ask for it: {'; '.join(promises)}"
+    return f"not checked, because the driver does not call these in run_case: {'; '.join(promises)}"
 
 
 def is_users_kernel(operator: Operator[Any], machine: Machine) -> bool:
-    return not (machine.needs_build and operator.driver.in_tree)
+    return not (machine.needs_build and operator.in_tree)
 
 
 def find_elf(case: Case[Any], machine: Machine) -> Path | None:
@@ -125,7 +125,7 @@ def _check_fits(case: Case[Any], machine: Machine) -> None:
 
 def work_of(case: Case[Any]) -> int:
     """Elements, or multiply-adds."""
-    return case.operator.driver.work(case.recipe, specs_of(case.inputs))
+    return case.operator.work(case.recipe, specs_of(case.inputs))
 
 
 def time_limit(case: Case[Any], machine: Machine) -> float:

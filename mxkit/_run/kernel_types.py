@@ -6,11 +6,12 @@ from functools import cache, cached_property
 from typing import Any
 
 from mxkit._errors import MxkitError
-from mxkit._golden.options import normalized
-from mxkit._golden.records import Settings
+from mxkit._gen.registry import all_operators, find_operator
 from mxkit._golden.tensor import Shape
-from mxkit._operators.parts import Operator, Plan, Recipe, Row
-from mxkit._operators.registry import all_operators, find_operator
+from mxkit._operators.common.operator import Operator, Recipe
+from mxkit._operators.common.plans import Plan, Row
+from mxkit._options.option import normalized
+from mxkit._options.record import Settings
 from mxkit._run.sources import SOURCES
 from mxkit._wording import spell, spell_all
 
@@ -27,10 +28,10 @@ class KernelType:
 
     @cached_property
     def plan(self) -> Plan:
-        return self.operator.plans.checks(self.row)
+        return self.operator.plan(self.row)
 
     def serves(self, recipe: Recipe, shape: Shape) -> bool:
-        keys = self.operator.driver.type_keys(recipe, shape)
+        keys = self.operator.type_keys(recipe, shape)
         narrower = (kind for kind in types_of(self.operator) if kind.row.items() > self.row.items())
         return _has(keys, self.row) and not any(_has(keys, kind.row) for kind in narrower)
 
@@ -56,23 +57,23 @@ def kernel_types() -> dict[str, KernelType]:
 
 @cache
 def _golden_only_types(operator_name: str) -> list[KernelType]:
-    rows = find_operator(operator_name).plans.golden_only
+    rows = find_operator(operator_name).golden_only_types()
     return [KernelType(name, operator_name, row) for name, row in rows.items()]
 
 
 def types_of(operator: Operator[Any]) -> list[KernelType]:
     """With those that only a user's kernel can serve."""
-    if operator.driver.in_tree:
+    if operator.in_tree:
         built_in = [kind for kind in kernel_types().values() if kind.operator is operator]
         return built_in + _golden_only_types(operator.name)
     return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
 
 
 def refuse_lacking(operator: Operator[Any], recipe: Recipe) -> None:
-    if lacking := operator.driver.lacking(recipe):
+    if lacking := recipe.golden_only_settings():
         raise MxkitError(
-            f"the built-in kernels lack {spell_all(lacking)}; only golden has it. Run your own "
-            f"with {spell('elf')}, or give `compare` a dump"
+            f"the built-in kernels lack {spell_all(lacking)}, which only golden has. Run your own "
+            f"kernel with {spell('elf')}, or give `compare` a dump"
         )
 
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
-from mxkit._golden.options import Given, Option, choice, number, whole
-from mxkit._golden.records import Record, setting
+from mxkit._options.option import Given, Option, choice, number, optional, whole
+from mxkit._options.record import Record, setting
 from mxkit._run.profile import Profile
 from mxkit._wording import as_words, spell
 
@@ -20,7 +20,7 @@ class Platform(Choice):
 
 class Backend(Choice):
     RVV = "rvv", "the vector kernels"
-    SCALAR = "scalar", "their scalar twins"
+    SCALAR = "scalar", "plain C++ that gives the same bytes"
 
 
 def _vlen(value: object) -> int:
@@ -53,17 +53,16 @@ def anchored_program(name: str | None) -> str | None:
     return os.path.abspath(name) if name and os.sep in name else name
 
 
-PE = number("pe", 1, whole(1, 64), "how many PEs, from 1 to 64")
+PE = number("pe", 1, whole(1, 64), "how many PEs (threads or harts) share the work, from 1 to 64")
 VLEN = number("vlen", 256, _vlen, "bits in a vector register")
-_TIMEOUT: Option[float | None] = number(
-    "timeout", None, _seconds, "seconds for each run; by default it grows with the case"
+_TIMEOUT = optional(
+    "timeout", "seconds for each run; by default it grows with the case", _seconds, "N"
 )
-_MARCH: Option[str | None] = Option(
+_MARCH = optional(
     "march",
-    None,
     "the core to build for and to emulate; by default $MXKIT_MARCH, then rv64gcv",
-    metavar="ISA",
-    convert=_march,
+    _march,
+    "ISA",
 )
 _LEAST_FOR_V = 128
 LONGEST_VLEN = 1024
@@ -79,28 +78,32 @@ class Machine(Record):
     backend: Backend = setting(choice("backend", Backend, "which built-in kernels"))
     elf: str | None = setting(_text("elf", "FILE", "your own ELF instead of a built-in kernel"))
     launcher: str | None = setting(
-        _text("launcher", "CMD", "runs instead of QEMU, with {elf}, {dir} and {args} filled in")
+        _text("launcher", "CMD", "a command to run in QEMU's place, with {elf}, {dir} and {args}")
     )
     qemu: str | None = setting(
         _text("qemu", "FILE", "the emulator for the platform; by default $QEMU, then PATH")
     )
     compiler_dir: str | None = setting(
-        _text("compiler-dir", "DIR", "holds the compiler; by default $COMPILER_DIR, then PATH")
+        _text(
+            "compiler-dir", "DIR", "the compiler's directory; by default $COMPILER_DIR, then PATH"
+        )
     )
     compiler: str | None = setting(
         _text("compiler", "NAME", "clang, gcc or a program; by default $MXKIT_COMPILER, then any")
     )
     march: str | None = setting(_MARCH)
     timeout: float | None = setting(_TIMEOUT)
-    memory: int = setting(number("memory", 1024, whole(16, 1 << 20), "MiB, on bare metal"))
+    memory: int = setting(
+        number("memory", 1024, whole(16, 1 << 20), "the memory of a bare-metal machine, in MiB")
+    )
     no_checks: bool = setting(
-        Option("no-checks", False, "skip the runtime's further runs, for slow simulators")
+        Option("no-checks", False, "run the kernel once, without checks, for slow simulators")
     )
     undisturbed: bool = setting(
-        Option("undisturbed", False, "do not set agnostic tail and mask lanes to ones")
+        Option("undisturbed", False, "QEMU leaves agnostic lanes alone, and sets none to ones")
     )
     other_vl: bool = setting(
-        Option("other-vl", False, "have QEMU share the last two steps of a loop out evenly")
+        Option("other-vl", False, "vsetvl splits a loop's last two strips evenly, as RVV allows")
     )
 
     @classmethod

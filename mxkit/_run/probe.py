@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mxkit._errors import MxkitError
-from mxkit._operators.built_in import BUILT_IN
-from mxkit._operators.case import Case
-from mxkit._operators.generate import generate
-from mxkit._operators.registry import all_operators
-from mxkit._operators.storage import save_case
+from mxkit._gen.generate import generate
+from mxkit._gen.registry import BUILT_IN, all_operators
+from mxkit._gen.storage import save_case
+from mxkit._operators.common.case import Case
 from mxkit._report import Report, table
 from mxkit._run.build import Builder
 from mxkit._run.check import Status, Trial
@@ -19,13 +18,7 @@ from mxkit._run.kernel_types import KernelType, kernel_types, types_of
 from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import run_program
 from mxkit._run.profile import Profile
-from mxkit._run.qemu import (
-    SYSTEM_PACKAGES,
-    emulator_for,
-    find_qemu,
-    why_not_running,
-    working_cpu,
-)
+from mxkit._run.qemu import SYSTEM_PACKAGES, emulator_for, find_qemu, why_not_running, working_cpu
 from mxkit._wording import progress, silently, spell
 
 Answer = dict[str, Any]
@@ -53,7 +46,7 @@ _WITHOUT_VECTOR_FLOATS = {
 
 
 def _vectors(kind: KernelType, profile: Profile) -> str:
-    if not kind.operator.driver.in_tree:
+    if not kind.operator.in_tree:
         return "-"
     if not profile.has_vectors:
         return "none"
@@ -198,7 +191,7 @@ def probe(machine: Machine) -> Probe:
     kinds += [
         kind
         for each in all_operators().values()
-        if not each.driver.in_tree and each not in BUILT_IN
+        if not each.in_tree and each not in BUILT_IN
         for kind in types_of(each)
     ]
     tools = {

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -26,14 +27,14 @@ Watch: TypeAlias = Callable[[bytes], None]
 """Is shown all that a program has printed so far."""
 
 # Told a session's id, it kills that session once its input closes, which even SIGKILL brings about.
-# The loop finds what has left the first process group, as `timeout` does.
-_KEEPER = """
-read -r session || exit
-read -r _
-kill -9 "-$session"
-for file in /proc/[0-9]*/stat; do
-  read -r stat <"$file" && set -- ${stat##*) } && [ "$4" = "$session" ] && kill -9 "-$3"
-done
+# Python starts only then, to find what has left the first process group, as `timeout` does.
+_KEEPER = 'read -r session || exit; read -r _; kill -9 "-$session"; exec "$@" "$session"'
+_KILL_SESSION = """
+import contextlib, os, psutil, sys
+for pid in psutil.pids():
+    with contextlib.suppress(OSError):
+        if os.getsid(pid) == int(sys.argv[1]):
+            os.killpg(os.getpgid(pid), 9)
 """
 
 
@@ -58,7 +59,7 @@ class Finished:
 
 def _keeper() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        ["/bin/sh", "-c", _KEEPER],
+        ["/bin/sh", "-c", _KEEPER, "keeper", sys.executable, "-P", "-c", _KILL_SESSION],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -100,7 +101,7 @@ def _status(
                 if watch:
                     watch(os.pread(log.fileno(), os.fstat(log.fileno()).st_size, 0))
             if (status := process.returncode) is not None:
-                # Its search of /proc is too slow for every run.
+                # Its search of all processes is too slow for every run.
                 keeper.kill()
             return status
         finally:

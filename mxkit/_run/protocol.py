@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from mxkit._golden.tensor import specs_of
-from mxkit._operators.case import Case
+from mxkit._operators.common.case import Case
 from mxkit._run.machine import Machine
 
 FAULTY_KERNEL = 3
@@ -38,8 +38,8 @@ def elf_arguments(case: Case[Any], machine: Machine) -> list[str]:
     values = {
         "op": case.operator.name,
         **case.recipe.settings(),
-        **case.operator.driver.sizes(case.recipe, specs_of(case.inputs)),
+        **case.operator.arguments(case.recipe, specs_of(case.inputs)),
         "pe": machine.pe,
         "checks": "off" if machine.no_checks else "on",
     }
-    return [f"{key}={_argument(value)}" for key, value in values.items()]
+    return [f"{key}={_argument(value)}" for key, value in values.items() if value is not None]

@@ -20,9 +20,9 @@ JUNIT_MARK = b'<testsuites name="mxkit"'
 
 def _cell(outcomes: Sequence[Outcome]) -> str:
     passed = sum(outcome.status is Status.PASS for outcome in outcomes)
-    failed = any(outcome.status.failed for outcome in outcomes)
+    failed = sum(outcome.status.failed for outcome in outcomes)
     word = "FAIL" if failed else "pass" if passed else "skipped"
-    return f"{word} {passed}/{len(outcomes)}" if outcomes else "-"
+    return f"{word} {failed or passed}/{len(outcomes)}" if outcomes else "-"
 
 
 def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:

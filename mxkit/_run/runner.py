@@ -13,10 +13,10 @@ from mxkit._cases.directory import remove_case
 from mxkit._compare.criterion import EQUAL_BYTES, Criterion
 from mxkit._compare.sqnr import sqnr_db
 from mxkit._errors import MxkitError
-from mxkit._operators.case import Case
-from mxkit._operators.generate import check_sources, generate
-from mxkit._operators.registry import plugin_file
-from mxkit._operators.storage import load_case, save_case
+from mxkit._gen.generate import check_sources, generate
+from mxkit._gen.registry import plugin_file
+from mxkit._gen.storage import load_case, save_case
+from mxkit._operators.common.case import Case
 from mxkit._run.build import Builder
 from mxkit._run.check import Status, Trial, Verdict
 from mxkit._run.machine import Machine

@@ -10,13 +10,14 @@ from functools import cache
 from typing import Any
 
 from mxkit._errors import MxkitError
-from mxkit._golden import names
-from mxkit._golden.common_options import IN_DTYPE
-from mxkit._golden.options import Given, scalar
-from mxkit._operators.generate import OtherOperatorsOption, expand, generate, settled_options
-from mxkit._operators.parts import Operator, Options, Recipe, Source
-from mxkit._operators.registry import find_operator
-from mxkit._operators.request import B_PATTERN, SHAPE, Request
+from mxkit._gen.generate import OtherOperatorsOption, expand, generate, settled_options
+from mxkit._gen.registry import find_operator
+from mxkit._operators.common.operator import Operator, Recipe, Source
+from mxkit._operators.common.plans import Options
+from mxkit._operators.common.request import B_PATTERN, SHAPE, Request
+from mxkit._options import type_names
+from mxkit._options.common import IN_DTYPE
+from mxkit._options.option import Given, scalar
 from mxkit._run.device import NO_LIMITS, Limits, Unserved
 from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
 from mxkit._run.machine import PE, Machine
@@ -32,7 +33,7 @@ class Job:
     pe: int | None = None
     """The PE count that such a case is aimed at, if it has one."""
     declined: str = ""
-    """Why the device does not serve it, if its limits say so."""
+    """Why the device does not support it, if its limits say so."""
 
     @property
     def label(self) -> str:
@@ -58,7 +59,7 @@ def _as_written(given: Given, sources: Sequence[Source]) -> Options:
         elif isinstance(single := scalar(value), str | int | float):
             written[name] = single
         else:
-            written[name] = names.find_type(value) or str(value)
+            written[name] = type_names.find_type(value) or str(value)
     return written
 
 
@@ -84,10 +85,10 @@ class Selector:
         self.types, self.limits, built_in = types, limits, machine.needs_build
         self.operator = find_operator(given["op"]) if "op" in given else None
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
-        if not types and self.operator and not self.operator.driver.in_tree:
+        if not types and self.operator and not self.operator.in_tree:
             self.kinds = types_of(self.operator)
         self.kinds = self.kinds or list(kernel_types().values())
-        sources = [source for kind in self.kinds for source in kind.operator.inputs.sources]
+        sources = [source for kind in self.kinds for source in kind.operator.sources]
         self.given, self.built_in = _as_written(given, sources), built_in
         self.own_data = any(each.replaces_pattern and each.name in given for each in sources)
         if not (types or built_in):
@@ -110,13 +111,16 @@ class Selector:
         """The TYPE's case without what the user's own shape or data replaces."""
         dropped = ["shape", "pattern", B_PATTERN.name, IN_DTYPE.name] if self.own_data else []
         if not (self.types or self.built_in):
-            dropped += [each.name for each in kind.operator.recipe.options() if each.silent]
+            # A driver that does not look for an optional argument cannot decline it.
+            dropped += [
+                each.name for each in kind.operator.recipe.options() if each.default is None
+            ]
         if "preset" in self.given:
             dropped += expand({"op": kind.operator_name, "preset": self.given["preset"]})[1]
         fitted = {name: value for name, value in options.items() if name not in dropped}
         if self.shape is not None and "axis" in fitted and kind.plan.axis_follows_shape:
             fitted["axis"] = max(len(self.shape) - 2, 0)
-        fitted |= self._settled(kind.operator_name) if kind.operator.inputs.settles else {}
+        fitted |= self._settled(kind.operator_name)
         merged: Options = {"op": kind.operator_name} | fitted | self.given
         # A command says nothing of a False, which would leave such a flag on.
         flags = (each.name for each in kind.operator.recipe.options() if each.default is True)
@@ -125,7 +129,7 @@ class Selector:
     def _within_limits(self, operator: Operator[Any], recipe: Recipe, options: Options) -> Options:
         if self.own_data:
             case = generate(options)
-            sizes = operator.inputs.cutting.sizes(case.recipe, case.inputs)
+            sizes = operator.sizes(case.recipe, case.inputs)
             self.limits.check_shape(operator, case.recipe, sizes)
         elif self.shape:
             self.limits.check_shape(operator, recipe, self.shape)
@@ -142,7 +146,7 @@ class Selector:
             options = self._fitted(kind, options)
             operator, expanded = expand(options)
             recipe = operator.recipe.parse(expanded)
-            operator.inputs.check(expanded)
+            operator.check(expanded)
             shape = self.shape or options.get("shape", (1, 1))
             if self.built_in:
                 refuse_lacking(operator, recipe)

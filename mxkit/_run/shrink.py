@@ -14,8 +14,7 @@ from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
 from mxkit._golden.formats import VALUE_FORMATS, Array
 from mxkit._golden.tensor import Shape, Tensor, Tensors, same_tensors, shape_text
-from mxkit._operators.case import Case, case_of
-from mxkit._operators.parts import Cutting
+from mxkit._operators.common.case import Case, case_of
 from mxkit._run.check import Status, Trial, Verdict
 from mxkit._run.device import whole_block
 from mxkit._run.execute import Crash, find_elf
@@ -28,15 +27,16 @@ class _Shrinker:
     def __init__(
         self,
         trial: Trial,
-        cutting: Cutting[Any],
+        whole_blocks: bool,
         companions: Companions,
         machine: Machine,
         budget: int,
     ) -> None:
-        self.trial, self.cutting, self.companions = trial, cutting, companions
+        self.trial, self.operator, self.companions = trial, trial.case.operator, companions
+        self.grain = partial(whole_block, self.operator) if whole_blocks else self.operator.grain
         self.machine, self.runs_left, self.case = machine, budget, trial.case
         self.verdict, self.signs = self._run(trial.case)
-        self.name = cutting.simplified[0]
+        self.name = self.operator.simplified[0]
         """The input whose values are being simplified."""
 
     @property
@@ -45,7 +45,7 @@ class _Shrinker:
 
     @property
     def sizes(self) -> Shape:
-        return self.cutting.sizes(self.case.recipe, self.case.inputs)
+        return self.operator.sizes(self.case.recipe, self.case.inputs)
 
     def _run(self, case: Case[Any]) -> tuple[Verdict, Signs]:
         self.runs_left -= 1
@@ -78,11 +78,11 @@ class _Shrinker:
         """Whether the least input of all, one block of zeros, fails alike."""
         recipe, inputs = self.case.recipe, self.case.inputs
         for axis in range(len(self.sizes)):
-            grain = self.cutting.grain(recipe, self.cutting.sizes(recipe, inputs), axis)
-            inputs = self.cutting.cut(recipe, inputs, axis, slice(grain))
+            grain = self.grain(recipe, self.operator.sizes(recipe, inputs), axis)
+            inputs = self.operator.cut(recipe, inputs, axis, slice(grain))
         zeros = {
             name: Tensor(inputs[name].spec, np.zeros_like(inputs[name].bits))
-            for name in self.cutting.simplified
+            for name in self.operator.simplified
         }
         return self._failing_alike(inputs | zeros) is not None
 
@@ -92,7 +92,7 @@ class _Shrinker:
 
     def _windows(self, axis: int) -> Iterator[slice]:
         """Parts of an axis, larger cuts first. Blocks stay aligned, and whole if they were."""
-        unit = self.cutting.grain(self.case.recipe, self.sizes, axis)
+        unit = self.grain(self.case.recipe, self.sizes, axis)
         units = -(-self.sizes[axis] // unit)
         cut = units // 2
         while cut:
@@ -102,14 +102,14 @@ class _Shrinker:
 
     def shrink_shape(self) -> None:
         while any(
-            self._keep_inputs(self.cutting.cut(self.case.recipe, self.case.inputs, axis, window))
+            self._keep_inputs(self.operator.cut(self.case.recipe, self.case.inputs, axis, window))
             for axis in range(len(self.sizes))
             for window in self._windows(axis)
         ):
             pass
 
     def for_each_input(self, step: Callable[[], None]) -> None:
-        for name in self.cutting.simplified:
+        for name in self.operator.simplified:
             self.name = name
             step()
 
@@ -161,12 +161,9 @@ def shrink(
     budget: int,
     whole_blocks: bool,
 ) -> tuple[Case[Any], Verdict]:
-    cutting = case.operator.inputs.cutting
-    if whole_blocks:
-        cutting = replace(cutting, grain=partial(whole_block, cutting))
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
-        shrinker = _Shrinker(trial, cutting, companions, machine, budget)
+        shrinker = _Shrinker(trial, whole_blocks, companions, machine, budget)
         if shrinker.verdict.status is Status.PASS:
             raise MxkitError(
                 f"the case passes, so there is nothing to shrink; give the {spell('elf')}, "
@@ -176,15 +173,19 @@ def shrink(
             raise MxkitError(shrinker.verdict.detail)
         if shrinker.verdict.crash is Crash.EXIT and shrinker.fails_on_anything():
             raise MxkitError(
-                "the run ends like this whatever its input, so nothing shows that the kernel "
-                f"ran: {shrinker.verdict.detail}"
+                "the run fails in this way whatever its input, so the kernel may never have "
+                f"started: {shrinker.verdict.detail}"
             )
         shrinker.shrink_shape()
         shrinker.for_each_input(shrinker.zero_values)
         shrinker.shrink_shape()
         shrinker.for_each_input(shrinker.simplify_values)
-    shapes = (shape_text(cutting.sizes(each.recipe, each.inputs)) for each in (case, shrinker.case))
-    left = sum(np.count_nonzero(shrinker.case.inputs[name].codes()) for name in cutting.simplified)
+    shapes = (
+        shape_text(case.operator.sizes(each.recipe, each.inputs)) for each in (case, shrinker.case)
+    )
+    left = sum(
+        np.count_nonzero(shrinker.case.inputs[name].codes()) for name in case.operator.simplified
+    )
     stopped = f"; {spell('max-runs')} stopped it early" if shrinker.runs_left <= 0 else ""
     progress(
         f"{' -> '.join(shapes)} with {left} non-zero value(s), in "

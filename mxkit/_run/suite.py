@@ -9,9 +9,9 @@ from pathlib import Path
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
-from mxkit._golden.options import Option, choice, path_option
-from mxkit._golden.records import Record, setting
-from mxkit._operators.request import SHAPE
+from mxkit._operators.common.request import SHAPE
+from mxkit._options.option import Option, choice, path_option
+from mxkit._options.record import Record, setting
 from mxkit._run.build import Builder
 from mxkit._run.execute import is_users_kernel
 from mxkit._run.kernel_types import KernelType, find_type
@@ -28,8 +28,8 @@ _USUAL_PE_COUNTS = (1, 3, 4)
 
 
 class Suite(Choice):
-    SMOKE = "smoke", "every format on the corner pattern, and each other scenario once"
-    FULL = "full", "every format in every scenario, at every VLEN up to 1024"
+    SMOKE = "smoke", "every format on corner values, and each further shape or option once"
+    FULL = "full", "every format with every shape and option, at every VLEN up to 1024"
 
 
 def _shard(value: object) -> tuple[int, int]:
@@ -54,16 +54,18 @@ def _several(option: Option[int], text: str) -> Option[tuple[int, ...]]:
 @dataclass(frozen=True)
 class RunSettings(Record):
     suite: Suite = setting(choice("suite", Suite, "which cases"))
-    pe_counts: tuple[int, ...] = setting(_several(PE, "PE counts; by default 1,3,4"))
+    pe_counts: tuple[int, ...] = setting(
+        _several(PE, "the numbers of PEs (threads or harts); by default 1,3,4")
+    )
     vlens: tuple[int, ...] = setting(
         _several(
             VLEN,
-            "by default the core's least, 256 and 1024, which the built-in kernels get on a few "
-            "cases; the full suite takes all",
+            "vector lengths in bits; by default the core's least, 256 and 1024, though the "
+            "built-in kernels get 1024 on a few cases only; the full suite takes all",
         )
     )
     shard: tuple[int, int] = setting(
-        Option("shard", (1, 1), "the I-th of N parts, from 1", metavar="I/N", convert=_shard)
+        Option("shard", (1, 1), "run the I-th of N shares, from 1", metavar="I/N", convert=_shard)
     )
     jobs: int | None = setting(JOBS)
     skip_gen: bool = setting(
@@ -117,7 +119,9 @@ def _pe_counts(
             )
         counts += [suffix] if suffix else settings.pe_counts or (_USUAL_PE_COUNTS if told else [1])
     if not told and len(set(counts)) > 1:
-        raise MxkitError("a launcher without {args} never learns the PE count, so give only one")
+        raise MxkitError(
+            "a launcher without {args} is not told the number of PEs, so give only one number"
+        )
     return list(dict.fromkeys(counts))
 
 

@@ -1,5 +1,5 @@
 # The GoogleTest programs: on the host under ASan and UBSan, on the host under TSan, and for RISC-V.
-# Run from the repository's root; tests/test_googletest.py runs them.
+# Run from the repository's root; tests/kernels/test_googletest.py runs them.
 .DEFAULT_GOAL := all
 include Makefile.common
 

@@ -20,9 +20,9 @@ from programs import PROGRAMS, Mutant, Program
 
 from mxkit._compare.criterion import EQUAL_BYTES
 from mxkit._errors import MxkitError
-from mxkit._operators.case import Case
-from mxkit._operators.generate import generate
-from mxkit._operators.storage import save_case
+from mxkit._gen.generate import generate
+from mxkit._gen.storage import save_case
+from mxkit._operators.common.case import Case
 from mxkit._report import table
 from mxkit._run.check import Status, Trial
 from mxkit._run.execute import work_of

@@ -15,20 +15,15 @@ from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
 from mxkit._files.limits import LONGEST_SAFETENSORS_HEADER, checked_shape
 from mxkit._files.stored import Stored
+from mxkit._golden import scalings
 from mxkit._golden.blocks import round_up
-from mxkit._golden.choices import Scaling
 from mxkit._golden.formats import ELEMENT_FORMATS, FP32, Array
-from mxkit._golden.options import pick
 from mxkit._golden.panels import Column, pack, unpack
-from mxkit._golden.quantized import (
-    Quantized,
-    Scheme,
-    code_tensor,
-    per_tensor,
-    scale_tensor,
-)
+from mxkit._golden.quantized import Quantized, Scheme, code_tensor, per_tensor, scale_tensor
+from mxkit._golden.scalings import SCALINGS
 from mxkit._golden.tensor import PANEL, PANELS, Shape, Spec, Tensor
 from mxkit._golden.tiles import ROW, Tile
+from mxkit._options.option import pick
 from mxkit._wording import printable
 
 MAGIC = b"MXKITWTS"
@@ -76,14 +71,14 @@ class Record:
 
     @property
     def scheme(self) -> Scheme:
-        scaling, dtype = pick(tuple(Scaling), self.scaling), ELEMENT_FORMATS[self.dtype]
+        scaling, dtype = pick(tuple(SCALINGS.values()), self.scaling), ELEMENT_FORMATS[self.dtype]
         tile = ROW if Tile(*self.tile) == ROW.within(self.shape) else Tile(*self.tile)
         return Scheme(scaling, dtype, block_size=self.block_size or 32, tile=tile)
 
 
 def _of_panels(scheme: Scheme) -> Scheme:
     """Panels hold scale bytes only, so tiles' codes are packed as a tensor's."""
-    return Scheme(Scaling.TENSOR, scheme.dtype) if scheme.scaling is Scaling.TILED else scheme
+    return Scheme(scalings.TENSOR, scheme.dtype) if scheme.scaling.has_tiles else scheme
 
 
 def _panel_spec(scheme: Scheme, shape: Shape) -> Spec:
@@ -93,7 +88,7 @@ def _panel_spec(scheme: Scheme, shape: Shape) -> Spec:
 def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Record:
     """Without its tensor scale. `shape` is [N, K]."""
     size, tile, tile_scales = _panel_spec(scheme, shape).nbytes, Tile(0, 0), 0
-    if scheme.scaling is Scaling.TILED:
+    if scheme.scaling.has_tiles:
         tile, tile_scales = scheme.tile.within(shape), round_up(offset + size, ALIGNMENT)
         size = tile_scales - offset + Spec(FP32.name, tile.counts(shape)).nbytes
     block_size = scheme.block_size if _of_panels(scheme).has_blocks else 0

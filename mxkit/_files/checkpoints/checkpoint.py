@@ -72,7 +72,9 @@ class Checkpoint:
         weight, expert = by_name[picked[1]], int(picked[2])
         if len(weight.shape) <= 2 or expert >= weight.shape[0]:
             count = weight.shape[0] if len(weight.shape) > 2 else "no"
-            raise MxkitError(f"{self.path}: {weight} has {count} experts, so none at {expert}")
+            raise MxkitError(
+                f"{self.path}: {weight} has {count} experts, so there is no expert {expert}"
+            )
         return weight, expert
 
 

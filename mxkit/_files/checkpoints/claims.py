@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from mxkit._files.checkpoints.description import Description, Json, object_at
-from mxkit._golden.choices import Scaling
+from mxkit._golden import scalings
 from mxkit._golden.formats import E2M1, E4M3, ELEMENT_FORMATS, Format
-from mxkit._golden.names import find_type
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tiles import COLUMN, ROW, SQUARE, WHOLE, Tile
+from mxkit._options.type_names import find_type
 from mxkit._wording import printable
 
 
@@ -39,8 +40,8 @@ class Claim:
 Claims: TypeAlias = Callable[[str], Sequence[Claim]]
 """From a weight's name to the claims that may be meant for it."""
 
-_NVFP4 = Claim(E2M1, Scaling.NVFP4, 16)
-_MXFP4, _MXFP8 = (Claim(each, Scaling.MX, 32) for each in (E2M1, E4M3))
+_NVFP4 = Claim(E2M1, scalings.NVFP4, 16)
+_MXFP4, _MXFP8 = (Claim(each, scalings.MX, 32) for each in (E2M1, E4M3))
 _BY_NAME = {"nvfp4": _NVFP4, "mxfp4": _MXFP4, "mxfp8": _MXFP8}
 _INPUT_SCALE = ("input_scale",)
 _EITHER_LAYOUT = ("swizzled", "dense")
@@ -161,7 +162,7 @@ def of_modelopt(model: Description) -> Claims:
         if claim.block_size and (size := entry.get("group_size")) not in (None, claim.block_size):
             return unread("group_size", size)
         # Only its export to one file, which puts the configuration there, may swizzle.
-        may_swizzle = claim.scaling is Scaling.NVFP4 and "quantization_config" in model.metadata
+        may_swizzle = claim.scaling is scalings.NVFP4 and "quantization_config" in model.metadata
         return replace(claim, layouts=_EITHER_LAYOUT) if may_swizzle else claim
 
     section = model.quantization
@@ -187,20 +188,20 @@ def _of_quark_stages(first: Json, *later: Json) -> Claim:
         return unread("the second stage's dtype", later[-1].get("dtype"))
     scheme, is_along_k = first.get("qscheme"), first.get("ch_axis") != 0
     if scheme == "per_block":
-        return Claim(dtype, Scaling.TILED, tile=_tile(first.get("block_size")))
+        return Claim(dtype, scalings.TILED, tile=_tile(first.get("block_size")))
     if tile := {"per_tensor": WHOLE, "per_channel": COLUMN if is_along_k else ROW}.get(str(scheme)):
-        return Claim(dtype, Scaling.TILED, tile=tile)
+        return Claim(dtype, scalings.TILED, tile=tile)
     if scheme != "per_group" or not is_along_k:
         return unread("weight.qscheme and ch_axis", (scheme, first.get("ch_axis")))
     size = _size(first.get("group_size"))
     scale = later[0].get("dtype") if later else first.get("scale_format")
     if scale == "e8m0":
-        return Claim(dtype, Scaling.MX, size)
+        return Claim(dtype, scalings.MX, size)
     if (scale, dtype, size) == ("fp8_e4m3", E2M1, _NVFP4.block_size):
         return _NVFP4
     if scale not in ("fp8_e5m3", "e5m3", "e4m3", "float32"):
         return unread("the scales' type and group_size", (scale, size))
-    grouped = Claim(dtype, Scaling.TILED, tile=Tile(1, size), scale_bytes="e5m3")
+    grouped = Claim(dtype, scalings.TILED, tile=Tile(1, size), scale_bytes="e5m3")
     return replace(grouped, has_tensor_scale=bool(later))
 
 
@@ -238,7 +239,7 @@ def _of_torchao_tensor(tensor: Json) -> Claim:
     name = each["_data"] if isinstance(each := data["elem_dtype"], dict) else each
     if (dtype := ELEMENT_FORMATS.get(find_type(name.removeprefix("fp6_")) or "")) is None:
         return unread("elem_dtype", name)
-    return Claim(dtype, Scaling.MX, _size(data["block_size"]), layouts=layouts)
+    return Claim(dtype, scalings.MX, _size(data["block_size"]), layouts=layouts)
 
 
 def of_torchao(model: Description) -> Claims:

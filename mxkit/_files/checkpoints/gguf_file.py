@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxkit._errors import MxkitError
-from mxkit._extras import require
+from mxkit._errors import MxkitError, needing
 from mxkit._files.limits import checked_shape
 from mxkit._files.stored import Stored
 from mxkit._wording import printable
@@ -27,8 +26,8 @@ class Gguf(NamedTuple):
 @cache
 def _reader() -> Callable[[Path], Any]:
     """The package's, but it stops at the file's end, and does not keep a vocabulary's strings."""
-    require("gguf", "the gguf package", "gguf", "a GGUF file")
-    from gguf import GGUFReader, GGUFValueType
+    with needing("gguf", "a GGUF file"):
+        from gguf import GGUFReader, GGUFValueType
 
     class Reader(GGUFReader):
         def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:

@@ -25,7 +25,7 @@ from mxkit._files.checkpoints.weights import (
     Weight,
 )
 from mxkit._files.stored import Stored
-from mxkit._golden.choices import Scaling
+from mxkit._golden import scalings
 from mxkit._golden.conventions import split_nibbles
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.layouts import LAYOUTS, Layout
@@ -35,8 +35,8 @@ from mxkit._golden.tensor import Spec
 _FP8_TYPES = tuple(each.name for each in FP8_FORMATS)
 _NOT_CODES = (*FLOAT_TYPES, "BOOL", "I64", "U64", "C64")
 _GGUF_BLOCKS = {
-    "MXFP4": (Scheme(Scaling.MX, E2M1, nibbles=split_nibbles), 1),
-    "NVFP4": (Scheme(Scaling.NVFP4, E2M1, nibbles=split_nibbles), 4),
+    "MXFP4": (Scheme(scalings.MX, E2M1, nibbles=split_nibbles), 1),
+    "NVFP4": (Scheme(scalings.NVFP4, E2M1, nibbles=split_nibbles), 4),
 }
 """The scheme, and how many blocks have their scales together."""
 _HARMLESS = ("_shape", "_zero_point")
@@ -126,7 +126,7 @@ class _Pairing:
             with suppress(Unusable):
                 readings = self._readings(family) if family.scales and _is_matrix(family) else ()
                 layouts = {
-                    e.scheme.scale_layout for e in readings if e.scheme.scaling is not Scaling.TILED
+                    e.scheme.scale_layout for e in readings if not e.scheme.scaling.has_tiles
                 }
                 found |= layouts if len(layouts) == 1 else set()
         return found
@@ -162,7 +162,7 @@ class _Pairing:
             or producer.name in self._with_tensor_scales
             or family.codes.name != family.name
         )
-        is_usual = producer.needs_tensor_scale and reading.scheme.scaling is Scaling.NVFP4
+        is_usual = producer.needs_tensor_scale and reading.scheme.scaling.has_amax
         if not family.tensor_scale and (
             reading.claim.has_tensor_scale or (is_usual and is_certain)
         ):
@@ -195,7 +195,7 @@ class _Pairing:
         is_one_float = scales.dtype in VALUE_FORMATS and reading.scale_shape[-2:] == (1, 1)
         if is_one_float and scheme.dtype in FP8_FORMATS and not family.tensor_scale:
             of_tensor = TensorScale(scales, Holds.MULTIPLIER)
-            scheme = Scheme(Scaling.TENSOR, scheme.dtype)
+            scheme = Scheme(scalings.TENSOR, scheme.dtype)
             return replace(weight, scheme=scheme, scales=None, tensor_scale=of_tensor)
         return weight
 
@@ -214,7 +214,7 @@ class _Pairing:
                 raise _unread_scale(family, each)
         if codes.dtype in _FP8_TYPES and codes.name == family.name and self._may_be_cast(family):
             return PairedWeight(
-                **_fields(family), scheme=Scheme(Scaling.TENSOR, ELEMENT_FORMATS[codes.dtype])
+                **_fields(family), scheme=Scheme(scalings.TENSOR, ELEMENT_FORMATS[codes.dtype])
             )
         if self._has_scales or codes.name != family.name:
             raise Unusable("it has codes and no scales")

@@ -12,15 +12,15 @@ from mxkit._files.checkpoints.claims import Claim
 from mxkit._files.checkpoints.producers import Producer
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import Trouble, Unusable
+from mxkit._golden import scalings
 from mxkit._golden.blocks import ceil_div
-from mxkit._golden.choices import Scaling
-from mxkit._golden.conventions import NIBBLE_ORDER
 from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, FP32, VALUE_FORMATS, Format
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.nibbles import low_first
 from mxkit._golden.quantized import Scheme
 from mxkit._golden.tensor import Shape, Spec, shape_text
 from mxkit._golden.tiles import USUAL_TILES, Tile
+from mxkit._options.conventions import NIBBLE_ORDER
 from mxkit._wording import listed, spell
 
 _SCALE_BYTES = ("uint8", "e8m0")
@@ -41,13 +41,13 @@ class Reading(NamedTuple):
     def fits(self, scales: Shape) -> bool:
         """Some producers join the scales' axes, or drop those of length 1."""
         own = self.scale_shape
-        if self.scheme.scaling is Scaling.TILED:
+        if self.scheme.scaling.has_tiles:
             if math.prod(scales) == 1:
                 return math.prod(own[-2:]) == 1
             if len(scales) == len(own):
                 return scales == own
         forms = [own, (math.prod(own[:-1]), own[-1])]
-        forms += [(math.prod(own),)] * (self.scheme.scaling is not Scaling.TILED)
+        forms += [(math.prod(own),)] * (not self.scheme.scaling.has_tiles)
         if self.scheme.scale_layout.as_matrix:
             forms += [(*each[:-2], each[-2] // 4, 4 * each[-1]) for each in forms[:2]]
         return [n for n in scales if n != 1] in ([n for n in each if n != 1] for each in forms)
@@ -56,7 +56,7 @@ class Reading(NamedTuple):
     def words(self) -> dict[str, object]:
         """By the option that would choose it. Readings with the same words give the same values."""
         scheme, matrix = self.scheme, self.shape[-2:]
-        tile = scheme.tile if scheme.scaling is Scaling.TILED else Tile(1, scheme.block_size)
+        tile = scheme.tile if scheme.scaling.has_tiles else Tile(1, scheme.block_size)
         return {
             storage.DTYPE.name: scheme.dtype,
             storage.TILE.name: tile.within(matrix),
@@ -99,20 +99,20 @@ class Evidence:
         kind, size = self.scales.dtype, claim.block_size
         is_e4m3 = self.has_tensor_scale or self.producer.has_untyped_e4m3 or size == 16
         may_be_nvfp4 = kind == "e4m3" or (kind == "uint8" and is_e4m3)
-        if fmt is E2M1 and may_be_nvfp4 and claim.scaling is not Scaling.MX and size in (0, 16):
-            yield Scheme(Scaling.NVFP4, fmt)
-        if kind in _SCALE_BYTES and claim.scaling is not Scaling.NVFP4 and size % 16 == 0:
-            yield Scheme(Scaling.MX, fmt, block_size=size or 32)
+        if fmt is E2M1 and may_be_nvfp4 and claim.scaling is not scalings.MX and size in (0, 16):
+            yield Scheme(scalings.NVFP4, fmt)
+        if kind in _SCALE_BYTES and claim.scaling is not scalings.NVFP4 and size % 16 == 0:
+            yield Scheme(scalings.MX, fmt, block_size=size or 32)
 
     def _in_tiles(self, fmt: Format, claim: Claim, tiles: Sequence[Tile]) -> Iterator[Scheme]:
         kind = self.scales.dtype
-        is_claimed = claim.scaling is Scaling.TILED or (claim.tile and fmt in FP8_FORMATS)
+        is_claimed = claim.scaling is scalings.TILED or (claim.tile and fmt in FP8_FORMATS)
         if (self.has_fp8 or is_claimed) and (
             kind in (*VALUE_FORMATS, "e8m0") or (kind == "uint8" and claim.tile)
         ):
             # Scale bytes are widened.
             dtype = VALUE_FORMATS.get(kind, FP32)
-            yield from (Scheme(Scaling.TILED, fmt, tile=each, scale_dtype=dtype) for each in tiles)
+            yield from (Scheme(scalings.TILED, fmt, tile=each, scale_dtype=dtype) for each in tiles)
 
     def candidates(self, claim: Claim) -> Iterator[Reading]:
         """Those that the types allow."""
@@ -122,12 +122,12 @@ class Evidence:
         for fmt, count in self._elements(claim):
             if claim.dtype and claim.dtype.bits != fmt.bits:
                 continue
-            blocks = () if claim.scaling is Scaling.TILED else self._in_blocks(fmt, claim)
+            blocks = () if claim.scaling is scalings.TILED else self._in_blocks(fmt, claim)
             schemes = [
                 replace(scheme, scale_layout=LAYOUTS[given.stored_scale_layout or layout])
                 for scheme, layout in itertools.product(blocks, layouts)
             ]
-            if claim.scaling in (None, Scaling.TILED):
+            if claim.scaling in (None, scalings.TILED):
                 schemes += self._in_tiles(fmt, claim, [claim.tile] if claim.tile else USUAL_TILES)
             for scheme, order in itertools.product(schemes, orders):
                 nibbles = _NIBBLES[given.stored_nibble_order or order]
@@ -162,7 +162,7 @@ def _as_given(claim: Claim, evidence: Evidence) -> Iterator[Claim]:
     if dtype := evidence.given.stored_dtype:
         yield replace(claim, dtype=dtype)
     if evidence.has_fp8 and (tile := evidence.given.stored_tile):
-        yield replace(claim, tile=tile, scaling=Scaling.TILED)
+        yield replace(claim, tile=tile, scaling=scalings.TILED)
     yield claim
 
 
@@ -179,7 +179,7 @@ def _why_none_fits(evidence: Evidence, claim: Claim, tried: list[Reading]) -> Un
         return Unusable(
             f"its {scales} scales do not fit the configured {tried[0].scheme}, which needs {needed}"
         )
-    if tried[-1].scheme.scaling is Scaling.TILED:
+    if tried[-1].scheme.scaling.has_tiles:
         problem = f"its {scales} scales fit no usual tile of {codes}, and none is configured"
         return Unusable(f"{problem}; give {spell(storage.TILE.name)}", Trouble.UNSETTLED)
     has_rows = scales.shape[:-1] == codes.shape[:-1] and scales.size > 0

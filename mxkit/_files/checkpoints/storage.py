@@ -3,24 +3,23 @@
 from dataclasses import dataclass
 
 from mxkit._golden.formats import ELEMENT_FORMATS, Format
-from mxkit._golden.options import Option
-from mxkit._golden.records import Record, setting
 from mxkit._golden.tiles import Tile
+from mxkit._options.option import optional, optional_choice
+from mxkit._options.record import Record, setting
 
-DTYPE: Option[Format | None] = Option(
+DTYPE = optional_choice(
     "stored-dtype",
-    None,
-    "the format of a checkpoint's packed codes",
-    tuple(ELEMENT_FORMATS[name] for name in ("e2m1", "e2m3", "e3m2")),
+    (ELEMENT_FORMATS[name] for name in ("e2m1", "e2m3", "e3m2")),
+    "the format of the checkpoint's packed codes",
 )
-TILE: Option[Tile | None] = Option(
-    "stored-tile", None, "the tile of its FP8 scales", metavar="RxC", convert=Tile.parse
+TILE = optional(
+    "stored-tile", "the rows and columns that share one of its FP8 scales", Tile.parse, "RxC"
 )
-NIBBLE_ORDER: Option[str | None] = Option(
-    "stored-nibble-order", None, "the order of its 4-bit codes", ("low-first", "high-first")
+NIBBLE_ORDER = optional_choice(
+    "stored-nibble-order", ("low-first", "high-first"), "the order of its 4-bit codes"
 )
-LAYOUT: Option[str | None] = Option(
-    "stored-scale-layout", None, "the layout of its block scales", ("dense", "swizzled")
+LAYOUT = optional_choice(
+    "stored-scale-layout", ("dense", "swizzled"), "the layout of its block scales"
 )
 
 

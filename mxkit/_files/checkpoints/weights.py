@@ -14,7 +14,6 @@ from mxkit._files.conversion import unpack_sixes
 from mxkit._files.limits import checked_shape
 from mxkit._files.stored import Stored
 from mxkit._golden.blocks import ceil_div, round_up
-from mxkit._golden.choices import Scaling
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E5M3, E8M0_VALUES, FORMATS, FP32, VALUE_FORMATS, Array
 from mxkit._golden.layouts import LAYOUTS, Layout
@@ -199,7 +198,7 @@ class QuantizedWeight(Weight):
 
     def _scale_rows(self, rows: slice) -> slice:
         """Those that these rows of codes use."""
-        if self.scheme.scaling is not Scaling.TILED:
+        if not self.scheme.scaling.has_tiles:
             return rows
         height = self.scheme.tile.within(self.matrix_shape).rows
         return slice(rows.start // height, ceil_div(rows.stop, height))
@@ -224,7 +223,7 @@ class QuantizedWeight(Weight):
         """One expert, or all of them if they make one tensor."""
         if expert is not None or len(self.shape) <= 2:
             return self.stripe(expert, slice(0, self.matrix_shape[0]), self.part_shape)
-        rows = self.scheme.tile.rows if self.scheme.scaling is Scaling.TILED else 1
+        rows = self.scheme.tile.rows if self.scheme.scaling.has_tiles else 1
         if not rows or self.shape[-2] % rows or len(set(map(self.stored_scale, self.experts))) > 1:
             raise MxkitError(f"{self}'s experts have scales of their own; pick one, as {self}[0]")
         parts = [self.quantized(each) for each in self.experts]
@@ -276,7 +275,7 @@ class PairedWeight(QuantizedWeight):
         if self.scales is None:
             return codes, None
         scales = self._scales(self.scales, expert, rows)
-        if self.scheme.scaling is Scaling.TILED and self.scales.dtype not in VALUE_FORMATS:
+        if self.scheme.scaling.has_tiles and self.scales.dtype not in VALUE_FORMATS:
             factor = self.scale_of_scales.value(expert) if self.scale_of_scales else 1
             scales = _SCALE_BYTES[self.scale_bytes][scales] * np.float32(factor)
         return codes, scales

@@ -1,0 +1,1 @@
+"""Models of how hardware matrix units sum their products."""

@@ -1,0 +1,1 @@
+"""Generated inputs that aim at the corners of each format."""

@@ -1,0 +1,1 @@
+"""Finding an operator by name, a plugin's included, and making and opening its cases."""

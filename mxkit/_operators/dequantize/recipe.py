@@ -1,0 +1,124 @@
+"""The options of `dequantize`, and those among them that `pack` has too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from mxkit._errors import MxkitError
+from mxkit._golden import scalings
+from mxkit._golden.choices import ScaleSign
+from mxkit._golden.formats import Format
+from mxkit._golden.layouts import Layout
+from mxkit._golden.nvfp4 import Amax, AmaxFrom, given_amax
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    as_read,
+    from_stored,
+    per_tensor,
+    with_tensor_scale,
+)
+from mxkit._golden.scalings import SCALINGS, Scaling
+from mxkit._golden.tensor import Specs, Tensors
+from mxkit._golden.tiles import Tile
+from mxkit._operators.nvfp4.recipe import amax_option
+from mxkit._options import common
+from mxkit._options.option import Given, Option, choice
+from mxkit._options.record import Record, setting
+from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
+from mxkit._wording import spell
+
+_TILE, _SCALE_DTYPE = tile_options("", "the")
+TENSOR_SCALES = ("amax", common.TENSOR_MULTIPLIER.name, common.TENSOR_DIVISOR.name)
+_IMPLYING = dict.fromkeys(TENSOR_SCALES, scalings.NVFP4) | {_TILE.name: scalings.TILED}
+
+
+def scaling_option(takes: Callable[[Scaling], bool]) -> Option[Scaling]:
+    """Its default is MX."""
+    legal = dict.fromkeys((scalings.MX, *filter(takes, SCALINGS.values())))
+    return choice("scaling", legal, "which elements share a scale")
+
+
+_SCALING = scaling_option(lambda each: each.has_blocks)
+
+
+@dataclass(frozen=True)
+class SchemeRecipe(Record):
+    """How one quantised input is stored."""
+
+    scaling: Scaling = setting(_SCALING)
+    dtype: Format = setting(common.DTYPE)
+    axis: int = setting(common.AXIS)
+    block_size: int = setting(common.BLOCK_SIZE)
+    scale_layout: Layout = setting(common.any_layout_option("scale-layout", "the"))
+
+    @classmethod
+    def parse(cls, given: Given) -> Self:
+        """The scaling sets the defaults of the format and the layout."""
+        scaling = cls.options()[0].within(given)
+        implied = {"dtype": scaling.formats[0], "scale-layout": scaling.layouts[0]}
+        return super().parse({**implied, **given})
+
+    def check(self) -> None:
+        common.check_scaling(self.scaling, self.dtype, self.scale_layout)
+        if self.axis != common.AXIS.default and not self.scaling.any_axis:
+            raise MxkitError(
+                f"{spell('axis')} does not apply: {self.scaling.name.upper()} blocks run along rows"
+            )
+        if self.block_size != common.BLOCK_SIZE.default and not self.scaling.takes_block_size:
+            raise common.only_with("block-size", lambda each: each.takes_block_size)
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme(self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size)
+
+    def stored(self, inputs: Tensors, amax: float = 0.0) -> Quantized:
+        if not self.scheme.has_blocks:
+            return per_tensor(inputs["data"], self.scheme, 1.0)
+        return from_stored(self.scheme, inputs["data"], inputs["scale"], amax)
+
+    def check_scales(self, inputs: Specs) -> None:
+        scheme = self.scheme
+        if scheme.has_blocks and inputs["scale"] != scheme.scale_spec(inputs["data"].shape):
+            raise MxkitError("the scales do not fit the codes")
+
+
+@dataclass(frozen=True)
+class DequantizeRecipe(SchemeRecipe):
+    out_dtype: Format = setting(common.OUT_DTYPE)
+    amax: Amax = setting(amax_option(AmaxFrom.NONE))
+    scale_sign: ScaleSign = setting(common.SCALE_SIGN)
+    tensor_multiplier: float | None = setting(common.TENSOR_MULTIPLIER)
+    tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
+    tile: Tile | None = setting(_TILE)
+    scale_dtype: Format | None = setting(_SCALE_DTYPE)
+
+    @classmethod
+    def parse(cls, given: Given) -> Self:
+        """Unless a scaling is given, a tensor scale implies NVFP4, and a tile implies tiles."""
+        usual = next((each for name, each in _IMPLYING.items() if name in given), scalings.MX)
+        scaling = _SCALING.said(given) or usual
+        implied: dict[str, object] = {"scaling": scaling}
+        if scaling.has_tiles:
+            implied |= {each.name: each.default for each in (TILE, SCALE_DTYPE)}
+        return super().parse({**implied, **given})
+
+    def check(self) -> None:
+        super().check()
+        has_amax = self.amax is not AmaxFrom.NONE
+        common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
+        if has_amax and not self.scaling.has_amax:
+            raise common.only_with("amax", lambda each: each.has_amax)
+        if (self.tile or self.scale_dtype) and not self.scaling.has_tiles:
+            name = _TILE.name if self.tile else _SCALE_DTYPE.name
+            raise common.only_with(name, lambda each: each.has_tiles)
+
+    @property
+    def scheme(self) -> Scheme:
+        return with_tiles(super().scheme, self.tile, self.scale_dtype)
+
+    def operand(self, inputs: Tensors) -> Quantized:
+        """With its tensor scale, and its block scales as they are read."""
+        stored = self.stored(inputs, given_amax(self.amax))
+        scaled = with_tensor_scale(stored, self.tensor_multiplier, self.tensor_divisor)
+        return as_read(scaled, self.scale_sign)

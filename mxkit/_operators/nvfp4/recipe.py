@@ -1,0 +1,62 @@
+"""The options of `nvfp4`."""
+
+import math
+from dataclasses import dataclass, replace
+
+from mxkit._golden import nvfp4, scalings
+from mxkit._golden.choices import Round
+from mxkit._golden.conventions import Conventions
+from mxkit._golden.formats import Format
+from mxkit._golden.layouts import Layout
+from mxkit._golden.nvfp4 import Amax, AmaxFrom, BlockShape, Outputs
+from mxkit._options import common
+from mxkit._options.conventions import options_for
+from mxkit._options.option import Option, choice, fp32, normalized
+from mxkit._options.record import Record, departures, setting
+from mxkit._wording import listed
+
+
+def amax_option(*words: AmaxFrom) -> Option[Amax]:
+    """One of `words`, the first by default, or a number, which may be Inf."""
+    named: dict[str, Amax] = {str(word): word for word in words}
+
+    def convert(value: object) -> Amax:
+        if (known := (named | {"inf": math.inf}).get(normalized(value))) is not None:
+            return known
+        try:
+            return fp32(0)(value)
+        except ValueError:
+            raise ValueError(listed([*words, "a number that is not negative"])) from None
+
+    meanings = "; ".join(f"{word}: {word.description}" for word in words)
+    text = (
+        f"the largest magnitude, which sets NVFP4's tensor scale: a number, or a word. {meanings}"
+    )
+    return Option("amax", words[0], text, convert=convert)
+
+
+BLOCK_SHAPE = choice("scaling", BlockShape, "which elements share a block scale")
+ROUND = replace(
+    common.round_option(Round.RINT, Round.STOCHASTIC, Round.AWAY, Round.TIES_ZERO, Round.TRUNC),
+    golden_only_values=(Round.AWAY, Round.TIES_ZERO, Round.TRUNC),
+)
+_MULTIPLIER = replace(common.TENSOR_MULTIPLIER, golden_only=True)
+
+
+@dataclass(frozen=True)
+class Nvfp4Recipe(nvfp4.Recipe, Record):
+    in_dtype: Format = setting(common.IN_DTYPE)
+    block_shape: BlockShape = setting(BLOCK_SHAPE)
+    outputs: Outputs = setting(choice("outputs", Outputs, "what is quantised"))
+    amax: Amax = setting(amax_option(AmaxFrom.AUTO, AmaxFrom.NONE))
+    round: Round = setting(ROUND)
+    seed: int = setting(common.SEED)
+    scale_layout: Layout = setting(common.layout_option(scalings.NVFP4))
+    conventions: Conventions = departures(options_for(scalings.NVFP4))
+    pad_byte: int = setting(common.PAD_BYTE)
+    tensor_multiplier: float | None = setting(_MULTIPLIER)
+    tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
+
+    def check(self) -> None:
+        has_amax = not isinstance(self.amax, AmaxFrom)
+        common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)

@@ -1,1 +1,0 @@
-"""The cases that `run` checks and that `bench` measures, for each operator."""

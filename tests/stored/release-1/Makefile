@@ -1,2 +1,0 @@
-PROGRAMS := driver
-include $(MXKIT)/Makefile.common
