@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -17,18 +16,24 @@ from numpy.lib import format as npy_format
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numpy
 from mxkit._files.limits import LONGEST_NPY_HEADER, MOST_DEFLATE_RATIO, checked_shape, choose_tensor
+from mxkit._golden.chunks import chunks
 from mxkit._golden.tensor import Tensor
 
-_HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
+_HEADER_READERS = {
+    (1, 0): npy_format.read_array_header_1_0,
+    (2, 0): npy_format.read_array_header_2_0,
+    (3, 0): npy_format.read_array_header_2_0,
+}
 
 
-def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
+def _read_stream(stream: io.BufferedIOBase, size: int, what: str) -> Tensor:
     start = stream.read(LONGEST_NPY_HEADER)
     # ml_dtypes calls e5m2 a float of one byte, which NumPy cannot read back.
     header = io.BytesIO(re.sub(rb"'[<|]f1'", b"'|u1'", start))
     try:
         with warnings.catch_warnings(action="ignore"):
-            read_header = _HEADER_READERS[min(npy_format.read_magic(header)[0], 2)]
+            if not (read_header := _HEADER_READERS.get(npy_format.read_magic(header))):
+                raise ValueError("unknown version")
             shape, fortran, dtype = read_header(header, max_header_size=LONGEST_NPY_HEADER)
     except Exception as error:  # It parses Python, and passes on whatever that raises.
         raise MxkitError(
@@ -40,14 +45,20 @@ def _read_stream(stream: IO[bytes], size: int, what: str) -> Tensor:
         raise MxkitError(f"{what} holds {dtype}, which is not a number")
     shape, first = checked_shape(shape, what), stream.seek(header.tell())
     needed = math.prod(shape) * dtype.itemsize
-    if needed != size - first or needed != len(data := stream.read(needed)):
+    if needed != size - first:
         raise MxkitError(
             f"{what} is {'too long' if needed < size - first else 'truncated'}: its header "
             f"promises {needed} bytes of data and it holds {size - first}"
         )
-    tensor = from_numpy(
-        np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C"), what
-    )
+    data = np.empty(needed, np.uint8)
+    # Read at once, a member of a zip file would be in memory twice.
+    for part in chunks(needed, 1 << 20):
+        if stream.readinto(data[part].data) != part.stop - part.start:
+            raise MxkitError(f"{what} is truncated: it ends before the {needed} bytes of its data")
+    array = data.view(dtype).reshape(shape, order="F" if fortran else "C")
+    if not dtype.isnative:
+        array = array.byteswap(inplace=True).view(dtype.newbyteorder("="))
+    tensor = from_numpy(array, what)
     return tensor if start.startswith(header.getvalue()[:first]) else Tensor.of(tensor.bits, "e5m2")
 
 
@@ -93,4 +104,5 @@ def read_npz(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
                 f"{path}: '{name}' claims {member.file_size} bytes, more than the file can hold"
             )
         with archive.open(member) as stream:
+            assert isinstance(stream, io.BufferedIOBase)
             return _read_stream(stream, member.file_size, f"{path}:{name}")

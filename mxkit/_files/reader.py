@@ -1,6 +1,7 @@
 """One way in for every tensor and dump, whatever holds it."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -47,6 +48,8 @@ _TENSOR: Option[str | None] = Option(
 _FILE_FORMAT = optional_choice(
     "file-format", FILE_FORMATS.values(), "the format of a file whose suffix does not say"
 )
+_HEX_START = re.compile(rb"\s*/[/*][ -~\s]*\Z|(\s*@?[0-9a-fxz]+\s){2}", re.IGNORECASE)
+"""A comment, or two hex words."""
 
 
 def _by_suffix(path: Path) -> FileFormat | None:
@@ -103,8 +106,8 @@ class Reader(Storage):
             return named
         if is_checkpoint(path):
             return MODEL
-        # Lines of short hex words can have the size of the raw tensor.
-        if named or (fits_raw and not (b"\n" in (start := start_of(path)) and start.isascii())):
+        # Short hex words can have the size of the raw tensor.
+        if named or (fits_raw and not _HEX_START.match(start_of(path))):
             return RAW
         raise MxkitError(
             f"the suffix of {path} does not say what it holds; rename it, or give "

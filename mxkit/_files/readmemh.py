@@ -25,7 +25,7 @@ from mxkit._wording import spell
 _OWN_HEADER = re.compile(rb"// [^,\n]*, ([0-9]{1,4}) bits a word, first element in the lowest bits")
 _XXD_DIGITS = 60
 """In a line of `xxd -p`. No memory is that wide, so with a short last line it is a byte stream."""
-_ONLY_DIGITS = re.compile(r"[0-9a-fA-F\s]*")
+_ONLY_DIGITS = re.compile(r"[0-9a-fA-F\s]*\x1a?")
 _MOST_UNGIVEN = 64
 """A tensor has at most so many words for each one that its file gives."""
 

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import shutil
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 import safetensors.numpy
 
 import mxkit
+from mxkit._files.reader import Reader
 
 VALUES = np.random.default_rng(0).standard_normal((3, 5)).astype(ml_dtypes.bfloat16)
 BITS = VALUES.view(np.uint16)
@@ -147,7 +149,9 @@ def with_header(old, new):
         ("x.bin", BITS.tobytes()[:-1], "holds 29 bytes, but 3x5 bf16 needs 30"),
         ("x.bin", b"", "is empty"),
         ("x.dump", b"1 2 3 4 5 6 7 8 9 a b c d e f\n", "does not say what it holds"),
+        ("x.dump", b"// from the simulator\n1 2 3 4\n", "does not say what it holds"),
         ("x.hex", " ".join(WORDS[:-1]).encode(), "holds 14 words, but 3x5 bf16 needs 15"),
+        ("x.hex", BITS.tobytes().hex().encode() + b"\r\n\x1a", "as `xxd -p` writes them"),
         ("x.hex", " ".join(WORDS).encode()[:-1], "looks truncated"),
         ("x.hex", "\n".join([*WORDS[:-1], "12g4"]).encode(), "line 15: '12g4' is not a hex word"),
         ("x.hex", " ".join([*WORDS[:-1], "12345"]).encode(), "wider than a word of 16 bits"),
@@ -157,6 +161,7 @@ def with_header(old, new):
         ("x.npy", npy(BITS)[:-2], "truncated: its header promises 30 bytes"),
         ("x.npy", npy(np.array([{}])), "never loads"),
         ("x.npy", pickle.dumps(BITS), "not a .npy file"),
+        ("x.npy", npy(BITS).replace(b"NUMPY\1\0", b"NUMPY\1\7"), "unknown version"),
         ("x.npy", npy(np.zeros((0, 3), np.float32)), "empty"),
         ("x.npy", npy(np.zeros((1,) * 17, np.float32)), "17 dimensions"),
         ("x.npy", with_header(b"(3, 5), }" + b" " * 20, b"(9999999, 9999999), }"), "limit of 2^36"),
@@ -170,6 +175,31 @@ def test_a_bad_file_names_its_cause(cli, name, content, message):
     Path(name).write_bytes(content)
     assert message in cli("gen -o case --input", name, SHAPED, expect=2).err
     assert not Path("case").exists()
+
+
+def test_raw_codes_are_not_taken_for_text(tmp_path):
+    """Every 6-bit code is an ASCII character, and 10 is a newline."""
+    codes, path = np.arange(32, dtype=np.uint8), tmp_path / "codes.dump"
+    codes.tofile(path)
+    found = mxkit.read_quantized(path, bytes([127, 0]), dtype="e2m3", shape=(1, 32))
+    assert np.array_equal(found.codes[0], codes)
+
+
+def test_a_large_npy_file_is_held_only_once(tmp_path):
+    values = np.zeros((2048, 2048), np.float32)
+    np.savez_compressed(tmp_path / "packed.npz", values)
+    np.save(tmp_path / "big-endian.npy", values.astype(">f4"))
+    for path in tmp_path.iterdir():
+        tracemalloc.start()
+        Reader().stored(path, None, "the input")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 1.5 * values.nbytes, path.name
+
+
+def test_codes_from_a_npy_file_can_be_edited(tmp_path):
+    np.save(path := tmp_path / "codes.npy", np.zeros((1, 32), np.uint8))
+    assert mxkit.read_quantized(path, bytes([127, 0]), dtype="e4m3").codes.flags.writeable
 
 
 def outside_reading(name, content):
