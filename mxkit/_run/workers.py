@@ -38,8 +38,10 @@ def _start(
 
     _inherited[:], tempfile.tempdir = [work], scratch
     lifeline[1].close()
-    for each in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
-        # These are the parent's affair. Unlike SIG_IGN, a handler is not passed on to programs.
+    # A broken pool ends its workers with SIGTERM.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for each in (signal.SIGINT, signal.SIGHUP):
+        # The parent handles these. Unlike SIG_IGN, a handler is not passed on to programs.
         signal.signal(each, lambda *_: None)
     threading.Thread(target=watch, daemon=True).start()
 

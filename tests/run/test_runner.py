@@ -305,6 +305,18 @@ def test_an_error_ends_a_worker_that_swallows_its_stop():
     assert "the first item's error" in run(words, env={"PYTHONPATH": str(ROOT)}).stderr
 
 
+def test_a_worker_obeys_sigterm():
+    """A pool that has lost one worker ends the others with it, and then waits for them."""
+    program = """if True:
+    import signal
+    from mxkit._run.workers import in_parallel
+
+    in_parallel(lambda _: signal.raise_signal(signal.SIGTERM), [0, 1], 2)
+    """
+    words = ["timeout", "--signal=KILL", "20", sys.executable, "-c", program]
+    assert "a worker was killed" in run(words, env={"PYTHONPATH": str(ROOT)}).stderr
+
+
 def test_an_error_ends_workers_that_are_between_items():
     """A stop that is sent only once is lost in about one pool in twenty."""
     program = """if True:
