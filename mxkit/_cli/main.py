@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import mxkit
 from mxkit._cli.ending import orderly_ending
 from mxkit._cli.options import add_options, options_help
-from mxkit._cli.verbs import VERBS, Parser, Verb, actual_by_name, notify
+from mxkit._cli.verbs import ACTUAL, VERBS, Parser, Verb, actual_by_name, notify
 
 CANNOT_RUN = 2
 _VERB, _SOURCES = "the verb", "the sources"
@@ -141,7 +141,7 @@ def _run(words: list[str]) -> int:
         if len(operators) > 1:
             raise mxkit.MxkitError(f"choose one of {', '.join(operators)} with --op")
         given["op"] = operators[0]
-    if "actual" in given:
+    if ACTUAL in verb.arguments:
         given["actual"] = actual_by_name(given["actual"])
     return verb.call(**given)
 

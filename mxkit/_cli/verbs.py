@@ -48,7 +48,7 @@ _OUTPUT = _argument("-o", "--output", required=True, metavar="DIR", help="the di
 _MODEL = _argument(
     "model", metavar="MODEL", help="a model's directory, safetensors or GGUF file, index or export"
 )
-_ACTUAL = _argument(
+ACTUAL = _argument(
     "--actual",
     action="append",
     default=[],
@@ -139,7 +139,7 @@ VERBS = {
     ),
     "compare": Verb(
         _compare,
-        (_CASE, _ACTUAL, _JSON, _PLOT),
+        (_CASE, ACTUAL, _JSON, _PLOT),
         "compare a kernel's outputs with a case's golden ones, byte for byte",
         ("case --actual dump.hex --actual scale=scales.hex",),
     ),
@@ -152,13 +152,13 @@ VERBS = {
     ),
     "identify": Verb(
         _reporting(mxkit.identify),
-        (_CASE, _ACTUAL, _JSON),
+        (_CASE, ACTUAL, _JSON),
         "find the options under which golden would give your outputs",
         ("case --actual dump.bin --actual scale=scales.bin",),
     ),
     "explain": Verb(
         _explain,
-        (_CASE, _ACTUAL, _INDEX, _WHICH),
+        (_CASE, ACTUAL, _INDEX, _WHICH),
         "show how one output element is computed",
         ("case 3,17",),
     ),

@@ -263,3 +263,9 @@ def test_names_that_could_clash_on_the_command_line(cli):
     assert mxkit.Golden.load("case").recipe["sources"] == 3
     shutil.copy("one.py", "two.py")
     assert "both one.py and two.py" in cli("gen --plugin one.py --plugin two.py", expect=2).err
+
+
+def test_an_option_may_be_called_actual(cli):
+    Path("one.py").write_text((GATED % "mx-quant").replace("bias", "actual"))
+    cli("gen --plugin one.py --shape 2x32 --actual 3 -o case", expect=0)
+    assert mxkit.Golden.load("case").recipe["actual"] == 3
