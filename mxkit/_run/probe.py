@@ -52,7 +52,7 @@ def _vectors(kind: KernelType, profile: Profile) -> str:
         return "none"
     if profile.has_vector_floats:
         return "all"
-    is_per_tensor = kind.plan.needs.get("scaling") == "tensor"
+    is_per_tensor = kind.row.get("scaling") == "tensor"
     return "none" if is_per_tensor else _WITHOUT_VECTOR_FLOATS.get(kind.operator_name, "none")
 
 

@@ -69,3 +69,11 @@ def test_the_tools_and_each_type_are_reported_as_they_become_known(cli):
         "building",
     ]
     assert "[1/1] rvv NVFP4: yes" in lines and "[1/1] scalar NVFP4: yes" in lines
+
+
+def test_per_tensor_matmul_uses_no_vectors_without_vector_floats(monkeypatch):
+    kinds = {name: kernel_types()[name] for name in ("MATMUL_FP8", "MATMUL_MX")}
+    monkeypatch.setattr("mxkit._run.probe.kernel_types", lambda: kinds)
+    types = mxkit.probe(compiler="missing", qemu="missing", march="rv64gc_zve32x")["types"]
+    assert types["MATMUL_FP8"]["vectors"] == "none"
+    assert "4-bit" in types["MATMUL_MX"]["vectors"]
