@@ -7,10 +7,11 @@ from mxkit._errors import MxkitError
 from mxkit._golden.formats import FP32
 from mxkit._golden.quantized import (
     Quantized,
-    as_one_tile,
     dense_scales,
+    pad_byte_of,
     scale_tensor,
     unpacked_codes,
+    with_blocks,
 )
 from mxkit._golden.tensor import Tensor, Tensors, shape_text
 
@@ -32,16 +33,11 @@ def _scales_like(own: Quantized, stored: Quantized) -> Tensor:
     scheme, scales = own.scheme, scale_tensor(stored)
     if scheme.scaling.has_tiles:
         narrowed = scales.converted(scheme.scale_dtype.name)
-        was_widened = scales.dtype == FP32.name and np.array_equal(
-            narrowed.values(), scales.values()
-        )
-        return narrowed if was_widened else scales
+        is_exact = np.array_equal(narrowed.values(), scales.values())
+        return narrowed if is_exact and scales.dtype == FP32.name else scales
     if (blocking := scheme.blocking(own.shape)) != stored.scheme.blocking(own.shape):
         return scales
-    padding = scale_tensor(own).bytes[scheme.scale_layout.padding(blocking)]
-    laid_out = scheme.scale_layout.store(
-        dense_scales(stored), blocking, int(padding.max(initial=0))
-    )
+    laid_out = scheme.scale_layout.store(dense_scales(stored), blocking, pad_byte_of(own))
     return Tensor.of(laid_out, scales.dtype)
 
 
@@ -70,13 +66,12 @@ def as_outputs(
 ) -> tuple[Reference, Tensors]:
     """What to compare it with, and its parts by output.
 
-    How a file packs nibbles and lays out scales is the file's affair, so they become the case's.
+    Its nibble order and scale layout are converted to the case's, as they change no value.
     `any_format` lets a search take codes of another format, block or tile.
     """
     own = reference.quantized()
     assert own is not None
-    if not stored.scheme.has_blocks:
-        stored = as_one_tile(stored)
+    stored = with_blocks(stored)
     contrast = (
         f"the actual tensor is {shape_text(stored.shape)} {stored.scheme}, but the case makes "
         f"{shape_text(own.shape)} {own.scheme}"

@@ -46,7 +46,7 @@ class Convention(Entry):
     """From fp32 block maxima to those that the scale is made from."""
     arithmetic: Arithmetic | None = None
     tensor_factor: Callable[[np.float32], np.float32] | None = None
-    """These two are NVFP4's."""
+    """`arithmetic` and `tensor_factor` apply only to NVFP4."""
     scales: Callable[[Array, Array, Format], Array] | None = None
     """From scale bytes, the maxima as measured and the element format, to other scale bytes."""
     scaled: Callable[[Array, Array], Array] | None = None
@@ -68,24 +68,11 @@ class Convention(Entry):
 
     @property
     def stages(self) -> set[Stage]:
-        steps = {
-            Stage.SCALES: (
-                self.skips_nan,
-                self.maxima,
-                self.arithmetic,
-                self.tensor_factor,
-                self.scales,
-                self.float_scales,
-            ),
-            Stage.PACKING: (self.nibbles,),
-            Stage.ELEMENTS: (
-                self.scaled,
-                self.magnitudes,
-                self.codes,
-                self.nan_blocks,
-                self.quotients,
-            ),
-        }
+        of_nvfp4 = self.arithmetic, self.tensor_factor
+        of_scales = self.skips_nan, self.maxima, self.scales, self.float_scales, *of_nvfp4
+        of_bytes = (self.nibbles,)
+        of_elements = self.scaled, self.magnitudes, self.codes, self.nan_blocks, self.quotients
+        steps = {Stage.SCALES: of_scales, Stage.PACKING: of_bytes, Stage.ELEMENTS: of_elements}
         return {stage for stage, changed in steps.items() if any(changed)}
 
 

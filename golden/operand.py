@@ -1,4 +1,4 @@
-"""One side of a product."""
+"""One operand of a matrix multiply."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,14 +55,12 @@ class Operand:
         """In float64, where each product is exact."""
         return self.values.astype(np.float64) * self.scales_at(np.arange(self.codes.shape[1]))
 
-    def scale_places(self, k: Array) -> Array:
-        """The exponent of each line's block scale there."""
-        return exponents(self.scales_at(k), E4M3.emin if self.scaling.has_fp8_scales else -127)
-
-    def places(self) -> Array:
-        """Each code's exponent, which is at least the lowest normal one, plus its scale's."""
-        of_scales = self.scale_places(np.arange(self.codes.shape[1]))
-        return np.asarray(exponents(self.values, self.element.emin) + of_scales)
+    def term_places(self, size: int) -> Array:
+        """For each term of `size` products, the exponent of its block scale. A term of one product
+        adds its code's exponent, which is at least the lowest normal one."""
+        scales = self.scales_at(np.arange(0, self.codes.shape[1], size))
+        places = exponents(scales, E4M3.emin if self.scaling.has_fp8_scales else -127)
+        return places + exponents(self.values, self.element.emin) if size == 1 else places
 
     def lines(self, some: slice | Array) -> "Operand":
         scales = None if self.block_scales is None else self.block_scales[some]

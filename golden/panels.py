@@ -1,4 +1,4 @@
-"""Packed weights: a product's B in panels of 32 columns, as docs/numerics.md lays them out."""
+"""Packed weights: the operand B in panels of 32 columns, as docs/numerics.md lays them out."""
 
 from dataclasses import dataclass, replace
 
@@ -8,14 +8,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden.blocks import ceil_div, round_up
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import LAYOUTS
-from mxkit._golden.quantized import (
-    Quantized,
-    Scheme,
-    codes_by_line,
-    from_blocks,
-    per_tensor,
-    scales_by_line,
-)
+from mxkit._golden.quantized import Quantized, Scheme, codes_by_line, from_blocks, scales_by_line
 from mxkit._golden.tensor import PANEL, PANELS, Spec, Tensor
 
 
@@ -74,6 +67,4 @@ def unpack(packed: Tensor, scheme: Scheme, k: int) -> Quantized:
     columns = packed.bits.swapaxes(1, 2).reshape(-1, column.length)[:n]
     is_scale = column.scale_mask()
     codes = Tensor.of(columns[:, ~is_scale], name, (n, column.padded_k)).codes()[:, :k]
-    if not scheme.has_blocks:
-        return per_tensor(Tensor.from_codes(codes, name), scheme, 1.0)
     return from_blocks(scheme, codes, columns[:, is_scale, None])

@@ -29,11 +29,6 @@ def random_bytes(elements: Array, seed: int, output: int) -> Array:
     numbers = flat >> 4
     starts = np.append(True, numbers[1:] != numbers[:-1])
     distinct = numbers[starts]
-    words = [
-        distinct & _LOW,
-        distinct >> 32,
-        np.full_like(distinct, output),
-        np.zeros_like(distinct),
-    ]
-    blocks = philox(np.stack(words, axis=-1), seed).view(np.uint8)
+    counters = np.broadcast_arrays(distinct & _LOW, distinct >> 32, output, 0)
+    blocks = philox(np.stack(counters, axis=-1), seed).view(np.uint8)
     return np.asarray(blocks[np.cumsum(starts) - 1, flat & 15]).reshape(elements.shape)

@@ -106,22 +106,25 @@ class Quantized:
             array = getattr(self, name)
             if not isinstance(array, np.ndarray) or array.shape != spec.stored_shape:
                 raise MxkitError(f"`{name}` must be an array of {shape_text(spec.stored_shape)}")
-        if self.amax and not (scheme.scaling.has_amax and self._follows_from_amax()):
+        follows = self.amax and self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax)
+        if self.amax and not (scheme.scaling.has_amax and follows):
             raise MxkitError("`amax` is NVFP4's, and must be 0 unless it gives `tensor_scale`")
         if (divisor := self.tensor_divisor) is not None:
             both = [self.tensor_scale], [nvfp4_arithmetic.reciprocal(divisor)]
             if not np.array_equal(*both, equal_nan=True):
                 raise MxkitError("`tensor_divisor` must be None unless it gives `tensor_scale`")
 
-    def _follows_from_amax(self) -> bool:
-        return self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax)
-
     def __repr__(self) -> str:
         return f"<Quantized {shape_text(self.shape)} {self.scheme}>"
 
 
-def from_stored(scheme: Scheme, codes: Tensor, scales: Tensor, amax: float = 0.0) -> Quantized:
-    if scales.spec != scheme.scale_spec(codes.shape):
+def from_stored(
+    scheme: Scheme, codes: Tensor, scales: Tensor | None, amax: float = 0.0
+) -> Quantized:
+    """`scales` is None under per-tensor scaling, and the tensor scale is then 1."""
+    if not scheme.has_blocks:
+        return per_tensor(codes, scheme, 1.0)
+    if scales is None or scales.spec != scheme.scale_spec(codes.shape):
         raise MxkitError("the scales do not fit the codes")
     tensor_scale = nvfp4_arithmetic.tensor_scale(amax)
     return Quantized(scheme, codes.shape, codes.bits, scales.bits, tensor_scale, amax)
@@ -147,13 +150,15 @@ def by_row(of_tiles: Array, scheme: Scheme, shape: Shape) -> Array:
 def from_blocks(
     scheme: Scheme, codes: Array, dense: Array, pad: int = 0, amax: float = 0.0
 ) -> Quantized:
-    """Packs codes of the tensor's shape, and lays out their dense scales."""
+    """Packs codes of the tensor's shape, and lays out their dense scales if the scheme has any."""
+    packed = Tensor.from_codes(codes, scheme.dtype.name, scheme.packing)
+    if not scheme.has_blocks:
+        return per_tensor(packed, scheme, 1.0)
     spec = scheme.scale_spec(codes.shape)
     if scheme.scaling.has_tiles:
         scales = np.ascontiguousarray(dense[:: scheme.tile.within(codes.shape).rows, :, 0])
     else:
         scales = scheme.scale_layout.store(dense, scheme.blocking(codes.shape), pad)
-    packed = Tensor.from_codes(codes, scheme.dtype.name, scheme.packing)
     return from_stored(scheme, packed, Tensor(spec, scales), amax)
 
 
@@ -161,12 +166,13 @@ def per_tensor(codes: Tensor, scheme: Scheme, scale: float) -> Quantized:
     return Quantized(scheme, codes.shape, codes.bits, tensor_scale=scale)
 
 
-def as_one_tile(quantized: Quantized) -> Quantized:
-    """A per-tensor one."""
+def with_blocks(quantized: Quantized) -> Quantized:
+    """Under per-tensor scaling, the whole tensor becomes one tile."""
+    if quantized.scheme.has_blocks:
+        return quantized
+    scheme = Scheme(scalings.TILED, quantized.scheme.dtype)
     scale = Tensor.of(np.array([[quantized.tensor_scale]], np.float32), FP32.name)
-    return from_stored(
-        Scheme(scalings.TILED, quantized.scheme.dtype), code_tensor(quantized), scale
-    )
+    return from_stored(scheme, code_tensor(quantized), scale)
 
 
 def code_tensor(quantized: Quantized) -> Tensor:
@@ -190,12 +196,19 @@ def unpacked_codes(quantized: Quantized) -> Array:
 
 def dense_scales(quantized: Quantized) -> Array:
     """The scales' bits as [pre, blocks, post]."""
+    scheme, bits = quantized.scheme, scale_tensor(quantized).bits
+    if scheme.scaling.has_tiles:
+        return by_row(bits, scheme, quantized.shape)
+    return scheme.scale_layout.gather(bits, scheme.blocking(quantized.shape))
+
+
+def pad_byte_of(quantized: Quantized) -> int:
+    """What fills the padding of its scales, or 0 if they have none."""
     scheme = quantized.scheme
     if scheme.scaling.has_tiles:
-        return by_row(scale_tensor(quantized).bits, scheme, quantized.shape)
-    return scheme.scale_layout.gather(
-        scale_tensor(quantized).bits, scheme.blocking(quantized.shape)
-    )
+        return 0
+    is_padding = scheme.scale_layout.padding(scheme.blocking(quantized.shape))
+    return int(scale_tensor(quantized).bytes[is_padding].max(initial=0))
 
 
 def _by_line(array: Array) -> Array:
@@ -239,9 +252,7 @@ def slice_of(
         window = slice(first // block, ceil_div(end, block))
     dense = dense_scales(quantized).reshape(*shape[:along], -1, *shape[along + 1 :])
     dense = dense[(*before, window)].reshape(scheme.blocking(codes.shape).dense_shape)
-    is_padding = scheme.scale_layout.padding(scheme.blocking(shape))
-    pad = int(quantized.scales.reshape(-1)[is_padding].max()) if is_padding.any() else 0
-    cut = from_blocks(scheme, codes, dense, pad)
+    cut = from_blocks(scheme, codes, dense, pad_byte_of(quantized))
     return replace(quantized, shape=cut.shape, codes=cut.codes, scales=cut.scales)
 
 
@@ -272,7 +283,5 @@ def every_pair(shape: Shape, scheme: Scheme, first_scale: int) -> Quantized:
     for piece in blocking.pieces():
         starts = numbers[piece.scales][:, :, None] * blocking.block
         piece.put(codes, (starts + np.arange(blocking.block)[:, None]) % count)
-    if not scheme.has_blocks:
-        return per_tensor(Tensor.of(codes, scheme.dtype.name, shape), scheme, 1.0)
-    scales = (numbers // -(-count // blocking.block) + first_scale).astype(np.uint8)
+    scales = (numbers // ceil_div(count, blocking.block) + first_scale).astype(np.uint8)
     return from_blocks(scheme, codes.reshape(shape), scales)

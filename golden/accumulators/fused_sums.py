@@ -33,8 +33,7 @@ class Factors:
     def of(operand: Operand, term: int) -> "Factors":
         values, k = operand.under_block_scales(), operand.codes.shape[1]
         by_term = np.pad(values, ((0, 0), (0, -k % term))).reshape(len(values), -1, term)
-        places = operand.places() if term == 1 else operand.scale_places(np.arange(0, k, term))
-        places = np.where(by_term.any(axis=2), places, NO_PLACE)
+        places = np.where(by_term.any(axis=2), operand.term_places(term), NO_PLACE)
         return Factors(*map(np.ascontiguousarray, (by_term.swapaxes(0, 1), places.T)))
 
     def submatrix(self, terms: slice, lines: slice = slice(None)) -> "Factors":
@@ -123,10 +122,7 @@ def fused_sums(
     of_a, of_b = Factors.of(a, fused.term), Factors.of(b, fused.term)
     tiles = list(chunks(len(start), max(1, CHUNK * fused.term // (fused.group * start.shape[1]))))
     for terms in chunks(len(of_a.values), -(-interval // fused.term)):
-        yield np.concatenate(
-            [
-                _sum(of_a.submatrix(terms, rows), of_b.submatrix(terms), start[rows], fused)
-                for rows in tiles
-            ]
-        )
+        b_terms = of_b.submatrix(terms)
+        sums = [_sum(of_a.submatrix(terms, rows), b_terms, start[rows], fused) for rows in tiles]
+        yield np.concatenate(sums)
         start = np.zeros_like(start)

@@ -61,11 +61,7 @@ def _terms(a: Operand, b: Operand, size: int) -> dict[int, Term]:
     """By their first k."""
     starts = np.arange(0, a.codes.size, size)
     products = (a.under_block_scales() * b.under_block_scales())[0]
-    places = (
-        (a.places() + b.places())
-        if size == 1
-        else (a.scale_places(starts) + b.scale_places(starts))
-    )
+    places = a.term_places(size) + b.term_places(size)
     # A block's products share their scales, so float64 holds their sum.
     return {
         k: Term(k, float(products[k : k + size].sum()), place)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from mxkit._golden import scalings
 from mxkit._golden.choices import Entry, Round, by_name
@@ -52,7 +52,8 @@ class Pairing(NamedTuple):
     """Operands that a unit takes, and how it sums them."""
 
     text: str
-    takes: Callable[[Scheme, Scheme], bool]
+    takes: Callable[[Scheme], bool]
+    """It must hold for both operands."""
     fused: Fused
 
 
@@ -63,15 +64,12 @@ class MatrixUnit(Entry):
     ignores_scale_sign: bool = False
 
 
-_Test: TypeAlias = Callable[[Scheme, Scheme], bool]
-
-
-def _both(scaling: Scaling, *formats: str) -> _Test:
+def _both(scaling: Scaling, *formats: str) -> Callable[[Scheme], bool]:
     def fits(scheme: Scheme) -> bool:
         usual_blocks = not scaling.takes_block_size or scheme.block_size == 32
         return scheme.scaling is scaling and scheme.dtype.name in formats and usual_blocks
 
-    return lambda a, b: fits(a) and fits(b)
+    return fits
 
 
 def _per_tensor(formats: tuple[str, ...], fused: Fused) -> Pairing:

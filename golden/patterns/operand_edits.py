@@ -12,7 +12,7 @@ from mxkit._golden.blocks import ceil_div
 from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.formats import E4M3, NAN_SCALE, Array, Format
 from mxkit._golden.quantized import Quantized, Scheme, codes_by_line, from_blocks, scales_by_line
-from mxkit._golden.tensor import PANEL, Tensor
+from mxkit._golden.tensor import PANEL
 
 _RARE_SCALES = {
     "e8m0": (0, NAN_SCALE, 254, 1, 12, 240, 4, 20, 190, 60),
@@ -162,8 +162,5 @@ def edited(operand: Quantized, edit: OperandEdit, random: RandomState, seed: int
     codes, scales = (
         each.reshape(blocking.pre, blocking.post, -1).swapaxes(1, 2) for each in (codes, scales)
     )
-    codes = codes.reshape(operand.shape)
-    if not scheme.has_blocks:
-        return replace(operand, codes=Tensor.from_codes(codes, scheme.dtype.name).bits)
-    changed = from_blocks(scheme, codes, scales)
+    changed = from_blocks(scheme, codes.reshape(operand.shape), scales)
     return replace(operand, codes=changed.codes, scales=changed.scales)

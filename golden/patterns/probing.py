@@ -106,8 +106,6 @@ def probing_operand(scheme: Scheme, shape: Shape, is_a: bool, random: RandomStat
     if is_plain:
         return per_tensor(Tensor.from_values(E4M3.values[codes], scheme.dtype.name), scheme, 1.0)
     codes = np.ascontiguousarray(codes.T) if scheme.axis == 0 else codes
-    if not scheme.has_blocks:
-        return per_tensor(Tensor.from_codes(codes, scheme.dtype.name), scheme, 1.0)
     scales = scales[:, :: scheme.block_size]
     if scheme.scaling.has_exponent_scales:
         dense = np.rint(127 + _MX_BINADES * (scales - 0.5)).astype(np.uint8)

@@ -1,6 +1,7 @@
 """Families of blocks for the operators whose scales are no powers of two."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -10,10 +11,6 @@ from mxkit._golden.patterns.families import Target, anchored, codes_and_ties, si
 
 _NUDGES = (-2, -1, 0, 0, 1, 2)
 """In ulps. A tie under such a scale is itself rounded, and another order of steps moves it."""
-_FAINT = 2e-5
-"""So far under a tensor's amax, an NVFP4 block has a subnormal scale."""
-_VANISHING = 5e-7
-"""And so far under it, a scale that rounds to 0."""
 
 
 def _near(random: RandomState, magnitudes: Array, target: Target) -> Array:
@@ -72,21 +69,15 @@ def subnormal_scales(random: RandomState, count: int, target: Target) -> Array:
     return _under_scales(random, random.choice(np.append(low, low[1] / 4), count), target)
 
 
-def _moderate(random: RandomState, count: int, target: Target, factor: float) -> Array:
+def ordinary_operand(random: RandomState, count: int, target: Target, factor: float = 1) -> Array:
     values = np.abs(random.standard_normal((count, target.block))) * factor
     return signed(random, target.finish(values), target)
 
 
-def ordinary_operand(random: RandomState, count: int, target: Target) -> Array:
-    return _moderate(random, count, target, 1)
-
-
-def faint_operand(random: RandomState, count: int, target: Target) -> Array:
-    return _moderate(random, count, target, _FAINT)
-
-
-def vanishing_operand(random: RandomState, count: int, target: Target) -> Array:
-    return _moderate(random, count, target, _VANISHING)
+faint_operand = partial(ordinary_operand, factor=2e-5)
+"""So far under a tensor's amax, an NVFP4 block has a subnormal scale."""
+vanishing_operand = partial(ordinary_operand, factor=5e-7)
+"""So far under a tensor's amax, an NVFP4 block's scale rounds to 0."""
 
 
 def exact_operand(random: RandomState, count: int, target: Target) -> Array:

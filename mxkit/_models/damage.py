@@ -8,10 +8,10 @@ import numpy as np
 from mxkit._golden.formats import Array, decode
 from mxkit._golden.quantized import (
     Quantized,
-    as_one_tile,
     dense_scales,
     scale_tensor,
     unpacked_codes,
+    with_blocks,
 )
 
 
@@ -50,7 +50,7 @@ class Damage:
 
     def add(self, stripe: Quantized, first_row: int, only_nan: bool = False) -> None:
         """`only_nan` is for one that mxkit has just made, whose scales of zero are meant."""
-        stripe = stripe if stripe.scheme.has_blocks else as_one_tile(stripe)
+        stripe = with_blocks(stripe)
         stored = stripe.tensor_scale if stripe.tensor_divisor is None else stripe.tensor_divisor
         self._of_tensor = [f"its tensor scale is {stored:g}"] * (not 0 < stored < np.inf)
         for what, place, wrong in _checks(stripe, only_nan):

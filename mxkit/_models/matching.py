@@ -23,10 +23,10 @@ from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.quantized import (
     Quantized,
     Scheme,
-    as_one_tile,
     in_standard_order,
     scale_tensor,
     unpacked_codes,
+    with_blocks,
 )
 from mxkit._golden.tensor import Tensor
 from mxkit._models.matrices import Matrix
@@ -69,8 +69,7 @@ class StoredMatrix:
         self.sample = self._read(self.sample_rows)
 
     def _read(self, rows: slice) -> Quantized:
-        stored = in_standard_order(self.weight.stripe(self.expert, rows))
-        return stored if stored.scheme.has_blocks else as_one_tile(stored)
+        return with_blocks(in_standard_order(self.weight.stripe(self.expert, rows)))
 
     def stripes(self) -> Iterator[tuple[slice, Quantized]]:
         for rows in self._source.stripes(self._grain):

@@ -18,7 +18,7 @@ from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E5M3, E8M0_VALUES, FORMATS, FP32, VALUE_FORMATS, Array
 from mxkit._golden.layouts import LAYOUTS, Layout
 from mxkit._golden.nvfp4_arithmetic import RANGE
-from mxkit._golden.quantized import Quantized, Scheme, from_stored, per_tensor, with_tensor_scale
+from mxkit._golden.quantized import Quantized, Scheme, from_stored, with_tensor_scale
 from mxkit._golden.tensor import Shape, Tensor
 from mxkit._golden.tiles import Tile
 from mxkit._wording import printable
@@ -132,12 +132,6 @@ class Weight(ABC):
         return Tensor.of(bits, first.dtype, shape)
 
 
-def _as_values(data: Array, dtype: str, shape: Shape) -> Tensor:
-    """Stored floats of any width, in a value type."""
-    found = Tensor.of(data, dtype, shape)
-    return found if dtype in VALUE_FORMATS else found.converted(FP32.name)
-
-
 @dataclass(frozen=True, kw_only=True)
 class PlainWeight(Weight):
     """Floats, or something else that has no scales."""
@@ -157,7 +151,8 @@ class PlainWeight(Weight):
         if not self.holds_floats:
             raise MxkitError(f"{self} holds {self.dtype}, not floats")
         data = self._rows_of(self.members[0], expert, self.matrix_shape, rows)
-        return _as_values(data, self.dtype, (rows.stop - rows.start, self.matrix_shape[1]))
+        found = Tensor.of(data, self.dtype, (rows.stop - rows.start, self.matrix_shape[1]))
+        return found if self.dtype in VALUE_FORMATS else found.converted(FP32.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,12 +206,9 @@ class QuantizedWeight(Weight):
         """Some rows of `matrix_shape`, which start on its grain."""
         scheme, shape = self.scheme, shape or (rows.stop - rows.start, self.matrix_shape[1])
         codes, scales = self._codes_and_scales(expert, rows)
-        stored = Tensor.of(codes, scheme.dtype.name, shape)
-        if scales is None:
-            unscaled = per_tensor(stored, scheme, 1.0)
-        else:
-            spec = scheme.scale_spec(shape)
-            unscaled = from_stored(scheme, stored, Tensor.of(scales, spec.dtype, spec.shape))
+        spec = scheme.scale_spec(shape)
+        of_blocks = None if scales is None else Tensor.of(scales, spec.dtype, spec.shape)
+        unscaled = from_stored(scheme, Tensor.of(codes, scheme.dtype.name, shape), of_blocks)
         return with_tensor_scale(unscaled, *self.stored_scale(expert))
 
     def quantized(self, expert: int | None) -> Quantized:
@@ -229,12 +221,8 @@ class QuantizedWeight(Weight):
         parts = [self.quantized(each) for each in self.experts]
         scales = [each.scales for each in parts if each.scales is not None]
         codes = np.stack([each.codes for each in parts])
-        return replace(
-            parts[0],
-            shape=self.shape,
-            codes=codes,
-            scales=np.concatenate(scales) if scales else None,
-        )
+        joined = np.concatenate(scales) if scales else None
+        return replace(parts[0], shape=self.shape, codes=codes, scales=joined)
 
     def rows(self, expert: int | None, rows: slice) -> Tensor:
         lead = rows.start % self.grain

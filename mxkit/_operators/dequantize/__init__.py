@@ -15,10 +15,10 @@ from mxkit._golden.formats import VALUE_FORMATS, Array, formats_of_width
 from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.quantized import (
     Quantized,
-    as_one_tile,
     dense_scales,
     named_tensors,
     unpacked_codes,
+    with_blocks,
 )
 from mxkit._golden.scalings import SCALINGS
 from mxkit._golden.tensor import Shape, Spec, Specs, Tensors
@@ -79,9 +79,7 @@ class Dequantize(QuantizedInputOperator[DequantizeRecipe]):
     reference_type = DequantizeReference
 
     def load(self, request: Request) -> tuple[DequantizeRecipe, Tensors]:
-        operand = read_operand(request)
-        if not operand.scheme.has_blocks:
-            operand = as_one_tile(operand)
+        operand = with_blocks(read_operand(request))
         found = scheme_settings(operand.scheme)
         given = request.settled(DequantizeRecipe.options(), found, "the source").given
         recipe = DequantizeRecipe.parse(given | _tensor_scale(operand))

@@ -10,14 +10,7 @@ from mxkit._golden.choices import ScaleSign
 from mxkit._golden.formats import Format
 from mxkit._golden.layouts import Layout
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, given_amax
-from mxkit._golden.quantized import (
-    Quantized,
-    Scheme,
-    as_read,
-    from_stored,
-    per_tensor,
-    with_tensor_scale,
-)
+from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, with_tensor_scale
 from mxkit._golden.scalings import SCALINGS, Scaling
 from mxkit._golden.tensor import Specs, Tensors
 from mxkit._golden.tiles import Tile
@@ -73,9 +66,7 @@ class SchemeRecipe(Record):
         return Scheme(self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size)
 
     def stored(self, inputs: Tensors, amax: float = 0.0) -> Quantized:
-        if not self.scheme.has_blocks:
-            return per_tensor(inputs["data"], self.scheme, 1.0)
-        return from_stored(self.scheme, inputs["data"], inputs["scale"], amax)
+        return from_stored(self.scheme, inputs["data"], inputs.get("scale"), amax)
 
     def check_scales(self, inputs: Specs) -> None:
         scheme = self.scheme

@@ -11,7 +11,7 @@ from mxkit._golden.formats import BF16, ELEMENT_FORMATS, FORMATS, FP8_FORMATS, V
 from mxkit._golden.layouts import Layout
 from mxkit._golden.panels import Column, unpack
 from mxkit._golden.product import Epilogue, Product, Sizes
-from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, per_tensor
+from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored
 from mxkit._golden.scalings import SCALINGS, Scaling
 from mxkit._golden.tensor import Specs, Tensors, specs_of
 from mxkit._golden.tiles import Tile
@@ -217,10 +217,8 @@ class MatmulRecipe(Summing):
         scheme, scale = self.scheme(side), self.value_of(side.scale)
         if self.is_packed(side):
             stored = unpack(inputs[side.codes], scheme, self.sizes(specs_of(inputs)).k)
-        elif scheme.has_blocks:
-            stored = from_stored(scheme, inputs[side.codes], inputs[side.scales])
         else:
-            stored = per_tensor(inputs[side.codes], scheme, scale)
+            stored = from_stored(scheme, inputs[side.codes], inputs.get(side.scales))
         return replace(stored, tensor_scale=scale)
 
     def product(self, inputs: Tensors) -> Product:

@@ -99,7 +99,7 @@ class Summing(Record):
 
     def _of_unit(self, a: Scheme, b: Scheme) -> Fused:
         for each in self.unit.pairings:
-            if each.takes(a, b):
+            if each.takes(a) and each.takes(b):
                 return each.fused
         raise MxkitError(
             f"{spell(ACCUMULATOR.name, self.unit)} cannot multiply {_kind(a)} by {_kind(b)}; it "
