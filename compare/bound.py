@@ -1,4 +1,4 @@
-"""`compare --accumulation any`: could a product have come from fp32 sums in some other order?
+"""`compare --accumulation any`: could a result have come from fp32 sums in some other order?
 
 A value that passes through n fp32 roundings is off by a factor of at most (1 + u)^n, u = 2^-24.
 In any order, a term meets at most K - 1 additions, and `_OTHER_ROUNDINGS` more from block scales

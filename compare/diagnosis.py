@@ -36,23 +36,15 @@ class Example:
 def _examples(golden: Tensor, actual: Dump, slots: Array, elements: Array) -> list[Example]:
     spec, slots = golden.spec, slots[:SHOWN]
     expected, found = (slot_codes(data, spec, slots) for data in (golden.bytes, actual.data))
-    unknown = (
-        np.zeros(len(slots)) if actual.unknown is None else slot_codes(actual.unknown, spec, slots)
-    )
     examples = []
     for at, slot in enumerate(map(int, slots)):
         offset = slot // 2 if spec.packed else slot * spec.storage.itemsize
         index = coordinates(elements[at], spec.shape) if elements[at] >= 0 else None
-        got = "an unknown value (x or z)" if unknown[at] else code_text(found[at], spec.dtype)
-        examples.append(
-            Example(
-                offset,
-                str(index or f"padding in byte {offset}"),
-                code_text(expected[at], spec.dtype),
-                got,
-                index,
-            )
-        )
+        wanted, got = (code_text(each[at], spec.dtype) for each in (expected, found))
+        if actual.unknown is not None and slot_codes(actual.unknown, spec, slots)[at]:
+            got = "an unknown value (x or z)"
+        place = str(index or f"padding in byte {offset}")
+        examples.append(Example(offset, place, wanted, got, index))
     return examples
 
 
@@ -99,7 +91,7 @@ def _describe_scales(examples: list[Example], errors: Errors, view: BlockView) -
 
 
 def _first_of(*searches: Iterator[Symptom]) -> list[Symptom]:
-    """Each would be a consequence of those before it."""
+    """What the first search to find anything finds. Later ones would only show its effects."""
     return next(filter(None, map(list, searches)), [])
 
 

@@ -41,10 +41,8 @@ def _beside_actual(golden: Tensor, name: str, slot: int, dumps: Dumps) -> str:
     if dump.unknown is not None and slot_codes(dump.unknown, golden.spec, slots)[0]:
         return f"{text}; actual unknown (x or z): DIFFERS"
     actual = slot_codes(dump.data, golden.spec, slots)[0]
-    return (
-        f"{text}; actual {code_text(actual, golden.dtype)}: "
-        f"{'equal' if actual == expected else 'DIFFERS'}"
-    )
+    verdict = "equal" if actual == expected else "DIFFERS"
+    return f"{text}; actual {code_text(actual, golden.dtype)}: {verdict}"
 
 
 def _rounding_steps(view: BlockView, scaled: float) -> Steps:
@@ -77,31 +75,18 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     offset, shift = (int(each[0]) for each in view.places(element))
     packed = view.data.spec.packed
     nibble = f", {'high' if shift else 'low'} nibble" if packed else ""
+    slot, dtype = 2 * offset + shift // 4 if packed else offset, view.source.dtype
+    first, last, peak = (coordinates(each, shape) for each in (members[0], members[-1], largest))
+    both_scales = _beside_actual(view.scales, view.scale_name, scale_offset, dumps)
     return [
-        (
-            "input",
-            f"{view.source.dtype} {code_text(view.input_bits(element)[0], view.source.dtype)}",
-        ),
-        (
-            "block",
-            f"{coordinates(members[0], shape)}..{coordinates(members[-1], shape)}; amax "
-            f"{amax:.9g} at {coordinates(largest, shape)}",
-        ),
+        ("input", f"{dtype} {code_text(view.input_bits(element)[0], dtype)}"),
+        ("block", f"{first}..{last}; amax {amax:.9g} at {peak}"),
         ("scale rule", view.scale_derivation(amax, int(scale[0]))),
-        (
-            "scale",
-            f"byte {scale_offset} of {view.scale_name}: "
-            f"{_beside_actual(view.scales, view.scale_name, scale_offset, dumps)}",
-        ),
+        ("scale", f"byte {scale_offset} of {view.scale_name}: {both_scales}"),
         ("scaled", f"{scaled:.9g}"),
         *_rounding_steps(view, scaled),
         ("lands in", f"byte {offset} of {view.data_name}{nibble}"),
-        (
-            "code",
-            _beside_actual(
-                view.data, view.data_name, 2 * offset + shift // 4 if packed else offset, dumps
-            ),
-        ),
+        ("code", _beside_actual(view.data, view.data_name, slot, dumps)),
     ]
 
 

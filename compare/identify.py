@@ -154,9 +154,8 @@ def identify(reference: Reference, dumps: Dumps) -> Identification:
         nearest = reference.under(findings.nearest) if findings.nearest else reference
         if not _is_worth_offering(nearest, reference, dumps):
             return Identification(nearest=({}, own))
-        return Identification(
-            nearest=(nearest.recipe.changes_from(base), compare(nearest, dumps)), own=own
-        )
+        changes = nearest.recipe.changes_from(base)
+        return Identification(nearest=(changes, compare(nearest, dumps)), own=own)
     values: dict[str, dict[Plain, None]] = {}
     for match in findings.matches:
         for name, value in reference.described(match).items():

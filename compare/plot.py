@@ -40,19 +40,16 @@ def _mismatch_map(golden: Tensor, name: str, view: BlockView | None, dumps: Dump
     dump = dumps[name]
     if not dump.fits(golden.spec):
         return np.full(golden.shape, 2, np.uint8)
-    bits = (
-        golden.bytes ^ dump.data
-        if dump.unknown is None
-        else golden.bytes ^ dump.data | dump.unknown
-    )
+    bits = golden.bytes ^ dump.data
+    if dump.unknown is not None:
+        bits |= dump.unknown
     packing = view.quantized.scheme.packing if view else STANDARD
     kinds = (Tensor.of(bits, golden.dtype, golden.shape).codes(packing) != 0) * np.uint8(2)
     if view and (scales := view.actual_scales(dumps)) is not None:
         blocking = view.blocking
         wrong = (scales != view.dense_scales).reshape(blocking.dense_shape)
-        kinds = np.maximum(
-            kinds, wrong.repeat(blocking.block, axis=1)[:, : blocking.length].reshape(golden.shape)
-        )
+        by_element = wrong.repeat(blocking.block, axis=1)[:, : blocking.length]
+        kinds = np.maximum(kinds, by_element.reshape(golden.shape))
     return np.asarray(kinds)
 
 
@@ -61,9 +58,8 @@ def _draw_borders(axes: Any, view: BlockView) -> None:
     along_rows = blocking.post == 1 and blocking.length == columns
     starts = np.arange(0, blocking.length, blocking.block)
     if not along_rows:
-        starts = (np.arange(blocking.pre)[:, None] * blocking.length + starts).reshape(-1) * (
-            blocking.post // columns
-        )
+        planes = np.arange(blocking.pre)[:, None] * blocking.length
+        starts = (planes + starts).reshape(-1) * (blocking.post // columns)
     for start in starts[1:] if len(starts) <= 128 else ():
         (axes.axvline if along_rows else axes.axhline)(start, color="#555555", linewidth=0.5)
 
@@ -93,14 +89,8 @@ def draw(reference: Reference, dumps: Dumps) -> bytes:
         )
 
     kinds = _mismatch_map(golden, name, view, dumps)
-    show(
-        panels[0],
-        kinds,
-        f"{name}, {golden.spec}: {np.count_nonzero(kinds == 2)} differ",
-        cmap=ListedColormap(list(_KINDS.values())),
-        vmin=0,
-        vmax=2,
-    )
+    title = f"{name}, {golden.spec}: {np.count_nonzero(kinds == 2)} differ"
+    show(panels[0], kinds, title, cmap=ListedColormap(list(_KINDS.values())), vmin=0, vmax=2)
     legend = [
         Patch(facecolor=colour, edgecolor="#555555", label=label)
         for label, colour in _KINDS.items()
@@ -110,7 +100,6 @@ def draw(reference: Reference, dumps: Dumps) -> bytes:
         _draw_borders(panels[0], view)
     if restored is not None:
         errors = np.log2(np.abs(restored[1] - restored[0].values()))
-        figure.colorbar(
-            show(panels[1], errors, "golden's quantisation error"), label="log2 |restored - input|"
-        )
+        image = show(panels[1], errors, "golden's quantisation error")
+        figure.colorbar(image, label="log2 |restored - input|")
     return as_png(figure, MARK)

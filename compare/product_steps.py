@@ -1,10 +1,9 @@
-"""How one result of a product came about."""
+"""How one result of a matrix multiply came about."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from mxkit._compare.reference import Steps
 from mxkit._golden.accumulators.plain_sums import Term, groups
 from mxkit._golden.accumulators.units import Accumulator
 from mxkit._golden.chunks import chunks
@@ -16,7 +15,7 @@ _K_A_STEP = 32
 
 
 def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
-    """Of a product with one result, in golden's own order."""
+    """`one` has a single result, which is summed in mxkit's own order."""
     total, exact = np.float32(0), not one.a.is_plain
     for ks in chunks(one.a.codes.size, one.k_block or _K_A_STEP):
         of_a, of_b = (each.values[:, ks].T for each in (one.a, one.b))
@@ -37,7 +36,7 @@ def _loss(term: Term, size: int) -> tuple[str, str]:
 
 
 def _group_steps(one: Product, accumulator: Accumulator) -> Iterator[tuple[str, str]]:
-    """Of a product with one result. Only the terms that lost something have a line."""
+    """`one` has a single result. Only the terms that lost something have a line."""
     fused, start = accumulator.fused, 0.0 if one.start is None else float(one.start[0, 0])
     if one.start is not None:
         yield "C", f"{start:.9g}, from which the sum starts"
@@ -66,7 +65,7 @@ def _order(one: Product) -> str:
 
 
 @np.errstate(all="ignore")
-def product_steps(product: Product, output: str, index: int) -> Steps:
+def product_steps(product: Product, output: str, index: int) -> list[tuple[str, str]]:
     if output == "amax":
         return [("amax", "the largest magnitude of the result before it is rounded; NaN if any is")]
     one = product.one_result(index)

@@ -5,8 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeAlias
 
+from mxkit._compare.product_steps import product_steps
 from mxkit._compare.views import BlockView
-from mxkit._golden.formats import Array
+from mxkit._golden.choices import Round
+from mxkit._golden.formats import Array, Format, decode
 from mxkit._golden.product import Product
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Spec, Tensor, Tensors
@@ -23,6 +25,12 @@ class Rounded(NamedTuple):
     """The input's bits, and their type."""
     scaled: Array
     """The float64 values that are rounded."""
+
+    def steps_around(self, of_scale: Steps, rounding: Round, fmt: Format) -> Steps:
+        """The first element's input, the steps that gave its scale, and what is then rounded."""
+        value = f"{decode(self.bits, self.source)[0]:.9g}"
+        scaled = f"{self.scaled[0]:.9g}, rounded by {rounding} in {fmt}"
+        return [("input", value), *of_scale, ("scaled", scaled)]
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,8 @@ class Reference:
 
     def steps(self, output: str, index: int) -> Steps:
         """For an element of an output that no view has."""
+        if product := self.product():
+            return product_steps(product, output, index)
         if output not in self.unrounded:
             return []
         value, dtype = self.unrounded[output].flat[index], self.tensors[output].dtype

@@ -11,6 +11,7 @@ from mxkit._golden.choices import Round
 from mxkit._golden.formats import Array, Format, decode
 from mxkit._golden.layouts import Layout
 from mxkit._golden.quantized import Quantized, code_tensor, scale_tensor
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Dumps, Tensor
 
 
@@ -22,10 +23,17 @@ class BlockView(ABC):
     scale_name: str
     source: Tensor
     quantized: Quantized
+    rounding: Round
+    skips_nan: bool
+    """A block's maximum passes over NaN."""
 
     @property
     def element(self) -> Format:
         return self.quantized.scheme.dtype
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.quantized.scheme.scaling
 
     @property
     def layout(self) -> Layout:
@@ -94,14 +102,6 @@ class BlockView(ABC):
     def encode(self, elements: Array, scales: Array) -> Array:
         """The input's codes under these scale bytes."""
         return self.codes_of(self.input_values(elements), elements, scales)
-
-    @property
-    @abstractmethod
-    def rounding(self) -> Round: ...
-
-    @property
-    @abstractmethod
-    def skips_nan(self) -> bool: ...
 
     @abstractmethod
     def maxima(self) -> Array:

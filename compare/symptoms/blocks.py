@@ -30,11 +30,10 @@ def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
     blocking, scales = view.blocking, view.dense_scales
     usual = scales[background(len(scales))]
     last = np.unravel_index(blocks, blocking.dense_shape)[1] == blocking.blocks - 1
-    text = "only last blocks are wrong" + ", which are short" * bool(
-        blocking.length % blocking.block
-    )
+    are_short = blocking.length % blocking.block != 0
+    text = "only last blocks are wrong" + ", which are short" * are_short
     yield from observed(Kind.LAST_BLOCK, text, last, 1 / blocking.blocks, blocks)
-    if view.scales.dtype == "e8m0":
+    if view.scaling.has_exponent_scales:
         text, hits = "only blocks with an Inf or a NaN are wrong", scales[blocks] == NAN_SCALE
         yield from observed(Kind.NONFINITE_BLOCK, text, hits, rate(usual == NAN_SCALE), blocks)
     text = "only tiny blocks are wrong: those whose scale byte is 00"
@@ -66,7 +65,7 @@ def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
     ours = view.dense_scales
     fits = len(stored) == view.scales.spec.nbytes
     before = int((view.gather_scales(stored) != ours).sum()) if fits else len(ours)
-    for layout in view.quantized.scheme.scaling.layouts:
+    for layout in view.scaling.layouts:
         if layout is not view.layout and np.prod(layout.shape(view.blocking)) == len(stored):
             after = int((layout.gather(stored, view.blocking).reshape(-1) != ours).sum())
             mended = before >= 4 and nearly_all(before - after, before)
@@ -78,8 +77,8 @@ def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
 
 def reordered(errors: Errors, view: BlockView, has_known_order: bool) -> Iterator[Symptom]:
     """Equal counts of each scale prove little, unless the order is known or the scales vary."""
-    for symptom in in_another_layout(view, errors.data):
-        yield symptom
+    if found := list(in_another_layout(view, errors.data)):
+        yield from found
         return
     ours, theirs = (np.bincount(each, minlength=256) for each in (view.scales.bytes, errors.data))
     # Few errors can cancel by chance; a new order moves most of what can be moved.
@@ -92,20 +91,18 @@ def reordered(errors: Errors, view: BlockView, has_known_order: bool) -> Iterato
 def _offset(errors: Errors, view: BlockView, blocks: Array, followed: bool) -> Iterator[Symptom]:
     real, owners = blocks >= 0, view.scale_owners()[blocks]
     expected, actual = errors.expected.astype(int), errors.actual.astype(int)
-    highest = NAN_SCALE - 1 if view.scales.dtype == "e8m0" else E4M3.largest_code
+    highest = NAN_SCALE - 1 if view.scaling.has_exponent_scales else E4M3.largest_code
     inside = real & (actual > 0) & (actual < highest)
     offset = commonest((actual - expected)[inside if inside.any() else real])
     # Scales that are all at a limit would fit any offset that is large enough.
     clamped = (actual == np.clip(expected + offset, 0, highest)) & inside.any()
     plain = actual == expected + offset
-    text = f"every wrong scale is off by {offset:+d}" + ", or clamped" * bool(
-        (clamped & ~plain).any()
-    )
+    some_are_clamped = bool((clamped & ~plain).any())
+    text = f"every wrong scale is off by {offset:+d}" + ", or clamped" * some_are_clamped
     # Random errors seldom reach every block, or leave its elements right for the new scale.
     telling = nearly_all(errors.count, len(view.dense_scales)) or followed
-    yield from observed(
-        Kind.SCALE_OFFSET, text, plain | clamped, 1 / 40 if telling else 1 / 3, owners
-    )
+    chance = 1 / 40 if telling else 1 / 3
+    yield from observed(Kind.SCALE_OFFSET, text, plain | clamped, chance, owners)
 
 
 def _elements_follow(errors: Errors, view: BlockView, blocks: Array) -> bool:
@@ -192,14 +189,13 @@ def other_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     blocks = view.blocking.block_of(elements)
     if (scales := view.actual_scales(errors.dumps)) is not None:
         theirs = scales[blocks]
-        hits = (theirs != view.dense_scales[blocks]) & (
-            view.encode(elements, theirs) == errors.actual
-        )
+        is_other = theirs != view.dense_scales[blocks]
+        hits = is_other & (view.encode(elements, theirs) == errors.actual)
         text = (
             "wrong scales explain the wrong elements: each is right for the scale that was written"
         )
         yield from observed(Kind.WRONG_SCALE, text, hits, 1 / 64)
-    if view.scales.dtype == E4M3.name and errors.count >= 12:
+    if view.scaling.has_fp8_scales and errors.count >= 12:
         exact = view.input_values(elements) * (view.element.largest / view.maxima()[blocks])
         hits = cast(exact.astype(np.float32), view.element) == errors.actual
         text = "the elements were divided by their block's scale before it was rounded to e4m3"

@@ -66,11 +66,8 @@ def _shares(errors: Errors) -> Iterator[tuple[str, int, Test, Test]]:
         "columns": (lambda elements: elements % columns, columns),
     }
     if view := errors.view:
-        blocking = view.blocking
-        orders["blocks"] = (
-            lambda each: blocking.block_of(np.maximum(each, 0)),
-            len(view.dense_scales),
-        )
+        block_of, blocks = view.blocking.block_of, len(view.dense_scales)
+        orders["blocks"] = (lambda elements: block_of(np.maximum(elements, 0)), blocks)
     for unit, (position, total) in orders.items():
         for index, count, test in _contiguous_shares(position(errors.elements), total):
             yield f"PE {index}, if {count} PEs divide the {unit}", count, position, test
@@ -85,9 +82,8 @@ def _are_enough_rows(errors: Errors, count: int) -> bool:
     """Among many rows, one bad row has likelier causes than a PE, and so do a few for many PEs."""
     columns = errors.golden.shape[-1]
     wrong = len(np.unique(errors.elements // columns))
-    return errors.golden.spec.size // columns <= _FEW_ROWS or wrong > (
-        1 if count <= 8 else _FEW_ROWS - 1
-    )
+    needed = 2 if count <= 8 else _FEW_ROWS
+    return errors.golden.spec.size // columns <= _FEW_ROWS or wrong >= needed
 
 
 def one_share(errors: Errors) -> Iterator[Symptom]:
@@ -95,9 +91,8 @@ def one_share(errors: Errors) -> Iterator[Symptom]:
     for whose, count, position, test in _shares(errors) if errors.count >= 16 else ():
         if 2 * errors.count * count >= errors.golden.spec.size and _are_enough_rows(errors, count):
             text = f"the errors fill one PE's share: that of {whose}"
-            chance = errors.chance_of(
-                test(position(errors.elements_at(errors.varied))), min(0.5, 1.4 / count)
-            )
+            in_share = test(position(errors.elements_at(errors.varied)))
+            chance = errors.chance_of(in_share, min(0.5, 1.4 / count))
             for symptom in observed(Kind.SHARE, text, test(position(errors.elements)), chance):
                 yield symptom
                 return

@@ -1,4 +1,4 @@
-"""Products that are the sum of other terms than golden's."""
+"""Results of a matrix multiply that are the sum of other terms than golden's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -97,21 +97,15 @@ def other_terms(errors: Errors) -> Iterator[Symptom]:
     # Errors within the noise would fit any guess that changes little.
     if 2 * wrong.follow(np.ones(len(ks))).sum() >= len(wrong.actual):
         return
-    guesses = [
-        (
-            Kind.SUBNORMAL_INPUT,
-            f"subnormal codes of {whose} were read as zero",
-            ~mask,
-            ~usual.subnormal[whose],
-        )
-        for whose, mask in wrong.subnormal.items()
-    ]
+    guesses = []
+    for whose, mask in wrong.subnormal.items():
+        text = f"subnormal codes of {whose} were read as zero"
+        guesses.append((Kind.SUBNORMAL_INPUT, text, ~mask, ~usual.subnormal[whose]))
     for sign, verb in ((-1, "leaves out"), (1, "repeats")):
         first, end = _best_range(wrong, sign)
         weights = 1 + sign * ((first <= ks) & (ks < end))
-        guesses.append(
-            (Kind.MISSING_K, f"the sum {verb} k from {first} to {end - 1}", weights, weights)
-        )
+        text = f"the sum {verb} k from {first} to {end - 1}"
+        guesses.append((Kind.MISSING_K, text, weights, weights))
     for kind, text, of_wrong, of_usual in guesses:
         if nearly_all(int(usual.follow(of_usual).sum()), len(usual.actual)):
             for symptom in observed(kind, text, wrong.follow(of_wrong), 1 / 8):

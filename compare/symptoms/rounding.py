@@ -85,9 +85,8 @@ def _effects(ours: Array, theirs: Array, fmt: Format) -> dict[Kind, tuple[Array,
 
 def _sign_and_magnitude(errors: Errors, fmt: Format) -> Iterator[Symptom]:
     text = f"negative codes have a sign bit and a magnitude: {fmt} is in two's complement"
-    hits = (errors.expected >= fmt.sign_bit) & (
-        errors.actual == fmt.unsigned(errors.expected) | fmt.sign_bit
-    )
+    with_sign_bit = fmt.unsigned(errors.expected) | fmt.sign_bit
+    hits = (errors.expected >= fmt.sign_bit) & (errors.actual == with_sign_bit)
     # Such a kernel may have a -0 too, which alone is another fault.
     zeros = (errors.expected == 0) & (errors.actual == fmt.sign_bit)
     if hits.any():

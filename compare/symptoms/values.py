@@ -29,9 +29,8 @@ def one_code(errors: Errors) -> Iterator[Symptom]:
     if errors.golden.bits.itemsize == 1:
         spec = errors.golden.spec
         codes = slot_codes(errors.golden.bytes, spec, background(errors.slot_count))
-        yield from _only(
-            "the only wrong elements are those that should be", spec.dtype, errors.expected, codes
-        )
+        text = "the only wrong elements are those that should be"
+        yield from _only(text, spec.dtype, errors.expected, codes)
 
 
 def ratio(errors: Errors) -> Iterator[Symptom]:

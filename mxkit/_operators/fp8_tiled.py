@@ -14,7 +14,7 @@ from mxkit._files.conversion import as_scales
 from mxkit._golden import delayed, scalings, tiled
 from mxkit._golden.choices import Round
 from mxkit._golden.conventions import Conventions
-from mxkit._golden.formats import VALUE_FORMATS, Array, Format, decode
+from mxkit._golden.formats import VALUE_FORMATS, Array, Format
 from mxkit._golden.patterns.families import Target
 from mxkit._golden.quantized import Quantized, from_stored, named_tensors, scale_tensor, slice_of
 from mxkit._golden.tensor import Shape, Specs, Tensors, specs_of
@@ -99,13 +99,7 @@ class TiledReference(ListedReference[TiledRecipe]):
             how = f"from its amax {amax:.9g} / {recipe.dtype.largest:g}, in {recipe.scale_dtype}"
         scale = self.tensors["scale"].values().flat[tile]
         steps = [("scale", f"{scale:.9g} for tile {tile}, {how}")]
-        if rounded is None:
-            return steps
-        return [
-            ("input", f"{decode(rounded.bits, rounded.source)[0]:.9g}"),
-            *steps,
-            ("scaled", f"{rounded.scaled[0]:.9g}, rounded by {recipe.round} in {recipe.dtype}"),
-        ]
+        return rounded.steps_around(steps, recipe.round, recipe.dtype) if rounded else steps
 
 
 class Fp8Tiled(Operator[TiledRecipe]):

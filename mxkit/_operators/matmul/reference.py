@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mxkit._compare.product_steps import product_steps
-from mxkit._compare.reference import Steps
 from mxkit._compare.searchable import ListedReference, error_counts
 from mxkit._golden.choices import ScaleSign
 from mxkit._golden.formats import formats_of_width
@@ -19,7 +17,7 @@ from mxkit._options.option import Plain
 @dataclass(frozen=True)
 class MatmulReference(ListedReference[MatmulRecipe]):
     def _alternatives(self) -> dict[str, Iterable[Any]]:
-        """With each factor left out."""
+        """Each factor is tried at the value that leaves it out."""
         recipe = self.recipe
         as_wide = [each for each in RESULT_FORMATS if each.bits == recipe.out_dtype.bits]
         found: dict[str, Iterable[Any]] = {"out-dtype": as_wide, "beta": [0.0]}
@@ -45,7 +43,7 @@ class MatmulReference(ListedReference[MatmulRecipe]):
             return []
         dump = Tensor.of(dumps["data"].data, spec.dtype, spec.shape)
         found = find(self.recipe, self.inputs, dump)
-        # Those give D. A dump may have an amax too.
+        # The search checks only D, and a dump may have an amax too.
         return [
             each
             for each in found
@@ -60,6 +58,3 @@ class MatmulReference(ListedReference[MatmulRecipe]):
 
     def product(self) -> Product:
         return self.recipe.product(self.inputs)
-
-    def steps(self, output: str, index: int) -> Steps:
-        return product_steps(self.product(), output, index)

@@ -10,7 +10,6 @@ from mxkit._compare.search import Findings
 from mxkit._compare.views import BlockView
 from mxkit._golden import mx
 from mxkit._golden.blocks import all_maxima
-from mxkit._golden.choices import Round
 from mxkit._golden.formats import NAN_SCALE, Array
 from mxkit._golden.quantized import from_stored
 from mxkit._golden.tensor import Dumps
@@ -23,18 +22,9 @@ from mxkit._wording import spell
 class MxView(BlockView):
     recipe: MxRecipe
 
-    @property
-    def rounding(self) -> Round:
-        return self.recipe.round
-
-    @property
-    def skips_nan(self) -> bool:
-        return self.recipe.skips_nan
-
     def maxima(self) -> Array:
-        return all_maxima(
-            self.source.bits, self.source.dtype, self.blocking, self.skips_nan
-        ).reshape(-1)
+        source = self.source
+        return all_maxima(source.bits, source.dtype, self.blocking, self.skips_nan).reshape(-1)
 
     def scales_of(self, maxima: Array) -> Array:
         return mx.scale_bytes(maxima, self.recipe)
@@ -72,8 +62,9 @@ class MxView(BlockView):
 class MxReference(BlockReference[MxRecipe]):
     @cached_property
     def views(self) -> list[BlockView]:
-        quantized = from_stored(self.recipe.scheme, self.tensors["data"], self.tensors["scale"])
-        return [MxView("data", "scale", self.source, quantized, self.recipe)]
+        recipe = self.recipe
+        made = from_stored(recipe.scheme, self.tensors["data"], self.tensors["scale"])
+        return [MxView("data", "scale", self.source, made, recipe.round, recipe.skips_nan, recipe)]
 
     def _search_blocks(self, dumps: Dumps) -> Findings[MxRecipe]:
         return search_mx(self.source, self.recipe, dumps)

@@ -12,7 +12,6 @@ from mxkit._compare.searchable import error_counts
 from mxkit._compare.stored import TENSOR_SCALE, scalar_tensor
 from mxkit._compare.views import BlockView
 from mxkit._golden import nvfp4
-from mxkit._golden.choices import Round
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E4M3, FP32, Array
 from mxkit._golden.nvfp4_arithmetic import BLOCK
@@ -27,14 +26,6 @@ class Nvfp4View(BlockView):
     recipe: Nvfp4Recipe
     direction: nvfp4.Direction
     amax: float
-
-    @property
-    def rounding(self) -> Round:
-        return self.recipe.round
-
-    @property
-    def skips_nan(self) -> bool:
-        return True
 
     @property
     def _height(self) -> int:
@@ -108,7 +99,8 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
         for way in recipe.directions:
             stored = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
             result = nvfp4.as_decoded(stored, recipe)
-            views.append(Nvfp4View(way.codes, way.scales, self.source, result, recipe, way, amax))
+            base = way.codes, way.scales, self.source, result, recipe.round
+            views.append(Nvfp4View(*base, skips_nan=True, recipe=recipe, direction=way, amax=amax))
         return views
 
     def restored(self) -> tuple[Tensor, Array]:
@@ -121,15 +113,8 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
 
     def with_tensor_scale(self, divides: bool = False, is_weight: bool = False) -> Reference:
         recipe = replace(self.recipe, outputs=nvfp4.Outputs.ROWWISE) if is_weight else self.recipe
-        found = _StoredNvfp4Reference(
-            self.tensors,
-            recipe,
-            self.inputs,
-            self.compute,
-            divides,
-            is_weight,
-            unrounded=self.unrounded,
-        )
+        own = self.tensors, recipe, self.inputs, self.compute
+        found = _StoredNvfp4Reference(*own, divides, is_weight, unrounded=self.unrounded)
         return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
 
 
