@@ -22,15 +22,7 @@ def save_case(case: Case[Any], directory: Path, notify: Notify) -> None:
 def from_contents(contents: Contents) -> Case[Any]:
     operator = find_operator(contents.operator)
     recipe = operator.recipe.parse(contents.recipe)
-    return Case(
-        operator,
-        recipe,
-        contents.inputs,
-        contents.golden,
-        contents.seed,
-        contents.origin,
-        contents.read_from,
-    )
+    return Case(**vars(contents) | {"operator": operator, "recipe": recipe})
 
 
 def open_case(directory: Path) -> tuple[Case[Any], list[Path]]:

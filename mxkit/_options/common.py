@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Round, ScaleSign
@@ -11,7 +10,7 @@ from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, Format
 from mxkit._golden.layouts import LAYOUTS, Layout
 from mxkit._golden.rules import Parameter
 from mxkit._golden.scalings import SCALINGS, Scaling
-from mxkit._options.option import Option, choice, fp32, number, optional, whole
+from mxkit._options.option import Option, choice, fp32, golden_only, number, optional, whole
 from mxkit._options.type_names import type_name
 from mxkit._wording import listed, spell
 
@@ -112,9 +111,8 @@ def check_one_tensor_scale(multiplier: float | None, divisor: float | None, amax
         raise MxkitError(f"a tensor has one scale: give only one of {listed(names)}")
 
 
-SCALE_SIGN = replace(
-    choice("scale-sign", ScaleSign, "what the sign bit of an NVFP4 block scale does"),
-    golden_only=True,
+SCALE_SIGN = golden_only(
+    choice("scale-sign", ScaleSign, "what the sign bit of an NVFP4 block scale does")
 )
 
 

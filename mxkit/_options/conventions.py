@@ -1,12 +1,11 @@
 """An option for each aspect in the table of conventions."""
 
-from dataclasses import replace
 from functools import cache
 
 from mxkit._golden import scalings
 from mxkit._golden.conventions import CONVENTIONS, Convention, Stage
 from mxkit._golden.scalings import Scaling
-from mxkit._options.option import Option, choice
+from mxkit._options.option import Option, choice, golden_only
 
 _ASPECTS = {
     "arithmetic": "whose order and precision of operations is followed",
@@ -30,7 +29,7 @@ def _options(scaling: Scaling) -> list[Option[Convention]]:
             usual = Convention(entry.usual, text, aspect=entry.aspect, usual=entry.usual)
             groups.setdefault(entry.aspect, [usual]).append(entry)
     return [
-        replace(choice(name, entries, _ASPECTS.get(name, "a convention")), golden_only=True)
+        golden_only(choice(name, entries, _ASPECTS.get(name, "a convention")))
         for name, entries in groups.items()
     ]
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
@@ -47,10 +47,9 @@ class Option(Generic[Value]):
         return str(getattr(value, "description", "")) + " (golden only)" * is_marked
 
     def kernels_lack(self, value: Value) -> bool:
-        marked = value in self.golden_only_values or (
-            isinstance(value, Entry) and value.golden_only
-        )
-        return marked or (self.golden_only and value != self.default)
+        if value in self.golden_only_values or (isinstance(value, Entry) and value.golden_only):
+            return True
+        return self.golden_only and value != self.default
 
     def parse(self, value: object) -> Value:
         try:
@@ -129,6 +128,11 @@ def path_option(name: str, text: str, metavar: str = "FILE") -> Option[Path | No
     return optional(name, text, lambda value: Path(str(value)), metavar)
 
 
+def golden_only(option: Option[Value]) -> Option[Value]:
+    """The option, marked as one of which the built-in kernels have only the default."""
+    return replace(option, golden_only=True)
+
+
 def whole(low: int, high: int, multiple: int = 1) -> Callable[[object], int]:
     def convert(value: object) -> int:
         text = str(value).strip().lower()
@@ -166,12 +170,8 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _flag(value: object) -> bool:
-    return pick((True, False), value)
-
-
 _BY_TYPE: dict[type, Callable[[Any], object]] = {
-    bool: _flag,
+    bool: lambda value: pick((True, False), value),
     int: whole(-(2**63), 2**63 - 1),
     float: fp32(),
 }

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, Self, cast
@@ -39,15 +39,15 @@ class _Holds(Enum):
 
 @dataclass(frozen=True)
 class _Field:
-    """`identify` makes records by the ten thousand, so what it can is worked out once."""
+    """Its lookups are cached, because `identify` makes tens of thousands of records."""
 
     name: str
     options: tuple[Option[Any], ...]
     holds: _Holds
 
     @cached_property
-    def names(self) -> frozenset[str]:
-        return frozenset(option.name for option in self.options)
+    def names(self) -> tuple[str, ...]:
+        return tuple(option.name for option in self.options)
 
     @cached_property
     def legal(self) -> list[Any]:
@@ -64,7 +64,7 @@ class _Field:
 
     def held(self, settings: Settings) -> object:
         if self.holds is _Holds.ONE:
-            return settings.get(self.options[0].name, self.options[0].default)
+            return settings[self.options[0].name]
         return tuple(
             settings[option.name]
             for option in self.options
@@ -111,10 +111,7 @@ class Record:
     @classmethod
     def parse(cls, given: Given) -> Self:
         """Reads its own options from `given`, and ignores any others."""
-        return cls._of({option.name: option.within(given) for option in cls.options()})
-
-    @classmethod
-    def _of(cls, settings: Settings) -> Self:
+        settings = {option.name: option.within(given) for option in cls.options()}
         return cls(**{each.name: each.held(settings) for each in _fields_of(cls)})
 
     def settings(self) -> Settings:
@@ -122,20 +119,13 @@ class Record:
 
     @cached_property
     def _settings(self) -> Settings:
-        return {
-            option.name: value
-            for each in _fields_of(type(self))
-            for option, value in zip(
-                each.options, each.values(getattr(self, each.name)), strict=True
-            )
-        }
+        found: Settings = {}
+        for each in _fields_of(type(self)):
+            found.update(zip(each.names, each.values(getattr(self, each.name)), strict=True))
+        return found
 
     def value_of(self, option: Option[Value]) -> Value:
-        for each in _fields_of(type(self)):
-            for at, own in enumerate(each.options):
-                if own is option:
-                    return cast(Value, each.values(getattr(self, each.name))[at])
-        raise KeyError(option.name)
+        return cast(Value, self._settings[option.name])
 
     def as_options(self) -> dict[str, Plain]:
         """What `parse` takes and `case.json` holds. An option without a value is left out."""
@@ -147,14 +137,8 @@ class Record:
 
     def changed(self, settings: Settings) -> Self:
         merged = self._settings | settings
-        return type(self)(
-            **{
-                each.name: getattr(self, each.name)
-                if each.names.isdisjoint(settings)
-                else each.held(merged)
-                for each in _fields_of(type(self))
-            }
-        )
+        touched = (e for e in _fields_of(type(self)) if not settings.keys().isdisjoint(e.names))
+        return replace(self, **{each.name: each.held(merged) for each in touched})
 
     def changes_from(self, other: Self) -> dict[str, Plain]:
         return {name: value for name, value in self._plain.items() if value != other._plain[name]}

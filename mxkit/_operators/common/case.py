@@ -31,16 +31,8 @@ class Case(Generic[R]):
 
     @property
     def contents(self) -> Contents:
-        recipe = self.recipe.as_options()
-        return Contents(
-            self.operator.name,
-            recipe,
-            self.inputs,
-            self.golden,
-            self.seed,
-            self.origin,
-            self.read_from,
-        )
+        tensors, provenance = (self.inputs, self.golden), (self.seed, self.origin, self.read_from)
+        return Contents(self.operator.name, self.recipe.as_options(), *tensors, *provenance)
 
 
 def case_of(

@@ -42,9 +42,7 @@ def quantized_result(source: object, what: str) -> Quantized:
     found = source.reference.quantized() if isinstance(source, Case) else source
     if isinstance(found, Quantized):
         return found
-    given = (
-        f"a case of {source.operator.name}" if isinstance(source, Case) else type(source).__name__
-    )
+    given = f"a case of {source.operator}" if isinstance(source, Case) else type(source).__name__
     raise MxkitError(f"{what} needs a quantiser's result, not {given}")
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mxkit._compare.reference import Reference as Reference
 from mxkit._compare.reference import Steps
 from mxkit._compare.searchable import ListedReference
 from mxkit._golden.choices import ScaleSign

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from mxkit._compare.reference import Reference as Reference
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import holds_codes
 from mxkit._golden import delayed, scalings
@@ -25,27 +24,6 @@ from mxkit._options.presets import presets_of
 from mxkit._wording import spell
 
 
-def _cast_outputs(recipe: CastRecipe, inputs: Tensors) -> Tensors:
-    made = {}
-    for each in recipe.casts:
-        tensor, scheme = inputs[each.values], recipe.scheme(each)
-        history = inputs[each.history].values()
-        scale = delayed.next_scale(inputs[each.scale].values(), history, scheme.dtype)
-        codes = delayed.quantize(tensor, scheme, float(scale[0]), recipe.round, recipe.conventions)
-        made[each.codes] = code_tensor(codes)
-        made[each.scale] = Tensor.from_values(scale, "fp32")
-        made[each.history] = Tensor.from_values(delayed.next_history(history, tensor), "fp32")
-    return made
-
-
-def _cast_specs(recipe: CastRecipe, inputs: Specs) -> Specs:
-    specs = {}
-    for each in recipe.casts:
-        specs[each.codes] = recipe.scheme(each).code_spec(inputs[each.values].shape)
-        specs |= {each.scale: SCALAR, each.history: Spec("fp32", (recipe.history_length,))}
-    return specs
-
-
 class Fp8Cast(Operator[CastRecipe]):
     name = "fp8-cast"
     description = "cast to FP8 with one scale for the tensor, by delayed scaling"
@@ -65,10 +43,24 @@ class Fp8Cast(Operator[CastRecipe]):
         return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor} | state
 
     def outputs(self, recipe: CastRecipe, inputs: Tensors) -> Tensors:
-        return _cast_outputs(recipe, inputs)
+        made = {}
+        for each in recipe.casts:
+            tensor, scheme = inputs[each.values], recipe.scheme(each)
+            history = inputs[each.history].values()
+            scale = delayed.next_scale(inputs[each.scale].values(), history, scheme.dtype)
+            divisor = float(scale[0])
+            codes = delayed.quantize(tensor, scheme, divisor, recipe.round, recipe.conventions)
+            made[each.codes] = code_tensor(codes)
+            made[each.scale] = Tensor.from_values(scale, "fp32")
+            made[each.history] = Tensor.from_values(delayed.next_history(history, tensor), "fp32")
+        return made
 
     def output_specs(self, recipe: CastRecipe, inputs: Specs) -> Specs:
-        return _cast_specs(recipe, inputs)
+        specs = {}
+        for each in recipe.casts:
+            specs[each.codes] = recipe.scheme(each).code_spec(inputs[each.values].shape)
+            specs |= {each.scale: SCALAR, each.history: Spec("fp32", (recipe.history_length,))}
+        return specs
 
     def plan(self, row: Row) -> Plan:
         return cases.cast_plan()
@@ -106,11 +98,12 @@ class Fp8Dot(MultiplyingOperator[DotRecipe]):
         return replace(recipe, in_dtype=FORMATS[dtype]), inputs | state
 
     def outputs(self, recipe: DotRecipe, inputs: Tensors) -> Tensors:
-        casts = _cast_outputs(recipe, inputs)
+        casts = FP8_CAST.outputs(recipe, inputs)
         return multiply(recipe.product(casts), recipe.sizes(specs_of(inputs)).result) | casts
 
     def output_specs(self, recipe: DotRecipe, inputs: Specs) -> Specs:
-        return recipe.sizes(inputs).output_specs(recipe.out_dtype) | _cast_specs(recipe, inputs)
+        casts = FP8_CAST.output_specs(recipe, inputs)
+        return recipe.sizes(inputs).output_specs(recipe.out_dtype) | casts
 
     def cut(self, recipe: DotRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
         smaller = dict(inputs)

@@ -1,6 +1,6 @@
 """The options of `fp8-cast` and `fp8-dot`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mxkit._golden import scalings
 from mxkit._golden.choices import Choice, Round
@@ -11,7 +11,7 @@ from mxkit._golden.quantized import Quantized, Scheme, per_tensor
 from mxkit._golden.tensor import Specs, Tensors
 from mxkit._options import common
 from mxkit._options.conventions import options_for
-from mxkit._options.option import Option, choice, number, whole
+from mxkit._options.option import Option, choice, golden_only, number, whole
 from mxkit._options.record import Record, departures, setting
 
 
@@ -28,9 +28,7 @@ GRADIENT = Option(
 HISTORY_LENGTH = number(
     "history-length", 1024, whole(1, 1 << 20), "how many earlier steps' maxima set the scale"
 )
-ROUND = replace(
-    common.round_option(Round.RINT, Round.AWAY, Round.TIES_ZERO, Round.TRUNC), golden_only=True
-)
+ROUND = golden_only(common.round_option(Round.RINT, Round.AWAY, Round.TIES_ZERO, Round.TRUNC))
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,7 @@ STATE_OPTIONS = (_GENERATE_STATE, _HISTORY_PEAK, _OLD_SCALE)
 
 def _carried_state(kind: type[_R], request: Request) -> tuple[_R, Tensors]:
     what, previous = spell("state"), request.given["state"]
-    request.forbid(
-        (_GENERATE_STATE.name, _HISTORY_PEAK.name, _OLD_SCALE.name), f"{what} gives the state"
-    )
+    request.forbid(tuple(each.name for each in STATE_OPTIONS), f"{what} gives the state")
     if not isinstance(previous, Case) or type(previous.recipe) is not kind:
         raise MxkitError(f"{what} needs a case of the same operator")
     length = {HISTORY_LENGTH.name: previous.recipe.history_length}

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mxkit._compare.reference import Reference as Reference
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Kernel
 from mxkit._golden.formats import FP8_FORMATS

@@ -41,9 +41,9 @@ def _stored(case: Options, way: int) -> Options:
     for side, scaling, turn in (("a", case["a-scaling"], way), ("b", case["scaling"], way + 1)):
         kernel, layout = _STORAGES[scaling][turn % len(_STORAGES[scaling])]
         if case[f"{side}-dtype"] not in VALUE_FORMATS:
-            found |= {f"{side}-kernel": kernel} | (
-                {f"{side}-scale-layout": layout} if layout else {}
-            )
+            found[f"{side}-kernel"] = kernel
+            if layout:
+                found[f"{side}-scale-layout"] = layout
     return found
 
 

@@ -1,6 +1,5 @@
 """The inputs of `matmul`: two operands, C and a bias."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from mxkit._golden.nvfp4_arithmetic import reciprocal
 from mxkit._golden.panels import pack
 from mxkit._golden.patterns import probing
 from mxkit._golden.patterns.families import Target
-from mxkit._golden.patterns.operand_edits import OPERAND_EDITS, OperandEdit, edited
+from mxkit._golden.patterns.operand_edits import OPERAND_EDITS, edited
 from mxkit._golden.patterns.table import DISCRIMINATE, generate_pattern, seeded
 from mxkit._golden.product import Sizes
 from mxkit._golden.quantized import Quantized, Scheme, named_tensors, per_tensor, with_tensor_scale
@@ -41,26 +40,15 @@ from mxkit._operators.matmul.operands import operand_shape, operand_values, stor
 from mxkit._operators.matmul.recipe import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
 from mxkit._operators.matmul.summing import CEnters
 from mxkit._options.common import IN_DTYPE
-from mxkit._options.option import Option, pick
+from mxkit._options.option import Option, optional, optional_choice, pick
 from mxkit._options.record import Settings
 from mxkit._wording import spell
 
 _GENERATE_BIAS = Option("generate-bias", False, "add a generated bias")
-_CHOICES = tuple(OPERAND_EDITS.values())
-_EDITS: dict[Side, Option[OperandEdit | None]] = {
-    A: Option(
-        "a-plant",
-        None,
-        "put unusual codes or scales into A, to reach a kernel's rare paths",
-        _CHOICES,
-    ),
-    B: Option(
-        "b-plant",
-        None,
-        "put them into B; it takes the values of a-plant",
-        convert=lambda value: pick(_CHOICES, value),
-    ),
-}
+_PLANT_HELP = "put unusual codes or scales into A, to reach a kernel's rare paths"
+_A_PLANT = optional_choice("a-plant", OPERAND_EDITS.values(), _PLANT_HELP)
+_B_PLANT = optional("b-plant", "as a-plant, for B", partial(pick, _A_PLANT.choices))
+_EDITS = {A: _A_PLANT, B: _B_PLANT}
 SOURCES = (
     Source(
         "a", "A, [M, K] or [..., K]: floats, codes or a checkpoint's weight", replaces_pattern=True
@@ -98,15 +86,12 @@ def _implied_by(operand: Quantized, side: Side) -> Settings:
     return implied | ({"block-size": scheme.block_size} if scheme.scaling.takes_block_size else {})
 
 
-def _check_alike(operands: Iterable[Quantized]) -> None:
-    first, *others = (operand.scheme for operand in operands)
-    for other in others:
-        both_take_one = first.scaling.takes_block_size and other.scaling.takes_block_size
-        if both_take_one and other.block_size != first.block_size:
-            raise MxkitError(
-                f"{spell('a-from')} ({first}) contradicts {spell('b-from')} ({other}): two MX "
-                "operands have one block size"
-            )
+def _check_block_sizes(a: Scheme, b: Scheme) -> None:
+    if a.scaling.takes_block_size and b.scaling.takes_block_size and a.block_size != b.block_size:
+        raise MxkitError(
+            f"{spell('a-from')} ({a}) contradicts {spell('b-from')} ({b}): two MX operands have "
+            "one block size"
+        )
 
 
 def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Settings:
@@ -224,7 +209,8 @@ def _already_quantized(request: Request) -> tuple[Request, dict[Side, Quantized]
         else:
             request = with_files_scheme(request, side.name, partial(_implied_by, side=side))
             continue
-        _check_alike(taken.values())
+        if len(taken) == len(SIDES):
+            _check_block_sizes(taken[A].scheme, taken[B].scheme)
         implied = _implied_by(taken[side], side)
         if side.kernel.within(request.given) is Kernel.PACKED:
             del implied[side.kernel.name]
@@ -241,11 +227,6 @@ def settled_by_sources(request: Request) -> Settings:
     return {name: found[name] for name in sorted(names)}
 
 
-def _sizes(a: Quantized, b: Quantized) -> Sizes:
-    kernels = (Kernel.along(each.scheme.axis, len(each.shape)) for each in (a, b))
-    return Sizes.of(a.shape, b.shape, *kernels)
-
-
 def load_inputs(request: Request) -> tuple[MatmulRecipe, Tensors]:
     if is_probing(request):
         usual = {"shape": probing.SHAPE, "out-dtype": "fp32", "beta": 1.0}
@@ -258,7 +239,9 @@ def load_inputs(request: Request) -> tuple[MatmulRecipe, Tensors]:
             recipe = recipe.changed(settled)
         elif side.name not in request:
             recipe = recipe.changed(_own_tensor_scale(request, side, operands[side]))
-    sizes = _sizes(operands[A], operands[B])
+    a, b = operands[A], operands[B]
+    kernels = (Kernel.along(each.scheme.axis, len(each.shape)) for each in (a, b))
+    sizes = Sizes.of(a.shape, b.shape, *kernels)
     inputs: Tensors = {}
     for number, side in enumerate(SIDES):
         if edit := _EDITS[side].said(request.given):

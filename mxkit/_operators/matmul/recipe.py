@@ -88,10 +88,8 @@ class MatmulRecipe(Summing):
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """A scaling sets the defaults of the layout and the format, and a sum from C that of beta.
-
-        A's tiles are B's unless it has its own.
-        """
+        """Each operand's scaling sets the defaults of its layout and its format. A's tiles default
+        to B's, and beta defaults to 1 if the sum starts from C."""
         scaling, said = SCALING.within(given), A_SCALING.said(given)
         usual = scalings.TENSOR if A.dtype.within(given).name in VALUE_FORMATS else scaling
         options = dict(given)
@@ -99,11 +97,8 @@ class MatmulRecipe(Summing):
             options.setdefault(side.layout.name, own.layouts[0])
             options.setdefault(side.dtype.name, own.formats[0])
             if own.has_tiles:
-                for option, of_b in (
-                    (side.tile, TILE),
-                    (side.scale_dtype, SCALE_DTYPE),
-                ):
-                    options.setdefault(option.name, of_b.within(given))
+                options.setdefault(side.tile.name, TILE.within(given))
+                options.setdefault(side.scale_dtype.name, SCALE_DTYPE.within(given))
         if said is usual:
             del options[A_SCALING.name]
         if C_ENTERS.within(given) is CEnters.START:
@@ -142,10 +137,8 @@ class MatmulRecipe(Summing):
             raise MxkitError(f"{plain} and [M, K], so {spell(A.kernel.name)} does not apply")
 
     def _check_scaling(self, side: Side) -> None:
-        scaling, option = (
-            self.scaling_of(side),
-            A_SCALING if side is A and self.a_scaling else SCALING,
-        )
+        scaling = self.scaling_of(side)
+        option = A_SCALING if side is A and self.a_scaling else SCALING
         dtype, layout = self.value_of(side.dtype), self.value_of(side.layout)
         try:
             common.check_scaling(scaling, dtype, layout, option.name)

@@ -1,4 +1,4 @@
-"""Trying a great many fused accumulators on one result of a product."""
+"""Trying a great many fused accumulators on one result of a matrix multiply."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -81,18 +81,13 @@ class Screen:
         interval, align_bits, sum_bits = np.ascontiguousarray(rows[:, Column.INTERVAL :].T)
         one = replace(self._one, accumulator=Accumulator(None, bool(starts_at_c)))
         mode, total = ROUNDINGS[of_terms], np.zeros(len(rows), np.float32)
-        running, so_far = (
-            self._running_sums(mode),
-            total + (0 if one.start is None else one.start[0]),
-        )
+        running = self._running_sums(mode)
+        so_far = total + (0 if one.start is None else one.start[0])
         for ks in chunks(min(self._steps(group) * group, len(self._values)), group):
             unit = np.maximum(place_of_sum(so_far), self._places[ks].max()) - align_bits
-            aligned = (running[ks.stop] - running[ks.start]).take(
-                unit - self._units[0], mode="clip"
-            )
-            so_far = rounded(
-                aligned + in_units(so_far, unit, mode), unit, sum_bits, ROUNDINGS[of_sum]
-            )
+            sums = running[ks.stop] - running[ks.start]
+            aligned = sums.take(unit - self._units[0], mode="clip") + in_units(so_far, unit, mode)
+            so_far = rounded(aligned, unit, sum_bits, ROUNDINGS[of_sum])
             if (due := ks.stop % interval == 0).any():
                 total, so_far = total + so_far * due, so_far * ~due
         found = result_bits(one, unrounded_result(one, (total + so_far)[None]))

@@ -1,4 +1,4 @@
-"""Which accumulators reproduce a product's dump.
+"""Which accumulators reproduce the dump of a matrix multiply.
 
 Named units are simply tried. Fused ones are millions, so each meets one result after another until
 it gets one wrong. Of those that are left, enough are checked on the whole dump to show every value
@@ -194,9 +194,8 @@ class _Search:
             recipe = self._recipe_of(table[at])
             assert recipe is not None
             if len(errors := self._errors(recipe)):
-                table = self._screened(
-                    np.delete(table, at, axis=0), np.intersect1d(errors, self.order)[:1]
-                )
+                telling = np.intersect1d(errors, self.order)[:1]
+                table = self._screened(np.delete(table, at, axis=0), telling)
             else:
                 found.append(table[at])
         return [recipe for row in found if (recipe := self._recipe_of(row))]
@@ -249,11 +248,7 @@ def _neighbours(recipe: MatmulRecipe) -> Iterator[MatmulRecipe]:
     now = {summing.ACCUMULATOR.name: FUSED.name} | recipe.summing_options()
     changes: list[tuple[str, object]] = [(summing.PROMOTE_EVERY.name, None)]
     changes += [(summing.C_ENTERS.name, each) for each in CEnters]
-    changes += [
-        (option.name, each)
-        for option in (summing.ALIGN_ROUND, summing.SUM_ROUND)
-        for each in ROUNDINGS
-    ]
+    changes += itertools.product((summing.ALIGN_ROUND.name, summing.SUM_ROUND.name), ROUNDINGS)
     for name, value in now.items():
         if isinstance(value, int):
             is_bits = name in (summing.ALIGN_BITS.name, summing.SUM_BITS.name)

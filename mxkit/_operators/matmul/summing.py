@@ -1,6 +1,6 @@
 """The options that say how a matrix multiply is summed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from mxkit._errors import MxkitError
@@ -19,7 +19,7 @@ from mxkit._golden.accumulators.units import (
 )
 from mxkit._golden.choices import Choice, Round
 from mxkit._golden.quantized import Scheme
-from mxkit._options.option import Option, Value, choice, normalized, number, whole
+from mxkit._options.option import Option, choice, golden_only, normalized, number, whole
 from mxkit._options.record import Record, setting
 from mxkit._wording import spell
 
@@ -29,28 +29,24 @@ class CEnters(Choice):
     START = "start", "the sum starts from it; alpha, beta and the tensor scales must be 1"
 
 
-def _golden_only(option: Option[Value]) -> Option[Value]:
-    return replace(option, golden_only=True)
-
-
 def _optional(name: str, low: int, high: int, text: str) -> Option[int | None]:
     def convert(value: object) -> int | None:
         return None if normalized(value) == "none" else whole(low, high)(value)
 
-    return _golden_only(number(name, None, convert, text))
+    return golden_only(number(name, None, convert, text))
 
 
-ACCUMULATOR = _golden_only(choice("accumulator", UNITS.values(), "how the products are summed"))
+ACCUMULATOR = golden_only(choice("accumulator", UNITS.values(), "how the products are summed"))
 GROUP = _optional("group", 1, LARGEST_GROUP, "if fused: how many products are summed at once")
 ALIGN_BITS = _optional(
     "align-bits", 0, MOST_ALIGN_BITS, "if fused: bits kept below the group's largest exponent"
 )
-ALIGN_ROUND = _golden_only(
+ALIGN_ROUND = golden_only(
     choice("align-round", ROUNDINGS, "if fused: how an aligned product is rounded")
 )
-SUM_BITS = _golden_only(number("sum-bits", 23, whole(1, 23), "if fused: the sum's mantissa bits"))
-SUM_ROUND = _golden_only(choice("sum-round", ROUNDINGS, "if fused: how the sum is rounded"))
-C_ENTERS = _golden_only(choice("c-enters", CEnters, "where C joins the sum"))
+SUM_BITS = golden_only(number("sum-bits", 23, whole(1, 23), "if fused: the sum's mantissa bits"))
+SUM_ROUND = golden_only(choice("sum-round", ROUNDINGS, "if fused: how the sum is rounded"))
+C_ENTERS = golden_only(choice("c-enters", CEnters, "where C joins the sum"))
 PROMOTE_EVERY = _optional(
     "promote-every", 1, 1 << 30, "after so many products, add the sum to an fp32 total and restart"
 )
@@ -116,9 +112,8 @@ class Summing(Record):
         if of_blocks and self.group % BLOCK_TERM:
             raise MxkitError(f"with NVFP4, {spell(GROUP.name)} must be a multiple of {BLOCK_TERM}")
         term = BLOCK_TERM if of_blocks else 1
-        return Fused(
-            self.group, self.align_bits, self.sum_bits, self.align_round, self.sum_round, term
-        )
+        roundings = self.align_round, self.sum_round
+        return Fused(self.group, self.align_bits, self.sum_bits, *roundings, term)
 
 
 def _kind(scheme: Scheme) -> str:

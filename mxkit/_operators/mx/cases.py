@@ -144,7 +144,8 @@ def plan_of(row: Row) -> Plan:
 def golden_only_rows() -> Iterator[tuple[str, Row]]:
     widths = {"FP8": {"bits": "8"}, "FP6": {"bits": "6"}, "FP4": {"bits": "4"}}
     widths["INT8"] = {"bits": "8", "dtype": "int8"}
-    for rule, (width, keys), direction in product(RULES.values(), widths.items(), _LARGE):
+    directions = Kernel.TAIL, Kernel.NONTAIL
+    for rule, (width, keys), direction in product(RULES.values(), widths.items(), directions):
         formats = (fmt for fmt in formats_of_width(int(keys["bits"])) if has_format(keys, fmt))
         if rule.golden_only and any(map(rule.takes, formats)):
             name = f"{direction}_{rule.name}_{width}".upper().replace("-", "_")

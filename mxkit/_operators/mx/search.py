@@ -62,11 +62,8 @@ class _Tally:
 
     def errors(self, recipe: MxRecipe) -> int:
         cast = cast_table(recipe.dtype, recipe.casting)[self.indices]
-        return int(
-            self.counts[
-                mx.fill_nonfinite(cast, self.indices, self.scales, recipe) != self.codes
-            ].sum()
-        )
+        expected = mx.fill_nonfinite(cast, self.indices, self.scales, recipe)
+        return int(self.counts[expected != self.codes].sum())
 
 
 def _tally(fmt: Format, source: Tensor, blocking: Blocking, scales: Array, codes: Array) -> _Tally:
@@ -207,7 +204,5 @@ def search_mx(source: Tensor, base: MxRecipe, dumps: Dumps) -> Findings[MxRecipe
     if matches or not scored:
         return Findings(matches)
     closest = best(scored, base)
-    candidates = (
-        (errors, closest.changed(each)) for errors, each in search.score_elements(closest)
-    )
-    return Findings(nearest=best(candidates, base))
+    scores = search.score_elements(closest)
+    return Findings(nearest=best(((n, closest.changed(each)) for n, each in scores), base))

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mxkit._compare.reference import Reference as Reference
 from mxkit._golden import nvfp4, scalings
 from mxkit._golden.formats import E2M1, FORMATS
 from mxkit._golden.nvfp4 import AmaxFrom, given_amax

@@ -11,7 +11,7 @@ from mxkit._golden.layouts import Layout
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, BlockShape, Outputs
 from mxkit._options import common
 from mxkit._options.conventions import options_for
-from mxkit._options.option import Option, choice, fp32, normalized
+from mxkit._options.option import Option, choice, fp32, golden_only, normalized
 from mxkit._options.record import Record, departures, setting
 from mxkit._wording import listed
 
@@ -40,7 +40,6 @@ ROUND = replace(
     common.round_option(Round.RINT, Round.STOCHASTIC, Round.AWAY, Round.TIES_ZERO, Round.TRUNC),
     golden_only_values=(Round.AWAY, Round.TIES_ZERO, Round.TRUNC),
 )
-_MULTIPLIER = replace(common.TENSOR_MULTIPLIER, golden_only=True)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Nvfp4Recipe(nvfp4.Recipe, Record):
     scale_layout: Layout = setting(common.layout_option(scalings.NVFP4))
     conventions: Conventions = departures(options_for(scalings.NVFP4))
     pad_byte: int = setting(common.PAD_BYTE)
-    tensor_multiplier: float | None = setting(_MULTIPLIER)
+    tensor_multiplier: float | None = setting(golden_only(common.TENSOR_MULTIPLIER))
     tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
 
     def check(self) -> None:
