@@ -52,7 +52,7 @@ def _rounding_steps(view: BlockView, scaled: float) -> Steps:
     if abs(scaled) > fmt.largest:
         return [
             ("neighbours", f"beyond the largest value, {fmt.largest:g}"),
-            ("rounding", f"{view.rounding}, then the overflow rule"),
+            ("rounding", f"{view.recipe.round}, then the overflow rule"),
         ]
     position = float(code_position(np.array(abs(scaled)), fmt))
     lower = min(int(position), fmt.largest_code - 1)
@@ -62,7 +62,7 @@ def _rounding_steps(view: BlockView, scaled: float) -> Steps:
     where = {0.0: "exact", 1.0: "exact", 0.5: "a tie"}.get(
         fraction, f"{fraction:.6g} of the way from one neighbour to the next"
     )
-    return [("neighbours", f"{below} and {above}"), ("rounding", f"{view.rounding}; {where}")]
+    return [("neighbours", f"{below} and {above}"), ("rounding", f"{view.recipe.round}; {where}")]
 
 
 def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from mxkit._golden import mx, nvfp4
 from mxkit._golden.blocks import Blocking
-from mxkit._golden.choices import Round
 from mxkit._golden.formats import Array, Format, decode
 from mxkit._golden.layouts import Layout
 from mxkit._golden.quantized import Quantized, code_tensor, scale_tensor
@@ -23,9 +23,7 @@ class BlockView(ABC):
     scale_name: str
     source: Tensor
     quantized: Quantized
-    rounding: Round
-    skips_nan: bool
-    """A block's maximum passes over NaN."""
+    recipe: mx.Recipe | nvfp4.Recipe
 
     @property
     def element(self) -> Format:
@@ -94,7 +92,7 @@ class BlockView(ABC):
         members = self.scale_members(block)
         values = self.input_values(members)
         magnitudes = values.view(np.uint32) & 0x7FFFFFFF
-        if self.skips_nan:
+        if self.recipe.skips_nan:
             magnitudes[np.isnan(values)] = 0
         largest = magnitudes.argmax()
         return float(magnitudes.view(np.float32)[largest]), int(members[largest])

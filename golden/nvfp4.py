@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -97,6 +97,8 @@ class Recipe:
     tensor_divisor: float | None = None
     scaling: Scaling = scalings.NVFP4
     """Any scaling that has e4m3 scales over e2m1 codes."""
+    skips_nan: ClassVar[bool] = True
+    """A block's maximum always passes over NaN."""
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -204,7 +206,7 @@ def element_codes(
 
 def scale_maxima(matrix: Array, dtype: str, recipe: Recipe) -> Array:
     """The largest magnitude under each block's scale."""
-    maxima = all_maxima(matrix, dtype, recipe.scheme.blocking(matrix.shape), skip_nan=True)
+    maxima = all_maxima(matrix, dtype, recipe.scheme.blocking(matrix.shape), recipe.skips_nan)
     if recipe.block_shape is BlockShape.TILE:
         tiles = np.maximum.reduceat(maxima, np.arange(0, len(maxima), BLOCK))
         return tiles.repeat(BLOCK, axis=0)[: len(maxima)]

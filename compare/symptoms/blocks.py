@@ -140,7 +140,7 @@ def _ignored_lane(errors: Errors, view: BlockView, blocks: Array) -> Iterator[Sy
     def without(lane: int, blocks: Array) -> Array:
         members = (view.scale_members(int(block)) for block in blocks)
         rest = (abs(view.input_values(each[lanes(each) != lane])) for each in members)
-        largest = np.fmax.reduce if view.skips_nan else np.maximum.reduce
+        largest = np.fmax.reduce if view.recipe.skips_nan else np.maximum.reduce
         return view.scales_of(np.array([largest(each, initial=0) for each in rest], np.float32))
 
     lane = commonest(lanes(np.array([view.block_amax(int(block))[1] for block in blocks])))

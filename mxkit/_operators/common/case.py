@@ -31,8 +31,16 @@ class Case(Generic[R]):
 
     @property
     def contents(self) -> Contents:
-        tensors, provenance = (self.inputs, self.golden), (self.seed, self.origin, self.read_from)
-        return Contents(self.operator.name, self.recipe.as_options(), *tensors, *provenance)
+        recipe = self.recipe.as_options()
+        return Contents(
+            self.operator.name,
+            recipe,
+            self.inputs,
+            self.golden,
+            self.seed,
+            self.origin,
+            self.read_from,
+        )
 
 
 def case_of(

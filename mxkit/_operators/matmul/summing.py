@@ -112,8 +112,9 @@ class Summing(Record):
         if of_blocks and self.group % BLOCK_TERM:
             raise MxkitError(f"with NVFP4, {spell(GROUP.name)} must be a multiple of {BLOCK_TERM}")
         term = BLOCK_TERM if of_blocks else 1
-        roundings = self.align_round, self.sum_round
-        return Fused(self.group, self.align_bits, self.sum_bits, *roundings, term)
+        return Fused(
+            self.group, self.align_bits, self.sum_bits, self.align_round, self.sum_round, term
+        )
 
 
 def _kind(scheme: Scheme) -> str:

@@ -23,8 +23,8 @@ class MxView(BlockView):
     recipe: MxRecipe
 
     def maxima(self) -> Array:
-        source = self.source
-        return all_maxima(source.bits, source.dtype, self.blocking, self.skips_nan).reshape(-1)
+        source, skips_nan = self.source, self.recipe.skips_nan
+        return all_maxima(source.bits, source.dtype, self.blocking, skips_nan).reshape(-1)
 
     def scales_of(self, maxima: Array) -> Array:
         return mx.scale_bytes(maxima, self.recipe)
@@ -62,9 +62,8 @@ class MxView(BlockView):
 class MxReference(BlockReference[MxRecipe]):
     @cached_property
     def views(self) -> list[BlockView]:
-        recipe = self.recipe
-        made = from_stored(recipe.scheme, self.tensors["data"], self.tensors["scale"])
-        return [MxView("data", "scale", self.source, made, recipe.round, recipe.skips_nan, recipe)]
+        quantized = from_stored(self.recipe.scheme, self.tensors["data"], self.tensors["scale"])
+        return [MxView("data", "scale", self.source, quantized, self.recipe)]
 
     def _search_blocks(self, dumps: Dumps) -> Findings[MxRecipe]:
         return search_mx(self.source, self.recipe, dumps)

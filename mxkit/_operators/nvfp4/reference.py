@@ -99,8 +99,7 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
         for way in recipe.directions:
             stored = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
             result = nvfp4.as_decoded(stored, recipe)
-            base = way.codes, way.scales, self.source, result, recipe.round
-            views.append(Nvfp4View(*base, skips_nan=True, recipe=recipe, direction=way, amax=amax))
+            views.append(Nvfp4View(way.codes, way.scales, self.source, result, recipe, way, amax))
         return views
 
     def restored(self) -> tuple[Tensor, Array]:
@@ -113,9 +112,11 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
 
     def with_tensor_scale(self, divides: bool = False, is_weight: bool = False) -> Reference:
         recipe = replace(self.recipe, outputs=nvfp4.Outputs.ROWWISE) if is_weight else self.recipe
-        own = self.tensors, recipe, self.inputs, self.compute
-        found = _StoredNvfp4Reference(*own, divides, is_weight, unrounded=self.unrounded)
-        return replace(found, tensors=found.tensors | found.tensor_scale(recipe))
+        found = _StoredNvfp4Reference(
+            self.tensors, recipe, self.inputs, self.compute, divides, is_weight
+        )
+        tensors = self.tensors | found.tensor_scale(recipe)
+        return replace(found, tensors=tensors, unrounded=self.unrounded)
 
 
 @dataclass(frozen=True)
