@@ -23,14 +23,12 @@ def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
     if kind.name == "float64":
         return Tensor.of(array, "float64", shape)
     if kind.name.startswith(("float", "bfloat")):
-        return Tensor.from_codes(
-            np.ascontiguousarray(array).view(f"u{kind.itemsize}").reshape(shape),
-            type_name(kind.name),
-        )
+        codes = np.ascontiguousarray(array).view(f"u{kind.itemsize}").reshape(shape)
+        return Tensor.from_codes(codes, type_name(kind.name))
     if kind.kind in "iuV" and kind.names is None and kind.itemsize in (1, 2, 4):
         found = Tensor.of(array, f"uint{8 * kind.itemsize}", shape)
-        is_open = kind.kind == "i" or (kind.kind, kind.itemsize) == ("V", 1)
-        return Unnamed(found.spec, found.bits, kind.kind == "i") if is_open else found
+        is_ambiguous = kind.kind == "i" or (kind.kind, kind.itemsize) == ("V", 1)
+        return Unnamed(found.spec, found.bits, kind.kind == "i") if is_ambiguous else found
     raise MxkitError(
         f"{what} holds {kind}; expected floats, or 8-, 16- or 32-bit integers that hold bits"
     )

@@ -1,21 +1,23 @@
 """The table of file formats that hold tensors and dumps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.checkpoints.checkpoint import read_stored, stored_names
+from mxkit._files.checkpoints.checkpoint import open_checkpoint, read_stored
 from mxkit._files.conversion import one_code_a_byte
 from mxkit._files.npy import npz_names, read_npy, read_npz
 from mxkit._files.placement import Placement
 from mxkit._files.readmemh import read_hex
-from mxkit._files.safetensors import index_names, read_safetensors, read_sharded, safetensors_names
+from mxkit._files.safetensors import read_safetensors, read_sharded, safetensors_names, shards_of
 from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.tensor import Dump, Spec, Tensor
 from mxkit._wording import spell
+
+_Names = Callable[[Path], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ def needed_spec(spec: Spec | None, what: object) -> Spec:
 class FileFormat(Entry):
     suffixes: tuple[str, ...]
     read: Callable[[Wanted], Tensor | Dump]
-    names: Callable[[Path], list[str]] | None = None
-    """For a format that holds several tensors."""
+    names: _Names = lambda path: ()
+    """Lists a file's tensors, if they have names."""
     placed: tuple[str, ...] = ("dtype",)
     """What a `Placement` may say of such a file."""
 
@@ -89,36 +91,21 @@ def as_tensor(dump: Dump, spec: Spec, what: object) -> Tensor:
     return Tensor.of(dump.data, spec.dtype, spec.shape)
 
 
+def _of_several(
+    name: str, suffix: str, read: Callable[[Path, str | None, str | None], Tensor], names: _Names
+) -> FileFormat:
+    """A format that holds several tensors, of which `read` picks one."""
+    return FileFormat(
+        name, suffixes=(suffix,), read=lambda w: read(w.path, w.name, w.fallback), names=names
+    )
+
+
 FILE_FORMATS = by_name(
-    FileFormat(
-        "npy",
-        suffixes=(".npy",),
-        read=lambda wanted: read_npy(wanted.path),
-    ),
-    FileFormat(
-        "npz",
-        suffixes=(".npz",),
-        read=lambda wanted: read_npz(wanted.path, wanted.name, wanted.fallback),
-        names=npz_names,
-    ),
-    FileFormat(
-        "safetensors",
-        suffixes=(".safetensors",),
-        read=lambda wanted: read_safetensors(wanted.path, wanted.name, wanted.fallback),
-        names=safetensors_names,
-    ),
-    FileFormat(
-        "index",
-        suffixes=(".index.json",),
-        read=lambda wanted: read_sharded(wanted.path, wanted.name, wanted.fallback),
-        names=index_names,
-    ),
-    FileFormat(
-        "model",
-        suffixes=(".gguf",),
-        read=lambda wanted: read_stored(wanted.path, wanted.name, wanted.fallback),
-        names=stored_names,
-    ),
+    FileFormat("npy", suffixes=(".npy",), read=lambda wanted: read_npy(wanted.path)),
+    _of_several("npz", ".npz", read_npz, npz_names),
+    _of_several("safetensors", ".safetensors", read_safetensors, safetensors_names),
+    _of_several("index", ".index.json", read_sharded, shards_of),
+    _of_several("model", ".gguf", read_stored, lambda path: open_checkpoint(path).stored),
     FileFormat("raw", suffixes=(".raw", ".bin"), read=_read_raw, placed=("offset", "length")),
     FileFormat(
         "hex",

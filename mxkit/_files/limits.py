@@ -1,8 +1,10 @@
 """Limits on what a file may claim. They are checked before anything is allocated."""
 
 import difflib
+import json
 import math
 from pathlib import Path
+from typing import Any
 
 from mxkit._errors import MxkitError
 from mxkit._golden.tensor import shape_text
@@ -33,6 +35,15 @@ def checked_shape(shape: object, what: str, may_be_empty: bool = False) -> tuple
     if math.prod(shape) > MOST_ELEMENTS:
         raise MxkitError(f"{what}: the shape has more elements than the limit of 2^36")
     return tuple(shape) or (1,)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Raises ValueError unless the file holds one object, of a sensible size."""
+    if path.stat().st_size > LONGEST_SAFETENSORS_HEADER:
+        raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
+    if not isinstance(whole := json.loads(path.read_bytes()), dict):
+        raise ValueError("it is not an object")
+    return whole
 
 
 def refuse_pointer(path: Path) -> None:

@@ -83,21 +83,16 @@ def npz_names(path: Path) -> list[str]:
 
 def read_npz(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
     with _archive(path) as archive:
-        members = {
-            info.filename.removesuffix(".npy"): info
-            for info in archive.infolist()
-            if info.filename.endswith(".npy")
-        }
+        arrays = (each for each in archive.infolist() if each.filename.endswith(".npy"))
+        members = {each.filename.removesuffix(".npy"): each for each in arrays}
         if not members and any(name.endswith(".pkl") for name in archive.namelist()):
             raise MxkitError(
                 f"{path} is a pickle, which mxkit never loads; save it as .safetensors"
             )
         name = choose_tensor(list(members), wanted, fallback, str(path))
         member = members[name]
-        ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: MOST_DEFLATE_RATIO}.get(
-            member.compress_type
-        )
-        if ratio is None:
+        ratios = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: MOST_DEFLATE_RATIO}
+        if (ratio := ratios.get(member.compress_type)) is None:
             raise MxkitError(f"{path}: '{name}' is compressed in a way that NumPy does not write")
         if member.file_size > ratio * min(member.compress_size, path.stat().st_size):
             raise MxkitError(

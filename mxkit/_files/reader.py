@@ -67,9 +67,8 @@ def _readable(path: Path) -> Path:
     if os.path.isfile(path):
         refuse_pointer(path)
     elif not os.path.isdir(path):
-        raise MxkitError(
-            f"{path}{' is not a regular' if os.path.exists(path) else ': no such'} file"
-        )
+        problem = " is not a regular file" if os.path.exists(path) else ": no such file"
+        raise MxkitError(f"{path}{problem}")
     return path
 
 
@@ -119,7 +118,7 @@ class Reader(Storage):
         if _readable(path).is_file() and path.stat().st_size == 0:
             return []
         kind = self.file_format or _by_suffix(path) or (MODEL if is_checkpoint(path) else RAW)
-        names = kind.names(path) if kind.names else []
+        names = list(kind.names(path))
         return names if len(names) > 1 else []
 
     def weight(self, source: object) -> tuple[Weight, int | None] | None:
@@ -182,10 +181,8 @@ class Reader(Storage):
 
         It shares no memory with an array or a file, either of which may change later.
         """
-        found, from_file = (
-            self._read(source, spec, None, what),
-            isinstance(source, str | os.PathLike),
-        )
+        found = self._read(source, spec, None, what)
+        from_file = isinstance(source, str | os.PathLike)
         if isinstance(found, Dump):
             place = source if from_file else what
             found = as_tensor(found, needed_spec(spec, place), place)
@@ -215,7 +212,5 @@ class Reader(Storage):
         found = self._read(source, spec, name, name)
         if isinstance(found, Dump):
             return one_code_a_byte(found, spec)
-        return Dump(
-            as_bits(found, spec, name, True).bytes,
-            dtype=None if holds_integers(found) else found.dtype,
-        )
+        dtype = None if holds_integers(found) else found.dtype
+        return Dump(as_bits(found, spec, name, any_size=True).bytes, dtype=dtype)

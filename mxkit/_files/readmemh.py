@@ -151,11 +151,8 @@ def _refuse(path: Path, survey: _Survey, spec: Spec, digits: int, said: Placemen
                     f"is wider than a word of {4 * digits} bits in hex, and no other width gives "
                     f"{spec}; FILE,word-bits=N gives the file's width, and offset=BYTES a part",
                 )
-    reach = (
-        ""
-        if span.stop == survey.count
-        else f" from @{span.start:x} up to address @{span.stop - 1:x}"
-    )
+    has_gaps = span.stop != survey.count
+    reach = f" from @{span.start:x} up to address @{span.stop - 1:x}" if has_gaps else ""
     remedy = (
         "which do not lie where base, offset and length say"
         if said.is_window

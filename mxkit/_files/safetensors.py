@@ -16,6 +16,7 @@ from mxkit._files.limits import (
     LONGEST_SAFETENSORS_HEADER,
     checked_shape,
     choose_tensor,
+    read_json,
     refuse_pointer,
 )
 from mxkit._files.stored import Stored
@@ -114,10 +115,8 @@ def safetensors_names(path: Path) -> list[str]:
 
 def as_it_is(stored: Stored) -> Tensor:
     """Integers keep only their width."""
-    what, dtype = (
-        f"{stored.path}:{printable(stored.name)}",
-        _SIGNED.get(stored.dtype, stored.dtype),
-    )
+    what = f"{stored.path}:{printable(stored.name)}"
+    dtype = _SIGNED.get(stored.dtype, stored.dtype)
     if dtype.isupper():
         raise MxkitError(f"{what} holds {dtype}, which mxkit does not read")
     found = replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()
@@ -132,16 +131,10 @@ def read_safetensors(path: Path, wanted: str | None, fallback: str | None) -> Te
 def shards_of(index: Path) -> dict[str, str]:
     """The file of each tensor."""
     try:
-        if index.stat().st_size > LONGEST_SAFETENSORS_HEADER:
-            raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
-        shards = json.loads(index.read_bytes())["weight_map"].items()
+        shards = read_json(index)["weight_map"].items()
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
         raise MxkitError(f"{index} is not a safetensors index with a weight_map: {error}") from None
     return {name: str(shard) for name, shard in shards}
-
-
-def index_names(index: Path) -> list[str]:
-    return list(shards_of(index))
 
 
 def list_sharded(index: Path, wanted: Filter) -> list[Stored]:
@@ -166,5 +159,5 @@ def _misplaced(index: Path, name: str, shard: str, problem: str) -> str:
 
 
 def read_sharded(index: Path, wanted: str | None, fallback: str | None) -> Tensor:
-    name = choose_tensor(index_names(index), wanted, fallback, str(index))
+    name = choose_tensor(list(shards_of(index)), wanted, fallback, str(index))
     return as_it_is(*list_sharded(index, name.__eq__))

@@ -65,7 +65,7 @@ class Record:
     block_size: int = 0
     tile: tuple[int, int] = (0, 0)
     tile_scales: int = 0
-    """Their offset. They are fp32, and count among its bytes."""
+    """The offset of the tiles' scales. They are fp32, and `bytes` includes them."""
     tensor_scale: float = 1.0
     tensor_divisor: float | None = None
 
@@ -163,15 +163,11 @@ def _weight(path: Path, entry: dict[str, Any], end: int) -> Weight:
     stored = Stored(path, record.name, record.dtype, shape, record.offset, record.bytes)
     fields: dict[str, Any] = {"name": record.name, "shape": shape, "members": (stored,)}
     if record.scaling is None:
-        size, weight = record.bytes, PlainWeight(**fields)
-        if not record.dtype.isupper():
-            size = Spec(record.dtype, shape or (1,)).nbytes
-        return _of_size(weight, size)
-    size = packed_record(record.name, record.scheme, shape, record.offset).bytes
-    return _of_size(PackedWeight(**fields, scheme=record.scheme, record=record), size)
-
-
-def _of_size(weight: Weight, size: int) -> Weight:
+        weight: Weight = PlainWeight(**fields)
+        size = record.bytes if record.dtype.isupper() else Spec(record.dtype, shape or (1,)).nbytes
+    else:
+        weight = PackedWeight(**fields, scheme=record.scheme, record=record)
+        size = packed_record(record.name, record.scheme, shape, record.offset).bytes
     if weight.nbytes != size:
         raise ValueError(f"{weight} needs {size} bytes, and has {weight.nbytes}")
     return weight

@@ -147,10 +147,6 @@ def open_checkpoint(path: Path, only: str | None = None, given: Storage = UNSAID
     return found
 
 
-def stored_names(path: Path) -> list[str]:
-    return list(open_checkpoint(path).stored)
-
-
 def read_stored(path: Path, wanted: str | None, fallback: str | None) -> Tensor:
     """One tensor as its file has it, whatever it belongs with."""
     stored = open_checkpoint(path, wanted).stored

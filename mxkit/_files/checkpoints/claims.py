@@ -29,12 +29,15 @@ class Claim:
     """The type of tiles' scales that are stored as plain bytes."""
     layouts: tuple[str, ...] = ()
     nibble_orders: tuple[str, ...] = ()
-    """Each of these two lists what is possible, where that is not the producer's habit."""
+    """The possible layouts and nibble orders. Empty means the producer's usual ones."""
     has_tensor_scale: bool = False
     activation_scale: tuple[str, ...] = ()
     """The layer must have a tensor of one of these names."""
     unread: str = ""
     """The field that mxkit cannot follow, with its value."""
+
+    def allows(self, scaling: Scaling) -> bool:
+        return self.scaling in (None, scaling)
 
 
 Claims: TypeAlias = Callable[[str], Sequence[Claim]]

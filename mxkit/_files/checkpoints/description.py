@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mxkit._errors import MxkitError
-from mxkit._files.limits import LONGEST_SAFETENSORS_HEADER
+from mxkit._files.limits import read_json
 from mxkit._files.stored import Stored
 from mxkit._wording import printable
 
@@ -39,9 +39,9 @@ def object_at(holder: Mapping[str, Any], key: str) -> Json:
 @dataclass(frozen=True)
 class Description:
     config: Json = field(default_factory=dict)
-    """That of the language model wins over that of the whole."""
+    """The settings under `text_config` override those at the top level."""
     quantization: Json = field(default_factory=dict)
-    """All the sections on that subject, as one."""
+    """Every section of the configuration that is about quantisation, merged."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     tensors: Mapping[str, Stored] = field(default_factory=dict)
     source: str = "its metadata"
@@ -58,15 +58,6 @@ class Description:
     def count(self, *keys: str) -> int:
         """The first of these that is a whole number, or 0."""
         return next((n for key in keys if type(n := self.config.get(key)) is int), 0)
-
-
-def _read(path: Path) -> Json:
-    if path.stat().st_size > LONGEST_SAFETENSORS_HEADER:
-        raise ValueError(f"it is above the limit of {LONGEST_SAFETENSORS_HEADER} bytes")
-    whole = json.loads(path.read_bytes())
-    if not isinstance(whole, dict):
-        raise ValueError("it is not an object")
-    return whole
 
 
 def _quantization_of(whole: Json) -> Json:
@@ -89,7 +80,7 @@ def describe(directory: Path | None, tensors: Mapping[str, Stored]) -> Descripti
         quantization = dict(json.loads(metadata.get("quantization_config", "{}")))
     for path in filter(Path.is_file, (directory / name for name in _FILES) if directory else ()):
         with parsing(path):
-            whole = _read(path)
+            whole = read_json(path)
             config = whole | object_at(whole, "text_config") | config
             if own := _quantization_of(whole):
                 quantization, source = quantization | own, str(path)

@@ -80,14 +80,8 @@ class Families:
             self._tensors.get(named_after(name, each))
             for each in (names.scales, names.tensor_scale, names.marker)
         )
-        return Family(
-            name,
-            codes,
-            producer,
-            scales,
-            TensorScale(of_tensor, names.holds) if of_tensor else None,
-            marker,
-        )
+        tensor_scale = TensorScale(of_tensor, names.holds) if of_tensor else None
+        return Family(name, codes, producer, scales, tensor_scale, marker)
 
     def of_blocks(self, blocks: Stored) -> Family:
         return self._under(blocks.name, blocks, GGML, *GGML.names)
@@ -109,7 +103,7 @@ class Families:
                 return
             yield self._sorted[at]
 
-    def strangers(self, family: Family) -> list[Stored]:
+    def unexplained(self, family: Family) -> list[Stored]:
         """The other tensors that may bear on its values: all but biases and activations' scales."""
         name, own = family.name, {each.name for each in family.members}
         module = name.removesuffix("weight")
@@ -119,9 +113,8 @@ class Families:
             for other in self._starting(prefix):
                 rest = other.removeprefix(prefix)
                 is_near = "." not in rest or other.startswith(name) or (prefix and "scale" in rest)
-                if is_near and not (
-                    other in own or rest.endswith("bias") or _OF_ACTIVATIONS.match(rest)
-                ):
+                is_harmless = rest.endswith("bias") or _OF_ACTIVATIONS.match(rest)
+                if is_near and other not in own and not is_harmless:
                     found.append(self._tensors[other])
         return found
 

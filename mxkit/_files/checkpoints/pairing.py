@@ -53,9 +53,12 @@ def _unusable(family: Family, why: Unusable, others: Sequence[Stored] = ()) -> W
     )
 
 
+def _unread(what: str) -> Unusable:
+    return Unusable(f"mxkit does not read {what}", Trouble.UNREAD)
+
+
 def _unread_scale(family: Family, scale: Stored | None) -> Unusable:
-    problem = f"mxkit does not read {family.codes.dtype} codes with the scale {scale}"
-    return Unusable(problem, Trouble.UNREAD)
+    return _unread(f"{family.codes.dtype} codes with the scale {scale}")
 
 
 def _fields(family: Family, others: Sequence[Stored] = ()) -> dict[str, Any]:
@@ -94,18 +97,15 @@ class _Pairing:
         """Its own producer's. Without one, those of any that the model names."""
         asked = [family.producer.name] if family.scales else list(self._claims)
         with parsing(f"what the model says of {family.codes}"):
-            return [
-                c for name in asked if name in self._claims for c in self._claims[name](family.name)
-            ]
+            of_producers = (self._claims[name] for name in asked if name in self._claims)
+            return [claim for claims in of_producers for claim in claims(family.name)]
 
     def _refuse_unread(self, family: Family) -> None:
         """For a weight that would otherwise be called damaged."""
-        if self._is_foreign:
-            said = unread("quant_method", self._model.method).unread
-            raise Unusable(f"mxkit does not read weights with {said}", Trouble.UNREAD)
-        for claim in self._claims_on(family):
+        foreign = [unread("quant_method", self._model.method)] if self._is_foreign else []
+        for claim in foreign or self._claims_on(family):
             if claim.unread:
-                raise Unusable(f"mxkit does not read weights with {claim.unread}", Trouble.UNREAD)
+                raise _unread(f"weights with {claim.unread}")
 
     def _readings(self, family: Family) -> tuple[Reading, ...]:
         codes, scales, shape = family.codes, family.scales, family.codes.shape
@@ -125,19 +125,16 @@ class _Pairing:
         for family in self._families:
             with suppress(Unusable):
                 readings = self._readings(family) if family.scales and _is_matrix(family) else ()
-                layouts = {
-                    e.scheme.scale_layout for e in readings if not e.scheme.scaling.has_tiles
-                }
+                schemes = (each.scheme for each in readings)
+                layouts = {each.scale_layout for each in schemes if not each.scaling.has_tiles}
                 found |= layouts if len(layouts) == 1 else set()
         return found
 
     def _reading(self, family: Family) -> Reading:
         if not (readings := self._readings(family)):
             raise _unread_scale(family, family.scales)
-        if (
-            len({each.scheme.scale_layout for each in readings}) > 1
-            and len(self._proven_layouts) == 1
-        ):
+        layouts = {each.scheme.scale_layout for each in readings}
+        if len(layouts) > 1 and len(self._proven_layouts) == 1:
             readings = tuple(e for e in readings if e.scheme.scale_layout in self._proven_layouts)
         return the_only(readings)
 
@@ -163,16 +160,15 @@ class _Pairing:
             or family.codes.name != family.name
         )
         is_usual = producer.needs_tensor_scale and reading.scheme.scaling.has_amax
-        if not family.tensor_scale and (
-            reading.claim.has_tensor_scale or (is_usual and is_certain)
-        ):
+        is_needed = reading.claim.has_tensor_scale or (is_usual and is_certain)
+        if is_needed and not family.tensor_scale:
             raise Unusable(f"its tensor scale is missing, while {producer} stores one")
 
-    def _paired(self, family: Family, strangers: list[Stored]) -> Weight:
+    def _paired(self, family: Family, unexplained: list[Stored]) -> Weight:
         scales, reading = family.scales, self._reading(family)
         assert scales
-        own = [each for each in strangers if each.name.endswith(_HARMLESS)]
-        for each in strangers:
+        own = [each for each in unexplained if each.name.endswith(_HARMLESS)]
+        for each in unexplained:
             is_used = each.name.endswith("_zero_point") and each.bytes().any()
             if is_used or re.search("scale|g_idx", each.name.rpartition(".")[2]):
                 raise _unread_scale(family, each)
@@ -199,30 +195,29 @@ class _Pairing:
             return replace(weight, scheme=scheme, scales=None, tensor_scale=of_tensor)
         return weight
 
-    def _unscaled(self, family: Family, strangers: list[Stored]) -> Weight | None:
+    def _unscaled(self, family: Family, unexplained: list[Stored]) -> Weight | None:
         codes = family.codes
         if re.fullmatch(r"[IT]?Q[0-9]\w*", codes.dtype):
-            raise Unusable(f"mxkit does not read {codes.dtype} codes", Trouble.UNREAD)
+            raise _unread(f"{codes.dtype} codes")
         is_weight = codes.name != family.name or codes.name.endswith(("weight", "proj"))
         if not is_weight and codes.dtype in (*_FP8_TYPES, "int8", "uint8"):
-            strangers = strangers or list(filter(None, [self._finder.scale_beside(codes)]))
-        if not _is_matrix(family) or not (is_weight or strangers) or scaled_weight(codes.name):
+            unexplained = unexplained or list(filter(None, [self._finder.scale_beside(codes)]))
+        if not _is_matrix(family) or not (is_weight or unexplained) or scaled_weight(codes.name):
             return None
         self._refuse_unread(family)
-        for each in strangers:
+        for each in unexplained:
             if not re.search(r"(_scale_2|_tensor_scale|global_scale|comfy_quant)$", each.name):
                 raise _unread_scale(family, each)
         if codes.dtype in _FP8_TYPES and codes.name == family.name and self._may_be_cast(family):
-            return PairedWeight(
-                **_fields(family), scheme=Scheme(scalings.TENSOR, ELEMENT_FORMATS[codes.dtype])
-            )
+            scheme = Scheme(scalings.TENSOR, ELEMENT_FORMATS[codes.dtype])
+            return PairedWeight(**_fields(family), scheme=scheme)
         if self._has_scales or codes.name != family.name:
             raise Unusable("it has codes and no scales")
-        raise Unusable(f"mxkit does not read {codes.dtype} codes without scales", Trouble.UNREAD)
+        raise _unread(f"{codes.dtype} codes without scales")
 
     def _weight(self, family: Family) -> Weight | None:
         """None for a tensor that is not quantised."""
-        codes, strangers = family.codes, self._finder.strangers(family)
+        codes, unexplained = family.codes, self._finder.unexplained(family)
         try:
             if codes.dtype in _GGUF_BLOCKS and codes.size:
                 scheme, together = _GGUF_BLOCKS[codes.dtype]
@@ -230,15 +225,15 @@ class _Pairing:
             if self._is_foreign and _is_matrix(family):
                 self._refuse_unread(family)
             if not family.scales:
-                return self._unscaled(family, strangers)
+                return self._unscaled(family, unexplained)
             if _is_matrix(family):
-                return self._paired(family, strangers)
+                return self._paired(family, unexplained)
             self._refuse_unread(family)
             is_sound = codes.size > 0 and codes.dtype != "uint8" and family.scales.size == 1
             trouble = Trouble.UNREAD if is_sound else Trouble.DAMAGED
             raise Unusable(f"{codes} has scales, and is no matrix", trouble)
         except Unusable as why:
-            return _unusable(family, why, strangers)
+            return _unusable(family, why, unexplained)
 
     def _without_codes(self, name: str, scales: Stored) -> Weight:
         """For scales that no codes have claimed."""
@@ -246,13 +241,11 @@ class _Pairing:
         family = Family(name, floats or scales, scales=scales if floats else None)
         try:
             if floats:
-                raise Unusable(
-                    f"mxkit does not read floats with the scale {scales}", Trouble.UNREAD
-                )
+                raise _unread(f"floats with the scale {scales}")
             self._refuse_unread(family)
             raise Unusable(f"{scales} has no codes beside it")
         except Unusable as why:
-            return _unusable(family, why, self._finder.strangers(family))
+            return _unusable(family, why, self._finder.unexplained(family))
 
     def weights(self) -> list[Weight]:
         weights: dict[str, Weight] = {}

@@ -99,17 +99,16 @@ class Evidence:
         kind, size = self.scales.dtype, claim.block_size
         is_e4m3 = self.has_tensor_scale or self.producer.has_untyped_e4m3 or size == 16
         may_be_nvfp4 = kind == "e4m3" or (kind == "uint8" and is_e4m3)
-        if fmt is E2M1 and may_be_nvfp4 and claim.scaling is not scalings.MX and size in (0, 16):
+        if fmt is E2M1 and may_be_nvfp4 and claim.allows(scalings.NVFP4) and size in (0, 16):
             yield Scheme(scalings.NVFP4, fmt)
-        if kind in _SCALE_BYTES and claim.scaling is not scalings.NVFP4 and size % 16 == 0:
+        if kind in _SCALE_BYTES and claim.allows(scalings.MX) and size % 16 == 0:
             yield Scheme(scalings.MX, fmt, block_size=size or 32)
 
     def _in_tiles(self, fmt: Format, claim: Claim, tiles: Sequence[Tile]) -> Iterator[Scheme]:
         kind = self.scales.dtype
         is_claimed = claim.scaling is scalings.TILED or (claim.tile and fmt in FP8_FORMATS)
-        if (self.has_fp8 or is_claimed) and (
-            kind in (*VALUE_FORMATS, "e8m0") or (kind == "uint8" and claim.tile)
-        ):
+        holds_scales = kind in (*VALUE_FORMATS, "e8m0") or (kind == "uint8" and claim.tile)
+        if (self.has_fp8 or is_claimed) and holds_scales:
             # Scale bytes are widened.
             dtype = VALUE_FORMATS.get(kind, FP32)
             yield from (Scheme(scalings.TILED, fmt, tile=each, scale_dtype=dtype) for each in tiles)
@@ -122,12 +121,11 @@ class Evidence:
         for fmt, count in self._elements(claim):
             if claim.dtype and claim.dtype.bits != fmt.bits:
                 continue
-            blocks = () if claim.scaling is scalings.TILED else self._in_blocks(fmt, claim)
             schemes = [
                 replace(scheme, scale_layout=LAYOUTS[given.stored_scale_layout or layout])
-                for scheme, layout in itertools.product(blocks, layouts)
+                for scheme, layout in itertools.product(self._in_blocks(fmt, claim), layouts)
             ]
-            if claim.scaling in (None, scalings.TILED):
+            if claim.allows(scalings.TILED):
                 schemes += self._in_tiles(fmt, claim, [claim.tile] if claim.tile else USUAL_TILES)
             for scheme, order in itertools.product(schemes, orders):
                 nibbles = _NIBBLES[given.stored_nibble_order or order]
