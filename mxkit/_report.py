@@ -31,7 +31,8 @@ class Report(ABC):
 
     def json(self) -> str:
         """What the command's `--json` gives."""
-        return json_text(self._kind, self._body())
+        head = {"mxkit": self._kind, "format_version": _FORMAT_VERSION}
+        return json.dumps(head | self._body(), indent=1, allow_nan=False) + "\n"
 
     def __bool__(self) -> bool:
         return self.passed
@@ -40,14 +41,17 @@ class Report(ABC):
         return self.text()
 
 
+class UncheckedReport(Report):
+    """A result without a verdict, such as a measurement. It counts as passed."""
+
+    @property
+    def passed(self) -> bool:
+        return True
+
+
 def json_mark(kind: str) -> bytes:
     """What the start of every JSON report of this kind holds."""
     return f'"mxkit": "{kind}"'.encode()
-
-
-def json_text(kind: str, body: dict[str, Any]) -> str:
-    head = {"mxkit": kind, "format_version": _FORMAT_VERSION}
-    return json.dumps(head | body, indent=1, allow_nan=False) + "\n"
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:

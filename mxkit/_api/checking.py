@@ -126,11 +126,9 @@ def _compare(
         report = replace(report, faults=[*report.faults, f"{problem}; generate it again"])
     if picture:
         picture.write(plotting.draw(outputs.reference, dumps))
-    return (
-        report
-        if report.passed or report.faults
-        else replace(report, advice=_advice(opened, criterion))
-    )
+    if report.passed or report.faults:
+        return report
+    return replace(report, advice=_advice(opened, criterion))
 
 
 def compare(

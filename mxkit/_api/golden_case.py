@@ -118,8 +118,6 @@ def directory_of(case: object) -> Path | None:
 
 def homes_of(case: object) -> list[Path]:
     """The directories that have the golden files of a Golden, or of a case's directory."""
-    return (
-        sorted(case._homes)
-        if isinstance(case, Golden)
-        else list(filter(None, [directory_of(case)]))
-    )
+    if directory := directory_of(case):
+        return [directory]
+    return sorted(case._homes) if isinstance(case, Golden) else []

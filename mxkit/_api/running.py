@@ -1,6 +1,5 @@
 """Running kernels."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from mxkit._cases.directory import earlier_files, file_name
 from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
 from mxkit._files.writing import ReportFile
-from mxkit._gen.storage import load_case, save_case
+from mxkit._gen.storage import load_case, scratch_directory
 from mxkit._options.option import number, path_option, whole
 from mxkit._report import Report, json_mark
 from mxkit._run import execute as executing
@@ -67,16 +66,11 @@ class Execution(Report):
 
     def text(self) -> str:
         wrote = f"{self.files[0].parent}: wrote {', '.join(path.name for path in self.files)}"
-        return "\n".join(
-            [executing.unchecked_text(self.unchecked)] * bool(self.unchecked) + [wrote]
-        )
+        return f"{executing.unchecked_text(self.unchecked)}\n{wrote}" if self.unchecked else wrote
 
     def _body(self) -> dict[str, Any]:
-        return {
-            "files": list(map(str, self.files)),
-            "faults": self.faults,
-            "unchecked": self.unchecked,
-        }
+        files = list(map(str, self.files))
+        return {"files": files, "faults": self.faults, "unchecked": self.unchecked}
 
 
 def execute(
@@ -97,16 +91,13 @@ def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDA
     Raises `MxkitError` if it cannot run, or if the runtime sees the kernel break its contract.
     """
     machine, outputs = Machine.parse(only(options, Machine.options())), {}
-    with file_errors(), tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        save_case(inside(case), Path(scratch), silently)
-        if faults := executing.execute(inside(case), Path(scratch), machine, silently).faults:
+    with file_errors(), scratch_directory(inside(case)) as scratch:
+        if faults := executing.execute(inside(case), scratch, machine, silently).faults:
             raise MxkitError("\n".join(faults))
         for name, expected in case.outputs.items():
-            found = np.fromfile(Path(scratch, file_name(name, "output")), np.uint8)
-            whole_output = found.nbytes == expected.nbytes
-            outputs[name] = (
-                found.view(expected.dtype).reshape(expected.shape) if whole_output else found
-            )
+            outputs[name] = found = np.fromfile(scratch / file_name(name, "output"), np.uint8)
+            if found.nbytes == expected.nbytes:
+                outputs[name] = found.view(expected.dtype).reshape(expected.shape)
     return outputs
 
 
@@ -209,14 +200,8 @@ def shrink(
             earlier_files(target, [file_name("data", "input"), file_name("data", "golden")])
             companions.check_room(target)
         progress(f"shrinking, with each trial run as: exec {' '.join(machine.flags())}".strip())
-        small, verdict = shrinking.shrink(
-            opened,
-            companions,
-            machine,
-            criterion,
-            MAX_RUNS.parse(max_runs),
-            WHOLE_BLOCKS.parse(whole_blocks),
-        )
+        budget, is_whole = MAX_RUNS.parse(max_runs), WHOLE_BLOCKS.parse(whole_blocks)
+        small, verdict = shrinking.shrink(opened, companions, machine, criterion, budget, is_whole)
         if target:
             with writing(target, create=True):
                 companions.save(small.contents, target, warn)

@@ -11,13 +11,10 @@ TOLERANCE = 0.03
 
 def read_baseline(path: Path) -> dict[str, int]:
     try:
-        counts = {
-            str(name): int(count)
-            for name, count in json.loads(path.read_bytes())["instructions"].items()
-        }
+        counts = json.loads(path.read_bytes())["instructions"]
+        return {name: int(count) for name, count in counts.items()}
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise MxkitError(f"{path} is not a baseline; {spell('write-baseline')} makes one") from None
-    return counts
 
 
 def regressions(counts: dict[str, int], baseline: dict[str, int]) -> list[str]:

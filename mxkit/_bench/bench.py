@@ -60,9 +60,8 @@ class BenchSettings(Record):
 def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
     if settings.profile:
         by_function = settings.profile is Profile.FUNCTION
-        return ProfileReport(
-            [one for each in chosen for one in profile_benchmark(each, by_function)]
-        )
+        results = [one for each in chosen for one in profile_benchmark(each, by_function)]
+        return ProfileReport(results)
 
     def report(index: int, result: dict[str, Any]) -> None:
         progress(f"[{index + 1}/{len(chosen)}] {result['name']}")
@@ -70,14 +69,6 @@ def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
     # Runs on one board would disturb each other.
     jobs = settings.jobs if chosen[0].machine.launcher is None else 1
     return BenchReport(in_parallel(run_benchmark, chosen, jobs, report))
-
-
-def _counted(
-    chosen: list[Benchmark], known: dict[str, int] | None, jobs: int | None
-) -> BenchReport:
-    results = in_parallel(count_instructions, chosen, jobs)
-    counts = {each["name"]: each["instructions"] for each in results}
-    return BaselineReport(results, [] if known is None else baseline.regressions(counts, known))
 
 
 def _check_machine(settings: BenchSettings, machine: Machine) -> None:
@@ -102,11 +93,13 @@ def bench(selector: Selector, settings: BenchSettings, machine: Machine) -> Benc
     file = path and ReportFile(path, json_mark(kind))
     kernel_only = bool(settings.kernel_only or settings.profile or settings.only_counts)
     chosen = plan_benchmarks(selector, settings.suite, machine, kernel_only)
-    report = (
-        _counted(chosen, known, settings.jobs)
-        if settings.only_counts
-        else _measured(chosen, settings)
-    )
+    if settings.only_counts:
+        results = in_parallel(count_instructions, chosen, settings.jobs)
+        counts = {each["name"]: each["instructions"] for each in results}
+        worse = [] if known is None else baseline.regressions(counts, known)
+        report: BenchReport = BaselineReport(results, worse)
+    else:
+        report = _measured(chosen, settings)
     if file:
         file.write(report.json().encode())
     return report

@@ -68,14 +68,14 @@ def _program(name: str) -> str:
     return found[0]
 
 
-def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
+def _tool(name: str, *arguments: str, text: str = "") -> str:
     return _output(_program(name), arguments, text)
 
 
 @cache
 def markers(elf: Path) -> tuple[set[int], set[int]]:
     """The addresses at which measuring starts, and those at which it stops."""
-    symbols = re.findall(r"^([0-9a-f]+) [TtWw] mxkit_(\w+)$", _tool("nm", [str(elf)]), re.MULTILINE)
+    symbols = re.findall(r"^([0-9a-f]+) [TtWw] mxkit_(\w+)$", _tool("nm", str(elf)), re.MULTILINE)
     starts, stops = (
         {int(address, 16) for address, name in symbols if name in names}
         for names in (("kernel_begin", "wait_end"), ("kernel_end", "wait_begin"))
@@ -92,7 +92,7 @@ def markers(elf: Path) -> tuple[set[int], set[int]]:
 def _listing(elf: Path, _changed: int, first: int, last: int) -> dict[str, str]:
     """By address in hex."""
     bounds = [f"--start-address={first}", f"--stop-address={last + 4}"]
-    listing = _tool("objdump", ["-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf)])
+    listing = _tool("objdump", "-d", "--no-show-raw-insn", "--mattr=+v", *bounds, str(elf))
     return dict(re.findall(r"\n *([0-9a-f]+):\s+(.*)", listing))
 
 
@@ -137,9 +137,8 @@ def _cuts(addresses: NDArray[np.int64], settings: list[int], first: int, end: in
         yield end
         return
     opened = first
-    for start, stop in pairwise(
-        [first, *(first + at for at in _iterations(addresses[first:end])), end]
-    ):
+    inner = (first + at for at in _iterations(addresses[first:end]))
+    for start, stop in pairwise([first, *inner, end]):
         if fits(opened, stop):
             continue
         if opened != start:
@@ -174,14 +173,9 @@ def _windows(elf: Path, trace: Sequence[int]) -> Iterator[tuple[str, str]]:
 
 
 def _model(assembly: str, core: str, *views: str) -> str:
-    options = [
-        "-mtriple=riscv64",
-        f"-mcpu={core}",
-        "-iterations=1",
-        "-instruction-info=0",
-        "-resource-pressure=0",
-    ]
-    return _output(cycle_model(), [*options, *views], f"start:\n{assembly}")
+    quiet = "-instruction-info=0", "-resource-pressure=0"
+    options = ["-mtriple=riscv64", f"-mcpu={core}", "-iterations=1", *quiet, *views]
+    return _output(cycle_model(), options, f"start:\n{assembly}")
 
 
 def _batches(regions: Iterable[str]) -> Iterator[list[str]]:
@@ -205,10 +199,8 @@ _modelled: dict[bytes, int] = {}
 def _region_cycles(regions: Iterable[str], core: str) -> dict[str, int]:
     keys = {region: hashlib.sha256(f"{core}\n{region}".encode()).digest() for region in regions}
     for batch in _batches(region for region, key in keys.items() if key not in _modelled):
-        report = _model(
-            "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in batch), core
-        )
-        found = re.findall(r"^Total Cycles: +(\d+)", report, re.MULTILINE)
+        marked = "".join(f"# LLVM-MCA-BEGIN\n{region}# LLVM-MCA-END\n" for region in batch)
+        found = re.findall(r"^Total Cycles: +(\d+)", _model(marked, core), re.MULTILINE)
         _modelled.update(zip((keys[region] for region in batch), map(int, found), strict=True))
     return {region: _modelled[key] for region, key in keys.items()}
 
@@ -225,12 +217,9 @@ def cycles(elf: Path, trace: Sequence[int], core: str) -> int:
 
 @lru_cache(maxsize=16)
 def _window_timeline(lead_in: str, window: str, core: str) -> list[int]:
-    report = json.loads(
-        _model(lead_in + window, core, "-json", "-timeline", "-timeline-max-cycles=0")
-    )
-    finished = [
-        entry["CycleExecuted"] for entry in report["CodeRegions"][0]["TimelineView"]["TimelineInfo"]
-    ]
+    report = _model(lead_in + window, core, "-json", "-timeline", "-timeline-max-cycles=0")
+    timeline = json.loads(report)["CodeRegions"][0]["TimelineView"]["TimelineInfo"]
+    finished = [entry["CycleExecuted"] for entry in timeline]
     spent = np.diff(np.maximum.accumulate(finished), prepend=0)
     return list(map(int, spent[lead_in.count("\n") :]))
 
@@ -242,24 +231,14 @@ def cycles_by_instruction(elf: Path, trace: Sequence[int], core: str) -> list[in
 
 def source_places(elf: Path, addresses: Sequence[int]) -> dict[int, tuple[str, str]]:
     """Each address's `file:line` and function, looking through the wrappers of intrinsics."""
-    answers = _tool(
-        "symbolizer",
-        [f"--obj={elf}", "--output-style=JSON"],
-        "".join(f"{address:#x}\n" for address in addresses),
-    )
+    asked = "".join(f"{address:#x}\n" for address in addresses)
+    answers = _tool("symbolizer", f"--obj={elf}", "--output-style=JSON", text=asked)
     places = {}
     for address, line in zip(addresses, answers.splitlines(), strict=True):
         frames = json.loads(line)["Symbol"]
-        frame = next(
-            (
-                each
-                for each in frames
-                if not any(layer in each["FileName"] for layer in _THIN_LAYERS)
-            ),
-            frames[-1],
-        )
-        name = re.split(r"[<(]", frame["FunctionName"].replace("operator()", "lambda"))[
-            0
-        ].rpartition(":")[2]
+        own = (e for e in frames if not any(layer in e["FileName"] for layer in _THIN_LAYERS))
+        frame = next(own, frames[-1])
+        function = frame["FunctionName"].replace("operator()", "lambda")
+        name = re.split(r"[<(]", function)[0].rpartition(":")[2]
         places[address] = (f"{Path(frame['FileName']).name or '?'}:{frame['Line']}", name or "?")
     return places

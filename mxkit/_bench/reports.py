@@ -11,7 +11,7 @@ from mxkit._bench.llvm import CORES, model_version
 from mxkit._bench.products import products_table
 from mxkit._bench.quantizers import quantizers_table
 from mxkit._bench.suite import PE_COUNTS
-from mxkit._report import Report, table
+from mxkit._report import UncheckedReport, table
 
 _FOOTNOTE = (
     "Figures are for each element, or each multiply-add of a product, whose floor is a bare "
@@ -42,22 +42,12 @@ def _cost_table(results: Sequence[dict[str, Any]], core: str) -> str:
     for result in results:
         costs = result["cores"][core]
         kernel, floor = time_of(costs["kernel"]), time_of(costs["floor"])
-        instructions = costs["kernel"]["instructions"]
-        twin = (
-            [f"{time_of(costs['scalar']):.1f}", f"{time_of(costs['scalar']) / kernel:.1f}"]
-            if "scalar" in costs
-            else ["-", "-"]
-        )
-        rows.append(
-            [
-                result["name"],
-                f"{instructions:.3f}" if instructions else "-",
-                f"{kernel:.3f}",
-                *twin,
-                f"{floor:.3f}",
-                f"{kernel / floor:.2f}",
-            ]
-        )
+        count, twin = costs["kernel"]["instructions"], ["-", "-"]
+        if "scalar" in costs:
+            scalar = time_of(costs["scalar"])
+            twin = [f"{scalar:.1f}", f"{scalar / kernel:.1f}"]
+        own = f"{count:.3f}" if count else "-", f"{kernel:.3f}"
+        rows.append([result["name"], *own, *twin, f"{floor:.3f}", f"{kernel / floor:.2f}"])
     return table(rows)
 
 
@@ -67,36 +57,28 @@ def _scaling_table(results: Sequence[dict[str, Any]]) -> str:
     for result in results:
         if "busiest_pe" in result:
             one, *more = map(time_of, result["busiest_pe"].values())
-            rows.append(
-                [result["name"], f"{one:.3f}", *(f"1/{one / cycles:.2f}" for cycles in more)]
-            )
+            shares = (f"1/{one / cycles:.2f}" for cycles in more)
+            rows.append([result["name"], f"{one:.3f}", *shares])
     return table(rows) if len(rows) > 1 else ""
 
 
 def _profile_table(result: dict[str, Any]) -> str:
     total = sum(cost["cycles"] for cost in result["profile"].values())
-    rows = [
-        [f"{result['name']} on {result['core']}: {total:.3f} cycles", "instr", "cycles", "share"]
-    ]
+    title = f"{result['name']} on {result['core']}: {total:.3f} cycles"
+    rows = [[title, "instr", "cycles", "share"]]
     for place, cost in list(result["profile"].items())[:_PROFILE_ROWS]:
-        cycles = cost["cycles"]
-        rows.append(
-            [place, f"{cost['instructions']:.3f}", f"{cycles:.3f}", f"{cycles / total:.0%}"]
-        )
+        count, cycles = cost["instructions"], cost["cycles"]
+        rows.append([place, f"{count:.3f}", f"{cycles:.3f}", f"{cycles / total:.0%}"])
     return table(rows)
 
 
 @dataclass(frozen=True)
-class BenchReport(Report):
+class BenchReport(UncheckedReport):
     """`results` has an entry for each case, as the JSON does."""
 
     _kind = "bench"
 
     results: list[dict[str, Any]] = field(repr=False)
-
-    @property
-    def passed(self) -> bool:
-        return True
 
     def _tables(self) -> list[str]:
         usual = [each for each in self.results if not {"product", "quantizer"} & each.keys()]

@@ -1,7 +1,7 @@
 """Measuring one case of one TYPE in every way that `bench` reports."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,6 @@ class Benchmark:
         words = [
             products.title(options) if self.in_products_table else dtype,
             "x".join(map(str, shape)) if isinstance(shape, tuple) else shape,
-        ]
-        words += [
             options.get("pattern") != "normal" and options.get("pattern"),
             "block-size" in options and f"block {options['block-size']}",
         ]
@@ -104,7 +102,7 @@ def plan_benchmarks(
     whole = suite is BenchSuite.STANDARD and not kernel_only
     with_twins = [kind for kind in kinds if whole and kind.operator.in_tree]
     twins = _built(replace(builder, backend=Backend.SCALAR), with_twins)
-    # Products take long to model, so only the scaling suite runs them on several PEs.
+    # Matrix multiplies take long to model, so only the scaling suite runs them on several PEs.
     firsts = {
         job.kind.name: job for job in reversed(jobs) if job.kind.operator.unit is Unit.ELEMENT
     }
@@ -148,13 +146,10 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
     job, machine, elf = benchmark.job, benchmark.machine, benchmark.elf
     case, unit = generate(job.options), job.kind.operator.unit
     recipe = case.recipe.as_options()
-    floor_type = (
-        str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
-        if unit is Unit.ELEMENT
-        else bare_loop(recipe)
-        if machine.profile.has_vector_floats
-        else "vwmacc"
-    )
+    if unit is Unit.ELEMENT:
+        floor_type = str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
+    else:
+        floor_type = bare_loop(recipe) if machine.profile.has_vector_floats else "vwmacc"
     scalar_elf = benchmark.scalar_elf
     twin = measure_scalar(generate(_small_twin(job)), scalar_elf, machine) if scalar_elf else {}
     cores: dict[str, Any] = {}
@@ -189,8 +184,7 @@ def profile_benchmark(benchmark: Benchmark, by_function: bool) -> list[dict[str,
     case, results = generate(benchmark.job.options), []
     for core in CORES:
         costs = profile(case, benchmark.elf, benchmark.machine, core, by_function)
-        places = {place: asdict(cost) for place, cost in costs.items()}
-        results.append({"name": benchmark.name, "core": core, "profile": places})
+        results.append({"name": benchmark.name, "core": core, "profile": costs})
     return results
 
 

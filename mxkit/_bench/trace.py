@@ -47,10 +47,9 @@ def _marked_blocks(log: mmap.mmap, elf: Path) -> list[list[list[int]]]:
             blocks[addresses[0]] = addresses
         elif abandoned:
             # Another thread interrupted the block before it ran; it will be named again.
-            for each in [
-                each for each in inside if traces[each][-1:] == [blocks[int(abandoned, 16)]]
-            ][:1]:
-                traces[each].pop()
+            named = (e for e in inside if traces[e][-1:] == [blocks[int(abandoned, 16)]])
+            if interrupted := next(named, None):
+                traces[interrupted].pop()
         elif (address := int(start, 16)) in starts:
             inside.add(cpu)
             traces.setdefault(cpu, [])
@@ -70,9 +69,8 @@ def trace(
     markers(elf)
     log = directory / "trace.log"
     qemu, *rest = command_for(machine, elf, directory, list(arguments))
-    finished = run_program(
-        [qemu, "-d", "in_asm,exec,nochain", "-D", str(log), *rest], 600, directory
-    )
+    logging = "-d", "in_asm,exec,nochain", "-D", str(log)
+    finished = run_program([qemu, *logging, *rest], 600, directory)
     if finished.status != 0:
         raise MxkitError(f"{elf.name} {finished.ending()}\n{finished.output}")
     with log.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:

@@ -23,15 +23,13 @@ class Companions:
 
     @classmethod
     def of(cls, directory: Path) -> "Companions":
-        own = Manifest(directory).file_names
+        own = Manifest(directory).hashes
         texts = (directory / name for name in own if name.endswith(".hex"))
         widths = {stated_word_bits(path) for path in texts if path.is_file()}
         others = (path for path in sorted(directory.iterdir()) if path.name not in own)
-        files = tuple(
-            path for path in others if _INPUT_NAME.fullmatch(path.name) and path.is_file()
-        )
+        files = [path for path in others if _INPUT_NAME.fullmatch(path.name) and path.is_file()]
         # Widths that differ are each tensor's own.
-        return cls(bool(widths), widths.pop() if len(widths) == 1 else None, files)
+        return cls(bool(widths), widths.pop() if len(widths) == 1 else None, tuple(files))
 
     def check_room(self, directory: Path) -> None:
         for source in self.files:

@@ -61,9 +61,8 @@ def _read_manifest(directory: Path) -> dict[str, Any]:
             f"{path} has format version {manifest.get('format_version')!r}; this mxkit reads "
             f"version {FORMAT_VERSION}"
         )
-    if not isinstance(manifest.get("sha256"), dict) or not all(
-        map(_FILE_NAME.fullmatch, manifest["sha256"])
-    ):
+    hashes = manifest.get("sha256")
+    if not isinstance(hashes, dict) or not all(map(_FILE_NAME.fullmatch, hashes)):
         raise MxkitError(f"{path} is damaged: its list of files is not valid")
     return manifest
 
@@ -88,16 +87,12 @@ class Manifest:
 
     def __init__(self, directory: Path) -> None:
         self.directory, entries = directory, _read_manifest(directory)
-        self._hashes = entries["sha256"]
+        self.hashes: dict[str, str] = entries["sha256"]
         with self.checking():
             self.operator, self._recipe_digest = str(entries["operator"]), entries["recipe_sha256"]
             self.recipe = dict(entries["recipe"].items())
             self.inputs, self.outputs = _specs(entries["inputs"]), _specs(entries["outputs"])
             self.seed, self.origin = int(entries["seed"]), dict(entries["origin"])
-
-    @property
-    def file_names(self) -> list[str]:
-        return list(self._hashes)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -125,7 +120,7 @@ class Manifest:
 
     def changed_files(self, specs: Specs, role: str) -> list[Path]:
         paths = (self.directory / file_name(name, role) for name in specs)
-        return [path for path in paths if digest(path) != self._hashes.get(path.name)]
+        return [path for path in paths if digest(path) != self.hashes.get(path.name)]
 
 
 def _manifest_text(case: Contents, hashes: dict[str, str]) -> bytes:
@@ -186,10 +181,9 @@ def earlier_files(directory: Path, names: Iterable[str]) -> dict[str, Any]:
     """The files of the directory's present case. Refuses if `names` would replace any other."""
     if os.path.lexists(directory) and not directory.is_dir():
         raise MxkitError(f"{directory} exists and is not a directory")
+    has_case = os.path.lexists(directory / MANIFEST)
     try:
-        earlier = (
-            _read_manifest(directory)["sha256"] if os.path.lexists(directory / MANIFEST) else {}
-        )
+        earlier = _read_manifest(directory)["sha256"] if has_case else {}
     except MxkitError as error:
         raise MxkitError(f"{error}; it will not be replaced, so choose another directory") from None
     for name in names:
@@ -213,9 +207,8 @@ def write_case(
         for name, tensor in tensors.items():
             contents[file_name(name, role)] = [tensor.bytes]
             if as_hex:
-                contents[file_name(name, role, "hex")] = hex_lines(
-                    tensor.bytes, tensor.spec, word_bits
-                )
+                lines = hex_lines(tensor.bytes, tensor.spec, word_bits)
+                contents[file_name(name, role, "hex")] = lines
     earlier = earlier_files(directory, contents)
     directory.mkdir(parents=True, exist_ok=True)
     staged: list[Staged] = []

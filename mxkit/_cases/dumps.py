@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from mxkit._cases.directory import file_name
@@ -24,10 +25,8 @@ def _read_given(
         dump = reader.dump(source, spec, name)
     except MxkitError as error:
         for other in others.values() if any_layout else ():
-            try:
+            with suppress(MxkitError):
                 return reader.dump(source, other, name)
-            except MxkitError:
-                continue
         raise error from None
     view, size = reference.view_of(name), len(dump.data)
     any_size = any_layout and view and name == view.scale_name and size
@@ -45,10 +44,8 @@ def refuse_golden_itself(directory: Path, sources: Iterable[object]) -> None:
     """Under whatever name or link, and whatever follows the name."""
     goldens = [path for path in directory.glob("*golden.*") if path.suffix in (".bin", ".hex")]
     paths = (locate(each).path for each in sources if isinstance(each, str | os.PathLike))
-    for path, golden in itertools.product(
-        filter(Path.is_file, paths), filter(Path.is_file, goldens)
-    ):
-        if path.samefile(golden):
+    for path, golden in itertools.product(paths, goldens):
+        if path.is_file() and golden.is_file() and path.samefile(golden):
             raise MxkitError(
                 f"{path} is the case's own {golden.name}, so a match would prove nothing; give the "
                 "file that your kernel wrote"
@@ -56,7 +53,7 @@ def refuse_golden_itself(directory: Path, sources: Iterable[object]) -> None:
 
 
 def refuse_other_types(reference: Reference, dumps: Dumps) -> None:
-    """The same bytes are other values there."""
+    """Equal bytes would stand for different values in another type."""
     for name, dump in dumps.items():
         if dump.dtype not in (None, own := reference.tensors[name].dtype):
             raise MxkitError(
@@ -83,9 +80,8 @@ def read_dumps(
     any_layout: bool = False,
 ) -> Dumps:
     """Every output that is there. Those in `required`, by default all, must be."""
-    names = list(reference.tensors)
     dumps = {}
-    for name in names:
+    for name in reference.tensors:
         path = directory and directory / file_name(name, "output")
         if name in given:
             dumps[name] = _read_given(reference, name, given[name], reader, any_layout)

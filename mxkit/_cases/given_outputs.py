@@ -59,9 +59,8 @@ def _refuse_unused(path: Path, unused: list[str], lacking: list[str], reader: Re
     if lacking == [stored.TENSOR_SCALE]:
         unused = [name for name in unused if _is_one_number(path, name, reader)]
     if unused and lacking:
-        shown = ", ".join(map(printable, unused[:_MOST_NAMED])) + ", ..." * (
-            len(unused) > _MOST_NAMED
-        )
+        more = ["..."] if len(unused) > _MOST_NAMED else []
+        shown = ", ".join([*map(printable, unused[:_MOST_NAMED]), *more])
         raise MxkitError(
             f"{path} lacks {', '.join(lacking)} and holds {shown}, which would go unchecked. Give "
             f"each output its tensor, as {path}:NAME, or rename or remove the others"

@@ -64,15 +64,12 @@ def record_run(
     _write_ledger(directory, run, sha256=hashes, faults=dict(enumerate(faults)))
 
 
-def _remove_own_outputs(directory: Path) -> None:
+def clear_outputs(directory: Path, names: Iterable[str], notify: Notify) -> None:
+    """Removes those that `exec` wrote, and moves any others aside."""
     for name, expected in _read_ledger(directory, "sha256").items():
         if _OUTPUT_NAME.fullmatch(name) and has_digest(directory / name, expected):
             (directory / name).unlink()
     (directory / _LEDGER).unlink(missing_ok=True)
-
-
-def clear_outputs(directory: Path, names: Iterable[str], notify: Notify) -> None:
-    _remove_own_outputs(directory)
     for path in (directory / name for name in names):
         if os.path.lexists(path):
             notify(f"{path} was not written by `exec`; it is now {move_aside(path).name}")

@@ -84,11 +84,8 @@ def _joined(words: Sequence[str]) -> list[str]:
     """`--alpha -1e-3` as one word, since argparse takes such a number for an option."""
     joined: list[str] = []
     for word in words:
-        if (
-            joined
-            and re.fullmatch(r"--[a-z][a-z0-9-]*", joined[-1])
-            and re.match(r"-\.?[0-9]", word)
-        ):
+        follows_flag = joined and re.fullmatch(r"--[a-z][a-z0-9-]*", joined[-1])
+        if follows_flag and re.match(r"-\.?[0-9]", word):
             joined[-1] += f"={word}"
         else:
             joined.append(word)
@@ -126,10 +123,9 @@ def _run(words: list[str]) -> int:
     operators = _load_plugins(early.plugin or [])
     if len(operators) == 1 and early.verb == "gen":
         early.op = early.op or operators[0]
-    parser, rest = _parser(early), early.rest
-    given = {
-        name: value for name, value in vars(parser.parse_args(rest)).items() if value is not None
-    }
+    parser = _parser(early)
+    arguments = vars(parser.parse_args(early.rest))
+    given = {name: value for name, value in arguments.items() if value is not None}
     if given.pop(_SOURCES):
         print(mxkit.sources())
         return 0

@@ -1,6 +1,9 @@
 """Cases to and from directories."""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +15,20 @@ from mxkit._gen.registry import find_operator
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import same_tensors, specs_of
 from mxkit._operators.common.case import Case
-from mxkit._wording import Notify
+from mxkit._wording import Notify, silently
 
 
 def save_case(case: Case[Any], directory: Path, notify: Notify) -> None:
     write_case(case.contents, directory, notify)
+
+
+@contextmanager
+def scratch_directory(case: Case[Any] | None = None) -> Iterator[Path]:
+    """A temporary directory, with the case saved in it if one is given."""
+    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
+        if case:
+            save_case(case, Path(scratch), silently)
+        yield Path(scratch)
 
 
 def from_contents(contents: Contents) -> Case[Any]:

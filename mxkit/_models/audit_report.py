@@ -203,9 +203,8 @@ class AuditReport(Report):
         facts += [f"{len(self._faults)} fault(s) of the whole model"] * bool(self._faults)
         if missing := list(self._inventory.absent):
             facts.append(f"{len(missing)} only in the original ({_some(missing, 1)})")
-        facts += [f"all reproduced by the presets {', '.join(self._common_presets)}"] * bool(
-            self._common_presets
-        )
+        if presets := self._common_presets:
+            facts.append(f"all reproduced by the presets {', '.join(presets)}")
         facts += [f"SQNR {decibels(self._sqnr)} dB"] * (self._sqnr is not None)
         return f"{self._outcome()}: {'; '.join(facts)}"
 

@@ -37,9 +37,7 @@ def has_either_order(weight: Weight) -> bool:
 
 def _has_blocks_along_rows(weight: Weight) -> bool:
     """Such a weight cannot be turned without quantising it again."""
-    if not isinstance(weight, QuantizedWeight):
-        return False
-    return weight.scheme.scaling.scale_byte is not None
+    return isinstance(weight, QuantizedWeight) and weight.scheme.scaling.scale_byte is not None
 
 
 class Axes:
@@ -55,10 +53,8 @@ class Axes:
             yield bias.shape[-1] == last
         if first != last and hidden in (first, last) and not _CONV1D.search(name):
             yield (hidden == last) == bool(_OUT_OF_EXPERTS.search(name))
-        down = name.endswith("gate_up_proj") and weights.get(
-            name.replace("gate_up_proj", "down_proj")
-        )
-        if down and len(down.shape) == 3:
+        down = weights.get(name.replace("gate_up_proj", "down_proj"))
+        if name.endswith("gate_up_proj") and down and len(down.shape) == 3:
             inner, outer = down.shape[-2:]
             yield from [True] * ((first, last) == (outer, 2 * inner))
             yield from [False] * ((first, last) == (2 * outer, inner))
@@ -73,10 +69,8 @@ class Axes:
         return found
 
     def _is_k_first(self, weight: Weight) -> bool | None:
-        is_conv1d, model_type = (
-            bool(_CONV1D.search(weight.name)),
-            self._model.description.model_type,
-        )
+        is_conv1d = bool(_CONV1D.search(weight.name))
+        model_type = self._model.description.model_type
         shown = set(self._places_of_n(weight)) or self._shown[is_conv1d]
         if _has_blocks_along_rows(weight):
             return shown == {True}

@@ -18,7 +18,7 @@ _ADDS_ONE = ("gemma", "gemma2", "gemma3", "nemotron")
 """Their norms multiply by one more than their weights, and the converter stores that sum."""
 _MAY_ADD_ONE = ("gemma", "plamo", "qwen3next", "qwen35")
 _MLX_MAY_ADD_ONE = ("qwen3_next", "qwen3_5")
-"""These two are what the names of models start with."""
+"""Both hold prefixes of the names of models."""
 _SLACK_OF_EXP = 2.0**-20
 
 

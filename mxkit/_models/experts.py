@@ -28,7 +28,7 @@ _EXPERT = re.compile(
 
 
 class Place(NamedTuple):
-    """It is the same in every layout."""
+    """Where a weight belongs in a mixture, whichever way its file lays the experts out."""
 
     layer: str
     role: str
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 
 
 def place_of(weight: Weight) -> tuple[Place, int | None] | None:
-    """And its expert's number, unless it is a stack."""
+    """Its place and its expert's number, which a stack lacks; or None if it is no expert."""
     if not (found := _EXPERT.fullmatch(weight.name)):
         return None
     number, is_bias = found["number"] or found["index"], bool(found["bias"])

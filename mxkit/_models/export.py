@@ -23,7 +23,7 @@ from mxkit._models.export_recipe import ExportRecipe
 from mxkit._models.parts import format_name, is_float_matrix, size_text, tell_of_left_out
 from mxkit._options.option import Option
 from mxkit._options.record import setting
-from mxkit._report import Report
+from mxkit._report import UncheckedReport
 from mxkit._run.workers import JOBS
 from mxkit._wording import spell, warn
 
@@ -62,7 +62,7 @@ class ExportSettings(Storage):
 
 
 @dataclass(frozen=True, repr=False)
-class Export(Report):
+class Export(UncheckedReport):
     """The two files. `tensors` has the blob's index."""
 
     _kind = "export"
@@ -74,10 +74,6 @@ class Export(Report):
 
     def __repr__(self) -> str:
         return f"<Export {self.blob}>"
-
-    @property
-    def passed(self) -> bool:
-        return True
 
     @property
     def tensors(self) -> list[dict[str, Any]]:

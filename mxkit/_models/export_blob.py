@@ -122,10 +122,8 @@ class BlobWriter:
         assert isinstance(weight, PlainWeight)
         record = self._places[part.name]
         for piece in chunks(record.bytes, STRIPE):
-            put(
-                record.offset + piece.start,
-                weight.members[0].bytes(piece.start, piece.stop - piece.start),
-            )
+            data = weight.members[0].bytes(piece.start, piece.stop - piece.start)
+            put(record.offset + piece.start, data)
         fault = floats.nan_in(weight)
         return _Written(record, fault and fault.problem)
 
@@ -151,8 +149,7 @@ class BlobWriter:
         index, index_offset = blob.index_text(written), written[-1].offset + written[-1].bytes
         put(index_offset, index)
         size = index_offset + len(index)
-        preamble = Preamble(
-            blob.MAGIC, blob.FORMAT_VERSION, blob.checksum(path), size, index_offset
-        )
+        crc32 = blob.checksum(path)
+        preamble = Preamble(blob.MAGIC, blob.FORMAT_VERSION, crc32, size, index_offset)
         put(0, preamble.packed())
         return preamble, written

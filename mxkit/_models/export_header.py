@@ -1,6 +1,7 @@
 """The C header of an export."""
 
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
@@ -29,14 +30,8 @@ def check_names(names: Iterable[str]) -> None:
 
 def _string(name: str) -> str:
     """Octal escapes end after three digits, and leave no quote, trigraph or comment to act on."""
-    return '"{}"'.format(
-        "".join(
-            chr(byte)
-            if (chr(byte).isalnum() and byte < 128) or byte in b"._-[] "
-            else f"\\{byte:03o}"
-            for byte in _encoded(name)
-        )
-    )
+    escaped = re.sub(rb"[^\w.\[\] -]", lambda byte: b"\\%03o" % ord(byte[0]), _encoded(name))
+    return f'"{escaped.decode()}"'
 
 
 def _float(value: float) -> str:

@@ -53,7 +53,7 @@ class ExportRecipe:
         return self._recipes[(self._in_dtype or VALUE_FORMATS.get(dtype, FP32)).name]
 
     def quantized(self, quantizer: Quantizer, rows: slice, dtype: str) -> Quantized:
-        """With the tensor scale that a product takes."""
+        """With the tensor scale that a matrix multiply takes."""
         made = quantizer(rows, recipe := self.for_type(dtype))
         if isinstance(recipe, Nvfp4Recipe) and made.amax:
             return with_tensor_scale(made, nvfp4.stored_factor(made.amax, recipe, divides=False))

@@ -67,9 +67,8 @@ def fault_in(weight: Weight, originals: Originals | None) -> Fault | None:
     if (fault := nan_in(weight)) or not originals:
         return fault
     if not weight.holds_floats or not weight.nbytes:
-        differs = _integers_differ(
-            weight, originals.original.weights.get(originals.name_of(weight))
-        )
+        original = originals.original.weights.get(originals.name_of(weight))
+        differs = _integers_differ(weight, original)
         return Fault(Kind.CHANGED, weight.name, "it is not the original's") if differs else None
     for expert in as_matrices(weight).experts:
         try:

@@ -102,9 +102,8 @@ _recipes_for = lru_cache(maxsize=64)(_Recipes)
 class Matcher:
     def __init__(self, quantizer: Quantizer, stored: StoredMatrix) -> None:
         self.quantizer, self.stored = quantizer, stored
-        self.recipes = _recipes_for(
-            stored.sample.scheme, quantizer.matrix.rows(stored.sample_rows).dtype
-        )
+        in_dtype = quantizer.matrix.rows(stored.sample_rows).dtype
+        self.recipes = _recipes_for(stored.sample.scheme, in_dtype)
         self._errors: dict[tuple[WeightRecipe, bool], Errors] = {}
         self.exact_names: list[str] | None = None
         """The presets that give its bytes, once that is known."""
@@ -132,10 +131,8 @@ class Matcher:
 
     def errors_in(self, rows: slice, stored: Quantized, recipe: WeightRecipe) -> Errors:
         made = self.quantizer(rows, recipe)
-        ours, theirs = map(_scale_values, (made, stored))
-        return Errors(
-            *map(int, map(np.count_nonzero, (ours != theirs, made.codes != stored.codes)))
-        )
+        scales = np.count_nonzero(_scale_values(made) != _scale_values(stored))
+        return Errors(int(scales), int(np.count_nonzero(made.codes != stored.codes)))
 
     def errors(self, recipe: WeightRecipe, whole: bool) -> Errors:
         """In the sample, or in the first stripe that has any."""
@@ -217,10 +214,8 @@ def has_nearest_codes(source: Tensor, stored: Quantized) -> bool:
     scheme, factors = stored.scheme, block_factors(stored)
     fmt, blocking = scheme.dtype, scheme.blocking(stored.shape)
     slack = np.float32(0) if scheme.scaling.has_exponent_scales else _SLACK
-    bits, codes = (
-        source.bits.reshape(blocking.shape),
-        unpacked_codes(stored).reshape(blocking.shape),
-    )
+    bits = source.bits.reshape(blocking.shape)
+    codes = unpacked_codes(stored).reshape(blocking.shape)
     for piece in blocking.pieces():
         own = factors[piece.scales][:, :, None]
         scaled = decode(piece.take(bits), source.dtype) / own

@@ -29,9 +29,8 @@ def _as_in_gguf(family: str, names: Collection[str]) -> dict[str, str]:
     for name in names:
         short = _WRAPPERS.sub("", name).replace("_correction_bias", "_correction.bias")
         tried = (name, short, f"model.{short}", f"transformer.{short}")
-        if new := next(
-            filter(None, (table.get_name(e, (".weight", ".bias")) for e in tried)), None
-        ):
+        mapped = (table.get_name(each, (".weight", ".bias")) for each in tried)
+        if new := next(filter(None, mapped), None):
             renamed[name] = new
     return renamed
 

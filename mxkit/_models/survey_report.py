@@ -10,7 +10,7 @@ from mxkit._compare.sqnr import Energy
 from mxkit._golden.tensor import Shape, shape_text
 from mxkit._models.parts import decibels, size_text
 from mxkit._options.option import Plain
-from mxkit._report import Report, table
+from mxkit._report import UncheckedReport, table
 from mxkit._wording import either, printable, spell_all
 
 _WORST = 10
@@ -43,7 +43,7 @@ def _quality(energy: Energy) -> float:
 
 
 @dataclass(frozen=True, repr=False)
-class SurveyReport(Report):
+class SurveyReport(UncheckedReport):
     """`formats` and `tensors` are as in the JSON."""
 
     _kind = "survey"
@@ -55,10 +55,6 @@ class SurveyReport(Report):
 
     def __repr__(self) -> str:
         return f"<SurveyReport of {len(self._tensors)} tensors>"
-
-    @property
-    def passed(self) -> bool:
-        return True
 
     @cached_property
     def _elements(self) -> int:
@@ -142,9 +138,8 @@ class SurveyReport(Report):
     def text(self) -> str:
         now = sum(each.nbytes for each in self._tensors) + self._other_bytes
         where = either(shell="--json", python="`tensors`")
-        left_out = f"{len(self._left_out)} other tensor(s) with a matrix are left out.\n" * bool(
-            self._left_out
-        )
+        others = len(self._left_out)
+        left_out = f"{others} other tensor(s) with a matrix are left out.\n" if others else ""
         ending = (
             f"{len(self._tensors)} tensors with {self._elements:,} weights, in a model of "
             f"{size_text(now)}. {where} has each one's SQNR.\n"

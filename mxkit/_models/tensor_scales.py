@@ -66,9 +66,8 @@ def near_miss(
         seen.append(amax)
         near += [(each, whose) for each in factors if _is_near(each, number)]
     recipes = _every_arithmetic(likely.in_dtype.name)
-    if not near or any(
-        number in _derived(amax, each, divides) for amax in seen for each in recipes
-    ):
+    others = (_derived(amax, each, divides) for amax in seen for each in recipes)
+    if not near or any(number in factors for factors in others):
         return None
     return f"its tensor scale is {number:.9g}, while {near[0][1]} gives {near[0][0]:.9g}"
 
@@ -81,12 +80,10 @@ def inversion(stored: StoredMatrix, source: Matrix, energy: Energy) -> str | Non
     """What to say if only the reciprocal of its tensor scale gives usable values."""
     if (scale := stored.sample.tensor_scale) in (0, 1) or (energy.sqnr or 0) > _USABLE_DB:
         return None
-    inverted = (
-        (rows, with_tensor_scale(each, reciprocal(scale))) for rows, each in stored.stripes()
-    )
-    energies = (
-        energy_of(source.rows(rows), dequantize(each, FP32).values()) for rows, each in inverted
-    )
-    if (sqnr := sum(energies, Energy()).sqnr) is None or sqnr <= _USABLE_DB:
+    inverted = Energy()
+    for rows, stripe in stored.stripes():
+        values = dequantize(with_tensor_scale(stripe, reciprocal(scale)), FP32).values()
+        inverted += energy_of(source.rows(rows), values)
+    if (sqnr := inverted.sqnr) is None or sqnr <= _USABLE_DB:
         return None
     return f"its tensor scale is inverted: with the reciprocal, its SQNR is {sqnr:.1f} dB"

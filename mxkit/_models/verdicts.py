@@ -56,9 +56,8 @@ def _diagnosis(matcher: Matcher) -> list[str]:
         ):
             recipe = replace(recipe, amax=quantizer.amax(recipe) or AmaxFrom.NONE)
     operator = matcher.recipes.operator
-    reference, outputs = as_outputs(
-        operator.reference(operator.outputs(recipe, inputs), recipe, inputs), stored
-    )
+    expected = operator.reference(operator.outputs(recipe, inputs), recipe, inputs)
+    reference, outputs = as_outputs(expected, stored)
     found = compare(reference, {name: Dump(each.bytes) for name, each in outputs.items()})
     lines = "\n".join(findings(replace(found, unchecked=[]))).split("\n")
     where = f", in rows {rows.start} to {rows.stop - 1}, counted from the first of them" * is_part
@@ -98,9 +97,8 @@ def _doubt(found: Finding, matcher: Matcher, energy: Energy, originals: Original
     if tensor_scales.is_ruined(energy):
         return "its codes follow from its scales, but those leave little of the original"
     names = (*found.presets, *stored.weight.producer.presets)
-    likely = next(
-        (recipes.presets[name] for name in names if name in recipes.presets), recipes.base
-    )
+    known = (recipes.presets[name] for name in names if name in recipes.presets)
+    likely = next(known, recipes.base)
     if isinstance(likely, Nvfp4Recipe) and stored.sample.tensor_scale != 1:
         return tensor_scales.near_miss(stored, source, likely, originals)
     return None
@@ -126,9 +124,8 @@ def _measured(stored: StoredMatrix, source: Matrix | None) -> Finding:
         f"{lost} value(s) decode to NaN or Inf where the original is finite, the first in row "
         f"{first_row}"
     )
-    return replace(
-        found, fault=Fault(Kind.NOT_FINITE, stored.weight.part_name(stored.expert), problem)
-    )
+    name = stored.weight.part_name(stored.expert)
+    return replace(found, fault=Fault(Kind.NOT_FINITE, name, problem))
 
 
 def _by_itself(weight: QuantizedWeight, expert: int | None, notes: list[str]) -> Finding:
@@ -141,9 +138,8 @@ def _as_copy(stored: StoredMatrix, pair: Pair) -> Finding:
     found, dtype = _measured(stored, pair.source), stored.weight.scheme.dtype
     if change := floats.changes_in(pair, stored.expert, FP32.name if pair.is_copy else dtype.name):
         return replace(found, verdict=Verdict.DIFFERS, notes=[*found.notes, change])
-    return replace(
-        found, verdict=Verdict.EXACT, label="the original's own" if pair.is_copy else "a cast"
-    )
+    label = "the original's own" if pair.is_copy else "a cast"
+    return replace(found, verdict=Verdict.EXACT, label=label)
 
 
 def _matcher(stored: StoredMatrix, pair: Pair, shared_amax: float | None) -> Matcher:

@@ -91,21 +91,10 @@ class Builder:
         if shutil.which("make") is None:
             raise MxkitError("make is not installed: apt-get install make")
         variables = self._variables()
-        words = [
-            "make",
-            "-s",
-            "-k",
-            f"-j{cpu_count()}",
-            "-f",
-            "Makefile.common",
-            *(f"{name}={value}" for name, value in variables.items()),
-            *goals,
-        ]
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", *_HANDED_ON)
-        }
+        settings = (f"{name}={value}" for name, value in variables.items())
+        words = ["make", "-s", "-k", f"-j{cpu_count()}", "-f", "Makefile.common", *settings, *goals]
+        withheld = "MAKEFLAGS", "MFLAGS", "MAKELEVEL", *_HANDED_ON
+        inherited = {name: value for name, value in os.environ.items() if name not in withheld}
         with locked(folder := build_root() / variables["BUILD_DIR"]):
             # Make cannot name a file whose path has a space in it, but the compiler can.
             if self.plugin_source and not (stand_in := folder / f"{_PLUGIN}.cpp").exists():
@@ -115,15 +104,10 @@ class Builder:
     def build(self, name: str) -> Path:
         finished = self.make(self._relative(name))
         if finished.status != 0:
-            lines = [
-                line
-                for line in finished.output.splitlines()
-                if not line.lstrip().startswith(("CXX ", "LINK "))
-            ]
-            raise MxkitError(
-                f"cannot build {self.plugin_source or name}:\n"
-                + "\n".join(list(dict.fromkeys(lines))[-25:])
-            )
+            lines = dict.fromkeys(finished.output.splitlines())
+            errors = [line for line in lines if not line.lstrip().startswith(("CXX ", "LINK "))]
+            heading = f"cannot build {self.plugin_source or name}:"
+            raise MxkitError("\n".join([heading, *errors[-25:]]))
         return build_root() / self._relative(name)
 
     def build_type(self, kind: KernelType) -> Path:

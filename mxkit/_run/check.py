@@ -14,6 +14,7 @@ from mxkit._compare.identify import changes_text, exact_changes, simplest
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
+from mxkit._golden.tensor import Dumps
 from mxkit._operators.common.case import Case
 from mxkit._run.execute import Crash, KernelCrash, Unsupported, execute
 from mxkit._run.machine import Machine
@@ -55,13 +56,15 @@ class Trial:
     elf: Path | None = None
     criterion: Criterion = EQUAL_BYTES
 
+    def dumps(self) -> Dumps:
+        """What the last run wrote."""
+        return read_dumps(self.case.reference, self.directory, {}, Reader())
+
     def run(self, machine: Machine) -> Verdict:
         notes: list[str] = []
         try:
             faults, unchecked = execute(self.case, self.directory, machine, notes.append, self.elf)
-            reference = self.case.reference
-            dumps = read_dumps(reference, self.directory, {}, Reader())
-            comparison = compare(reference, dumps, faults, self.criterion)
+            comparison = compare(self.case.reference, self.dumps(), faults, self.criterion)
         except KernelCrash as error:
             return Verdict(Status.ERROR, str(error), error.crash, (error.cause,))
         except Unsupported as error:
@@ -73,14 +76,12 @@ class Trial:
         return Verdict(status, "\n".join(lines), causes=tuple(faults), unchecked=tuple(unchecked))
 
     def _arithmetic_causes(self) -> Iterator[str]:
-        reference = self.case.reference
-        dumps = read_dumps(reference, self.directory, {}, Reader())
+        reference, dumps = self.case.reference, self.dumps()
         if isinstance(reference, SearchableReference):
             matches = simplest(exact_changes(reference, dumps))
             if matches and matches[0]:
-                yield "these are exactly the bytes of " + ", or of ".join(
-                    map(changes_text, matches[:3])
-                )
+                recipes = ", or of ".join(map(changes_text, matches[:3]))
+                yield f"these are exactly the bytes of {recipes}"
                 return
         for ulps in _LIKELY_ULPS if self.case.operator.is_fused else ():
             if compare(reference, dumps, criterion=Criterion(input_ulps=ulps)):

@@ -76,10 +76,6 @@ def find_elf(case: Case[Any], machine: Machine) -> Path | None:
     return Path(machine.elf).absolute() if machine.elf else None
 
 
-def _is_quoted(word: str, launcher: str) -> bool:
-    return f"'{word}'" in launcher or f'"{word}"' in launcher
-
-
 def _launcher_command(
     launcher: str, elf: Path | None, directory: Path, arguments: list[str]
 ) -> list[str]:
@@ -90,13 +86,14 @@ def _launcher_command(
     if not template:
         raise MxkitError(f"{spell('launcher')} is empty")
     words: list[str] = []
+    is_quoted = "'{args}'" in launcher or '"{args}"' in launcher
     for word in template:
         filled = (
             word.replace("{args}", " ".join(arguments))
             .replace("{elf}", str(elf))
             .replace("{dir}", str(directory.absolute()))
         )
-        words += arguments if word == "{args}" and not _is_quoted(word, launcher) else [filled]
+        words += arguments if word == "{args}" and not is_quoted else [filled]
     # The command runs in the case's directory, but a relative program was meant from here.
     if os.sep in words[0] and os.path.isfile(words[0]):
         words[0] = os.path.abspath(words[0])
@@ -161,9 +158,8 @@ def _faults(finished: Finished, program: str, limit: float, elf: Path | None) ->
     )
     declined = finished.status == UNSUPPORTED or (reasons and finished.status == 0)
     if declined and not (faults or traps):
-        raise Unsupported(
-            f"unsupported: {reasons[0] if reasons else 'the launcher gave no reason'}"
-        )
+        reason = reasons[0] if reasons else "the launcher gave no reason"
+        raise Unsupported(f"unsupported: {reason}")
     # A launcher may lose the status, so a trap counts whatever that is.
     if traps or not (finished.status == 0 or (finished.status == FAULTY_KERNEL and faults)):
         raise _crash(finished, program, limit, elf)

@@ -5,9 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from mxkit._cases.dumps import read_dumps
 from mxkit._compare.differences import find_differences, slot_codes
-from mxkit._files.reader import Reader
 from mxkit._golden.formats import Array
 from mxkit._golden.tensor import Dump, Tensor
 from mxkit._run.check import Status, Trial, Verdict
@@ -46,7 +44,7 @@ def signs_of(trial: Trial, verdict: Verdict) -> Signs:
         return frozenset((verdict.crash, _QUANTITY.sub("N", cause)) for cause in verdict.causes)
     if verdict.status is not Status.MISMATCH:
         return frozenset()
-    dumps = read_dumps(trial.case.reference, trial.directory, {}, Reader())
+    dumps = trial.dumps()
     found = [_wrong_values(name, trial.case.golden[name], dump) for name, dump in dumps.items()]
     gross, slight = (frozenset().union(*kind) for kind in zip(*found, strict=True))
     return gross or slight

@@ -40,19 +40,16 @@ def _has(keys: Settings, row: Row) -> bool:
     return all(normalized(keys[key]) == value for key, value in row.items())
 
 
-def _from_line(name: str, operator: str, rest: str) -> KernelType:
-    row = {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", rest)}
-    return KernelType(name, operator, row)
+def _row(text: str) -> Row:
+    return {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", text)}
 
 
 @cache
 def kernel_types() -> dict[str, KernelType]:
     """The built-in ones."""
     table = (SOURCES / "drivers/types.mk").read_text()
-    return {
-        name: _from_line(name, operator, rest)
-        for name, operator, rest in re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", table)
-    }
+    lines = re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", table)
+    return {name: KernelType(name, operator, _row(rest)) for name, operator, rest in lines}
 
 
 @cache

@@ -1,6 +1,5 @@
 """What this machine can build and run, found by trying."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 from mxkit._errors import MxkitError
 from mxkit._gen.generate import generate
 from mxkit._gen.registry import BUILT_IN, all_operators
-from mxkit._gen.storage import save_case
+from mxkit._gen.storage import scratch_directory
 from mxkit._operators.common.case import Case
-from mxkit._report import Report, table
+from mxkit._report import UncheckedReport, table
 from mxkit._run.build import Builder
 from mxkit._run.check import Status, Trial
 from mxkit._run.kernel_types import KernelType, kernel_types, types_of
@@ -19,7 +18,7 @@ from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.processes import run_program
 from mxkit._run.profile import Profile
 from mxkit._run.qemu import SYSTEM_PACKAGES, emulator_for, find_qemu, why_not_running, working_cpu
-from mxkit._wording import progress, silently, spell
+from mxkit._wording import progress, spell
 
 Answer = dict[str, Any]
 """`ok`, and either a `detail` or a `reason` and a `remedy`."""
@@ -42,7 +41,7 @@ _WITHOUT_VECTOR_FLOATS = {
     "matmul": "only sums of 4-bit or int8 codes",
     "pack": "all",
 }
-"""What each operator then does in vectors, as capabilities.hpp says. The others do nothing."""
+"""What each operator still does in vectors on such a core, as capabilities.hpp says."""
 
 
 def _vectors(kind: KernelType, profile: Profile) -> str:
@@ -60,14 +59,9 @@ def _attempt(remedy: str, action: Callable[..., str], *arguments: object) -> Ans
     try:
         return {"ok": True, "detail": action(*arguments)}
     except (MxkitError, OSError) as error:
-        lines = str(error).splitlines()
-        return {
-            "ok": False,
-            "reason": " ".join(
-                [lines[0], *[line for line in lines[1:] if "error" in line or "***" in line][:1]]
-            ),
-            "remedy": remedy,
-        }
+        first, *rest = str(error).splitlines()
+        errors = [line for line in rest if "error" in line or "***" in line]
+        return {"ok": False, "reason": " ".join([first, *errors[:1]]), "remedy": remedy}
 
 
 def _version(program: str) -> str:
@@ -112,9 +106,8 @@ def _serves(kind: KernelType, machine: Machine, elf: Path | MxkitError | None = 
     if isinstance(elf, MxkitError):
         raise elf
     case = _sample(kind)
-    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        save_case(case, Path(scratch), silently)
-        verdict = Trial(case, Path(scratch), elf).run(machine)
+    with scratch_directory(case) as scratch:
+        verdict = Trial(case, scratch, elf).run(machine)
     if verdict.status is not Status.PASS:
         raise MxkitError(verdict.detail)
     return "built, ran and matched golden"
@@ -146,15 +139,11 @@ def _answer_text(answer: Answer) -> str:
     return f"no   {answer['reason']}. Remedy: {answer['remedy']}"
 
 
-class Probe(dict[str, Any], Report):
+class Probe(dict[str, Any], UncheckedReport):
     """The answers under `tools`, `vlens`, `extensions` and `types`. Asking cannot fail."""
 
     _kind = "probe"
     __str__ = dict.__repr__
-
-    @property
-    def passed(self) -> bool:
-        return True
 
     def text(self) -> str:
         answers = [
@@ -188,22 +177,16 @@ def probe(machine: Machine) -> Probe:
     packages = "make clang-19 lld-19 g++-riscv64-linux-gnu"
     no_compiler = f"apt-get install {packages}, or give {spell('compiler')}"
     qemu, kinds = machine.qemu, list(kernel_types().values())
-    kinds += [
-        kind
-        for each in all_operators().values()
-        if not each.in_tree and each not in BUILT_IN
-        for kind in types_of(each)
-    ]
+    plugins = (each for each in all_operators().values() if each not in BUILT_IN)
+    kinds += [kind for each in plugins for kind in types_of(each)]
     tools = {
         "compiler": _announced("compiler", _attempt(no_compiler, _compiler, Builder.of(machine))),
         "emulator": _announced("emulator", _attempt(no_qemu, _emulator, machine)),
     }
     blocker = next((answer for answer in tools.values() if not answer["ok"]), None)
     board = replace(machine, pe=2, platform=Platform.BAREMETAL, qemu=None)
-    tools["baremetal"] = blocker or _attempt(
-        f"apt-get install {SYSTEM_PACKAGES}", _serves, kinds[0], board
-    )
-    _announced("baremetal", tools["baremetal"])
+    on_board = blocker or _attempt(f"apt-get install {SYSTEM_PACKAGES}", _serves, kinds[0], board)
+    tools["baremetal"] = _announced("baremetal", on_board)
     served = {
         str(backend): _implementations(kinds, replace(machine, backend=backend), blocker)
         for backend in Backend

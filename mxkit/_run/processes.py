@@ -50,11 +50,9 @@ class Finished:
     def ending(self) -> str:
         if self.status is None:
             return "timed out"
-        return (
-            f"was killed by {signal.strsignal(-self.status) or 'a signal'}"
-            if self.status < 0
-            else f"exited with status {self.status}"
-        )
+        if self.status < 0:
+            return f"was killed by {signal.strsignal(-self.status) or 'a signal'}"
+        return f"exited with status {self.status}"
 
 
 def _keeper() -> subprocess.Popen[bytes]:

@@ -42,5 +42,4 @@ class Profile:
     def supersets(self) -> list[str]:
         """The kinds of vector unit that run its code, its own first."""
         larger = VECTORS[VECTORS.index(self.vectors) :]
-        floats = (each for each in larger if not (self.has_vector_floats and each.endswith("x")))
-        return list(floats)
+        return [each for each in larger if not (self.has_vector_floats and each.endswith("x"))]

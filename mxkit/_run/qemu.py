@@ -99,11 +99,7 @@ def why_not_running(
         finished = run_program([qemu, "-cpu", cpu, *words], 20, Path(scratch))
     if finished.status == (64 + vlen // 64) % 256:
         return None
-    return (
-        finished.output.splitlines()[0]
-        if finished.output
-        else f"the test program {finished.ending()}"
-    )
+    return next(iter(finished.output.splitlines()), f"the test program {finished.ending()}")
 
 
 def _spellings(profile: Profile) -> Iterator[str]:

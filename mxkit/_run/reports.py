@@ -26,9 +26,8 @@ def _cell(outcomes: Sequence[Outcome]) -> str:
 
 
 def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
-    values = sorted(
-        {f"{outcome.sqnr_db:.2f}" for outcome in outcomes if outcome.sqnr_db is not None}, key=float
-    )
+    figures = (each.sqnr_db for each in outcomes if each.sqnr_db is not None)
+    values = sorted({f"{each:.2f}" for each in figures}, key=float)
     return "-" if not values else values[0] if len(values) == 1 else f"{values[0]}..{values[-1]}"
 
 
@@ -46,10 +45,8 @@ def _failures(outcomes: Sequence[Outcome]) -> list[str]:
     for first, *others in cases.values():
         machines = "; ".join(map(_machine, (first, *others)))
         lines += [f"{first.status.upper()} {first.type} {first.case}", f"  on {machines}"]
-        lines.append(
-            "  as above" if first.detail == previous else textwrap.indent(first.detail, "  ")
-        )
-        lines.append(f"  reproduce: {first.reproduce}\n")
+        detail = "as above" if first.detail == previous else first.detail
+        lines += [textwrap.indent(detail, "  "), f"  reproduce: {first.reproduce}\n"]
         previous = first.detail
     return lines
 
@@ -104,13 +101,9 @@ class RunReport(Report):
         return "\n".join([*lines, counts + f", {skips.total()} skipped" * bool(skips)])
 
     def _body(self) -> dict[str, Any]:
-        verdict: dict[str, Any] = {"match": self.passed}
+        verdict: dict[str, Any] = {"match": self.passed and self.input_ulps is None}
         if self.input_ulps is not None:
-            verdict = {
-                "match": False,
-                "input_ulps": self.input_ulps,
-                "within_tolerance": self.passed,
-            }
+            verdict |= {"input_ulps": self.input_ulps, "within_tolerance": self.passed}
         return verdict | {"left_out": self.left_out, "runs": [asdict(run) for run in self.runs]}
 
 
@@ -135,13 +128,8 @@ def as_junit(report: RunReport) -> bytes:
     for outcome in outcomes:
         vlen = f" --vlen {outcome.vlen}" if outcome.vlen else ""
         name = _for_xml(f"{outcome.case} --pe {outcome.pe}{vlen}{tolerance}")
-        element = ElementTree.SubElement(
-            suite,
-            "testcase",
-            classname=_for_xml(outcome.type),
-            name=name,
-            time=f"{outcome.seconds:.3f}",
-        )
+        about = {"classname": _for_xml(outcome.type), "name": name}
+        element = ElementTree.SubElement(suite, "testcase", about, time=f"{outcome.seconds:.3f}")
         if outcome.status is not Status.PASS:
             detail = _for_xml(outcome.detail)
             tag = "failure" if outcome.status is Status.MISMATCH else str(outcome.status)

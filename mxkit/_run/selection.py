@@ -98,10 +98,8 @@ class Selector:
         if weight := request.reader.quantized(request.given.get("input")):
             self.shape = self.shape or weight.shape
         elif "input" in request and "scales" not in request:
-            source = request.given["input"]
-            self.shape = request.reader.values(
-                source, self.shape, request.in_dtype, "the input"
-            ).shape
+            source, reader = request.given["input"], request.reader
+            self.shape = reader.values(source, self.shape, request.in_dtype, "the input").shape
         self._refusals: list[MxkitError] = []
         self.left_out: list[str] = []
         """Once there are jobs, the TYPEs that were in question and got none."""
@@ -112,9 +110,8 @@ class Selector:
         dropped = ["shape", "pattern", B_PATTERN.name, IN_DTYPE.name] if self.own_data else []
         if not (self.types or self.built_in):
             # A driver that does not look for an optional argument cannot decline it.
-            dropped += [
-                each.name for each in kind.operator.recipe.options() if each.default is None
-            ]
+            own = kind.operator.recipe.options()
+            dropped += [each.name for each in own if each.default is None]
         if "preset" in self.given:
             dropped += expand({"op": kind.operator_name, "preset": self.given["preset"]})[1]
         fitted = {name: value for name, value in options.items() if name not in dropped}

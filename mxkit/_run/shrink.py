@@ -1,10 +1,8 @@
 """Cutting a failing case down to the smallest shape and the simplest values that still fail."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from mxkit._cases.companions import Companions
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
+from mxkit._gen.storage import scratch_directory
 from mxkit._golden.formats import VALUE_FORMATS, Array
 from mxkit._golden.tensor import Shape, Tensor, Tensors, same_tensors, shape_text
 from mxkit._operators.common.case import Case, case_of
@@ -58,9 +57,8 @@ class _Shrinker:
         """Like the first run: a kernel that refuses a smaller shape has not failed."""
         case = self.case
         try:
-            candidate = case_of(
-                case.operator, case.recipe, inputs, case.seed, {"pattern": "shrunk"}
-            )
+            origin = {"pattern": "shrunk"}
+            candidate = case_of(case.operator, case.recipe, inputs, case.seed, origin)
         except MxkitError:
             # A plugin's reference may refuse a shape too.
             return None
@@ -86,10 +84,6 @@ class _Shrinker:
         }
         return self._failing_alike(inputs | zeros) is not None
 
-    def keep_if_failing(self, bits: Array) -> bool:
-        inputs = self.case.inputs
-        return self._keep_inputs(inputs | {self.name: Tensor(inputs[self.name].spec, bits)})
-
     def _windows(self, axis: int) -> Iterator[slice]:
         """Parts of an axis, larger cuts first. Blocks stay aligned, and whole if they were."""
         unit = self.grain(self.case.recipe, self.sizes, axis)
@@ -113,43 +107,33 @@ class _Shrinker:
             self.name = name
             step()
 
-    def _with(self, places: Array, values: Array | int) -> Array:
-        bits = self.bits.copy()
+    def _keep_values(self, places: Array, values: Array | int) -> bool:
+        """Puts these values into the input, if it then still fails alike."""
+        inputs, bits = self.case.inputs, self.bits.copy()
         bits.reshape(-1)[places] = values
-        return bits
+        return self._keep_inputs(inputs | {self.name: Tensor(inputs[self.name].spec, bits)})
 
     def zero_values(self) -> None:
         pending = [np.flatnonzero(self.bits)]
         while pending and self.runs_left > 0:
             places = pending.pop()
-            if not self.keep_if_failing(self._with(places, 0)) and len(places) > 1:
+            if not self._keep_values(places, 0) and len(places) > 1:
                 pending += np.array_split(places, 2)
 
     def simplify_values(self) -> None:
         """Towards positive values near 1 with short mantissas."""
-        places, fmt = (
-            np.flatnonzero(self.bits),
-            VALUE_FORMATS.get(self.case.inputs[self.name].dtype),
-        )
-        if fmt is None or not len(places):
+        fmt = VALUE_FORMATS.get(self.case.inputs[self.name].dtype)
+        if fmt is None or not len(places := np.flatnonzero(self.bits)):
             return
-        fields = (
-            self.bits.reshape(-1)[places].astype(np.int64) & (fmt.sign_bit - 1)
-        ) >> fmt.mantissa_bits
-        moved = fields + fmt.bias - fields.max()
-        if fields.min() > 0 and fields.max() <= 2 * fmt.bias and moved.min() > 0:
-            self.keep_if_failing(
-                self._with(
-                    places, self.bits.reshape(-1)[places] + ((moved - fields) << fmt.mantissa_bits)
-                )
-            )
+        bits = self.bits.reshape(-1)[places].astype(np.int64)
+        fields = fmt.unsigned(bits) >> fmt.mantissa_bits
+        shift = fmt.bias - fields.max()
+        if fields.min() > 0 and fields.max() <= 2 * fmt.bias and fields.min() + shift > 0:
+            self._keep_values(places, bits + (shift << fmt.mantissa_bits))
         for place in places[:16]:
-            self.keep_if_failing(self._with(place, int(self.bits.flat[place]) & (fmt.sign_bit - 1)))
-            for kept in (0, 2, 4):
-                cleared = fmt.mantissa_bits - kept
-                if self.keep_if_failing(
-                    self._with(place, int(self.bits.flat[place]) >> cleared << cleared)
-                ):
+            self._keep_values(place, int(self.bits.flat[place]) & (fmt.sign_bit - 1))
+            for cleared in (fmt.mantissa_bits - kept for kept in (0, 2, 4)):
+                if self._keep_values(place, int(self.bits.flat[place]) >> cleared << cleared):
                     break
 
 
@@ -161,8 +145,8 @@ def shrink(
     budget: int,
     whole_blocks: bool,
 ) -> tuple[Case[Any], Verdict]:
-    with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
-        trial = Trial(case, Path(scratch), find_elf(case, machine), criterion)
+    with scratch_directory() as scratch:
+        trial = Trial(case, scratch, find_elf(case, machine), criterion)
         shrinker = _Shrinker(trial, whole_blocks, companions, machine, budget)
         if shrinker.verdict.status is Status.PASS:
             raise MxkitError(
@@ -180,15 +164,11 @@ def shrink(
         shrinker.for_each_input(shrinker.zero_values)
         shrinker.shrink_shape()
         shrinker.for_each_input(shrinker.simplify_values)
-    shapes = (
-        shape_text(case.operator.sizes(each.recipe, each.inputs)) for each in (case, shrinker.case)
-    )
-    left = sum(
-        np.count_nonzero(shrinker.case.inputs[name].codes()) for name in case.operator.simplified
-    )
+    before, inputs = case.operator.sizes(case.recipe, case.inputs), shrinker.case.inputs
+    left = sum(np.count_nonzero(inputs[name].codes()) for name in case.operator.simplified)
     stopped = f"; {spell('max-runs')} stopped it early" if shrinker.runs_left <= 0 else ""
     progress(
-        f"{' -> '.join(shapes)} with {left} non-zero value(s), in "
-        f"{budget - shrinker.runs_left} runs{stopped}"
+        f"{shape_text(before)} -> {shape_text(shrinker.sizes)} with {left} non-zero value(s), "
+        f"in {budget - shrinker.runs_left} runs{stopped}"
     )
     return shrinker.case, shrinker.verdict

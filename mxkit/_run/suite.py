@@ -139,10 +139,6 @@ def _jobs(selector: Selector, suite: Suite) -> list[Job]:
     return jobs
 
 
-def _is_default_run(settings: RunSettings, machine: Machine) -> bool:
-    return settings.suite is Suite.SMOKE and not settings.vlens and machine.launcher is None
-
-
 def _for_long_vectors(jobs: Sequence[Job]) -> list[Job]:
     """Each TYPE's first generated case and its widest. Some loops change their form there."""
     chosen = []
@@ -193,8 +189,8 @@ def plan_tasks(
         builders = dict.fromkeys(Builder.of(replace(machine, vlen=vlen)) for vlen in vlens)
         built = {builder: builder.build_types(kinds) for builder in builders}
     work = (settings.work_dir or build_root() / "build/cases").absolute()
-    is_default = _is_default_run(settings, machine) and not users_kernel
-    wide = _for_long_vectors(every_job) if is_default else []
+    is_default = settings.suite is Suite.SMOKE and not settings.vlens and machine.launcher is None
+    wide = _for_long_vectors(every_job) if is_default and not users_kernel else []
     turns = {job.folder: turn for turn, job in enumerate(every_job)}
 
     def machines(job: Job) -> list[Machine]:
@@ -204,10 +200,8 @@ def plan_tasks(
         takes_turns = is_usual and len(vlens) > 1 and not users_kernel
         pairs = _pairs(job, turns[job.folder], own, vlens, takes_turns)
         pairs += [(own[0], LONGEST_VLEN)] * (job in wide)
-        return _with_other_vl(
-            settings,
-            [replace(machine, pe=count, vlen=vlen) for count, vlen in dict.fromkeys(pairs)],
-        )
+        chosen = [replace(machine, pe=count, vlen=vlen) for count, vlen in dict.fromkeys(pairs)]
+        return _with_other_vl(settings, chosen)
 
     return [
         Task(
