@@ -131,7 +131,7 @@ def scales_tensor(amax: float) -> bool:
 
 
 def tensor_scale(amax: float) -> float:
-    """What a product multiplies by."""
+    """The tensor scale that a matrix multiply takes for this amax."""
     return float(np.float32(amax) * (ONE / RANGE)) if scales_tensor(amax) else 1.0
 
 

@@ -29,7 +29,7 @@ class Scheme:
     nibbles: NibbleOrder = low_first
     tile: Tile = WHOLE
     scale_dtype: Format = FP32
-    """These two are for tiled scaling, whose blocks are the rows of a tile."""
+    """`tile` and `scale_dtype` are for tiled scaling, whose blocks are the rows of a tile."""
 
     def __post_init__(self) -> None:
         scaling = self.scaling

@@ -21,7 +21,7 @@ _RARE_SCALES = {
 
 
 RUNGS = tuple(sign * size for size in (50, 51, 61, 64, 72, 78, 100, 120, 126) for sign in (1, -1))
-"""Exponents of MX scales. A product's fused step takes those up to 50; the rest lie beyond it, up
+"""Exponents of MX scales. matmul's fused step takes those up to 50; the rest lie beyond it, up
 to where a sum overflows or loses bits."""
 
 

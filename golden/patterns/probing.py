@@ -1,4 +1,4 @@
-"""`--pattern discriminate` for a product: operands whose results settle an accumulator."""
+"""`--pattern discriminate` for `matmul`: operands whose results settle an accumulator."""
 
 from typing import NamedTuple
 

@@ -14,8 +14,8 @@ from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import UncheckedReport, table
 
 _FOOTNOTE = (
-    "Figures are for each element, or each multiply-add of a product, whose floor is a bare "
-    "vfmacc or vwmacc loop."
+    "Figures are for each element, or for each multiply-add of a matrix multiply, whose floor is a "
+    "bare vfmacc or vwmacc loop."
 )
 _PROFILE_ROWS = 20
 

@@ -87,8 +87,8 @@ def as_values(tensor: Tensor, shape: Shape | None, fmt: Format | None, what: str
 
 def as_bits(tensor: Tensor, spec: Spec, what: str, any_size: bool = False) -> Tensor:
     """The tensor's bytes as `spec`. Nothing is converted."""
-    other_genre = tensor.dtype in ELEMENT_FORMATS and tensor.spec.storage == spec.storage
-    if not (tensor.dtype == spec.dtype or holds_integers(tensor) or (any_size and other_genre)):
+    is_other_format = tensor.dtype in ELEMENT_FORMATS and tensor.spec.storage == spec.storage
+    if not (tensor.dtype == spec.dtype or holds_integers(tensor) or (any_size and is_other_format)):
         raise MxkitError(
             f"{what} holds {tensor.dtype}, but {spec.dtype} or its bits as integers were expected"
         )

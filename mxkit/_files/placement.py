@@ -18,7 +18,7 @@ from mxkit._wording import listed
 
 class ByteOrder(Choice):
     LITTLE = "little", "a hex word's first byte is its last two digits"
-    BIG = "big", "it is the first two"
+    BIG = "big", "a hex word's first byte is its first two digits"
 
 
 def _count(name: str) -> Option[int | None]:

@@ -10,9 +10,9 @@ from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weigh
 from mxkit._models import faults, floats
 from mxkit._models.audit_report import AuditReport, Verdict, joined
 from mxkit._models.axes import K_AXIS
+from mxkit._models.batches import WeightRef, work_through
 from mxkit._models.inventory import Inventory, inventory
 from mxkit._models.originals import Originals
-from mxkit._models.parts import Part, work_through
 from mxkit._models.verdicts import Judge
 from mxkit._options.option import Option, choice, path_option
 from mxkit._options.record import setting
@@ -45,15 +45,17 @@ def audit(path: Path, settings: AuditSettings) -> AuditReport:
     originals = None
     if settings.original:
         originals = Originals(model, open_checkpoint(settings.original), settings.k_axis)
-    plain = [Part(each, None) for each in model.weights.values() if isinstance(each, PlainWeight)]
+    plain = [
+        WeightRef(each, None) for each in model.weights.values() if isinstance(each, PlainWeight)
+    ]
     weights = [each for each in model.weights.values() if not isinstance(each, PlainWeight)]
     in_floats = work_through(
-        lambda parts: (floats.fault_in(each.weight, originals) for each in parts),
+        lambda refs: (floats.fault_in(each.weight, originals) for each in refs),
         plain,
         settings.jobs,
     )
-    parts = [Part(weight, expert) for weight in weights for expert in _experts(weight)]
-    findings = work_through(Judge(originals), parts, settings.jobs)
+    refs = [WeightRef(weight, expert) for weight in weights for expert in _experts(weight)]
+    findings = work_through(Judge(originals), refs, settings.jobs)
     remaining = iter(findings)
     rows = [
         joined(

@@ -11,7 +11,7 @@ from mxkit._golden.choices import Choice
 from mxkit._golden.tensor import Shape, shape_text
 from mxkit._models.faults import Fault
 from mxkit._models.inventory import Inventory
-from mxkit._models.parts import decibels, format_name
+from mxkit._models.labels import decibels, format_name
 from mxkit._options.option import Plain
 from mxkit._report import Report, table
 from mxkit._wording import either, printable, spell

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from mxkit._files.checkpoints.checkpoint import Checkpoint
 from mxkit._files.checkpoints.weights import Weight
+from mxkit._models.batches import WeightRef
 from mxkit._models.names import plain_name
-from mxkit._models.parts import Part
 
 GATE, UP, DOWN, GATE_AND_UP = "gate", "up", "down", "gate_up"
 _ROLES = {
@@ -52,19 +52,23 @@ def place_of(weight: Weight) -> tuple[Place, int | None] | None:
 
 class Experts:
     def __init__(self, model: Checkpoint) -> None:
-        self.held: dict[Place, dict[int, Part]] = {}
+        self.held: dict[Place, dict[int, WeightRef]] = {}
         for weight in model.weights.values():
             if found := place_of(weight):
                 place, number = found
-                stacked = {at: Part(weight, at) for at in range(weight.shape[0] * (number is None))}
-                self.held.setdefault(place, {}).update(stacked or {number or 0: Part(weight, None)})
+                stacked = {
+                    at: WeightRef(weight, at) for at in range(weight.shape[0] * (number is None))
+                }
+                self.held.setdefault(place, {}).update(
+                    stacked or {number or 0: WeightRef(weight, None)}
+                )
         self.takes_turns = model.description.model_type == "gpt_oss" or any(
             name.endswith(("gate_up_proj_bias", "gate_up_proj_blocks")) for name in model.stored
         )
         """In gpt-oss, fused rows of gate and up alternate. Elsewhere the gate's come first."""
 
-    def holders(self, place: Place, expert: int) -> dict[str, Part]:
-        """By role: the part that is this one, or that has it as a half, or its two halves."""
+    def holders(self, place: Place, expert: int) -> dict[str, WeightRef]:
+        """What holds this expert, by role: one weight, the fused gate and up, or those two."""
         ways = {GATE_AND_UP: (GATE, UP), GATE: (GATE_AND_UP,), UP: (GATE_AND_UP,)}
         for roles in ((place.role,), ways.get(place.role, (DOWN,))):
             of_roles = {role: self.held.get(place._replace(role=role), {}) for role in roles}

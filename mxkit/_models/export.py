@@ -20,7 +20,8 @@ from mxkit._models import export_header, faults
 from mxkit._models.axes import K_AXIS, Axes
 from mxkit._models.export_blob import BlobWriter
 from mxkit._models.export_recipe import ExportRecipe
-from mxkit._models.parts import format_name, is_float_matrix, size_text, tell_of_left_out
+from mxkit._models.float_matrices import is_float_matrix, warn_of_left_out
+from mxkit._models.labels import format_name, size_text
 from mxkit._options.option import Option
 from mxkit._options.record import setting
 from mxkit._report import UncheckedReport
@@ -115,7 +116,7 @@ def _to_quantize(model: Checkpoint, recipe: ExportRecipe, keep: tuple[str, ...])
         warn(
             "tensors that are quantised already keep their values; the options apply to the others"
         )
-    tell_of_left_out((each for each in weights if isinstance(each, PlainWeight)), "are copied")
+    warn_of_left_out((each for each in weights if isinstance(each, PlainWeight)), "are copied")
     return {name for name in matrices if not any(fnmatchcase(name, each) for each in keep)}
 
 

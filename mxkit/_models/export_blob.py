@@ -22,10 +22,10 @@ from mxkit._golden.tensor import PANEL
 from mxkit._golden.tiles import WHOLE
 from mxkit._models import floats
 from mxkit._models.axes import Axes
+from mxkit._models.batches import WeightRef, work_through
 from mxkit._models.damage import Damage
 from mxkit._models.export_recipe import ExportRecipe
 from mxkit._models.matrices import STRIPE, Matrix
-from mxkit._models.parts import Part, work_through
 from mxkit._models.quantizing import Quantizer, grain
 from mxkit._wording import printable
 
@@ -57,13 +57,13 @@ class BlobWriter:
     ) -> None:
         """`chosen` names the floats to quantise."""
         self._recipe, self._chosen, weights = recipe, chosen, model.weights.values()
-        self._parts = [
-            Part(weight, expert)
+        self._refs = [
+            WeightRef(weight, expert)
             for weight in (axes.k_last(each) if self._scheme(each) else each for each in weights)
             for expert in (weight.experts if self._scheme(weight) else [None])
         ]
         self._places = {record.name: record for record in self._placed()}
-        if len(self._places) < len(self._parts):
+        if len(self._places) < len(self._refs):
             raise MxkitError("a tensor has the same name as one of another tensor's experts")
 
     def _scheme(self, weight: Weight) -> Scheme | None:
@@ -76,12 +76,12 @@ class BlobWriter:
     def _placed(self) -> Iterator[Record]:
         """Where each one goes. Their tensor scales are not known yet."""
         end = blob.PREAMBLE_BYTES
-        for part in self._parts:
-            weight, offset = part.weight, round_up(end, blob.ALIGNMENT)
+        for ref in self._refs:
+            weight, offset = ref.weight, round_up(end, blob.ALIGNMENT)
             if (scheme := self._scheme(weight)) is None:
                 stored = weight.members[0]
-                record = Record(part.name, stored.dtype, stored.shape, offset, stored.nbytes)
-            elif len(weight.part_shape) != 2:
+                record = Record(ref.name, stored.dtype, stored.shape, offset, stored.nbytes)
+            elif len(weight.expert_shape) != 2:
                 raise MxkitError(f"{weight} is neither a matrix nor a stack of them")
             elif scheme.scaling.has_tiles and scheme.dtype not in FP8_FORMATS:
                 raise MxkitError(
@@ -89,13 +89,13 @@ class BlobWriter:
                 )
             else:
                 record = blob.packed_record(
-                    part.name, _for_kernels(scheme), weight.part_shape, offset
+                    ref.name, _for_kernels(scheme), weight.expert_shape, offset
                 )
             end = offset + record.bytes
             yield record
 
-    def _pack(self, part: Part, scheme: Scheme, put: _Put) -> _Written:
-        (weight, expert), record, damage = part, self._places[part.name], Damage()
+    def _pack(self, ref: WeightRef, scheme: Scheme, put: _Put) -> _Written:
+        (weight, expert), record, damage = ref, self._places[ref.name], Damage()
         matrix = Matrix.of(weight, expert).changed(self._recipe.as_input)
         quantizer = Quantizer(matrix)
         for rows in matrix.stripes(math.lcm(PANEL, grain(scheme, matrix.shape))):
@@ -116,11 +116,11 @@ class BlobWriter:
         record = replace(record, tensor_scale=scale, tensor_divisor=divisor)
         return _Written(record, next(iter(damage.notes), None))
 
-    def _write(self, part: Part, put: _Put) -> _Written:
-        if scheme := self._scheme(weight := part.weight):
-            return self._pack(part, scheme, put)
+    def _write(self, ref: WeightRef, put: _Put) -> _Written:
+        if scheme := self._scheme(weight := ref.weight):
+            return self._pack(ref, scheme, put)
         assert isinstance(weight, PlainWeight)
-        record = self._places[part.name]
+        record = self._places[ref.name]
         for piece in chunks(record.bytes, STRIPE):
             data = weight.members[0].bytes(piece.start, piece.stop - piece.start)
             put(record.offset + piece.start, data)
@@ -136,9 +136,7 @@ class BlobWriter:
                 stream.write(data if isinstance(data, bytes) else data.data)
 
         path.touch(exist_ok=False)
-        results = work_through(
-            lambda parts: (self._write(e, put) for e in parts), self._parts, jobs
-        )
+        results = work_through(lambda refs: (self._write(e, put) for e in refs), self._refs, jobs)
         written = [each.record for each in results]
         if damaged := [each for each in results if each.damage]:
             name, damage = printable(damaged[0].record.name), damaged[0].damage

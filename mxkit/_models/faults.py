@@ -67,7 +67,7 @@ def in_fused_scales(model: Checkpoint) -> Iterator[Fault]:
             if len(set(scales.values())) > 1:
                 said = ", ".join(f"{name} has {scale:.9g}" for name, scale in scales.items())
                 problem = f"servers fuse these layers under one tensor scale, but {said}"
-                yield Fault(Kind.FUSED_SCALES, weight.part_name(expert), problem)
+                yield Fault(Kind.FUSED_SCALES, weight.expert_name(expert), problem)
                 break
 
 

@@ -78,5 +78,5 @@ def fault_in(weight: Weight, originals: Originals | None) -> Fault | None:
         except Misarranged as reason:
             problem = str(reason)
         if problem:
-            return Fault(Kind.CHANGED, weight.part_name(expert), problem)
+            return Fault(Kind.CHANGED, weight.expert_name(expert), problem)
     return None

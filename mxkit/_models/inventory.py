@@ -70,7 +70,7 @@ class _Stocktaking:
             numbers = range(weight.shape[0]) if number is None else [number]
             return all(self._originals.own_experts.holders(place, each) for each in numbers)
         # An export has a stack as `NAME[0]` on.
-        parts = map(weight.part_name, weight.experts)
+        parts = map(weight.expert_name, weight.experts)
         return weight.name in self._names or all(each in self._names for each in parts)
 
     def _optional_part(self, weight: Weight) -> str:

@@ -27,7 +27,7 @@ class Matrix:
 
     @staticmethod
     def of(weight: Weight, expert: int | None) -> "Matrix":
-        name = weight.part_name(expert)
+        name = weight.expert_name(expert)
         return Matrix(name, weight.matrix_shape, lambda rows: weight.rows(expert, rows))
 
     def rows(self, rows: slice) -> Tensor:

@@ -15,11 +15,13 @@ from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Unusa
 from mxkit._golden.tensor import shape_text
 from mxkit._models import experts
 from mxkit._models.axes import Axes, has_either_order
+from mxkit._models.batches import WeightRef
 from mxkit._models.conversions import Source, as_converted
 from mxkit._models.experts import Experts, Place, place_of
+from mxkit._models.float_matrices import is_stack
+from mxkit._models.labels import format_name
 from mxkit._models.matrices import Matrix
 from mxkit._models.names import counterparts
-from mxkit._models.parts import Part, format_name, is_stack
 
 HEAD = re.compile(r"(^|\.)lm_head\.weight$|^(output|head)\.weight$")
 _EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|token_embd|embed|word_embeddings)\.weight$")
@@ -95,12 +97,12 @@ class Originals:
         found = [each for each in self.original.weights.values() if _EMBEDDING.search(each.name)]
         return found[0] if len(found) == 1 else None
 
-    def _named(self, weight: Weight) -> Part | None:
+    def _named(self, weight: Weight) -> WeightRef | None:
         """What the original has under its name. A head may be the tied embedding."""
         if found := self.original.find(self.name_of(weight)):
-            return Part(*found)
+            return WeightRef(*found)
         tied = self._embedding if HEAD.search(weight.name) else None
-        return Part(tied, None) if tied and tied.shape == weight.shape else None
+        return WeightRef(tied, None) if tied and tied.shape == weight.shape else None
 
     def has(self, weight: Weight) -> bool:
         place, expert = place_of(weight) or (None, None)
@@ -127,15 +129,15 @@ class Originals:
 
     def _k_last(self, found: Weight, weight: Weight) -> Weight:
         """Where the original does not settle K, the weight that was made from it may."""
-        fits, fits_turned = (found.part_shape[::step] == weight.part_shape for step in (1, -1))
+        fits, fits_turned = (found.expert_shape[::step] == weight.expert_shape for step in (1, -1))
         hint = fits_turned if fits_turned != fits else None
         is_gpt_oss = isinstance(weight, QuantizedWeight) and weight.producer.has_block_axis
         return self._axes.k_last(found, True if is_gpt_oss and hint is None else hint)
 
     def _by_name(
-        self, weight: Weight, expert: int | None, part: Part
+        self, weight: Weight, expert: int | None, ref: WeightRef
     ) -> tuple[Weight, list[Source]]:
-        found, picked = part
+        found, picked = ref
         shapes = f"it is {shape_text(weight.shape)}, and the original is {shape_text(found.shape)}"
         ways = [found]
         if self._is_converted or _is_always_k_last(weight) or _is_always_k_last(found):
@@ -146,14 +148,14 @@ class Originals:
             ways += [found.turned()] if has_either_order(found) else []
         if isinstance(weight, PlainWeight) and isinstance(found, PlainWeight):
             weight, ways = as_matrices(weight), list(map(as_matrices, ways))
-        ways = [e for e in ways if (e.shape if picked is None else e.part_shape) == weight.shape]
+        ways = [e for e in ways if (e.shape if picked is None else e.expert_shape) == weight.shape]
         if not ways:
             raise Misarranged(shapes)
         matrices = (Matrix.of(each, expert if picked is None else picked) for each in ways)
         sides = self.model, weight.name, self.original, found.name
         return weight, [source for each in matrices for source in as_converted(each, *sides)]
 
-    def _by_place(self, weight: Weight, place: Place, holders: dict[str, Part]) -> Matrix:
+    def _by_place(self, weight: Weight, place: Place, holders: dict[str, WeightRef]) -> Matrix:
         first, *others = (
             Matrix.of(as_matrices(self._k_last(found, weight)), at)
             for found, at in holders.values()

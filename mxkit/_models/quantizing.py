@@ -73,5 +73,5 @@ class Quantizer:
 
 
 def grain(scheme: Scheme, shape: Shape) -> int:
-    """NVFP4's is that of its 2D form."""
+    """The rows that stripes start on a multiple of. NVFP4 may have a scale for each 16 rows."""
     return scheme.block_size if scheme.scaling.has_amax else scheme.row_grain(shape)

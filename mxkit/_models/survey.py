@@ -26,15 +26,10 @@ from mxkit._golden.tensor import Shape
 from mxkit._golden.tiles import ROW, SQUARE, WHOLE
 from mxkit._models import survey_plot
 from mxkit._models.axes import K_AXIS, Axes
+from mxkit._models.batches import WeightRef, refs_to, work_through
+from mxkit._models.float_matrices import is_float_matrix, warn_of_left_out
+from mxkit._models.labels import format_name
 from mxkit._models.matrices import Matrix
-from mxkit._models.parts import (
-    Part,
-    format_name,
-    is_float_matrix,
-    parts_of,
-    tell_of_left_out,
-    work_through,
-)
 from mxkit._models.quantizing import QUANTIZERS, WeightRecipe
 from mxkit._models.stacks import Stack, alike
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
@@ -126,14 +121,12 @@ def _sums_of_squares(matrices: list[Matrix]) -> Array:
     return sums.T
 
 
-def _measured(parts: Sequence[Part]) -> list[Array]:
+def _measured(refs: Sequence[WeightRef]) -> list[Array]:
     found: dict[int, Array] = {}
-    for group in alike(
-        parts, lambda each: (each.weight.matrix_shape, each.weight.members[0].dtype)
-    ):
+    for group in alike(refs, lambda each: (each.weight.matrix_shape, each.weight.members[0].dtype)):
         sums = _sums_of_squares([Matrix.of(*each) for each in group])
         found |= zip(map(id, group), sums, strict=True)
-    return [found[id(each)] for each in parts]
+    return [found[id(each)] for each in refs]
 
 
 def _stored_bytes(scheme: Scheme, shape: Shape) -> int:
@@ -158,10 +151,10 @@ def survey(path: Path, settings: SurveySettings) -> SurveyReport:
     if picture:
         require_matplotlib()
     model = open_checkpoint(path)
-    left_out = tell_of_left_out(model.weights.values(), "are left out")
+    left_out = warn_of_left_out(model.weights.values(), "are left out")
     stored = list(filter(is_float_matrix, model.weights.values()))
     weights = list(map(Axes(model, settings.k_axis).k_last, stored))
-    found = iter(work_through(_measured, parts_of(weights), settings.jobs))
+    found = iter(work_through(_measured, refs_to(weights), settings.jobs))
     tensors, shapes = [], Counter[Shape]()
     for own, weight in zip(stored, weights, strict=True):
         signal, *noise = np.sum([next(found) for _ in weight.experts], axis=0).tolist()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mxkit._compare.sqnr import Energy
 from mxkit._golden.tensor import Shape, shape_text
-from mxkit._models.parts import decibels, size_text
+from mxkit._models.labels import decibels, size_text
 from mxkit._options.option import Plain
 from mxkit._report import UncheckedReport, table
 from mxkit._wording import either, printable, spell_all

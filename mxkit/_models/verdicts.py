@@ -16,12 +16,13 @@ from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.tensor import Dump
 from mxkit._models import floats, tensor_scales
 from mxkit._models.audit_report import Finding, Verdict
+from mxkit._models.batches import WeightRef
 from mxkit._models.damage import Damage
 from mxkit._models.faults import Fault, Kind
+from mxkit._models.labels import format_name
 from mxkit._models.matching import Matcher, StoredMatrix, has_nearest_codes, try_presets_together
 from mxkit._models.matrices import Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair
-from mxkit._models.parts import Part, format_name
 from mxkit._models.quantizing import Quantizer, WeightRecipe
 from mxkit._operators.fp8_tiled import TiledRecipe
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
@@ -48,7 +49,7 @@ def _diagnosis(matcher: Matcher) -> list[str]:
     stripes, quantizer = matcher.stored.stripes(), matcher.quantizer
     rows, stored = next(each for each in stripes if any(matcher.errors_in(*each, recipe)))
     inputs = {"data": quantizer.matrix.rows(rows)}
-    if is_part := rows != slice(0, quantizer.matrix.shape[0]):
+    if is_partial := rows != slice(0, quantizer.matrix.shape[0]):
         if isinstance(recipe, TiledRecipe):
             inputs["scale"] = quantizer.tile_scales(rows, recipe)
         elif isinstance(recipe, Nvfp4Recipe) and not (
@@ -60,7 +61,9 @@ def _diagnosis(matcher: Matcher) -> list[str]:
     reference, outputs = as_outputs(expected, stored)
     found = compare(reference, {name: Dump(each.bytes) for name, each in outputs.items()})
     lines = "\n".join(findings(replace(found, unchecked=[]))).split("\n")
-    where = f", in rows {rows.start} to {rows.stop - 1}, counted from the first of them" * is_part
+    where = (
+        f", in rows {rows.start} to {rows.stop - 1}, counted from the first of them" * is_partial
+    )
     return [f"against {against or 'the defaults'}{where}:", *(f"  {line}" for line in lines)]
 
 
@@ -124,7 +127,7 @@ def _measured(stored: StoredMatrix, source: Matrix | None) -> Finding:
         f"{lost} value(s) decode to NaN or Inf where the original is finite, the first in row "
         f"{first_row}"
     )
-    name = stored.weight.part_name(stored.expert)
+    name = stored.weight.expert_name(stored.expert)
     return replace(found, fault=Fault(Kind.NOT_FINITE, name, problem))
 
 
@@ -162,9 +165,9 @@ class Judge:
         weight = self._originals.model.weights[name]
         return max(self._originals.pair(weight, each).source.amax for each in weight.experts)
 
-    def _paired(self, part: Part) -> Finding | Matcher:
+    def _paired(self, ref: WeightRef) -> Finding | Matcher:
         """Its verdict, or what searches for its recipe."""
-        weight, expert = part
+        weight, expert = ref
         if isinstance(weight, UnusableWeight):
             verdict = Verdict.DIFFERS if weight.trouble is Trouble.DAMAGED else Verdict.UNCHECKED
             return Finding(verdict, notes=[weight.problem])
@@ -194,7 +197,7 @@ class Judge:
         notes = measured.notes + found.notes
         return replace(found, energy=measured.energy, notes=notes, fault=measured.fault)
 
-    def __call__(self, parts: Sequence[Part]) -> list[Finding]:
-        found = list(map(self._paired, parts))
+    def __call__(self, refs: Sequence[WeightRef]) -> list[Finding]:
+        found = list(map(self._paired, refs))
         try_presets_together(each for each in found if isinstance(each, Matcher))
         return [self._by_recipe(each) if isinstance(each, Matcher) else each for each in found]

@@ -83,15 +83,16 @@ class Weight(ABC):
         return list(range(self.shape[0])) if len(self.shape) > 2 else [None]
 
     @property
-    def part_shape(self) -> Shape:
+    def expert_shape(self) -> Shape:
+        """That of one expert, or of the whole weight if it is no stack."""
         return self.shape[1:] if len(self.shape) > 2 else self.shape
 
     @property
     def matrix_shape(self) -> tuple[int, int]:
-        """A part as rows."""
-        return math.prod(self.part_shape[:-1]), math.prod(self.part_shape[-1:])
+        """`expert_shape`, with all axes but the last joined into rows."""
+        return math.prod(self.expert_shape[:-1]), math.prod(self.expert_shape[-1:])
 
-    def part_name(self, expert: int | None) -> str:
+    def expert_name(self, expert: int | None) -> str:
         return self.name if expert is None else f"{self.name}[{expert}]"
 
     def stored_scale(self, expert: int | None) -> tuple[float | None, float | None]:
@@ -125,7 +126,7 @@ class Weight(ABC):
 
     def values(self, expert: int | None) -> Tensor:
         """One expert, or all."""
-        shape = checked_shape(self.shape if expert is None else self.part_shape, str(self))
+        shape = checked_shape(self.shape if expert is None else self.expert_shape, str(self))
         experts = self.experts if expert is None else [expert]
         first, *others = (self.rows(each, slice(0, self.matrix_shape[0])) for each in experts)
         bits = np.stack([first.bits, *(each.bits for each in others)]) if others else first.bits
@@ -214,7 +215,7 @@ class QuantizedWeight(Weight):
     def quantized(self, expert: int | None) -> Quantized:
         """One expert, or all of them if they make one tensor."""
         if expert is not None or len(self.shape) <= 2:
-            return self.stripe(expert, slice(0, self.matrix_shape[0]), self.part_shape)
+            return self.stripe(expert, slice(0, self.matrix_shape[0]), self.expert_shape)
         rows = self.scheme.tile.rows if self.scheme.scaling.has_tiles else 1
         if not rows or self.shape[-2] % rows or len(set(map(self.stored_scale, self.experts))) > 1:
             raise MxkitError(f"{self}'s experts have scales of their own; pick one, as {self}[0]")

@@ -1,4 +1,4 @@
-"""Pairs of operand formats by their usual names, as a product's options."""
+"""Pairs of operand formats by their usual names, as options of `matmul`."""
 
 from mxkit._golden.formats import VALUE_FORMATS
 from mxkit._operators.common.plans import Options

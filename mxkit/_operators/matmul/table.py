@@ -39,6 +39,6 @@ def cases() -> Iterator[Options]:
 
 
 def bare_loop(recipe: Mapping[str, object]) -> str:
-    """The instruction that limits a product, as drivers/yardstick.cpp names it."""
+    """The instruction that limits a matrix multiply, as drivers/yardstick.cpp names it."""
     in_integers = recipe.get("b-dtype") == "e2m1" and recipe["a-dtype"] in ("e2m1", "int8", "e4m3")
     return "vwmacc" if in_integers else "vfmacc"
