@@ -61,7 +61,9 @@ def test_a_qemu_without_vectors_or_a_broken_one(tmp_path, body):
 
 
 def test_the_tools_and_each_type_are_reported_as_they_become_known(cli):
-    lines = cli("probe", expect=0).err.splitlines()
+    printed = cli("probe", expect=0).err.splitlines()
+    # Another test may be building at the same time.
+    lines = [line for line in printed if not line.startswith("waiting for another mxkit")]
     assert [line.split()[0] for line in lines[:4]] == [
         "compiler:",
         "emulator:",
