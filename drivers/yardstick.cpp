@@ -1,5 +1,4 @@
 /// The loops that `mxkit bench` measures kernels against. None computes anything of use.
-#include "mxkit/detail/rvv/clobbers.hpp"
 #include "mxkit/detail/rvv/values.hpp"
 #include "mxkit/driver_arguments.hpp"
 
@@ -22,7 +21,7 @@ void narrow_only(const In* values, std::uint8_t* bytes, std::size_t count) {
   });
 }
 
-#if MXKIT_DETAIL_RVV_FLOATS
+#if __riscv_v_elen_fp >= 32
 /// The ceiling of a matrix product in floats: independent `vfmacc`s on registers, `count` lanes in
 /// all.
 void multiply_add_only(std::size_t count) {

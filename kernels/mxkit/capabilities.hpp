@@ -8,14 +8,14 @@
 namespace mxkit {
 
 /// Whether this translation unit gets the RVV kernels. If not, it gets their scalar twins.
-constexpr bool uses_rvv = MXKIT_DETAIL_RVV != 0;
+constexpr bool uses_rvv = detail::Backend::is_rvv;
 
 /// Whether those have vector floats. Zve32x has none, and then only these use vectors:
 /// - the MX quantisers, but for rare blocks, the one multiplication a block of a rule that divides,
 ///   and a `Convert` of your own;
 /// - the sums of the products that `vectorizes_matmul` names, whose scaling is scalar;
 /// - `pack` and `nvfp4_amax`.
-constexpr bool uses_rvv_floats = MXKIT_DETAIL_RVV_FLOATS != 0;
+constexpr bool uses_rvv_floats = detail::Backend::has_vector_floats;
 
 /// Whether a product of codes of these formats sums in vectors. Without vector floats, each must
 /// have 4 bits or be int8.

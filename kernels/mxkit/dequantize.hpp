@@ -2,7 +2,7 @@
 /// one.
 #pragma once
 
-#include "mxkit/detail/walks/dequantize.hpp"
+#include "mxkit/detail/dequantize/loop.hpp"
 #include "mxkit/mx_layout.hpp"
 #include "mxkit/nvfp4_layout.hpp"
 

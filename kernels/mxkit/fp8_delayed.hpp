@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "mxkit/detail/walks/fp8_cast.hpp"
+#include "mxkit/detail/fp8/loop.hpp"
 #include "mxkit/matmul.hpp"
 
 namespace mxkit {

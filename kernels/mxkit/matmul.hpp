@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "mxkit/detail/walks/matmul.hpp"
+#include "mxkit/detail/matmul/loop.hpp"
 #include "mxkit/mx_layout.hpp"
 #include "mxkit/nvfp4_layout.hpp"
 

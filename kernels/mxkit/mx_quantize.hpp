@@ -1,7 +1,7 @@
 /// Dynamic MX quantisation: values in, element codes and one E8M0 scale a block out.
 #pragma once
 
-#include "mxkit/detail/walks/mx_quantize.hpp"
+#include "mxkit/detail/mx/loop.hpp"
 #include "mxkit/mx_layout.hpp"
 
 namespace mxkit {

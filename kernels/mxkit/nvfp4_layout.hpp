@@ -3,7 +3,7 @@
 
 #include "mxkit/code_bytes.hpp"
 #include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/nvfp4_geometry.hpp"
+#include "mxkit/detail/nvfp4/tensor_scale.hpp"
 
 namespace mxkit {
 

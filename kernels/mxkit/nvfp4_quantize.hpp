@@ -1,7 +1,7 @@
 /// NVFP4 quantise-and-transpose: e2m1 elements, an e4m3 scale for every 16, one fp32 tensor scale.
 #pragma once
 
-#include "mxkit/detail/walks/nvfp4_quantize.hpp"
+#include "mxkit/detail/nvfp4/loop.hpp"
 #include "mxkit/nvfp4_layout.hpp"
 
 namespace mxkit {

@@ -1,7 +1,7 @@
 /// Packing weights once, so that every later product reads them in order.
 #pragma once
 
-#include "mxkit/detail/walks/pack.hpp"
+#include "mxkit/detail/pack/loop.hpp"
 
 namespace mxkit {
 

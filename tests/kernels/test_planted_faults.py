@@ -14,35 +14,35 @@ SPAN_AMAX = ("rvv/amax.hpp", "for_each_step(count, step,", "for_each_step(count 
 FAULTS = [
     ("NVFP4", *SPAN_AMAX),
     ("FP8_CAST", *SPAN_AMAX),
-    ("NVFP4", "rvv/philox.hpp", "static_cast<uint32_t>(seed >> 32)", "0U"),
-    ("NVFP4", "walks/nvfp4_quantize.hpp", "* (1 / largest_value<Format::e2m1>)", "/ 6"),
-    ("NVFP4", "rvv/nvfp4_scales.hpp", "fmul(scales,", "fmul(__riscv_vfmax(scales, 0x1p-6F, vl),"),
-    ("NVFP4", "rvv/nvfp4_scales.hpp", "just_past, bits, bits, nudge", "just_past, bits, bits, 0"),
-    ("NVFP4", "rvv/nvfp4_scales.hpp", "just_short, bits, bits, nudge", "just_short, bits, bits, 0"),
-    ("FP8_CAST", "rvv/fp8_cast.hpp", "view<uint32_t>(quotients)", "view<uint32_t>(rough)"),
-    ("FP8_CAST", "walks/fp8_cast.hpp", "row * rows.value_stride", "row * rows.columns"),
+    ("NVFP4", "nvfp4/rvv_philox.hpp", "static_cast<uint32_t>(seed >> 32)", "0U"),
+    ("NVFP4", "nvfp4/loop.hpp", "* (1 / largest_value<Format::e2m1>)", "/ 6"),
+    ("NVFP4", "nvfp4/rvv_scales.hpp", "fmul(scales,", "fmul(__riscv_vfmax(scales, 0x1p-6F, vl),"),
+    ("NVFP4", "nvfp4/rvv_scales.hpp", "just_past, bits, bits, nudge", "just_past, bits, bits, 0"),
+    ("NVFP4", "nvfp4/rvv_scales.hpp", "just_short, bits, bits, nudge", "just_short, bits, bits, 0"),
+    ("FP8_CAST", "fp8/rvv.hpp", "view<uint32_t>(quotients)", "view<uint32_t>(rough)"),
+    ("FP8_CAST", "fp8/loop.hpp", "row * rows.value_stride", "row * rows.columns"),
     ("FP8_CAST", "float_mode.hpp", '"fsrmi %0, 0"', '"frrm %0"'),
     (
         "MATMUL_FP8",
-        "rvv/epilogue.hpp",
+        "matmul/rvv.hpp",
         "fadd(result, fmul(load_values<m2>(epilogue.c + at, 1, vl), epilogue.c_factor, vl), vl)",
         "fmul_add(result, epilogue.c_factor, load_values<m2>(epilogue.c + at, 1, vl), vl)",
     ),
     (
         "MATMUL_MX",
-        "rvv/float_tile.hpp",
+        "matmul/rvv/float_tile.hpp",
         r"vfmul.vf v4, v0, ft\row; vfmul.vv \sum, \sum, v4;",
         r"vfmul.vf \sum, \sum, ft\row; vfmul.vv \sum, \sum, v0;",
     ),
     (
         "MATMUL_FP8",
-        "walks/matmul.hpp",
+        "matmul/loop.hpp",
         "(options.alpha * tensor_scale_of(a)) * tensor_scale_of(b)",
         "options.alpha * (tensor_scale_of(a) * tensor_scale_of(b))",
     ),
 ]
-MODERATE = "rvv/integer_products.hpp"
-MATMUL, SIDES = "walks/matmul.hpp", "walks/matmul_sides.hpp"
+MODERATE = "matmul/rvv/integer_products.hpp"
+MATMUL, SIDES = "matmul/loop.hpp", "matmul/sides.hpp"
 IN_THIN_PLACES = [
     # A PE count that is no power of two.
     ("PACK", "partition.hpp", "count / pe.count;", "count >> __builtin_ctz(pe.count);"),
@@ -54,19 +54,19 @@ IN_THIN_PLACES = [
     ("DEQUANTIZE_MX", "scale_map.hpp", "line / post_ * post_stride_", "line / post_ * post_"),
     (
         "MATMUL_MX",
-        "matmul_operands.hpp",
+        "operands.hpp",
         ": operand.tensor_scale;",
         ": operand.scheme.scaling == Scaling::mx ? 1 : operand.tensor_scale;",
     ),
-    ("MATMUL_NVFP4", "matmul_operands.hpp", "&& operand.amax != 0;", "&& false;"),
+    ("MATMUL_NVFP4", "operands.hpp", "&& operand.amax != 0;", "&& false;"),
     (
         "DEQUANTIZE_MX",
-        "walks/dequantize.hpp",
+        "dequantize/loop.hpp",
         "{{view.tensor_scale, 1}}",
         "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
     ),
-    ("DEQUANTIZE_MX", "rvv/dequantize.hpp", "in_order[0] == 1", "in_order[1] == 1"),
-    ("DEQUANTIZE_MX", "rvv/dequantize.hpp", "if (pays && (S ==", "if (pays || (S =="),
+    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "in_order[0] == 1", "in_order[1] == 1"),
+    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "if (pays && (S ==", "if (pays || (S =="),
     # Offsets and counters past 16 or 20 bits.
     ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
     (
@@ -78,32 +78,32 @@ IN_THIN_PLACES = [
     ("MATMUL_INT8", MATMUL, "done{rows.begin + first,", "done{(rows.begin + first) % 65536,"),
     (
         "NONTAIL_OCP_FP4",
-        "walks/mx_quantize.hpp",
+        "mx/loop.hpp",
         "(strip.first_row * shape.value_stride)",
         "(strip.first_row * shape.value_stride % 65536)",
     ),
     (
         "TAIL_OCP_FP4",
-        "walks/mx_quantize.hpp",
+        "mx/loop.hpp",
         "(row * shape.value_stride)",
         "(row * shape.value_stride % (1 << 20))",
     ),
     (
         "NVFP4",
-        "rvv/philox.hpp",
+        "nvfp4/rvv_philox.hpp",
         "splat(static_cast<uint32_t>(counter + first),",
         "splat(static_cast<uint16_t>(counter + first),",
     ),
-    ("PACK", "walks/pack.hpp", "panel * panel_width", "panel % 256 * panel_width"),
+    ("PACK", "pack/loop.hpp", "panel * panel_width", "panel % 256 * panel_width"),
     (
         "DEQUANTIZE_NVFP4",
-        "walks/dequantize.hpp",
+        "dequantize/loop.hpp",
         "(row * shape.value_stride) + first",
         "(row * shape.value_stride % (1 << 20)) + first",
     ),
     (
         "FP8_CAST",
-        "rvv/fp8_cast.hpp",
+        "fp8/rvv.hpp",
         "(values + first, length, scale,",
         "(values + (first % (1 << 20)), length, scale,",
     ),
@@ -112,7 +112,7 @@ IN_THIN_PLACES = [
     ("MATMUL_MX", MATMUL, "totals += count * sums_a_row(sizes_)", "totals += count * panel_width"),
     (
         "TAIL_OCP_FP4",
-        "walks/short_rows.hpp",
+        "short_rows.hpp",
         "each < rows;",
         "each < rows && row + each + 1 != shape.rows;",
     ),
@@ -122,7 +122,7 @@ IN_THIN_PLACES = [
     ("NONTAIL_OCP_FP4", "scale_map.hpp", "((line / 128) *", "((line / 127) *"),
     ("MATMUL_PACKED", SIDES, "block_ != 0 && block_ ==", "block_ != 0 || block_ =="),
     ("MATMUL_FP8", "rvv/encode.hpp", "vl), 0x7F80, vl);", "vl), 0x7F7F, vl);"),
-    ("FP8_CAST", "walks/fp8_cast.hpp", "uint32_t mine = 0;", "uint32_t mine = 1;"),
+    ("FP8_CAST", "fp8/loop.hpp", "uint32_t mine = 0;", "uint32_t mine = 1;"),
     # Each side of a shortcut's guard.
     ("MATMUL_MX", MODERATE, "moderate_exponent = 50", "moderate_exponent = 64"),
     ("MATMUL_MX", MODERATE, "2 * moderate_exponent, vl", "3 * moderate_exponent, vl"),
@@ -139,9 +139,9 @@ IN_THIN_PLACES = [
         "power_of_two(-2 * moderate_exponent)",
     ),
     ("MATMUL_MIXED", MODERATE, "a_scaling != Scaling::mx)", "b_scaling != Scaling::mx)"),
-    ("MATMUL_MIXED", "rvv/matmul.hpp", "Length == span_unit || Digits == 1", "true"),
-    ("FP8_CAST", "rvv/fp8_cast.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
-    ("FP8_CAST", "rvv/fp8_cast.hpp", "&& scale <= 0x1p64F", ""),
+    ("MATMUL_MIXED", "matmul/rvv/dispatch.hpp", "Length == span_unit || Digits == 1", "true"),
+    ("FP8_CAST", "fp8/rvv.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
+    ("FP8_CAST", "fp8/rvv.hpp", "&& scale <= 0x1p64F", ""),
 ]
 
 

@@ -1,5 +1,14 @@
 #include "support.hpp"
 
+#ifdef __riscv_vector
+namespace mxkit::detail::rvv {
+/// It does not derive from `Scalar`, so argument-dependent lookup finds only RVV's own functions.
+struct WithoutScalar {
+  operator Rvv() const;
+};
+}  // namespace mxkit::detail::rvv
+#endif
+
 namespace mxkit::test {
 namespace {
 
@@ -14,8 +23,18 @@ struct Unfinished {};
                                 detail::ByteRows<const std::uint8_t>, std::size_t) {}
 [[maybe_unused]] void zero_bytes(Unfinished, std::uint8_t*, std::size_t, std::size_t) {}
 
-static_assert(detail::CompleteBackend<Scalar, AnyRecipe>);
-static_assert(detail::CompleteBackend<detail::Backend, AnyRecipe>);
+template <class B>
+concept CompleteBackend =
+    detail::QuantizesMx<B, AnyRecipe> && detail::QuantizesNvfp4<B, Bf16, Round::rint> &&
+    detail::QuantizesNvfp4<B, Bf16, Round::stochastic> && detail::CastsFp8<B, Bf16, Format::e4m3> &&
+    detail::Dequantizes<B, Bf16, Scaling::mx> && detail::Dequantizes<B, Bf16, Scaling::nvfp4> &&
+    detail::Multiplies<B, Bf16, detail::Pairings<detail::AKind::codes, detail::Linked{}, false>>;
+
+static_assert(CompleteBackend<Scalar>);
+static_assert(CompleteBackend<detail::Backend>);
+#ifdef __riscv_vector
+static_assert(CompleteBackend<detail::rvv::WithoutScalar>, "RVV leaves a function to scalar code");
+#endif
 static_assert(detail::MovesBytes<Unfinished> && !detail::QuantizesMx<Unfinished, AnyRecipe>);
 
 // Every scheme below holds these exactly.

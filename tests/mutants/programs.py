@@ -61,10 +61,10 @@ PROGRAMS = (
     Program(("FP8_DOT",), 15, f"{_NOT_MUTATED}|{_OF_PRODUCTS}"),
     Program(("TAIL_CUBLAS_FP8",), 25),
     Program(("TAIL_EVEN_FP4",), 25),
-    Program(("TAIL_OCP_FP8",), 12, r"^(?!.*rvv/exponents\.hpp)"),
+    Program(("TAIL_OCP_FP8",), 12, r"^(?!.*mx/rvv_exponents\.hpp)"),
     Program(("NONTAIL_OCP_FP4",), 25),
     Program(("NONTAIL_RCEIL_FP8",), 25),
-    Program(("TAIL_RCEIL_INT8",), 15, r"^(?!.*rvv/(encode|mx_encoders|mx_scales)\.hpp)"),
+    Program(("TAIL_RCEIL_INT8",), 15, r"^(?!.*(rvv/encode|mx/rvv_encoders|mx/rvv_scales)\.hpp)"),
 )
 
 

@@ -1,10 +1,7 @@
 /// The largest magnitude of a whole tensor, found by all PEs together.
 #pragma once
 
-#include "mxkit/detail/scalar/amax.hpp"
-#if MXKIT_DETAIL_RVV
-#include "mxkit/detail/rvv/amax.hpp"
-#endif
+#include "mxkit/detail/backend.hpp"
 
 namespace mxkit::detail {
 

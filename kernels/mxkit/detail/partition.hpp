@@ -25,6 +25,13 @@ struct Range {
   size_t end;
 };
 
+template <class Byte>
+struct ByteRows {
+  Byte* first;
+  size_t stride;
+  size_t length;
+};
+
 /// The PE's part of `count` items. Parts are contiguous and differ in size by at most one.
 constexpr Range share(size_t count, Pe pe) {
   const size_t each = count / pe.count;
@@ -92,6 +99,38 @@ constexpr bool is_addressable(const NonTailShape& shape, size_t value_bytes) {
 constexpr bool is_addressable(const MatrixShape& shape, size_t value_bytes) {
   return fits_memory(shape.rows, shape.code_stride) &&
          fits_memory(shape.rows, greater(shape.columns, shape.value_stride), value_bytes);
+}
+
+/// Spare items at the end of a buffer of per-group values: a vector load may run into them.
+inline constexpr unsigned spread_slack = 32;
+
+/// The most columns of a non-tail tensor that a back end gets at once.
+inline constexpr size_t widest_strip = 512;
+
+/// One block of each of `columns` neighbouring lines of a non-tail tensor.
+struct Strip {
+  size_t first_row;  ///< Counted over all axes but the last.
+  size_t first_column;
+  size_t rows;
+  size_t columns;
+  size_t line;
+  size_t block;
+};
+
+/// Calls `visit(strip)` on the PE's share of a non-tail tensor.
+template <class Visit>
+inline void for_each_strip(const NonTailShape& shape, size_t block_size, Pe pe, Visit visit) {
+  const size_t blocks = ceil_div(shape.length, block_size);
+  const auto piece = [&](size_t band, size_t first, size_t count) {
+    const size_t inner = band % shape.inner;
+    const size_t block = band / shape.inner % blocks;
+    const size_t outer = band / shape.inner / blocks;
+    const size_t start = block * block_size;
+    visit(Strip{(((outer * shape.length) + start) * shape.inner) + inner, first,
+                lesser(block_size, shape.length - start), count,
+                (((outer * shape.inner) + inner) * shape.columns) + first, block});
+  };
+  for_each_piece(shape.outer * blocks * shape.inner, shape.columns, 32, widest_strip, pe, piece);
 }
 
 }  // namespace mxkit::detail

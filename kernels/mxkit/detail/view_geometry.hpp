@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/code_tables.hpp"
-#include "mxkit/detail/nvfp4_geometry.hpp"
+#include "mxkit/detail/nvfp4/tensor_scale.hpp"
 #include "mxkit/quantized_view.hpp"
 
 namespace mxkit::detail {

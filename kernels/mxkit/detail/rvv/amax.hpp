@@ -2,7 +2,6 @@
 #pragma once
 
 #include "mxkit/detail/rvv/maxima.hpp"
-#include "mxkit/detail/scalar/elements.hpp"
 
 namespace mxkit::detail::rvv {
 

@@ -1,10 +1,7 @@
-/// RVV back end: from codes to values.
+/// RVV back end: decoding bytes by a table, and filling and multiplying floats.
 #pragma once
 
-#include "mxkit/detail/code_tables.hpp"
-#include "mxkit/detail/rvv/bytes.hpp"
-#include "mxkit/detail/rvv/groups.hpp"
-#include "mxkit/detail/rvv/values.hpp"
+#include "mxkit/detail/rvv/vectors.hpp"
 
 namespace mxkit::detail::rvv {
 
@@ -32,20 +29,6 @@ inline void fill_floats(Rvv, float* values, size_t count, float value) {
 inline void multiply_span(Rvv, float* values, size_t count, float factor) {
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
     store(values + first, fmul(F32<m2>::load(values + first, vl), factor, vl), vl);
-  });
-}
-
-/// Code `i` times `factors[i >> GroupLog2]`. `factors` has `spread_slack` items to spare.
-template <int GroupLog2, class Out>
-void dequantize_span(Rvv, std::integral_constant<int, GroupLog2>, const CodeTable& table,
-                     const uint8_t* codes, size_t count, const float* factors, Out* values) {
-  const bool packed = table.packed;
-  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
-    const auto lanes = load_codes<m2>(packed, codes + (packed ? first / 2 : first), vl);
-    const auto decoded = look_up(table.values, lanes, vl);
-    const auto* words = reinterpret_cast<const uint32_t*>(factors) + (first >> GroupLog2);
-    const auto of_lanes = GroupLog2 == 0 ? U32<m2>::load(words, vl) : spread<GroupLog2, m4>(words);
-    store_results(values + first, fmul(decoded, view<float>(of_lanes), vl), vl);
   });
 }
 

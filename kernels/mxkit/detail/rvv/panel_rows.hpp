@@ -1,7 +1,7 @@
 /// RVV back end: two ways to read a panel's rows of bytes, four rows at a time. A lane is a column.
 #pragma once
 
-#include "mxkit/detail/panel_map.hpp"
+#include "mxkit/detail/pack/layout.hpp"
 #include "mxkit/detail/rvv/vectors.hpp"
 
 namespace mxkit::detail::rvv {

@@ -55,7 +55,7 @@ template <class T, class Bits>
 MXKIT_DETAIL_INLINE auto magnitude_words(Bits bits, size_t vl) {
   if constexpr (sizeof(T) == 4) {
     return bits;
-  } else if constexpr (std::is_same_v<T, Fp16> && !MXKIT_DETAIL_RVV_FLOATS) {
+  } else if constexpr (std::is_same_v<T, Fp16> && !Rvv::has_vector_floats) {
     return fp16_words(bits, vl);
   } else {
     return view<uint32_t>(widen_magnitudes<T>(bits, vl));

@@ -3,18 +3,31 @@
 /// above VLMAX, for which hardware may choose any of several lengths.
 #pragma once
 
+#if !defined(__riscv_v_intrinsic) || __riscv_v_intrinsic < 12000
+#error "mxkit: needs the RVV 1.0 intrinsics of clang 19 or GCC 14; or define MXKIT_SCALAR"
+#endif
 #include <riscv_vector.h>
 
-#include "mxkit/detail/backend.hpp"
-#include "mxkit/detail/partition.hpp"
+#include "mxkit/detail/scalar/spans.hpp"
+
+/// What a loop in assembly clobbers: the vector state from v8 on, or all of it.
+#define MXKIT_DETAIL_UPPER_VECTORS                                                                 \
+  "vl", "vtype", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", \
+      "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31"
+#define MXKIT_DETAIL_ALL_VECTORS \
+  "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", MXKIT_DETAIL_UPPER_VECTORS
 
 /// Vectors go through memory around a call, so a lambda that takes or captures them must be
 /// inlined. Clang can be told so at its `CALL`, and GCC only at its `LOOP`: a function that is
 /// kept out of line, so that it has the registers to itself.
+///
+/// A loop that fills the registers at m8 takes `crowded_width`, as GCC's allocator would spill.
 #ifdef __clang__
+#define MXKIT_DETAIL_CROWDED_WIDTH m8
 #define MXKIT_DETAIL_CALL [[clang::always_inline]]
 #define MXKIT_DETAIL_LOOP [[gnu::noinline]]
 #else
+#define MXKIT_DETAIL_CROWDED_WIDTH m4
 #define MXKIT_DETAIL_CALL
 #define MXKIT_DETAIL_LOOP [[gnu::noinline, gnu::flatten]]
 #endif
@@ -24,12 +37,7 @@ namespace mxkit::detail::rvv {
 /// LMUL as a base-2 logarithm, so that widening adds one.
 inline constexpr int mf2 = -1, m1 = 0, m2 = 1, m4 = 2, m8 = 3;
 
-/// The width for a loop that fills the registers at m8. GCC's allocator would spill there.
-#ifdef __clang__
-inline constexpr int crowded_width = m8;
-#else
-inline constexpr int crowded_width = m4;
-#endif
+inline constexpr int crowded_width = MXKIT_DETAIL_CROWDED_WIDTH;
 
 template <class T, int Lmul>
 struct Vec;
@@ -93,8 +101,17 @@ MXKIT_DETAIL_VECS(uint32_t, uint, u, 32)
 MXKIT_DETAIL_VECS(std::int8_t, int, i, 8)
 MXKIT_DETAIL_VECS(std::int16_t, int, i, 16)
 MXKIT_DETAIL_VECS(std::int32_t, int, i, 32)
-#if MXKIT_DETAIL_RVV_FLOATS
+
+#if __riscv_v_elen_fp >= 32
 MXKIT_DETAIL_VECS(float, float, f, 32)
+struct Rvv : scalar::Scalar {
+  static constexpr bool is_rvv = true, has_vector_floats = true;
+};
+#else
+struct Zve32x : scalar::Scalar {
+  static constexpr bool is_rvv = true;
+};
+using Rvv = Zve32x;
 #endif
 
 #undef MXKIT_DETAIL_VECS
@@ -172,7 +189,6 @@ MXKIT_DETAIL_OP(not_equal, vmsne)
 MXKIT_DETAIL_OP(equal, vmseq)
 MXKIT_DETAIL_OP(below, vmsltu)
 MXKIT_DETAIL_OP(above, vmsgtu)
-MXKIT_DETAIL_OP(both, vmand)
 MXKIT_DETAIL_OP(merge, vmerge)
 MXKIT_DETAIL_OP(gather, vrgather)
 MXKIT_DETAIL_OP(fadd, vfadd)

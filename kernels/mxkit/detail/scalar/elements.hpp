@@ -1,7 +1,6 @@
-/// Scalar back end: single values, codes and bytes.
+/// Scalar back end: single values and codes.
 #pragma once
 
-#include "mxkit/detail/backend.hpp"
 #include "mxkit/detail/float_mode.hpp"
 #include "mxkit/detail/partition.hpp"
 
@@ -75,22 +74,6 @@ inline void store_code(const FormatSpec& spec, uint8_t* row, size_t index, uint8
 
 inline uint8_t load_code(bool packed, const uint8_t* row, size_t index) {
   return packed ? (row[index / 2] >> (index % 2 * 4)) & 0xF : row[index];
-}
-
-inline void copy_bytes(Scalar, uint8_t* to, size_t stride, const uint8_t* from, size_t from_stride,
-                       size_t count) {
-  for (size_t i = 0; i < count; ++i) to[i * stride] = from[i * from_stride];
-}
-
-inline void copy_rows(Scalar, ByteRows<uint8_t> to, ByteRows<const uint8_t> from, size_t count) {
-  for (size_t row = 0; row < count; ++row) {
-    for (size_t i = 0; i < to.length; ++i)
-      to.first[(row * to.stride) + i] = i < from.length ? from.first[(row * from.stride) + i] : 0;
-  }
-}
-
-inline void zero_bytes(Scalar, uint8_t* to, size_t stride, size_t count) {
-  for (size_t i = 0; i < count; ++i) to[i * stride] = 0;
 }
 
 }  // namespace mxkit::detail::scalar

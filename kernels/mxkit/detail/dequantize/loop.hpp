@@ -1,0 +1,184 @@
+/// Dequantising: a PE's share of the tensor, in spans or strips.
+#pragma once
+
+#include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/dequantize/recipe.hpp"
+#include "mxkit/detail/dequantize/scalar.hpp"
+
+#define MXKIT_DETAIL_OPERATOR dequantize
+#include "mxkit/detail/include_backend.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail {
+
+/// What this operator needs from a back end.
+template <class B, class Out, Scaling S>
+concept Dequantizes =
+    MovesBytes<B> && DecodesFloats<B> &&
+    requires(B backend, const CodeTable& table, const uint8_t* codes, size_t count, float* factors,
+             std::integral_constant<int, 4> group_log2, Out* values, const DecodeRecipe<S>& recipe,
+             const MatrixShape& shape,
+             void (*general)(const uint8_t*, size_t, const uint8_t*, Out*),
+             void (*body)(decltype(general))) {
+      // values[i] = the value of code i times factors[i >> group_log2], which is 0, 4 or 5.
+      dequantize_span(backend, group_log2, table, codes, count, factors, values);
+      // Calls `body(decode)`, for a `decode(codes, count, a scale byte a group, values)` that gives
+      // the bytes that `general` gives. It may simply be `general`.
+      with_span_decoder(backend, recipe, values, shape, general, body);
+    };
+
+template <Scaling S>
+TensorFactors tensor_factors(const QuantizedView& view) {
+  if (S != Scaling::nvfp4 || (view.amax == 0 && view.tensor_scale != 1))
+    return {{view.tensor_scale, 1}};
+  const float range = has_tensor_scale(view.amax) ? view.amax : nvfp4_range;
+  if (opaque_quotient(nvfp4_range, range) > f32_largest ||
+      largest_value<Format::e4m3> * range > f32_largest) {
+    return {{1 / nvfp4_encode_scale(view.amax), 1}};
+  }
+  return {{range, 1 / nvfp4_range}};
+}
+
+/// Any span, through fp32.
+template <class Backend, Scaling S, class Out>
+[[gnu::noinline]] void dequantize_groups(const DecodeRecipe<S>& recipe, const uint8_t* codes,
+                                         size_t count, const uint8_t* scales, Out* values) {
+  constexpr std::integral_constant<int, group_log2_of<S>> group_log2;
+  const size_t groups = ceil_div(count, 1 << group_log2);
+  float factors[(longest_decoded_span >> group_log2) + spread_slack];
+  decode_span(Backend{}, scale_table_of(S), scales, 1, groups, factors, 1);
+  recipe.of_tensor.apply(Backend{}, factors, groups);
+  dequantize_span(Backend{}, group_log2, *recipe.elements, codes, count, factors, values);
+}
+
+/// Calls `visit(row, first, count, codes, values)` on the PE's spans of whole units.
+template <class Out, class Visit>
+void for_each_span(const QuantizedView& from, Out* values, MatrixShape shape, size_t unit, Pe pe,
+                   Visit visit) {
+  const FormatSpec spec = spec_of(from.scheme.format);
+  shape = joined_rows(shape, from.scheme.format, unit);
+  const auto piece = [&](size_t row, size_t first, size_t count) {
+    visit(row, first, count, from.codes + (row * shape.code_stride) + spec.bytes(first),
+          values + (row * shape.value_stride) + first);
+  };
+  for_each_piece(shape.rows, shape.columns, unit, longest_decoded_span / unit * unit, pe, piece);
+}
+
+template <class Backend, Scaling S, class Out>
+void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out* values,
+                      const MatrixShape& shape, Pe pe) {
+  constexpr size_t most_groups = longest_decoded_span >> group_log2_of<S>;
+  const size_t block = block_size_of({S, from.scheme.format, from.scheme.block_size});
+  const size_t groups = block >> group_log2_of<S>;
+  const ScaleMap map = scale_map(from);
+  const DecodeRecipe<S> recipe{from.scheme.format, &elements, tensor_factors<S>(from)};
+  const auto slowly = [&](const uint8_t* codes, size_t count, const uint8_t* scales, Out* to) {
+    dequantize_groups<Backend>(recipe, codes, count, scales, to);
+  };
+  const auto walk = [&](const auto& decode) {
+    const auto span = [&](size_t row, size_t first, size_t count, const uint8_t* codes, Out* to) {
+      const size_t blocks = blocks_in(count, block);
+      uint8_t of_blocks[most_groups];
+      const uint8_t* scales = read_scales_along(Backend{}, map, from.scales, row,
+                                                whole_blocks(first, block), blocks, of_blocks);
+      uint8_t of_groups[S == Scaling::mx ? most_groups : 1];
+      if (groups != 1) {
+        for (size_t group = 0; group < groups; ++group)
+          copy_bytes(Backend{}, of_groups + group, groups, scales, 1, blocks);
+        scales = of_groups;
+      }
+      decode(codes, count, scales, to);
+    };
+    for_each_span(from, values, shape, block, pe, span);
+  };
+  with_span_decoder(Backend{}, recipe, values, joined_rows(shape, recipe.format, block), slowly,
+                    walk);
+}
+
+template <class Backend, Scaling S, class Out>
+void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out* values,
+                      const NonTailShape& shape, Pe pe) {
+  const ScaleMap map = scale_map(from);
+  const TensorFactors of_tensor = tensor_factors<S>(from);
+  const FormatSpec spec = spec_of(from.scheme.format);
+  for_each_strip(shape, from.scheme.block_size, pe, [&](const Strip& strip) {
+    float factors[widest_strip];
+    runs_across_lines(map, strip.line, strip.block, strip.columns,
+                      [&](const ScaleRun& run, size_t done) {
+                        decode_span(Backend{}, scale_table_of(S), from.scales + run.offset,
+                                    run.stride, run.length, factors + done, 1);
+                      });
+    of_tensor.apply(Backend{}, factors, strip.columns);
+    for (size_t step = 0; step < strip.rows; ++step) {
+      const size_t row = strip.first_row + (step * shape.inner);
+      dequantize_span(Backend{}, std::integral_constant<int, 0>(), elements,
+                      from.codes + (row * shape.code_stride) + spec.bytes(strip.first_column),
+                      strip.columns, factors,
+                      values + (row * shape.value_stride) + strip.first_column);
+    }
+  });
+}
+
+/// Under per-tensor scaling, every group has the same factor.
+template <class Backend, class Out>
+void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, Out* values,
+                          const MatrixShape& shape, Pe pe) {
+  constexpr std::integral_constant<int, group_log2_of<Scaling::mx>> group_log2;
+  float factors[(longest_decoded_span >> group_log2) + spread_slack];
+  fill_floats(Backend{}, factors, std::extent_v<decltype(factors)>, from.tensor_scale);
+  const auto span = [&](size_t, size_t, size_t count, const uint8_t* codes, Out* to) {
+    dequantize_span(Backend{}, group_log2, elements, codes, count, factors, to);
+  };
+  for_each_span(from, values, shape, 1, pe, span);
+}
+
+template <class Shape>
+[[gnu::noinline]] Status check_dequantize_buffers(const QuantizedView& from, const void* values,
+                                                  size_t value_bytes, const Shape& shape) {
+  return check_apart<1>([&]() MXKIT_DETAIL_LIST {
+    return Regions{values_at(values, shape, value_bytes),
+                   codes_at(from.codes, shape, from.scheme.format), scales_at(from)};
+  });
+}
+
+/// For a checked scheme of the scaling `S`. `shape` is the view's own, with the values' stride.
+/// Callers that know the scheme at compile time link only the tables and the walk that it needs.
+template <class Backend, Scaling S, class Out, class Shape>
+Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* values,
+                     const Shape& shape, Pe pe) {
+  static_assert(is_value_type<Out>, "mxkit: the output must be mxkit::Bf16, mxkit::Fp16 or float");
+  static_assert(Dequantizes<Backend, Out, S>);
+  Status status =
+      check_call(shape, from.scheme.format, pe, from.codes, needed_scales(from), values);
+  if (status == Status::ok) status = check_dequantize_buffers(from, values, sizeof *values, shape);
+  if (status != Status::ok) return status;
+  const Shape full = with_strides(shape, from.scheme.format);
+  with_nearest_even([&] {
+    if constexpr (S == Scaling::tensor) {
+      dequantize_uniformly<Backend>(from, elements, values, full, pe);
+    } else {
+      dequantize_share<Backend, S>(from, elements, values, full, pe);
+    }
+  });
+  return Status::ok;
+}
+
+template <class Backend, class Out>
+Status dequantize_any(const QuantizedView& from, Out* values, size_t value_stride, Pe pe) {
+  const Status status = check_scheme(from);
+  if (status != Status::ok) return status;
+  const CodeTable& elements = table_of(from.scheme.format);
+  MatrixShape rows = from.shape.matrix();
+  NonTailShape strips = from.shape.nontail();
+  rows.value_stride = strips.value_stride = value_stride;
+  if (from.scheme.scaling == Scaling::tensor)
+    return dequantize_as<Backend, Scaling::tensor>(from, elements, values, rows, pe);
+  if (from.scheme.scaling == Scaling::nvfp4)
+    return dequantize_as<Backend, Scaling::nvfp4>(from, elements, values, rows, pe);
+  return from.shape.is_nontail()
+             ? dequantize_as<Backend, Scaling::mx>(from, elements, values, strips, pe)
+             : dequantize_as<Backend, Scaling::mx>(from, elements, values, rows, pe);
+}
+
+}  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END

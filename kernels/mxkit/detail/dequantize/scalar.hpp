@@ -1,0 +1,25 @@
+/// Scalar back end: from codes to values.
+#pragma once
+
+#include "mxkit/detail/scalar/spans.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail::scalar {
+
+template <int GroupLog2, class Out>
+void dequantize_span(Scalar, std::integral_constant<int, GroupLog2>, const CodeTable& table,
+                     const uint8_t* codes, size_t count, const float* factors, Out* values) {
+  for (size_t i = 0; i < count; ++i) {
+    store_value(values + i,
+                table.values[load_code(table.packed, codes, i)] * factors[i >> GroupLog2]);
+  }
+}
+
+template <class Recipe, class Out, class Slowly, class Walk>
+void with_span_decoder(Scalar, const Recipe&, const Out*, const MatrixShape&, Slowly slowly,
+                       Walk walk) {
+  walk(slowly);
+}
+
+}  // namespace mxkit::detail::scalar
+MXKIT_DETAIL_IEEE_END

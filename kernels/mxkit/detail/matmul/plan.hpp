@@ -1,0 +1,180 @@
+/// How a product is cut up to fit its workspace.
+///
+/// The PEs prepare some rows of A over a span of k together. Then each takes panels of B through
+/// that span, a chunk at a time. With few rows the product is *direct*: codes are decoded in
+/// registers, for each row. With more it is *tiled*: a chunk is decoded once, into a tile.
+#pragma once
+
+#include "mxkit/detail/operands.hpp"
+
+namespace mxkit::detail {
+
+/// What the multiply-adds work on, and so what A is prepared as.
+enum class Arithmetic : uint8_t {
+  floats,
+  integers,  ///< A byte for each element.
+  digits     ///< Two bytes, beside the floats for the parts that these cannot hold.
+};
+
+/// A back end's choice for a product. Both factors are powers of two.
+struct Method {
+  Arithmetic arithmetic = Arithmetic::floats;
+  float a_factor = 1;  ///< Prepared floats are A's values times this.
+  float unit = 1;      ///< A part is this many times the sum that the multiply-adds give.
+  bool takes_whole_rows = false;  ///< Of a panel, and not some columns at a time.
+};
+
+/// Inner loops take this many k at a time. A part of one or two steps is *short*.
+inline constexpr size_t k_step = 16;
+inline constexpr size_t span_unit = 2 * k_step;
+/// A chunk that is read more than once should fit a first-level cache.
+inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
+/// In a tiled product A's pitch is fixed, so that one address reaches many rows.
+inline constexpr size_t tile_pitch_bytes = 256;
+inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
+
+struct Sizes {
+  size_t m;
+  size_t n;
+  size_t real_k;
+  size_t k;  ///< Padded to whole steps, and to a whole part if that is short.
+  /// These three are 0 where there are no block scales.
+  size_t a_block;
+  size_t b_block;
+  size_t part;
+  bool b_has_nibbles;
+
+  [[nodiscard]] constexpr bool has_short_parts() const { return part != 0 && part <= span_unit; }
+  /// Prepared A has a scale for each `1 << grain_log2()` of k.
+  [[nodiscard]] constexpr int grain_log2() const { return part == k_step ? 4 : 5; }
+};
+
+template <class A, class B>
+MXKIT_DETAIL_INLINE constexpr Sizes sizes_of(const A& a, const B& b) {
+  const size_t part = part_of(a, b);
+  const size_t k = k_of(a);
+  return {.m = lines_of(a),
+          .n = lines_of(b),
+          .real_k = k,
+          .k = part == span_unit ? round_up(k, span_unit) : round_up(k, k_step),
+          .a_block = block_of(a),
+          .b_block = block_of(b),
+          .part = part,
+          .b_has_nibbles = spec_of(b.scheme.format).packed()};
+}
+
+/// The workspace, but for a float for each PE's amax. It is never more than both operands would
+/// take as floats.
+constexpr size_t room_for(const Sizes& sizes, unsigned pe_count) {
+  const size_t parts = sizes.part == 0 ? 0 : blocks_in(sizes.real_k, sizes.part);
+  const size_t most = (most_floats_a_pe - 1) * pe_count;
+  const size_t line = lesser(round_up(sizes.real_k, k_step) + parts, most);
+  return static_cast<size_t>(lesser(uint64_t{lesser(sizes.m + sizes.n, most)} * line, most));
+}
+
+constexpr size_t workspace_floats(const Sizes& sizes, unsigned pe_count) {
+  return pe_count + room_for(sizes, pe_count);
+}
+
+/// Some rows of A over a span. Only the planes that the arithmetic uses are there.
+struct Prepared {
+  float* floats;
+  std::int8_t* integers;  ///< Of two digits, the low one comes first.
+  uint8_t* misfits;       ///< A bit for each element, set if its digits are not its value.
+  size_t pitch;           ///< The planes are [span / pitch, rows, pitch].
+  /// Of its scales, which are [grains, rows]. Both are 0 if it has none, and one 1 stands in.
+  size_t grain_stride;
+  size_t row_stride;
+};
+
+/// The floats that each plane of `Prepared` takes for `span_unit` elements.
+struct PlaneSizes {
+  size_t floats;
+  size_t integers;
+  size_t misfits;
+  size_t scales;
+
+  [[nodiscard]] constexpr size_t total() const { return floats + integers + misfits + scales; }
+};
+
+constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
+  constexpr size_t byte_plane = span_unit / sizeof(float);
+  const size_t scales = sizes.a_block != 0 ? span_unit >> sizes.grain_log2() : 0;
+  if (arithmetic == Arithmetic::floats) return {span_unit, 0, 0, scales};
+  if (arithmetic == Arithmetic::integers) return {0, byte_plane, 0, scales};
+  return {span_unit, 2 * byte_plane, byte_plane / 8, scales};
+}
+
+/// Sizes of buffers are in floats, for each PE. One that has none is on the stack.
+struct Plan {
+  size_t rows = 0;  ///< Of A, prepared at a time.
+  size_t span = 0;
+  size_t pitch = span;
+  size_t depth = 0;   ///< The most k in a chunk.
+  size_t panels = 1;  ///< Whose sums a PE keeps from one span to the next.
+  size_t sums = 0;
+  size_t tile = 0;
+  size_t codes = 0;  ///< For a chunk of stored weights, packed.
+
+  [[nodiscard]] constexpr size_t own_floats() const { return sums + tile + codes; }
+};
+
+/// A long part is kept apart from the total until its last chunk.
+constexpr size_t sums_a_row(const Sizes& sizes) {
+  return sizes.part > span_unit ? 2 * panel_width : panel_width;
+}
+
+/// A PE's stack has the sums of one row, and codes for a short part.
+inline constexpr size_t stack_sums = 2 * panel_width;
+inline constexpr size_t stack_codes = span_unit * panel_width;
+
+/// Rows give way before the span does, because a whole row is prepared only once. The workspace
+/// always has `room` for the shortest span of one row.
+MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, const Method& method,
+                                               size_t room, size_t pe_count) {
+  constexpr size_t most_rows = 8;
+  const size_t unit_floats = plane_sizes(sizes, method.arithmetic).total();
+  const size_t units = ceil_div(sizes.k, span_unit);
+  const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
+  for (size_t rows = lesser(sizes.m, most_rows); rows > 1; rows /= 2) {
+    const size_t sums = rows * sums_a_row(sizes);
+    if ((sums * pe_count) + (rows * units * unit_floats) <= room)
+      return {.rows = rows, .span = units * span_unit, .depth = cached, .sums = sums};
+  }
+  const size_t span = (units * unit_floats <= room ? units : room / unit_floats) * span_unit;
+  return {.rows = 1, .span = span, .depth = method.takes_whole_rows ? span : cached};
+}
+
+/// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for
+/// each `panels`. If not even a few rows fit, `rows` is 0.
+constexpr Plan tiled_plan(const Sizes& sizes, Arithmetic arithmetic, size_t room, size_t pe_count) {
+  constexpr size_t most_rows = 48;
+  constexpr size_t fewest_rows = 6;
+  constexpr size_t most_panels = 4;
+  const bool of_floats = arithmetic == Arithmetic::floats;
+  const size_t depth = of_floats ? tile_pitch_bytes / sizeof(float) : tile_pitch_bytes;
+  const size_t whole = round_up(sizes.k, depth);
+  Plan plan{.pitch = depth, .depth = depth};
+  plan.codes = depth * panel_width / sizeof(float) / (sizes.b_has_nibbles ? 2 : 1);
+  // A tile also has a row of scales for each step.
+  plan.tile = ((of_floats ? depth : depth / sizeof(float)) + (depth / k_step)) * panel_width;
+  const auto fits = [&](size_t rows, size_t panels, size_t shortest) {
+    plan.rows = rows;
+    plan.panels = panels;
+    plan.sums = rows * panels * sums_a_row(sizes);
+    if (plan.own_floats() * pe_count >= room) return false;
+    const size_t left = room - (plan.own_floats() * pe_count);
+    const size_t longest = left / (rows * plane_sizes(sizes, arithmetic).total()) * span_unit;
+    plan.span = longest >= whole ? whole : longest / depth * depth;
+    return plan.span >= shortest;
+  };
+  for (size_t rows = lesser(sizes.m, most_rows); rows >= lesser(sizes.m, fewest_rows); rows /= 2) {
+    if (fits(rows, 1, whole)) return plan;
+    for (size_t panels = most_panels; panels != 0; panels /= 2) {
+      if (fits(rows, panels, depth)) return plan;
+    }
+  }
+  return {};
+}
+
+}  // namespace mxkit::detail

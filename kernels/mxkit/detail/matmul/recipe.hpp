@@ -1,0 +1,123 @@
+/// What the product's walk hands to a back end.
+#pragma once
+
+#include "mxkit/detail/matmul/plan.hpp"
+
+namespace mxkit::detail {
+
+enum class AKind : uint8_t { codes, halves, floats };
+
+template <class A>
+inline constexpr AKind kind_of = AKind::codes;
+template <class T>
+inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : AKind::floats;
+
+/// What is known of a call's operands at compile time. Only what they may need is linked.
+struct Linked {
+  static constexpr size_t any_part = SIZE_MAX;
+
+  FormatSet a = {};  ///< Not read for plain A.
+  FormatSet b = {};
+  size_t part = any_part;
+
+  [[nodiscard]] constexpr bool may_have(size_t length) const {
+    return part == any_part || part == length;
+  }
+};
+
+constexpr Scheme scheme_of(FixedScheme fixed) { return {fixed.scaling, fixed.format}; }
+
+constexpr bool has_scheme(const Scheme& scheme, FixedScheme fixed) {
+  return scheme.scaling == fixed.scaling && scheme.format == fixed.format &&
+         block_size_of(scheme) == block_size_of(scheme_of(fixed));
+}
+
+constexpr bool is_scheme(FixedScheme fixed) {
+  return check_scheme(scheme_of(fixed), false, 0) == Status::ok;
+}
+
+constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
+  return {FormatSet::only(a.format), FormatSet::only(b.format),
+          part_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
+}
+
+template <AKind Kind, Linked L, bool BIsPacked>
+struct Pairings {
+  static constexpr AKind a_kind = Kind;
+  static constexpr FormatSet a = Kind == AKind::codes ? L.a : FormatSet{0};
+  static constexpr FormatSet b = L.b;
+  static constexpr Linked linked = L;
+  static constexpr bool b_is_packed = BIsPacked;
+};
+
+/// What stays the same through a product.
+struct ProductRecipe {
+  Format a_format;  ///< No known one for plain A.
+  Format b_format;
+  Scaling a_scaling;
+  Scaling b_scaling;
+  const CodeTable* b_table;
+  Method method = {};
+};
+
+/// Scale bytes for the columns and parts of a chunk.
+struct ScaleGrid {
+  const uint8_t* first = nullptr;
+  size_t line_stride = 0;
+  size_t part_stride = 0;
+};
+
+/// A panel of B over some short parts, or over a piece of any other.
+struct Chunk {
+  const uint8_t* codes = nullptr;
+  size_t line_stride = 0;  ///< If not 0, the codes are a tail tensor's lines, not a panel's rows.
+  size_t gap = 0;          ///< Bytes between one part's rows and the next one's.
+  ScaleGrid scales = {};
+  size_t columns = 0;
+  size_t parts = 1;
+  size_t length = 0;     ///< Of each part, in whole steps.
+  bool resumes = false;  ///< The part so far is in `Sums::parts`.
+  bool finishes = true;  ///< If not, the part is left there.
+};
+
+/// [rows, panel_width] each.
+struct Sums {
+  float* totals;
+  float* parts;
+};
+
+/// Room for decoded weights. A direct product has none.
+struct Tile {
+  float* data;
+  size_t floats;
+};
+
+/// Rows of prepared A from an element on, and their sums.
+struct Target {
+  const Prepared* a;
+  size_t element;
+  const float* scales;  ///< Of the first row and part.
+  size_t rows;
+  Sums sums;
+};
+
+template <class D>
+inline constexpr bool is_fp8 = false;
+template <Format F>
+inline constexpr bool is_fp8<Fp8<F>> = supports_per_tensor(F);
+
+template <class D>
+using AddendOf = std::conditional_t<is_fp8<D>, Bf16, D>;
+
+template <class D>
+struct Epilogue {
+  float sum_factor;
+  const AddendOf<D>* c;  ///< Null when beta is 0.
+  float c_factor;
+  const float* bias;
+  float scale_d;
+  D* d;
+  size_t stride;
+};
+
+}  // namespace mxkit::detail

@@ -1,0 +1,235 @@
+/// RVV back end: which inner loop a product takes.
+#pragma once
+
+#include "mxkit/detail/matmul/rvv/float_products.hpp"
+#include "mxkit/detail/matmul/rvv/float_tile.hpp"
+#include "mxkit/detail/matmul/rvv/integer_tile.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail::rvv {
+
+/// A times this stays finite, and times a code's `Fields` it is a normal number.
+inline constexpr float fields_a_factor = 0x1p104F;
+
+/// Whether a direct product takes B's values as a step first has them, and A makes up for it.
+/// Half of an fp32 value may round, and a plain value times 2^104 may overflow.
+template <class P>
+constexpr bool a_makes_up(Format of_b) {
+  if (is_nibble(of_b)) return P::a_kind != AKind::floats;
+  return is_minifloat(of_b) && P::a_kind == AKind::codes;
+}
+
+template <class P>
+inline constexpr bool may_have_short_nibbles =
+    P::b.any(is_nibble) && (P::linked.may_have(k_step) || P::linked.may_have(span_unit));
+template <class P>
+inline constexpr bool may_sum_integers = may_have_short_nibbles<P> && P::a.any(is_small_integer);
+template <class P>
+inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_minifloat);
+template <class P>
+inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
+
+/// Two digits count too, but without block scales too many of A's values would not fit them.
+inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
+  return recipe.a_scaling != Scaling::tensor && is_nibble(recipe.b_format) &&
+         sizes.has_short_parts();
+}
+
+/// A tile pays from two rows of integers, and from three of floats. Two digits have no tile of
+/// their own, and beat that of floats for longer.
+inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) {
+  if (!sums_integers(recipe, sizes)) return 2;
+  return is_minifloat(recipe.a_format) ? 8 : 1;
+}
+
+template <class P>
+MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes,
+                                             bool direct) {
+  const float b_step = step_of_format(recipe.b_format);
+  if (!may_sum_floats<P> || sums_integers(recipe, sizes)) {
+    if (!may_sum_floats<P> || is_small_integer(recipe.a_format))
+      return {Arithmetic::integers, 1, step_of_format(recipe.a_format) * b_step};
+    // The largest value is at most 30720 of these. A shorter k may have no room for digits.
+    const float a_step = power_of_two(spec_of(recipe.a_format).emax() - 14);
+    if (direct && sizes.k > span_unit) return {Arithmetic::digits, b_step, a_step * b_step};
+  }
+  if (!direct || !a_makes_up<P>(recipe.b_format)) return {};
+  if (is_nibble(recipe.b_format)) return {.a_factor = b_step};
+  return {.a_factor = fields_a_factor,
+          .unit = Fields(spec_of(recipe.b_format)).factor / fields_a_factor};
+}
+
+template <class P>
+MXKIT_DETAIL_INLINE Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes,
+                                     bool direct) {
+  Method method = choose_arithmetic<P>(recipe, sizes, direct);
+  method.takes_whole_rows = ByteRow::lanes() >= panel_width;
+  return method;
+}
+
+/// Returns `body.operator()<length of the chunk's short parts>()`.
+template <class P, class Body>
+MXKIT_DETAIL_INLINE auto with_part_length(const Chunk& chunk, Body body) {
+  if constexpr (P::linked.part != Linked::any_part) {
+    MXKIT_DETAIL_CALL return body.template operator()<P::linked.part>();
+  } else {
+    MXKIT_DETAIL_CALL return chunk.length == k_step ? body.template operator()<k_step>()
+                                                    : body.template operator()<span_unit>();
+  }
+}
+
+/// Calls `body(rows of the slice)`, of the kind that its chunk has.
+template <class P, class Body>
+MXKIT_DETAIL_INLINE auto with_rows(const Slice& slice, Body body) {
+  if constexpr (!P::b_is_packed) {
+    if (slice.chunk->line_stride != 0) MXKIT_DETAIL_CALL return body(slice.rows<StoredRows>());
+  }
+  MXKIT_DETAIL_CALL return body(slice.rows<PackedRows>());
+}
+
+constexpr Specials specials_of(Format format) {
+  if (spec_of(format).bits == 6) return Specials::none_in_six_bits;
+  return spec_of(format).has_negative_zero() ? Specials::on_top : Specials::at_80;
+}
+
+/// Returns `body.operator()<Step>()` for the fast kind of step of B's format, which gives the
+/// codes' own values unless the product is `Direct` and A makes up for it.
+template <class P, bool Direct, class Body>
+MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
+  if constexpr (P::b.any(is_nibble)) {
+    using Step = std::conditional_t<Direct && a_makes_up<P>(Format::e2m1), NibbleStep,
+                                    DecodingStep<Converted<NibbleIntegers>>>;
+    if (is_nibble(format)) return body.template operator()<Step>();
+  }
+  if constexpr (P::b.any(is_int8)) {
+    if (is_int8(format)) return body.template operator()<DecodingStep<Converted<ByteIntegers>>>();
+  }
+  const auto by_fields = [&]<Specials S>() {
+    constexpr auto has_them = [](Format other) {
+      return is_minifloat(other) && specials_of(other) == S;
+    };
+    if constexpr (P::b.any(has_them)) {
+      return body.template operator()<FieldsStep<S, !(Direct && a_makes_up<P>(Format::e4m3))>>();
+    } else {
+      return false;
+    }
+  };
+  switch (specials_of(format)) {
+    case Specials::on_top: return by_fields.template operator()<Specials::on_top>();
+    case Specials::at_80: return by_fields.template operator()<Specials::at_80>();
+    default: return by_fields.template operator()<Specials::none_in_six_bits>();
+  }
+}
+
+/// Calls `body` so, and if that has met an Inf or a NaN, again with the table.
+template <class P, bool Direct, class Body>
+MXKIT_DETAIL_INLINE void with_step(Format format, Body body) {
+  if (with_fast_step<P, Direct>(format, body)) return;
+  if constexpr (P::b.any(supports_per_tensor)) body.template operator()<DecodingStep<LookedUp>>();
+}
+
+inline bool reads_lines(Rvv, const StoredCodes& b) {
+  return StoredRows{b.codes, b.stride}.is_aligned();
+}
+
+template <class Step>
+inline constexpr bool may_have_unit = std::is_same_v<Step, DecodingStep<LookedUp>>;
+template <Specials S>
+inline constexpr bool may_have_unit<FieldsStep<S, false>> = true;
+
+template <class P, class Step>
+MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
+  constexpr Factors factors = P::a_kind != AKind::codes ? Factors::b_scale
+                              : may_have_unit<Step>     ? Factors::unit_and_scales
+                                                        : Factors::scales;
+  return with_rows<P>(slice,
+                      [&](auto rows) { return add_float_parts<Step, factors>(slice, rows); });
+}
+
+/// `add_integer_parts`, fused where that may hold. Two digits times an NVFP4 scale may round.
+template <class P, int Digits>
+MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
+  return with_part_length<P>(*slice.chunk, [&]<size_t Length>() {
+    return with_rows<P>(slice, [&](auto rows) {
+      if constexpr (Length == span_unit || Digits == 1) {
+        const bool may_fuse =
+            moderate_a && (Length == span_unit || slice.recipe->b_scaling == Scaling::nvfp4);
+        const size_t stop =
+            may_fuse ? add_integer_parts<Length, Digits, true>(slice, rows) : not_moderate;
+        if (stop != not_moderate) return stop;
+      }
+      return add_integer_parts<Length, Digits, false>(slice, rows);
+    });
+  });
+}
+
+/// On long vectors the tile holds fewer parts, and perhaps none.
+template <class P>
+MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
+  const bool moderate_a = has_moderate_a(slice);
+  const size_t length = slice.chunk->length;
+  if (tile.floats * sizeof(float) < tile_part_bytes(length)) {
+    for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice, moderate_a);
+    return;
+  }
+  auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
+  const size_t at_once = tile.floats * sizeof(float) / tile_part_bytes(length);
+  for_each_step(slice.chunk->parts, at_once, [&](size_t first, size_t count) {
+    slice.parts = {first, first + count};
+    const bool moderate =
+        with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
+        moderate_a;
+    with_part_length<P>(*slice.chunk,
+                        [&]<size_t Length>() { add_integer_tile<Length>(slice, bytes, moderate); });
+  });
+}
+
+/// A part with a misfit is summed in floats.
+template <class P>
+MXKIT_DETAIL_INLINE void add_digit_rows(Slice& slice) {
+  const bool moderate_a = has_moderate_a(slice);
+  const size_t end = slice.chunk->parts;
+  for (; slice.row < slice.target->rows; ++slice.row) {
+    for (size_t part = 0; part < end; ++part) {
+      slice.parts = {part, end};
+      part = add_integer_row<P, 2>(slice, moderate_a);
+      slice.parts = {part, part + 1};
+      if (part != end) add_floats<P, NibbleStep>(slice);
+    }
+  }
+}
+
+template <class P>
+MXKIT_DETAIL_INLINE void add_float_rows(Slice& slice, const Tile& tile) {
+  const Format format = slice.recipe->b_format;
+  if (tile.floats == 0) {
+    for (; slice.row < slice.target->rows; ++slice.row)
+      with_step<P, true>(format, [&]<class Step>() { return add_floats<P, Step>(slice); });
+    return;
+  }
+  float* const floats = tile.data + slice.column;
+  with_step<P, false>(format, [&]<class Step>() {
+    return with_rows<P>(slice,
+                        [&](auto rows) { return fill_float_tile<Step>(slice, rows, floats); });
+  });
+  add_float_tile(slice, floats);
+}
+
+template <class P>
+void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+               const Tile& tile) {
+  const Arithmetic arithmetic = recipe.method.arithmetic;
+  for_each_slice(chunk.columns, [&](size_t column, size_t vl) {
+    Slice slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.parts}};
+    if constexpr (may_sum_integers<P>) {
+      if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
+    }
+    if constexpr (may_sum_digits<P>) {
+      if (arithmetic == Arithmetic::digits) return add_digit_rows<P>(slice);
+    }
+    if constexpr (may_sum_floats<P>) add_float_rows<P>(slice, tile);
+  });
+}
+
+}  // namespace mxkit::detail::rvv
+MXKIT_DETAIL_IEEE_END

@@ -1,0 +1,97 @@
+/// RVV back end: short parts of 4-bit weights, summed in integers.
+///
+/// A weight is at most 12 steps and a byte of A at most 128, so 16 products fit 16 bits. Every sum
+/// of a part is then a whole number below 2^24, which fp32 holds too: the order does not matter.
+#pragma once
+
+#include "mxkit/detail/matmul/rvv/row_steps.hpp"
+#include "mxkit/detail/matmul/rvv/slice.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail::rvv {
+
+/// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
+/// a part. It is also exact, as a part has at most 16 bits beside NVFP4's scales of 4. So the
+/// multiplications may go in any order, and the last may be fused with the sum. Every NVFP4 scale
+/// is moderate, or 0 or NaN, which do no harm.
+inline constexpr int moderate_exponent = 50;
+
+/// Takes e8m0 bytes into `farthest`, which starts as zeros.
+MXKIT_DETAIL_INLINE void note_scales(ByteRow::Type& farthest, ByteRow::Type bytes, size_t vl) {
+  farthest = max(farthest, sub(bytes, f32_bias - moderate_exponent, vl), vl);
+}
+MXKIT_DETAIL_INLINE bool were_moderate(ByteRow::Type farthest, size_t vl) {
+  return !any(above(farthest, 2 * moderate_exponent, vl), vl);
+}
+
+/// The scales of B's blocks of this length, which are right if `were_moderate`.
+template <size_t Length>
+MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& farthest, size_t vl) {
+  const auto bytes = scales.bytes_of_b(vl);
+  if constexpr (Length == nvfp4_block) return e4m3_values(bytes, vl);
+  note_scales(farthest, bytes, vl);
+  return ordinary_e8m0_values(bytes, vl);
+}
+
+/// It may look at the scales of other rows too.
+inline bool has_moderate_a(const Slice& slice) {
+  if (slice.recipe->a_scaling != Scaling::mx) return true;
+  const Target& target = *slice.target;
+  const size_t count = ((slice.parts.end - 1) * target.a->grain_stride) + target.rows;
+  constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
+  const size_t widest = lesser(count, FloatRow::lanes());
+  auto farthest = U32<m2>::splat(0, widest);
+  for_each_slice(count, [&](size_t first, size_t vl) {
+    const auto bits = view<uint32_t>(FloatRow::load(target.scales + first, vl));
+    farthest = max_keeping_tail(farthest, farthest, sub(bits, lowest, vl), vl);
+  });
+  return !any(above(farthest, bits_of(power_of_two(moderate_exponent)) - lowest, widest), widest);
+}
+
+inline constexpr size_t not_moderate = SIZE_MAX;
+
+/// Adds the slice's parts for one row whose elements have so many `Digits`, up to one with a
+/// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and for parts
+/// of 16 only with NVFP4 weights. If B's scales turn out `not_moderate`, it adds nothing.
+template <size_t Length, int Digits, bool Fused, class Rows>
+[[gnu::noinline]] size_t add_integer_parts(const Slice& slice, Rows rows) {
+  const size_t vl = slice.vl;
+  const size_t end = slice.parts.end;
+  const float unit = slice.recipe->method.unit;
+  const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
+  const uint8_t* misfits = slice.target->a->misfits + (Digits == 2 ? slice.element() / 8 : 0);
+  float* const totals = slice.target->sums.totals + slice.sum();
+  const std::int8_t* steps = nibble_steps(slice.recipe->b_format);
+  const auto table = IntegerRow::load(steps, 16);
+  auto farthest = ByteRow::splat(0, vl);
+  auto total = FloatRow::load(totals, vl);
+  Scales scales(slice);
+  size_t part = slice.parts.begin;
+  for (; part != end; ++part, a += Digits * Length, rows.end_part(), scales.next_part()) {
+    if constexpr (Digits == 2) {
+      std::conditional_t<Length == k_step, uint16_t, uint32_t> bits = 0;
+      __builtin_memcpy(&bits, __builtin_assume_aligned(misfits, sizeof bits), sizeof bits);
+      if (bits != 0) break;
+      misfits += sizeof bits;
+    }
+    HalfSums even;
+    HalfSums odd;
+    HalfSums high_even;
+    HalfSums high_odd;
+    sum_integer_part<Length, Digits>(rows, steps, table, a, vl, even, odd, high_even, high_odd);
+    const auto of_b = Fused ? moderate_scales<Length>(scales, farthest, vl) : scales.of_b(vl);
+    auto whole = add_signed(even, odd, vl);
+    if constexpr (Digits == 2) {
+      whole = mul_add_signed(mul_add_signed(whole, 256, high_even, vl), 256, high_odd, vl);
+    }
+    const auto sum = __riscv_vfcvt_f(whole, vl);
+    total = Fused ? __riscv_vfmacc_tu(total, fmul(sum, scales.of_a() * unit, vl), of_b, vl)
+                  : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(), of_b, vl), vl);
+  }
+  if (Fused && Length != k_step && !were_moderate(farthest, vl)) return not_moderate;
+  store(totals, total, vl);
+  return part;
+}
+
+}  // namespace mxkit::detail::rvv
+MXKIT_DETAIL_IEEE_END

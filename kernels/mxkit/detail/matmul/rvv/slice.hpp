@@ -1,0 +1,128 @@
+/// RVV back end: what the product's inner loops share. Lanes run along n, so each holds one sum.
+#pragma once
+
+#include "mxkit/detail/matmul/rvv/panel_values.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail::rvv {
+
+/// An inner loop's work: some parts of a chunk, for `vl` columns, and for some rows from `row` on.
+struct Slice {
+  const ProductRecipe* recipe;
+  const Chunk* chunk;
+  const Target* target;
+  size_t column;
+  size_t vl;
+  size_t row;
+  Range parts;
+
+  /// Where the first row's first element is in a plane of prepared A.
+  [[nodiscard]] size_t element() const {
+    return target->element + (row * target->a->pitch) + (parts.begin * chunk->length);
+  }
+  [[nodiscard]] size_t sum() const { return (row * panel_width) + column; }
+
+  template <class Rows>
+  [[nodiscard]] Rows rows() const {
+    const size_t skipped = (parts.begin * chunk->length) >> (recipe->b_table->packed ? 1 : 0);
+    if constexpr (std::is_same_v<Rows, StoredRows>) {
+      return {chunk->codes + (column * chunk->line_stride) + skipped, chunk->line_stride};
+    } else {
+      return {chunk->codes + column + (skipped * panel_width) + (parts.begin * chunk->gap),
+              chunk->gap};
+    }
+  }
+};
+
+/// Wrong for 00 and FF. A byte times 256 is twice the upper half of its float.
+MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(ByteRow::Type bytes, size_t vl) {
+  const auto doubled = __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
+  return view<float>(mul_widening(doubled, uint16_t{0x8000}, vl));
+}
+
+/// Both 00, which is 2^-127, and FF, a NaN, need the first bit of the mantissa.
+MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
+  const auto next = add(bytes, 1, vl);
+  const auto upper = mul_widening(bytes, uint8_t{128}, vl);
+  const auto ends = below(next, 2, vl);
+  const auto doubled = __riscv_vwmaccu(upper, 128, bytes, vl);
+  const auto mended = __riscv_vwaddu_wx_mu(ends, doubled, doubled, 0x80, vl);
+  return view<float>(mul_widening(mended, uint16_t{0x8000}, vl));
+}
+
+/// As `Fields` has them, and restored.
+MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
+  const auto nans = equal(add(bytes, bytes, vl), 0xFE, vl);
+  const auto halves = mul_signed_by_unsigned(view<std::int8_t>(bytes), uint8_t{128}, vl);
+  const auto words = view<uint32_t>(mul_signed_by_unsigned(halves, uint16_t{1 << 13}, vl));
+  const auto values = fmul(view<float>(bit_and(words, 0x87F0'0000, vl)), 0x1p120F, vl);
+  return __riscv_vfmerge(values, float_of(f32_nan), nans, vl);
+}
+
+/// A constant to load. One that is splat is made before a loop, and spilled around its assembly.
+struct ConstantRow {
+  float values[panel_width] = {};
+
+  constexpr explicit ConstantRow(float value) {
+    for (float& each : values) each = value;
+  }
+};
+inline constexpr ConstantRow row_of_zeros(0);
+inline constexpr ConstantRow row_of_ones(1);
+
+/// Walks through the scales of a slice's parts.
+class Scales {
+ public:
+  explicit Scales(const Slice& slice)
+      : grain_stride_(slice.target->a->grain_stride),
+        of_a_(slice.target->scales + (slice.parts.begin * grain_stride_) +
+              (slice.row * slice.target->a->row_stride)),
+        of_b_(slice.chunk->scales),
+        b_scaling_(slice.recipe->b_scaling) {
+    of_b_.first += (slice.column * of_b_.line_stride) + (slice.parts.begin * of_b_.part_stride);
+  }
+
+  [[nodiscard]] float of_a() const { return *of_a_; }
+  [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
+    return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
+  }
+  [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
+    if (b_scaling_ == Scaling::tensor) return FloatRow::load(row_of_ones.values, vl);
+    const auto bytes = bytes_of_b(vl);
+    return b_scaling_ == Scaling::mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
+  }
+  void next_part() {
+    of_a_ += grain_stride_;
+    of_b_.first += of_b_.part_stride;
+  }
+
+ private:
+  size_t grain_stride_;
+  const float* of_a_;
+  ScaleGrid of_b_;
+  Scaling b_scaling_;
+};
+
+/// part * (sa * sb), with both roundings.
+MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type part, float of_a, FloatRow::Type of_b, size_t vl) {
+  return fmul(part, fmul(of_b, of_a, vl), vl);
+}
+
+/// Calls `add(constant height, first row)` down so many rows, with the tallest that fit. Two of the
+/// second height are taken where they finish the rows.
+template <size_t Tallest, size_t Second, size_t... Rest, class Add>
+MXKIT_DETAIL_INLINE void in_heights(size_t rows, Add add) {
+  size_t row = 0;
+  const auto take = [&]<size_t Height>() {
+    for (; rows - row >= Height; row += Height) {
+      if (Height == Tallest && rows - row == 2 * Second) return;
+      MXKIT_DETAIL_CALL add(std::integral_constant<size_t, Height>(), row);
+    }
+  };
+  MXKIT_DETAIL_CALL take.template operator()<Tallest>();
+  MXKIT_DETAIL_CALL take.template operator()<Second>();
+  MXKIT_DETAIL_CALL(take.template operator()<Rest>(), ...);
+}
+
+}  // namespace mxkit::detail::rvv
+MXKIT_DETAIL_IEEE_END

@@ -1,0 +1,202 @@
+/// The two sides of a product's walk: preparing pieces of A, and cutting B into chunks.
+#pragma once
+
+#include "mxkit/detail/matmul/recipe.hpp"
+#include "mxkit/detail/pack/loop.hpp"
+
+MXKIT_DETAIL_IEEE_BEGIN
+namespace mxkit::detail {
+
+/// Some lines of A over some k, which start on a `span_unit`, and where they go in `Prepared`.
+struct Patch {
+  Range lines;
+  Range ks;
+  size_t element;
+  float* scales;
+};
+
+/// A's side prepares patches.
+template <class Backend, class P, class A>
+class SideA;
+
+template <class Backend, class P, class In>
+class SideA<Backend, P, ValueView<In>> {
+ public:
+  MXKIT_DETAIL_INLINE SideA(const ValueView<In>& a, const Sizes&)
+      : values_(a.values), stride_(greater(a.shape.value_stride, k_of(a))), k_(k_of(a)) {}
+
+  /// Padding is -0, which changes no sum: +0 would change a sum of -0.
+  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+                                   const Prepared& to) const {
+    const Range ks = patch.ks;
+    const size_t count = lesser(ks.end, k_) - ks.begin;
+    float* floats = to.floats + patch.element;
+    for (size_t line = patch.lines.begin; line < patch.lines.end; ++line, floats += to.pitch) {
+      prepare_values(Backend{}, recipe, values_ + (line * stride_) + ks.begin, count, floats);
+      fill_floats(Backend{}, floats + count, ks.end - ks.begin - count, -0.0F);
+    }
+  }
+
+ private:
+  const In* values_;
+  size_t stride_;
+  size_t k_;
+};
+
+template <class Backend, class P>
+class SideA<Backend, P, QuantizedView> {
+ public:
+  MXKIT_DETAIL_INLINE SideA(const QuantizedView& a, const Sizes& sizes)
+      : codes_(codes_of(a)),
+        map_(scales_of(a)),
+        scales_(a.scales),
+        block_(sizes.a_block),
+        grain_log2_(sizes.grain_log2()) {}
+
+  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+                                   const Prepared& to) const {
+    prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
+    if (block_ == 0) return;
+    // Only e2m1 may be NVFP4, so other formats do not link its table.
+    const CodeTable& table = P::a.has(Format::e2m1) ? scale_table_of(recipe.a_scaling) : e8m0_table;
+    const size_t lines = patch.lines.end - patch.lines.begin;
+    const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
+    if (lines > grains || block_ > span_unit)
+      return scales_across(table, patch, grains, to.grain_stride);
+    scales_along(table, patch, to.grain_stride);
+  }
+
+ private:
+  /// A grain of every line at a time.
+  void scales_across(const CodeTable& table, const Patch& patch, size_t grains,
+                     size_t grain_stride) const {
+    const size_t lines = patch.lines.end - patch.lines.begin;
+    for (size_t grain = 0; grain < grains; ++grain) {
+      const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
+      float* scales = patch.scales + (grain * grain_stride);
+      runs_across_lines(map_, patch.lines.begin, block, lines,
+                        [&](const ScaleRun& run, size_t done) {
+                          decode_span(Backend{}, table, scales_ + run.offset, run.stride,
+                                      run.length, scales + done, 1);
+                        });
+    }
+  }
+
+  /// A line at a time. An MX block has two grains beside NVFP4 weights: the second may lie beyond
+  /// k, but has room.
+  MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
+                                        size_t grain_stride) const {
+    const size_t lines = patch.lines.end - patch.lines.begin;
+    const size_t repeats = block_ >> grain_log2_;
+    const size_t first = whole_blocks(patch.ks.begin, block_);
+    const size_t blocks = blocks_in(patch.ks.end - patch.ks.begin, block_);
+    const size_t stride = repeats == 1 ? grain_stride : 2 * grain_stride;
+    for (size_t line = 0; line < lines; ++line) {
+      for (size_t done = 0; done < blocks;) {
+        const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
+        const size_t count = lesser(run.length, blocks - done);
+        float* scales = patch.scales + line + (done * stride);
+        const uint8_t* bytes = scales_ + run.offset;
+        decode_span(Backend{}, table, bytes, run.stride, count, scales, stride);
+        if (repeats == 2)
+          decode_span(Backend{}, table, bytes, run.stride, count, scales + grain_stride, stride);
+        done += count;
+      }
+    }
+  }
+
+  StoredCodes codes_;
+  ScaleMap map_;
+  const uint8_t* scales_;
+  size_t block_;
+  int grain_log2_;
+};
+
+/// Room to pack a chunk of stored weights.
+struct RowBuffer {
+  uint8_t* rows;
+  size_t count;
+};
+
+/// B's side fills in where a chunk's codes and scales are. It may make the chunk shorter.
+template <class Backend, class B>
+class SideB;
+
+template <class Backend>
+class SideB<Backend, PackedView> {
+ public:
+  MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
+      : map_(b.scheme, b.k),
+        bytes_(b.bytes),
+        block_(sizes.b_block),
+        block_is_part_(block_ != 0 && block_ == sizes.part) {}
+
+  /// The most k that a chunk from `k` on may have.
+  [[nodiscard]] size_t reach(size_t) const { return SIZE_MAX; }
+
+  void find(size_t column, size_t k, Chunk& chunk) const {
+    const size_t block = block_ == 0 ? 0 : whole_blocks(k, block_);
+    chunk.codes = bytes_ + map_.codes_at(column, block, k);
+    chunk.gap = block_is_part_ ? panel_width : 0;
+    chunk.scales = {bytes_ + map_.scales_at(column, block), 1,
+                    block_is_part_ ? map_.block_bytes() : 0};
+  }
+
+ private:
+  PanelMap map_;
+  const uint8_t* bytes_;
+  size_t block_;
+  bool block_is_part_;
+};
+
+/// Stored weights are read in place where the back end can, and otherwise packed chunk by chunk.
+template <class Backend>
+class SideB<Backend, QuantizedView> {
+ public:
+  MXKIT_DETAIL_INLINE SideB(const QuantizedView& b, const Sizes& sizes, RowBuffer buffer)
+      : codes_(codes_of(b)),
+        map_(scales_of(b)),
+        scales_(b.scales),
+        block_(sizes.b_block),
+        block_is_part_(block_ == sizes.part),
+        buffer_(buffer) {
+    if (!codes_.nontail && reads_lines(Backend{}, codes_))
+      in_place_ = sizes.k == codes_.k ? sizes.k : codes_.k / span_unit * span_unit;
+  }
+
+  [[nodiscard]] size_t reach(size_t k) const {
+    return k < in_place_ ? in_place_ - k : buffer_.count << halving();
+  }
+
+  void find(size_t column, size_t k, Chunk& chunk) const {
+    if (block_ != 0) {
+      const size_t block = whole_blocks(k, block_);
+      const ScaleRun run = map_.along_line(column, block);
+      if (block_is_part_) chunk.parts = lesser(chunk.parts, run.length);
+      chunk.scales = {scales_ + run.offset, map_.across_lines(column, block).stride,
+                      block_is_part_ ? run.stride : 0};
+    }
+    if (k < in_place_) {
+      chunk.codes = codes_.codes + (column * codes_.stride) + (k >> halving());
+      chunk.line_stride = codes_.stride;
+    } else {
+      chunk.codes = buffer_.rows;
+      pack_codes(Backend{}, codes_, column, Range{k, k + (chunk.parts * chunk.length)},
+                 buffer_.rows);
+    }
+  }
+
+ private:
+  [[nodiscard]] int halving() const { return codes_.packed ? 1 : 0; }
+
+  StoredCodes codes_;
+  ScaleMap map_;
+  const uint8_t* scales_;
+  size_t block_;
+  bool block_is_part_;
+  RowBuffer buffer_;
+  size_t in_place_ = 0;  ///< The k up to which the lines are read where they are.
+};
+
+}  // namespace mxkit::detail
+MXKIT_DETAIL_IEEE_END
