@@ -5,8 +5,7 @@
 
 #include "mxkit/detail/rules.hpp"
 #include "mxkit/driver.hpp"
-#include "mxkit/mx_layout.hpp"
-#include "mxkit/quantized_view.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit::driver {
 namespace detail {
@@ -26,7 +25,7 @@ inline constexpr const char* names<ScaleLayout>[] = {"compact", "interleaved", "
 template <>
 inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
 template <>
-inline constexpr const char* names<Scaling>[] = {"tensor", "mx", "nvfp4"};
+inline constexpr auto& names<Scaling> = mxkit::detail::scaling_specs;
 
 template <class Enum>
 inline constexpr std::size_t name_count =

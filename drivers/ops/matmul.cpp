@@ -11,12 +11,12 @@ namespace {
 enum class Operands : std::uint8_t { alike, int8, mixed, packed };
 constexpr Operands operands = Operands::MXKIT_TYPE_operands;
 
-/// On several PEs, an NVFP4 view gets the amax behind its tensor scale instead, if there is one.
+/// On several PEs, a view that may have an amax gets the one behind its tensor scale instead.
 template <class View>
 View with_tensor_scale(View view, const char* key) {
   view.tensor_scale = real(key);
   const float amax = mxkit::detail::unfused_product(view.tensor_scale, mxkit::detail::nvfp4_range);
-  if (view.scheme.scaling == Scaling::nvfp4 && pe_count() > 1 && amax > 0 &&
+  if (mxkit::detail::spec_of(view.scheme.scaling).has_amax && pe_count() > 1 && amax > 0 &&
       nvfp4_operand_scale(&amax) == view.tensor_scale) {
     view.amax = amax;
     view.tensor_scale = -1;
@@ -27,8 +27,8 @@ View with_tensor_scale(View view, const char* key) {
 QuantizedView read_a() {
   Scheme scheme = read_scheme(has("a-scaling") ? "a-scaling" : "scaling", "a-dtype");
   scheme.scale_layout = choice<ScaleLayout>("a-scale-layout");
-  return with_tensor_scale(read_view(scheme, size_argument("m"), size_argument("k"),
-                                     is("a-kernel", "nontail"), "", "a_scale"),
+  return with_tensor_scale(read_matrix(scheme, size_argument("m"), size_argument("k"),
+                                       is("a-kernel", "nontail"), "", "a_scale"),
                            "scale-a");
 }
 
@@ -51,7 +51,7 @@ auto read_b() {
   } else {
     if (is("b-kernel", "packed")) refuse("b-kernel");
     scheme.scale_layout = choice<ScaleLayout>("b-scale-layout");
-    return with_tensor_scale(read_view(scheme, n, k, is("b-kernel", "nontail"), "b", "b_scale"),
+    return with_tensor_scale(read_matrix(scheme, n, k, is("b-kernel", "nontail"), "b", "b_scale"),
                              "scale-b");
   }
 }

@@ -13,7 +13,7 @@ constexpr bool has_format(Format format) {
 #ifdef MXKIT_TYPE_dtype
   return format == Format::MXKIT_TYPE_dtype;
 #else
-  return format_bits(format) == MXKIT_TYPE_bits && !mxkit::detail::spec_of(format).is_integer;
+  return mxkit::detail::spec_of(format).bits == MXKIT_TYPE_bits && !mxkit::detail::is_int8(format);
 #endif
 }
 

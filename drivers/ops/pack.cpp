@@ -13,8 +13,8 @@ void run_case() {
   scheme.scale_layout = choice<ScaleLayout>("scale-layout");
   const bool nontail = is("kernel", "nontail");
   const QuantizedView weights =
-      read_view(scheme, size_argument(nontail ? "columns" : "rows"),
-                size_argument(nontail ? "rows" : "columns"), nontail, "", "scale");
+      read_matrix(scheme, size_argument(nontail ? "columns" : "rows"),
+                  size_argument(nontail ? "rows" : "columns"), nontail, "", "scale");
   std::uint8_t* bytes = output(packed_bytes(weights));
   launch([&](Pe pe) { return pack(weights, bytes, pe).status; });
 }

@@ -1,14 +1,15 @@
-/// A case's quantised matrix as a `QuantizedView`.
+/// A case's quantised tensor as a `QuantizedView`.
 #pragma once
 
-#include "mxkit/detail/view_geometry.hpp"
 #include "mxkit/driver_arguments.hpp"
 
 namespace mxkit::driver {
 
 inline Scheme read_scheme(const char* scaling, const char* format) {
   Scheme scheme{choice<Scaling>(scaling), choice<Format>(format)};
-  if (scheme.scaling == Scaling::mx) scheme.block_size = size_argument("block-size");
+  const auto& spec = mxkit::detail::spec_of(scheme.scaling);
+  if (spec.has_chosen_block()) scheme.block_size = size_argument("block-size");
+  if (!spec.takes_block(scheme.block_size)) refuse("block-size");
   return scheme;
 }
 
@@ -34,18 +35,21 @@ inline void read_scales(QuantizedView& view, const char* name) {
   view.scale_stride = stride_argument(pitch) / depth;
 }
 
-/// [lines, k], or [k, lines] if `nontail`. `codes` and `scales` name its inputs.
-inline QuantizedView read_view(const Scheme& scheme, std::size_t lines, std::size_t k, bool nontail,
-                               const char* codes, const char* scales) {
-  MatrixShape rows{lines, k};
-  NonTailShape strips{.length = k, .columns = lines};
-  const Pitch pitch =
-      nontail ? pitch_codes(strips, scheme.format) : pitch_codes(rows, scheme.format);
-  QuantizedView view{.codes = input<std::uint8_t>(pitch, codes),
-                     .scheme = scheme,
-                     .shape = nontail ? CodeShape(strips) : CodeShape(rows)};
-  if (scheme.scaling != Scaling::tensor) read_scales(view, scales);
+/// `codes` and `scales` name its inputs. It sets the shape's `code_stride`.
+template <class Shape>
+QuantizedView read_view(const Scheme& scheme, Shape&& shape, const char* codes,
+                        const char* scales) {
+  const auto* first = input<std::uint8_t>(pitch_codes(shape, scheme.format), codes);
+  QuantizedView view{.codes = first, .scheme = scheme, .shape = shape};
+  if (mxkit::detail::spec_of(scheme.scaling).has_blocks()) read_scales(view, scales);
   return view;
+}
+
+/// [lines, k], or [k, lines] if `nontail`.
+inline QuantizedView read_matrix(const Scheme& scheme, std::size_t lines, std::size_t k,
+                                 bool nontail, const char* codes, const char* scales) {
+  if (nontail) return read_view(scheme, NonTailShape{.length = k, .columns = lines}, codes, scales);
+  return read_view(scheme, MatrixShape{lines, k}, codes, scales);
 }
 
 }  // namespace mxkit::driver

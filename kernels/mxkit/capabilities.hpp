@@ -4,6 +4,7 @@
 
 #include "mxkit/detail/backend.hpp"
 #include "mxkit/detail/rules.hpp"
+#include "mxkit/detail/scalings.hpp"
 
 namespace mxkit {
 
@@ -25,14 +26,11 @@ constexpr bool vectorizes_matmul(Format a, Format b) {
   return uses_rvv_floats || (is_small_integer(a) && is_small_integer(b));
 }
 
-/// Bits in a code: 8, 6 or 4.
-constexpr int format_bits(Format format) { return detail::spec_of(format).bits; }
-
 /// Whether the MX quantisers have this format under this rule and rounding.
 constexpr bool supports_mx(Format format, Rule rule, Round round = Round::rint) {
   const bool directed = round == Round::away || round == Round::floor;
-  return detail::spec_of(rule).takes(format) &&
-         (round == Round::rint || (directed && format_bits(format) == 4));
+  return detail::spec_of(rule).formats.has(format) &&
+         (round == Round::rint || (directed && detail::is_nibble(format)));
 }
 
 /// Whether the NVFP4 quantiser has this rounding.
@@ -41,7 +39,9 @@ constexpr bool supports_nvfp4(Round round) {
 }
 
 /// Whether the format can be scaled per tensor, in `matmul` and `fp8_cast`.
-constexpr bool supports_per_tensor(Format format) { return detail::spec_of(format).is_fp8(); }
+constexpr bool supports_per_tensor(Format format) {
+  return detail::spec_of(Scaling::tensor).formats.has(format);
+}
 
 /// Whether the kernels read and write values of this type.
 template <class T>

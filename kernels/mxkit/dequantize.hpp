@@ -3,8 +3,8 @@
 #pragma once
 
 #include "mxkit/detail/dequantize/loop.hpp"
-#include "mxkit/mx_layout.hpp"
-#include "mxkit/nvfp4_layout.hpp"
+#include "mxkit/detail/mx/recipe.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit {
 
@@ -55,18 +55,13 @@ template <class Backend = detail::Backend, class Out>
                                       const float* amax, Out* values, const MatrixShape& shape,
                                       const Nvfp4Options& options = {}, Pe pe = {}) {
   using namespace detail;
-  Status status = check_options({.scale_layout = options.scale_layout}, amax_or_zero(amax));
+  const QuantizedView from{codes, scales, nvfp4_scheme(options), shape, 1, amax_or_zero(amax)};
+  Status status = check_scheme(from);
   if (status == Status::ok)
     status = check_apart<1>([&]() MXKIT_DETAIL_LIST {
       return Regions{values_at(values, shape, sizeof *values), array_at(amax)};
     });
   if (status != Status::ok) return status;
-  const Scheme scheme{Scaling::nvfp4, Format::e2m1, nvfp4_block, options.scale_layout};
-  const QuantizedView from{.codes = codes,
-                           .scales = scales,
-                           .scheme = scheme,
-                           .shape = shape,
-                           .amax = amax_or_zero(amax)};
   return dequantize_as<Backend, Scaling::nvfp4>(from, code_table<Format::e2m1>, values, shape, pe);
 }
 

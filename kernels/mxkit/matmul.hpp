@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "mxkit/detail/matmul/loop.hpp"
-#include "mxkit/mx_layout.hpp"
-#include "mxkit/nvfp4_layout.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit {
 

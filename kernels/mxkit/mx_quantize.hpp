@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/mx/loop.hpp"
-#include "mxkit/mx_layout.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit {
 

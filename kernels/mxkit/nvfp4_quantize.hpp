@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/nvfp4/loop.hpp"
-#include "mxkit/nvfp4_layout.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit {
 
@@ -52,7 +52,7 @@ Nvfp4Quantized to_nvfp4(const In* values, const float* amax, const Nvfp4Outputs&
                         const MatrixShape& shape, const Nvfp4Options& options = {}, Pe pe = {}) {
   const float largest = detail::amax_or_zero(amax);
   const float scale = nvfp4_operand_scale(amax);
-  const Scheme scheme{Scaling::nvfp4, Format::e2m1, detail::nvfp4_block, options.scale_layout};
+  const Scheme scheme = detail::nvfp4_scheme(options);
   return {detail::quantize_both<M, Backend>(values, amax, outputs, shape, options, pe),
           {outputs.codes, outputs.scales, scheme, shape, scale, largest},
           {outputs.columnwise_codes, outputs.columnwise_scales, scheme,

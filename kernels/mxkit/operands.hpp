@@ -26,8 +26,8 @@ struct PackedView {
   float amax = 0;  ///< As in a `QuantizedView`.
 };
 
-/// An operand's scheme at compile time, for a `matmul` that links nothing else. MX blocks are
-/// of 32.
+/// An operand's scheme at compile time, for a `matmul` that links nothing else. Its blocks are
+/// the shortest that the scaling has, which is 32 for MX.
 struct FixedScheme {
   Scaling scaling;
   Format format;

@@ -7,7 +7,7 @@
 
 namespace mxkit {
 
-/// What shares a scale.
+/// What shares a scale. Each has a row in detail/scalings.hpp.
 enum class Scaling : std::uint8_t { tensor, mx, nvfp4 };
 
 /// How codes and scales fit together.

@@ -44,7 +44,8 @@ float value_at(const ValueView<float>& view, std::size_t line, std::size_t k) {
 float scale_at(const QuantizedView& view, std::size_t line, std::size_t k) {
   if (view.scheme.scaling == Scaling::tensor) return 1;
   const auto run = detail::scale_map(view).across_lines(line, k / detail::block_of(view));
-  return detail::scale_table_of(view.scheme.scaling).values[view.scales[run.offset]];
+  return detail::scale_table_of(detail::spec_of(view.scheme.scaling).scale_type)
+      .values[view.scales[run.offset]];
 }
 float scale_at(const ValueView<float>&, std::size_t, std::size_t) { return 1; }
 

@@ -3,6 +3,7 @@
 
 #include "mxkit/c/kernels.hpp"
 #include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/nvfp4/tensor_scale.hpp"
 
 namespace mxkit::detail::c {
 
@@ -42,6 +43,10 @@ constexpr Scheme scheme_of(const mxkit_layout& layout) {
   return scheme;
 }
 
+constexpr const ScalingSpec& scaling_spec_of(const mxkit_layout& layout) {
+  return spec_of(scheme_of(layout).scaling);
+}
+
 constexpr NonTailShape sizes_of(const mxkit_layout& layout, size_t value_stride = 0) {
   return {greater(layout.outer, 1), layout.rows,  greater(layout.inner, 1),
           layout.columns,           value_stride, layout.stride};
@@ -71,18 +76,18 @@ inline Status check_layout(const mxkit_layout* given) {
     return Status::bad_option;
   if (layout.storage == MXKIT_PACKED && layout.scaling == MXKIT_SCALING_DEFAULT)
     return Status::bad_scaling;
-  const bool has_own_block = layout.scaling == MXKIT_NVFP4 && layout.block_size == nvfp4_block;
-  if (layout.scaling != MXKIT_MX && layout.block_size != 0 && !has_own_block)
+  const ScalingSpec& scaling = scaling_spec_of(layout);
+  if (!scaling.has_chosen_block() && layout.block_size != 0 && layout.block_size != scaling.block)
     return Status::bad_block_size;
   if (holds_values(layout)) {
-    const bool is_plain = scaling_of(layout) == MXKIT_PER_TENSOR && layout.storage == MXKIT_TAIL;
+    const bool is_plain = !scaling.has_blocks() && layout.storage == MXKIT_TAIL;
     return is_plain ? Status::ok : Status::bad_option;
   }
   const QuantizedView view = view_of(layout);
   Status status = check_scheme(view);
   // Any pointer will do.
   if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, "");
-  if (status != Status::ok || scaling_of(layout) == MXKIT_PER_TENSOR) return status;
+  if (status != Status::ok || !scaling.has_blocks()) return status;
   const ScaleMap scales = scale_map(view);
   return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
 }
@@ -110,9 +115,9 @@ Status check_with_values(const Kernel* kernel, const mxkit_layout* layout, const
 inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {},
                            const Region& workspace = {}) {
   if (!are_aligned_floats(tensor.tensor_scale, tensor.amax)) return Status::bad_option;
-  const mxkit_scaling scaling = scaling_of(tensor.layout);
-  if ((scaling == MXKIT_PER_TENSOR && tensor.scales != nullptr) ||
-      (scaling != MXKIT_NVFP4 && amax_or_zero(tensor.amax) != 0)) {
+  const ScalingSpec& scaling = scaling_spec_of(tensor.layout);
+  if ((!scaling.has_blocks() && tensor.scales != nullptr) ||
+      (!scaling.has_amax && amax_or_zero(tensor.amax) != 0)) {
     return Status::bad_scaling;
   }
   return check_apart<2>([&]() MXKIT_DETAIL_LIST {

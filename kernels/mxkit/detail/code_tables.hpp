@@ -25,24 +25,8 @@ inline constexpr CodeTable e8m0_table = tabulate(false, [](unsigned code) {
   return code == nan_scale ? float_of(f32_nan) : power_of_two(static_cast<int>(code) - 127);
 });
 
-/// The formats that a call may meet, a bit for each. Only their kernels and tables are linked.
-struct FormatSet {
-  uint32_t bits = (1U << format_count) - 1;
-
-  static constexpr FormatSet only(Format format) { return {1U << static_cast<unsigned>(format)}; }
-  /// For a known format.
-  [[nodiscard]] constexpr bool has(Format format) const { return (bits & only(format).bits) != 0; }
-  template <class Test>
-  [[nodiscard]] constexpr bool any(Test test) const {
-    for (uint8_t index = 0; index < format_count; ++index) {
-      if (has(Format{index}) && test(Format{index})) return true;
-    }
-    return false;
-  }
-};
-
-/// For a format of the set.
-template <FormatSet Formats = FormatSet{}, uint8_t Index = 0>
+/// `format` is one of `Formats`, and only their tables are linked.
+template <FormatSet Formats = every_format, uint8_t Index = 0>
 constexpr const CodeTable& table_of(Format format) {
   if constexpr (Formats.bits >> Index == 1) {
     return code_table<Format{Index}>;

@@ -100,6 +100,32 @@ constexpr bool is_int8(Format format) { return spec_of(format).is_integer; }
 constexpr bool is_small_integer(Format format) { return is_nibble(format) || is_int8(format); }
 constexpr bool is_minifloat(Format format) { return !is_small_integer(format); }
 
+/// A set of enumerators, with a bit for each.
+template <class Enum>
+struct EnumSet {
+  uint32_t bits = 0;
+
+  /// Any value may be asked for.
+  [[nodiscard]] constexpr bool has(Enum value) const {
+    return static_cast<unsigned>(value) < 32 && ((bits >> static_cast<unsigned>(value)) & 1) != 0;
+  }
+  template <class Test>
+  [[nodiscard]] constexpr bool any(Test test) const {
+    for (uint8_t index = 0; index < 32; ++index) {
+      if (has(Enum{index}) && test(Enum{index})) return true;
+    }
+    return false;
+  }
+};
+
+template <class Enum, class... Others>
+constexpr EnumSet<Enum> set_of(Enum first, Others... others) {
+  return {((1U << static_cast<unsigned>(first)) | ... | (1U << static_cast<unsigned>(others)))};
+}
+
+using FormatSet = EnumSet<Format>;
+inline constexpr FormatSet every_format{(1U << format_count) - 1};
+
 /// The value of a code. Bits above the format's width are ignored.
 constexpr float decode(Format format, unsigned code) {
   const FormatSpec spec = spec_of(format);

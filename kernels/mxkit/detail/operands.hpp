@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/checks.hpp"
+#include "mxkit/detail/nvfp4/tensor_scale.hpp"
 #include "mxkit/detail/pack/layout.hpp"
 #include "mxkit/operands.hpp"
 
@@ -61,8 +62,7 @@ float tensor_scale_of(const Operand& operand) {
   if constexpr (is_plain<Operand>) {
     return operand.tensor_scale;
   } else {
-    const bool from_amax = operand.scheme.scaling == Scaling::nvfp4 && operand.amax != 0;
-    return from_amax ? operand_scale(operand.amax) : operand.tensor_scale;
+    return operand.amax != 0 ? operand_scale(operand.amax) : operand.tensor_scale;
   }
 }
 
@@ -96,7 +96,7 @@ constexpr Status check_operands(const A& a, const B& b, Pe pe) {
   if (status == Status::ok) status = check_operand(b, pe);
   if (status != Status::ok) return status;
   const size_t part = part_of(a, b);
-  const bool nested = part <= 32 || greater(block_of(a), block_of(b)) % part == 0;
+  const bool nested = part <= block_unit || greater(block_of(a), block_of(b)) % part == 0;
   return k_of(a) == k_of(b) && nested ? Status::ok : Status::bad_option;
 }
 

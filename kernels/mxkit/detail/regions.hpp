@@ -48,7 +48,7 @@ MXKIT_DETAIL_INLINE Region codes_at(const uint8_t* first, const Shape& shape, Fo
 /// Those of a checked view. Padding that no kernel reads is left out, since a slice may end where
 /// its larger tensor does.
 MXKIT_DETAIL_INLINE Region scales_at(const QuantizedView& view) {
-  if (view.scheme.scaling == Scaling::tensor) return {};
+  if (!spec_of(view.scheme.scaling).has_blocks()) return {};
   const ScaleMap map = scale_map(view);
   if (map.is_swizzled()) {
     return {view.scales, map.padded_lines() / 128, 128 * round_up(map.blocks(), 4),

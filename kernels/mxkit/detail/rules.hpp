@@ -8,25 +8,16 @@ namespace mxkit::detail {
 /// How a block's largest magnitude becomes an exponent.
 enum class Exponent : uint8_t {
   as_it_is,    ///< Its own, less the format's emax.
-  rounded_up,  ///< Likewise, after rounding it up to a power of two.
-  rounded,     ///< Likewise, after rounding it to the format's precision.
+  rounded_up,  ///< That of the next power of two, less the format's emax.
+  rounded,     ///< That after rounding to the format's precision, less the format's emax.
   of_ratio,    ///< That of its ratio to the largest element, rounded up to a power of two.
 };
-
-template <class... Formats>
-constexpr uint32_t format_set(Formats... formats) {
-  return ((uint32_t{1} << static_cast<unsigned>(formats)) | ...);
-}
 
 struct RuleSpec {
   const char* name = "";
   Exponent exponent = Exponent::as_it_is;
   bool may_saturate = true;  ///< Whether a scaled element can lie beyond the format's range.
-  uint32_t formats = ~uint32_t{0};
-
-  [[nodiscard]] constexpr bool takes(Format format) const {
-    return is_known(format) && (formats & format_set(format)) != 0;
-  }
+  FormatSet formats = every_format;
 };
 
 /// In the order of `Rule`.
@@ -35,8 +26,8 @@ inline constexpr RuleSpec rule_specs[] = {
     {.name = "cublas",
      .exponent = Exponent::of_ratio,
      .may_saturate = false,
-     .formats = format_set(Format::e4m3, Format::e5m2)},
-    {.name = "dynamic-range", .exponent = Exponent::of_ratio, .formats = format_set(Format::e2m1)},
+     .formats = set_of(Format::e4m3, Format::e5m2)},
+    {.name = "dynamic-range", .exponent = Exponent::of_ratio, .formats = set_of(Format::e2m1)},
     {.name = "rceil", .exponent = Exponent::of_ratio, .may_saturate = false},
     {.name = "ceil", .exponent = Exponent::rounded_up, .may_saturate = false},
     {.name = "even", .exponent = Exponent::rounded},
@@ -48,7 +39,7 @@ constexpr bool is_known(Rule rule) {
 
 /// An unknown rule takes no format.
 constexpr RuleSpec spec_of(Rule rule) {
-  return is_known(rule) ? rule_specs[static_cast<size_t>(rule)] : RuleSpec{.formats = 0};
+  return is_known(rule) ? rule_specs[static_cast<size_t>(rule)] : RuleSpec{.formats = {}};
 }
 
 }  // namespace mxkit::detail

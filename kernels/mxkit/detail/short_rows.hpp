@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mxkit/detail/backend.hpp"
-#include "mxkit/detail/nvfp4/tensor_scale.hpp"
+#include "mxkit/detail/view_geometry.hpp"
 
 namespace mxkit::detail {
 
@@ -31,7 +31,7 @@ template <class Backend, Format F, size_t Span, class In, class Quantize>
               {reinterpret_cast<const uint8_t*>(values + (row * shape.value_stride)),
                sizeof(In) * shape.value_stride, sizeof(In) * shape.columns},
               rows);
-    write_scales_along<Span / nvfp4_block>(
+    write_scales_along<Span / short_block>(
         Backend{}, map, scales, row, 0, rows * map.blocks(),
         [&](uint8_t* found) { quantize(gathered, bytes, rows * padded, found); });
     if (spec.packed() && shape.columns % 2 != 0) {

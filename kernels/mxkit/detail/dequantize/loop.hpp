@@ -4,6 +4,7 @@
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/dequantize/recipe.hpp"
 #include "mxkit/detail/dequantize/scalar.hpp"
+#include "mxkit/detail/nvfp4/tensor_scale.hpp"
 
 #define MXKIT_DETAIL_OPERATOR dequantize
 #include "mxkit/detail/include_backend.hpp"
@@ -29,7 +30,7 @@ concept Dequantizes =
 
 template <Scaling S>
 TensorFactors tensor_factors(const QuantizedView& view) {
-  if (S != Scaling::nvfp4 || (view.amax == 0 && view.tensor_scale != 1))
+  if (!spec_of(S).has_amax || (view.amax == 0 && view.tensor_scale != 1))
     return {{view.tensor_scale, 1}};
   const float range = has_tensor_scale(view.amax) ? view.amax : nvfp4_range;
   if (opaque_quotient(nvfp4_range, range) > f32_largest ||
@@ -46,7 +47,7 @@ template <class Backend, Scaling S, class Out>
   constexpr std::integral_constant<int, group_log2_of<S>> group_log2;
   const size_t groups = ceil_div(count, 1 << group_log2);
   float factors[(longest_decoded_span >> group_log2) + spread_slack];
-  decode_span(Backend{}, scale_table_of(S), scales, 1, groups, factors, 1);
+  decode_span(Backend{}, scale_table_of(spec_of(S).scale_type), scales, 1, groups, factors, 1);
   recipe.of_tensor.apply(Backend{}, factors, groups);
   dequantize_span(Backend{}, group_log2, *recipe.elements, codes, count, factors, values);
 }
@@ -81,7 +82,7 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
       uint8_t of_blocks[most_groups];
       const uint8_t* scales = read_scales_along(Backend{}, map, from.scales, row,
                                                 whole_blocks(first, block), blocks, of_blocks);
-      uint8_t of_groups[S == Scaling::mx ? most_groups : 1];
+      uint8_t of_groups[spec_of(S).block == short_block ? 1 : most_groups];
       if (groups != 1) {
         for (size_t group = 0; group < groups; ++group)
           copy_bytes(Backend{}, of_groups + group, groups, scales, 1, blocks);
@@ -101,29 +102,31 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
   const ScaleMap map = scale_map(from);
   const TensorFactors of_tensor = tensor_factors<S>(from);
   const FormatSpec spec = spec_of(from.scheme.format);
-  for_each_strip(shape, from.scheme.block_size, pe, [&](const Strip& strip) {
-    float factors[widest_strip];
-    runs_across_lines(map, strip.line, strip.block, strip.columns,
-                      [&](const ScaleRun& run, size_t done) {
-                        decode_span(Backend{}, scale_table_of(S), from.scales + run.offset,
-                                    run.stride, run.length, factors + done, 1);
-                      });
-    of_tensor.apply(Backend{}, factors, strip.columns);
-    for (size_t step = 0; step < strip.rows; ++step) {
-      const size_t row = strip.first_row + (step * shape.inner);
-      dequantize_span(Backend{}, std::integral_constant<int, 0>(), elements,
-                      from.codes + (row * shape.code_stride) + spec.bytes(strip.first_column),
-                      strip.columns, factors,
-                      values + (row * shape.value_stride) + strip.first_column);
-    }
-  });
+  for_each_strip(
+      shape, block_size_of({S, from.scheme.format, from.scheme.block_size}), pe,
+      [&](const Strip& strip) {
+        float factors[widest_strip];
+        runs_across_lines(
+            map, strip.line, strip.block, strip.columns, [&](const ScaleRun& run, size_t done) {
+              decode_span(Backend{}, scale_table_of(spec_of(S).scale_type),
+                          from.scales + run.offset, run.stride, run.length, factors + done, 1);
+            });
+        of_tensor.apply(Backend{}, factors, strip.columns);
+        for (size_t step = 0; step < strip.rows; ++step) {
+          const size_t row = strip.first_row + (step * shape.inner);
+          dequantize_span(Backend{}, std::integral_constant<int, 0>(), elements,
+                          from.codes + (row * shape.code_stride) + spec.bytes(strip.first_column),
+                          strip.columns, factors,
+                          values + (row * shape.value_stride) + strip.first_column);
+        }
+      });
 }
 
-/// Under per-tensor scaling, every group has the same factor.
+/// Without block scales, every group has the same factor.
 template <class Backend, class Out>
 void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, Out* values,
                           const MatrixShape& shape, Pe pe) {
-  constexpr std::integral_constant<int, group_log2_of<Scaling::mx>> group_log2;
+  constexpr std::integral_constant<int, std::countr_zero(block_unit)> group_log2;
   float factors[(longest_decoded_span >> group_log2) + spread_slack];
   fill_floats(Backend{}, factors, std::extent_v<decltype(factors)>, from.tensor_scale);
   const auto span = [&](size_t, size_t, size_t count, const uint8_t* codes, Out* to) {
@@ -154,7 +157,7 @@ Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* 
   if (status != Status::ok) return status;
   const Shape full = with_strides(shape, from.scheme.format);
   with_nearest_even([&] {
-    if constexpr (S == Scaling::tensor) {
+    if constexpr (!spec_of(S).has_blocks()) {
       dequantize_uniformly<Backend>(from, elements, values, full, pe);
     } else {
       dequantize_share<Backend, S>(from, elements, values, full, pe);
@@ -171,13 +174,13 @@ Status dequantize_any(const QuantizedView& from, Out* values, size_t value_strid
   MatrixShape rows = from.shape.matrix();
   NonTailShape strips = from.shape.nontail();
   rows.value_stride = strips.value_stride = value_stride;
-  if (from.scheme.scaling == Scaling::tensor)
-    return dequantize_as<Backend, Scaling::tensor>(from, elements, values, rows, pe);
-  if (from.scheme.scaling == Scaling::nvfp4)
-    return dequantize_as<Backend, Scaling::nvfp4>(from, elements, values, rows, pe);
-  return from.shape.is_nontail()
-             ? dequantize_as<Backend, Scaling::mx>(from, elements, values, strips, pe)
-             : dequantize_as<Backend, Scaling::mx>(from, elements, values, rows, pe);
+  return with_scaling(from.scheme.scaling, [&]<Scaling S>() {
+    if constexpr (spec_of(S).has_blocks() && spec_of(S).may_be_nontail) {
+      if (from.shape.is_nontail())
+        return dequantize_as<Backend, S>(from, elements, values, strips, pe);
+    }
+    return dequantize_as<Backend, S>(from, elements, values, rows, pe);
+  });
 }
 
 }  // namespace mxkit::detail

@@ -19,7 +19,7 @@ struct TensorFactors {
 
 /// Every block size is a whole number of groups, and a back end gets a scale byte for each.
 template <Scaling S>
-inline constexpr int group_log2_of = S == Scaling::mx ? 5 : nvfp4_block_log2;
+inline constexpr int group_log2_of = std::countr_zero(lesser(block_unit, spec_of(S).block));
 
 inline constexpr size_t longest_decoded_span = 4096;
 

@@ -25,9 +25,12 @@ MXKIT_DETAIL_INLINE Indices gather_registers(Table table, Indices indices) {
   });
 }
 
-/// An MXFP8 code has at most four significant bits, so its value is exact in bf16. A normal code
+/// An FP8 code has at most four significant bits, so its value is exact in bf16. A normal code
 /// already has bf16's fields, and a table gives what normalising takes from a subnormal one.
+template <Scaling S>
 class Fp8Decoder {
+  static_assert(spec_of(S).scale_type == ScaleType::e8m0);
+
  public:
   Fp8Decoder(const FormatSpec& spec, const CodeTable& elements) : spec_(spec), elements_(elements) {
     const uint32_t rebias = uint32_t{static_cast<uint8_t>(f32_bias - spec.bias)}
@@ -46,7 +49,7 @@ class Fp8Decoder {
 
   MXKIT_DETAIL_LOOP void decode(const uint8_t* codes, size_t count, const uint8_t* scales,
                                 Bf16* values) const {
-    constexpr int group_log2 = group_log2_of<Scaling::mx>;
+    constexpr int group_log2 = group_log2_of<S>;
     uint8_t keys[(longest_decoded_span >> group_log2) + spread_slack];
     for_each_step(ceil_div(count, 1 << group_log2), step_of<m4>(), [&](size_t first, size_t vl) {
       store(keys + first, sub(U8<m4>::load(scales + first, vl), spec_.bias, vl), vl);
@@ -92,12 +95,15 @@ class Fp8Decoder {
 /// rounded values, its seeds, and a code picks one and adds to its exponent and sign.
 template <Scaling S>
 class E2m1Decoder {
+  static constexpr bool has_e4m3_scales = spec_of(S).scale_type == ScaleType::e4m3;
+  static_assert(has_e4m3_scales || spec_of(S).scale_type == ScaleType::e8m0);
+
  public:
   /// A register must hold a table of 16 bytes, and `no_seed` must lie beyond one.
   static bool fits_registers() { return U16<m1>::lanes() >= 8 && U16<m1>::lanes() <= no_seed; }
 
   explicit E2m1Decoder([[maybe_unused]] const TensorFactors& of_tensor) {
-    if constexpr (S == Scaling::nvfp4) {
+    if constexpr (has_e4m3_scales) {
       auto strays = U32<m2>::splat(0, step_of<m2>());
       for_each_step(scales_.end - 1, step_of<m2>(), [&](size_t first, size_t vl) {
         auto factors = F32<m2>::load(code_table<Format::e4m3>.values + 1 + first, vl);
@@ -169,7 +175,7 @@ class E2m1Decoder {
   /// Two in each word.
   template <class Bytes>
   MXKIT_DETAIL_INLINE auto seeds_of(Bytes scales, size_t vl) const {
-    if constexpr (S == Scaling::nvfp4) {
+    if constexpr (has_e4m3_scales) {
       return view<uint32_t>(look_up(reinterpret_cast<const float*>(seeds_), scales, vl));
     } else {
       const auto halves = sub(mul_widening(scales, one_binade, vl), (1 + lowered) * one_binade, vl);
@@ -177,10 +183,10 @@ class E2m1Decoder {
     }
   }
 
-  Range scales_ = S == Scaling::nvfp4 ? Range{1, spec_of(Format::e4m3).largest_code + 1U}
-                                      : Range{bits_of(least_factor) >> f32_mantissa_bits,
-                                              (bits_of(most_factor) >> f32_mantissa_bits) + 1};
-  uint32_t seeds_[S == Scaling::nvfp4 ? spec_of(Format::e4m3).largest_code + 1 : 1];
+  Range scales_ = has_e4m3_scales ? Range{1, spec_of(Format::e4m3).largest_code + 1U}
+                                  : Range{bits_of(least_factor) >> f32_mantissa_bits,
+                                          (bits_of(most_factor) >> f32_mantissa_bits) + 1};
+  uint32_t seeds_[has_e4m3_scales ? spec_of(Format::e4m3).largest_code + 1 : 1];
 };
 
 /// Calls `walk(span)`, for a `span` that takes `decoder` wherever it serves.
@@ -217,12 +223,14 @@ void with_span_decoder(Rvv, const DecodeRecipe<S>& recipe, const Out*, const Mat
     // Fewer elements would not repay a decoder's tables, nor shorter spans its set-up.
     const bool pays = shape.rows * shape.columns >= 2 * shortest_run &&
                       shape.columns >= shortest_run && E2m1Decoder<S>::fits_registers();
-    if (pays && (S == Scaling::nvfp4 || recipe.of_tensor.in_order[0] == 1)) {
+    // Adding to an exponent leaves no place for a tensor's factors.
+    constexpr bool by_exponents = spec_of(S).scale_type == ScaleType::e8m0;
+    if (pays && (!by_exponents || recipe.of_tensor.in_order[0] == 1)) {
       if (recipe.format == Format::e2m1)
         return walk_with<S>(E2m1Decoder<S>(recipe.of_tensor), 1, slowly, walk);
-      if constexpr (S == Scaling::mx) {
+      if constexpr (by_exponents) {
         if (spec.is_fp8() && spec.has_negative_zero())
-          return walk_with<S>(Fp8Decoder(spec, *recipe.elements), 0, slowly, walk);
+          return walk_with<S>(Fp8Decoder<S>(spec, *recipe.elements), 0, slowly, walk);
       }
     }
   }

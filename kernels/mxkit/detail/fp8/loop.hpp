@@ -4,6 +4,7 @@
 #include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/fp8/scalar.hpp"
+#include "mxkit/options.hpp"
 
 #define MXKIT_DETAIL_OPERATOR fp8
 #include "mxkit/detail/include_backend.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/matmul/plan.hpp"
+#include "mxkit/options.hpp"
 
 namespace mxkit::detail {
 
@@ -16,8 +17,8 @@ inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : 
 struct Linked {
   static constexpr size_t any_part = SIZE_MAX;
 
-  FormatSet a = {};  ///< Not read for plain A.
-  FormatSet b = {};
+  FormatSet a = every_format;  ///< Not read for plain A.
+  FormatSet b = every_format;
   size_t part = any_part;
 
   [[nodiscard]] constexpr bool may_have(size_t length) const {
@@ -25,7 +26,9 @@ struct Linked {
   }
 };
 
-constexpr Scheme scheme_of(FixedScheme fixed) { return {fixed.scaling, fixed.format}; }
+constexpr Scheme scheme_of(FixedScheme fixed) {
+  return {fixed.scaling, fixed.format, spec_of(fixed.scaling).block};
+}
 
 constexpr bool has_scheme(const Scheme& scheme, FixedScheme fixed) {
   return scheme.scaling == fixed.scaling && scheme.format == fixed.format &&
@@ -37,14 +40,14 @@ constexpr bool is_scheme(FixedScheme fixed) {
 }
 
 constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
-  return {FormatSet::only(a.format), FormatSet::only(b.format),
+  return {set_of(a.format), set_of(b.format),
           part_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
 }
 
 template <AKind Kind, Linked L, bool BIsPacked>
 struct Pairings {
   static constexpr AKind a_kind = Kind;
-  static constexpr FormatSet a = Kind == AKind::codes ? L.a : FormatSet{0};
+  static constexpr FormatSet a = Kind == AKind::codes ? L.a : FormatSet{};
   static constexpr FormatSet b = L.b;
   static constexpr Linked linked = L;
   static constexpr bool b_is_packed = BIsPacked;
@@ -54,8 +57,8 @@ struct Pairings {
 struct ProductRecipe {
   Format a_format;  ///< No known one for plain A.
   Format b_format;
-  Scaling a_scaling;
-  Scaling b_scaling;
+  ScaleType a_scale_type;
+  ScaleType b_scale_type;
   const CodeTable* b_table;
   Method method = {};
 };

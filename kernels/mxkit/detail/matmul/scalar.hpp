@@ -33,9 +33,9 @@ void prepare_values(Scalar, const ProductRecipe&, const In* values, size_t count
 
 inline float scale_at(const ProductRecipe& recipe, const ScaleGrid& grid, size_t column,
                       size_t part) {
-  if (recipe.b_scaling == Scaling::tensor) return 1;
+  if (recipe.b_scale_type == ScaleType::none) return 1;
   const uint8_t byte = grid.first[(column * grid.line_stride) + (part * grid.part_stride)];
-  return scale_table_of(recipe.b_scaling).values[byte];
+  return scale_table_of(recipe.b_scale_type).values[byte];
 }
 
 /// Adds `length` products down a column of a panel. Those of two codes are exact, so only plain A

@@ -57,8 +57,7 @@ class SideA<Backend, P, QuantizedView> {
                                    const Prepared& to) const {
     prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
     if (block_ == 0) return;
-    // Only e2m1 may be NVFP4, so other formats do not link its table.
-    const CodeTable& table = P::a.has(Format::e2m1) ? scale_table_of(recipe.a_scaling) : e8m0_table;
+    const CodeTable& table = scale_table_of<P::a>(recipe.a_scale_type);
     const size_t lines = patch.lines.end - patch.lines.begin;
     const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
     if (lines > grains || block_ > span_unit)
@@ -82,8 +81,8 @@ class SideA<Backend, P, QuantizedView> {
     }
   }
 
-  /// A line at a time. An MX block has two grains beside NVFP4 weights: the second may lie beyond
-  /// k, but has room.
+  /// A line at a time. A block of 32 has two grains if B's blocks are of 16: the second may lie
+  /// beyond k, but has room.
   MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
                                         size_t grain_stride) const {
     const size_t lines = patch.lines.end - patch.lines.begin;

@@ -1,7 +1,6 @@
 /// MX quantisation: a PE's share of the tensor, in spans or strips.
 #pragma once
 
-#include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/mx/scalar.hpp"
 #include "mxkit/detail/short_rows.hpp"
 
@@ -92,9 +91,10 @@ template <class Shape>
                                           const Shape& shape, Format format,
                                           const MxOptions& options) {
   return check_apart<2>([&]() MXKIT_DETAIL_LIST {
-    return Regions{codes_at(codes, shape, format),
-                   array_at(scales, scale_map(shape, options).bytes()),
-                   values_at(values, shape, value_bytes)};
+    return Regions{
+        codes_at(codes, shape, format),
+        array_at(scales, scale_map(shape, options.block_size, options.scale_layout).bytes()),
+        values_at(values, shape, value_bytes)};
   });
 }
 
@@ -109,7 +109,7 @@ Status mx_quantize(const typename Recipe::Input* values, uint8_t* codes, uint8_t
         check_mx_buffers(values, sizeof *values, codes, scales, shape, Recipe::format, options);
   if (status != Status::ok) return status;
   with_nearest_even([&] {
-    const ScaleMap map = scale_map(shape, options);
+    const ScaleMap map = scale_map(shape, options.block_size, options.scale_layout);
     quantize_share(Backend{}, Recipe(options), values, codes, scales,
                    with_strides(shape, Recipe::format), map, pe);
     write_padding(Backend{}, map, scales, pe);

@@ -1,10 +1,19 @@
 /// What the MX back ends need to know about one call.
 #pragma once
 
-#include "mxkit/capabilities.hpp"
-#include "mxkit/detail/mx_geometry.hpp"
+#include "mxkit/detail/checks.hpp"
+#include "mxkit/options.hpp"
 
 namespace mxkit::detail {
+
+constexpr Status check_options(const MxOptions& options) {
+  const Status status =
+      check_blocks(spec_of(Scaling::mx), options.block_size, options.scale_layout);
+  const bool in_range = options.amax_floor >= 0 && options.amax_floor <= f32_largest &&
+                        options.dst_type_max >= 6 && options.dst_type_max <= 12 &&
+                        options.nan_fill <= NanFill::zero;
+  return status != Status::ok || in_range ? status : Status::bad_option;
+}
 
 /// The most elements that a back end gets at once. It sizes the buffers on the stack, and a span is
 /// short enough to be in the first-level cache still when it is read again.

@@ -122,8 +122,7 @@ constexpr MatrixShape columnwise_shape(const MatrixShape& shape, const Nvfp4Outp
                                                     const float* amax, const Nvfp4Outputs& outputs,
                                                     const MatrixShape& shape, ScaleLayout layout) {
   const auto scales = [&](const uint8_t* codes, const uint8_t* first, const MatrixShape& of) {
-    return array_at(codes == nullptr ? nullptr : first,
-                    nvfp4_scale_map(of.rows, of.columns, layout).bytes());
+    return array_at(codes == nullptr ? nullptr : first, scale_map(of, nvfp4_block, layout).bytes());
   };
   const MatrixShape columnwise = columnwise_shape(shape, outputs);
   return check_apart<4>([&]() MXKIT_DETAIL_LIST {
@@ -143,7 +142,8 @@ Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outpu
   static_assert(supports_nvfp4(M), "mxkit: NVFP4 rounds with Round::rint or Round::stochastic");
   static_assert(QuantizesNvfp4<Backend, In, M>);
   const float amax = amax_or_zero(given_amax);
-  Status status = check_options(options, amax);
+  Status status = check_scheme(nvfp4_scheme(options), false, amax);
+  if (status == Status::ok && options.scaling > Nvfp4Scaling::two_d) status = Status::bad_option;
   if (status == Status::ok) status = check_call(shape, Format::e2m1, pe, values);
   if (status != Status::ok) return status;
   const MatrixShape rowwise = with_strides(shape, Format::e2m1);
@@ -168,7 +168,7 @@ Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outpu
                             uint32_t number) {
       const Nvfp4Target made{{codes, of.code_stride, 0, of.columns, number},
                              scales,
-                             nvfp4_scale_map(of.rows, of.columns, options.scale_layout)};
+                             scale_map(of, nvfp4_block, options.scale_layout)};
       if (made.is_wanted()) write_padding(Backend{}, made.map, scales, pe);
       return made;
     };

@@ -1,14 +1,21 @@
 /// What the NVFP4 back ends need to know about one call.
 #pragma once
 
-#include "mxkit/detail/code_tables.hpp"
 #include "mxkit/detail/nvfp4/tensor_scale.hpp"
+#include "mxkit/detail/scalings.hpp"
+#include "mxkit/options.hpp"
 
 namespace mxkit::detail {
 
+inline constexpr size_t nvfp4_block = spec_of(Scaling::nvfp4).block;
+inline constexpr int nvfp4_block_log2 = std::countr_zero(nvfp4_block);
 inline constexpr size_t longest_nvfp4_span = 2048;
 inline constexpr size_t widest_nvfp4_strip = 256;
 inline constexpr size_t nvfp4_scale_codes = spec_of(Format::e4m3).largest_code + 1;
+
+constexpr Scheme nvfp4_scheme(const Nvfp4Options& options) {
+  return {Scaling::nvfp4, Format::e2m1, nvfp4_block, options.scale_layout};
+}
 
 template <class In, Round M>
 struct Nvfp4Recipe {

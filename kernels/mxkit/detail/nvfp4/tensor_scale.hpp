@@ -1,20 +1,13 @@
-/// An NVFP4 tensor's blocks and its tensor scale.
+/// NVFP4's tensor scale, which comes from the tensor's amax.
 #pragma once
 
 #include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/scale_map.hpp"
-#include "mxkit/options.hpp"
+#include "mxkit/detail/partition.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
-inline constexpr int nvfp4_block_log2 = 4;
-inline constexpr size_t nvfp4_block = size_t{1} << nvfp4_block_log2;
 inline constexpr float nvfp4_range = largest_value<Format::e2m1> * largest_value<Format::e4m3>;
-
-constexpr ScaleMap nvfp4_scale_map(size_t rows, size_t columns, ScaleLayout layout) {
-  return {layout, rows, ceil_div(columns, nvfp4_block), 1};
-}
 
 /// A null amax counts as 0: both leave the tensor unscaled.
 constexpr float amax_or_zero(const float* amax) { return amax == nullptr ? 0 : *amax; }

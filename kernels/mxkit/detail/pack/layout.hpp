@@ -14,7 +14,7 @@ class PanelMap {
   constexpr PanelMap(const Scheme& scheme, size_t k)
       : codes_to_a_byte_log2_(spec_of(scheme.format).packed() ? 1 : 0),
         block_(block_size_of(scheme)),
-        padded_k_(scheme.scaling == Scaling::nvfp4 ? round_up(k, nvfp4_block) : round_up(k, 32)),
+        padded_k_(block_ == short_block ? round_up(k, short_block) : round_up(k, block_unit)),
         panel_bytes_(code_bytes(padded_k_) +
                      (block_ == 0 ? 0 : blocks_in(k, block_) * panel_width)) {}
 

@@ -31,7 +31,7 @@ inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part ==
 
 /// Two digits count too, but without block scales too many of A's values would not fit them.
 inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
-  return recipe.a_scaling != Scaling::tensor && is_nibble(recipe.b_format) &&
+  return recipe.a_scale_type != ScaleType::none && is_nibble(recipe.b_format) &&
          sizes.has_short_parts();
 }
 
@@ -125,7 +125,8 @@ MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
 template <class P, bool Direct, class Body>
 MXKIT_DETAIL_INLINE void with_step(Format format, Body body) {
   if (with_fast_step<P, Direct>(format, body)) return;
-  if constexpr (P::b.any(supports_per_tensor)) body.template operator()<DecodingStep<LookedUp>>();
+  if constexpr (P::b.any([](Format each) { return spec_of(each).is_fp8(); }))
+    body.template operator()<DecodingStep<LookedUp>>();
 }
 
 inline bool reads_lines(Rvv, const StoredCodes& b) {
@@ -146,14 +147,15 @@ MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
                       [&](auto rows) { return add_float_parts<Step, factors>(slice, rows); });
 }
 
-/// `add_integer_parts`, fused where that may hold. Two digits times an NVFP4 scale may round.
+/// `add_integer_parts`, fused where that may hold. Two digits times an E4M3 scale may round.
 template <class P, int Digits>
 MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
   return with_part_length<P>(*slice.chunk, [&]<size_t Length>() {
     return with_rows<P>(slice, [&](auto rows) {
       if constexpr (Length == span_unit || Digits == 1) {
-        const bool may_fuse =
-            moderate_a && (Length == span_unit || slice.recipe->b_scaling == Scaling::nvfp4);
+        const bool may_fuse = moderate_a &&
+                              slice.recipe->b_scale_type == fused_scale_type<Length> &&
+                              (Digits == 1 || slice.recipe->a_scale_type == ScaleType::e8m0);
         const size_t stop =
             may_fuse ? add_integer_parts<Length, Digits, true>(slice, rows) : not_moderate;
         if (stop != not_moderate) return stop;

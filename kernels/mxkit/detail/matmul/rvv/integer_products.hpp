@@ -11,9 +11,10 @@ MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
 /// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
-/// a part. It is also exact, as a part has at most 16 bits beside NVFP4's scales of 4. So the
-/// multiplications may go in any order, and the last may be fused with the sum. Every NVFP4 scale
-/// is moderate, or 0 or NaN, which do no harm.
+/// a part's sum. It is also exact: a sum over single digits has at most 16 bits, and each E4M3
+/// scale adds 4; a sum over two digits has 24, and needs E8M0 on both sides. So the multiplications
+/// may go in any order, and the last may be fused with the addition. Every E4M3 scale is moderate,
+/// or 0 or NaN, which do no harm.
 inline constexpr int moderate_exponent = 50;
 
 /// Takes e8m0 bytes into `farthest`, which starts as zeros.
@@ -24,18 +25,22 @@ MXKIT_DETAIL_INLINE bool were_moderate(ByteRow::Type farthest, size_t vl) {
   return !any(above(farthest, 2 * moderate_exponent, vl), vl);
 }
 
-/// The scales of B's blocks of this length, which are right if `were_moderate`.
+/// The fused loop is built only for the usual type of B's scales at each length.
+template <size_t Length>
+inline constexpr ScaleType fused_scale_type = Length == k_step ? ScaleType::e4m3 : ScaleType::e8m0;
+
+/// B's scales of that type, which are right if `were_moderate`.
 template <size_t Length>
 MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& farthest, size_t vl) {
   const auto bytes = scales.bytes_of_b(vl);
-  if constexpr (Length == nvfp4_block) return e4m3_values(bytes, vl);
+  if constexpr (fused_scale_type<Length> == ScaleType::e4m3) return e4m3_values(bytes, vl);
   note_scales(farthest, bytes, vl);
   return ordinary_e8m0_values(bytes, vl);
 }
 
 /// It may look at the scales of other rows too.
 inline bool has_moderate_a(const Slice& slice) {
-  if (slice.recipe->a_scaling != Scaling::mx) return true;
+  if (slice.recipe->a_scale_type == ScaleType::e4m3) return true;
   const Target& target = *slice.target;
   const size_t count = ((slice.parts.end - 1) * target.a->grain_stride) + target.rows;
   constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
@@ -51,8 +56,8 @@ inline bool has_moderate_a(const Slice& slice) {
 inline constexpr size_t not_moderate = SIZE_MAX;
 
 /// Adds the slice's parts for one row whose elements have so many `Digits`, up to one with a
-/// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and for parts
-/// of 16 only with NVFP4 weights. If B's scales turn out `not_moderate`, it adds nothing.
+/// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and B's of
+/// the `fused_scale_type`. If those turn out `not_moderate`, it adds nothing.
 template <size_t Length, int Digits, bool Fused, class Rows>
 [[gnu::noinline]] size_t add_integer_parts(const Slice& slice, Rows rows) {
   const size_t vl = slice.vl;
@@ -88,7 +93,8 @@ template <size_t Length, int Digits, bool Fused, class Rows>
     total = Fused ? __riscv_vfmacc_tu(total, fmul(sum, scales.of_a() * unit, vl), of_b, vl)
                   : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(), of_b, vl), vl);
   }
-  if (Fused && Length != k_step && !were_moderate(farthest, vl)) return not_moderate;
+  if (Fused && fused_scale_type<Length> == ScaleType::e8m0 && !were_moderate(farthest, vl))
+    return not_moderate;
   store(totals, total, vl);
   return part;
 }

@@ -18,13 +18,13 @@ template <class Rows>
   Scales scales(slice);
   const std::int8_t* steps = nibble_steps(slice.recipe->b_format);
   const auto table = IntegerRow::load(steps, 16);
-  const bool of_mx = slice.recipe->b_scaling == Scaling::mx;
+  const bool is_e8m0 = slice.recipe->b_scale_type == ScaleType::e8m0;
   auto farthest = ByteRow::splat(0, vl);
   for (size_t left = slice.parts.end - slice.parts.begin; left != 0; --left) {
     for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
     const auto bytes = scales.bytes_of_b(vl);
-    if (of_mx) note_scales(farthest, bytes, vl);
-    store(reinterpret_cast<float*>(tile), of_mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl),
+    if (is_e8m0) note_scales(farthest, bytes, vl);
+    store(reinterpret_cast<float*>(tile), is_e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl),
           vl);
     tile += sizeof(float) * pitch;
     rows.end_part();

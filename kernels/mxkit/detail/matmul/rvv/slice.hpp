@@ -6,6 +6,11 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
+static_assert(every_scaling([](const ScalingSpec& row) {
+                return row.scale_type <= ScaleType::e4m3;
+              }),
+              "the inner loops decode, and their proofs cover, only E8M0 and E4M3 scales");
+
 /// An inner loop's work: some parts of a chunk, for `vl` columns, and for some rows from `row` on.
 struct Slice {
   const ProductRecipe* recipe;
@@ -78,7 +83,7 @@ class Scales {
         of_a_(slice.target->scales + (slice.parts.begin * grain_stride_) +
               (slice.row * slice.target->a->row_stride)),
         of_b_(slice.chunk->scales),
-        b_scaling_(slice.recipe->b_scaling) {
+        b_scale_type_(slice.recipe->b_scale_type) {
     of_b_.first += (slice.column * of_b_.line_stride) + (slice.parts.begin * of_b_.part_stride);
   }
 
@@ -87,9 +92,9 @@ class Scales {
     return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
   }
   [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
-    if (b_scaling_ == Scaling::tensor) return FloatRow::load(row_of_ones.values, vl);
+    if (b_scale_type_ == ScaleType::none) return FloatRow::load(row_of_ones.values, vl);
     const auto bytes = bytes_of_b(vl);
-    return b_scaling_ == Scaling::mx ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
+    return b_scale_type_ == ScaleType::e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
   void next_part() {
     of_a_ += grain_stride_;
@@ -100,7 +105,7 @@ class Scales {
   size_t grain_stride_;
   const float* of_a_;
   ScaleGrid of_b_;
-  Scaling b_scaling_;
+  ScaleType b_scale_type_;
 };
 
 /// part * (sa * sb), with both roundings.
