@@ -33,8 +33,8 @@ unsigned digit_value(char digit) {
   return digit >= 'a' && digit <= 'f' ? static_cast<unsigned>(digit - 'a') + 10 : 16;
 }
 
-template <class... Parts>
-[[noreturn]] void refuse_case(const char* key, const Parts&... served) {
+template <class... Pieces>
+[[noreturn]] void refuse_case(const char* key, const Pieces&... served) {
   detail::fail("this ELF has no kernel for ", key, "=", text(key), served...,
                "; if your kernel serves one value of an option, give that option too");
 }

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "awkward.hpp"
+#include "stress_pass.hpp"
 
 namespace mxkit::platform {
 
@@ -47,7 +47,7 @@ void read_input(Buffer& buffer) {
 
 void place(Buffer& buffer, const Pitch& pitch, std::size_t size) {
   buffer.pitch = {pitch.rows, pitch.columns * size, pitch.stride * size};
-  buffer.lead = is_in_force(Awkward::alignment) ? size : 0;
+  buffer.lead = is_in_force(Stress::alignment) ? size : 0;
   buffer.extent =
       buffer.bytes == 0 ? 0 : (((pitch.rows - 1) * pitch.stride) + pitch.columns) * size;
   const std::size_t whole = buffer.lead + buffer.extent;
@@ -97,7 +97,7 @@ void check_addressable(bool fits) {
 
 void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size) {
   if (buffer_count == most_buffers) fail("a driver may have at most ", most_buffers, " buffers");
-  if (pitch.stride < pitch.columns || (pitch.stride != pitch.columns && this_pass != Pass::awkward))
+  if (pitch.stride < pitch.columns || (pitch.stride != pitch.columns && this_pass != Pass::stress))
     fail("a stride must come from pitch_of");
   check_addressable(pitch.rows == 0 || pitch.stride <= PTRDIFF_MAX / size / pitch.rows);
   const std::size_t count = pitch.rows * pitch.columns;

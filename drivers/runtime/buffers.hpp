@@ -12,7 +12,7 @@ inline constexpr std::size_t most_buffers = 24;
 /// A trap's address is put down to a buffer that is nearer than this.
 inline constexpr std::uintptr_t trap_reach = 65536;
 
-enum class Pass : std::uint8_t { result, check, awkward };
+enum class Pass : std::uint8_t { result, check, stress };
 
 /// Bytes of 0xFF are NaN in every value type, and as scales.
 constexpr std::uint8_t poison_of(Pass pass) {

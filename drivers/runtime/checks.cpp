@@ -28,8 +28,8 @@ class Tally {
   void add(std::size_t offset) {
     if (count_++ == 0) first_ = offset;
   }
-  template <class... Parts>
-  void report(const Buffer& buffer, const Parts&... what) const {
+  template <class... Pieces>
+  void report(const Buffer& buffer, const Pieces&... what) const {
     if (count_ != 0)
       fault(what..., ": ", count_, count_ == 1 ? " byte of " : " bytes of ", buffer.file,
             ", the first at offset ", first_);
@@ -56,7 +56,7 @@ void for_each_output(Visit visit) {
 }
 
 bool holds_poison(const std::uint8_t* first, const std::uint8_t* end) {
-  while (first != end && *first == poison_of(Pass::awkward)) ++first;
+  while (first != end && *first == poison_of(Pass::stress)) ++first;
   return first == end;
 }
 

@@ -24,10 +24,10 @@ void merge_turns();
 void note_fault();
 bool found_faults();
 
-template <class... Parts>
-void fault(const Parts&... parts) {
+template <class... Pieces>
+void fault(const Pieces&... pieces) {
   note_fault();
-  report_fault(parts...);
+  report_fault(pieces...);
 }
 
 }  // namespace mxkit::driver::detail

@@ -1,9 +1,9 @@
 /// Runs a driver: the PEs together for the result, then one at a time for the checks.
 #include "arguments.hpp"
-#include "awkward.hpp"
 #include "buffers.hpp"
 #include "checks.hpp"
 #include "stray_write.hpp"
+#include "stress_pass.hpp"
 #include "timing.hpp"
 
 // The bodies differ so that no linker folds them into one address.
@@ -15,8 +15,8 @@ extern "C" [[gnu::noinline]] void mxkit_wait_end() { asm volatile("nop; nop; nop
 namespace mxkit::driver {
 namespace {
 
-using detail::Awkward;
 using detail::Pass;
+using detail::Stress;
 
 struct Launch {
   Status (*call)(const void*, Pe);
@@ -35,7 +35,7 @@ void wait_turns(unsigned turns) {
 
 /// The awkward pass goes backwards, so that no PE can count on running after PE 0.
 unsigned turn_of(Pe pe) {
-  return running.pass == Pass::awkward ? pe.count - 1 - pe.index : pe.index;
+  return running.pass == Pass::stress ? pe.count - 1 - pe.index : pe.index;
 }
 
 void enter_kernel(Pe pe) {
@@ -72,7 +72,7 @@ void leave_kernel(Pe pe) {
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
   detail::swap_frm(detail::entry_frm(pe));
-  detail::set_snare();
+  detail::protect_victim();
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
@@ -97,25 +97,25 @@ void run_pass(Pass pass) {
   if (launches != 1) detail::fail("run_case must launch exactly one kernel, not ", launches);
 }
 
-const detail::Buffer* spoiled_under(detail::AwkwardSet ways) {
+const detail::Buffer* spoiled_under(detail::StressSet ways) {
   detail::put_in_force(ways);
-  run_pass(Pass::awkward);
+  run_pass(Pass::stress);
   return detail::first_spoiled_buffer();
 }
 
 /// All at once, and after a failure one at a time, to name the cause.
-void check_awkward_calls() {
+void check_stress_passes() {
   const detail::Buffer* const spoiled = spoiled_under(detail::asked_for());
   check_frm_restored();
   if (spoiled == nullptr || detail::found_faults()) return;
   const struct {
-    detail::AwkwardSet ways;
+    detail::StressSet ways;
     const char* when;
   } trials[] = {{0, "the PEs run in the opposite order, and unwritten memory holds NaN"},
-                {set_of(Awkward::strides), "rows have gaps between them"},
-                {set_of(Awkward::alignment), "buffers have only their element's alignment"},
-                {set_of(Awkward::frm), "frm rounds up or down"},
-                {set_of(Awkward::vxrm),
+                {set_of(Stress::strides), "rows have gaps between them"},
+                {set_of(Stress::alignment), "buffers have only their element's alignment"},
+                {set_of(Stress::frm), "frm rounds up or down"},
+                {set_of(Stress::vxrm),
                  "vxrm is not 0 at entry; the calling convention leaves vxrm and vxsat undefined"}};
   for (const auto& [ways, when] : trials) {
     if ((ways & ~detail::asked_for()) != 0) continue;
@@ -128,9 +128,9 @@ void check_awkward_calls() {
 /// A kernel that promises nothing under another `frm` may write anything there, or refuse the call,
 /// but it must still leave `frm` as it was. Only another mode shows one that sets it to 0.
 void check_other_frm_is_kept() {
-  if (!detail::has_frm || is_asked_for(Awkward::frm)) return;
-  detail::put_in_force(set_of(Awkward::frm));
-  run_pass(Pass::awkward);
+  if (!detail::has_frm || is_asked_for(Stress::frm)) return;
+  detail::put_in_force(set_of(Stress::frm));
+  run_pass(Pass::stress);
   check_frm_restored();
 }
 
@@ -138,7 +138,7 @@ void check_further_passes() {
   run_pass(Pass::check);
   detail::check_surroundings();
   detail::check_passes_agree();
-  if (!detail::found_faults()) check_awkward_calls();
+  if (!detail::found_faults()) check_stress_passes();
   if (!detail::found_faults()) check_other_frm_is_kept();
 }
 
@@ -157,11 +157,11 @@ void Barrier::operator()() const {
 
 void detail::launch(Status (*call)(const void*, Pe), const void* kernel, bool has_vectors) {
   ++launches;
-  if (has_vectors) ask_for(Awkward::vxrm);
+  if (has_vectors) ask_for(Stress::vxrm);
   running = {call, kernel, pe_count(), current_pass(), {}, {}};
   if (running.pass == Pass::check && running.count > 1) begin_turns();
   platform::run_pes(running.count, run_pe);
-  if (is_in_force(Awkward::frm) && !is_asked_for(Awkward::frm)) return;
+  if (is_in_force(Stress::frm) && !is_asked_for(Stress::frm)) return;
   for (const Status status : running.statuses) {
     if (status != Status::ok) fail("the kernel refused the call: ", describe(status));
   }
@@ -183,7 +183,7 @@ int run_driver(int count, const char* const* words) {
   if (with_checks && !found_faults()) driver::check_further_passes();
   if (with_checks) report_unasked();
   write_outputs();
-  if (with_checks && start_hunt()) driver::run_pass(Pass::check);
+  if (with_checks && start_tracing()) driver::run_pass(Pass::check);
   return found_faults() ? status_faulty_kernel : 0;
 }
 
@@ -197,7 +197,7 @@ void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, u
   }
   const Text culprit(" on PE (hart) ", pe, " at pc ", Hex{pc},
                      ra != 0 ? Text(" (ra ", Hex{ra}, ")") : Text());
-  if (is_hunting()) end_hunt(address, culprit);
+  if (is_tracing()) end_tracing(address, culprit);
   Text where(", address ", Hex{address});
   std::uintptr_t nearest = trap_reach;
   for (const Buffer& buffer : buffers()) {

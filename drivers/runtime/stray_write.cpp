@@ -13,9 +13,9 @@ using platform::Place;
 
 const Buffer* victim = nullptr;
 Place struck = Place::inside;
-bool hunting = false;
+bool tracing = false;
 
-bool is_in_snare(std::uintptr_t address) {
+bool is_protected(std::uintptr_t address) {
   const auto start = reinterpret_cast<std::uintptr_t>(victim->data);
   const Place place = address < start                   ? Place::before
                       : address - start < victim->bytes ? Place::inside
@@ -31,22 +31,22 @@ void note_stray_write(const Buffer& buffer, Place place) {
   struck = place;
 }
 
-bool start_hunt() {
-  hunting = victim != nullptr;
-  return hunting;
+bool start_tracing() {
+  tracing = victim != nullptr;
+  return tracing;
 }
 
-bool is_hunting() { return hunting; }
+bool is_tracing() { return tracing; }
 
-void set_snare() {
-  if (hunting) platform::forbid_writes(victim->data, victim->bytes, struck);
+void protect_victim() {
+  if (tracing) platform::forbid_writes(victim->data, victim->bytes, struck);
 }
 
-void end_hunt(std::uintptr_t address, const Text& culprit) {
+void end_tracing(std::uintptr_t address, const Text& culprit) {
   const char* const where = struck == Place::before   ? "before the start of "
                             : struck == Place::inside ? "to "
                                                       : "past the end of ";
-  if (is_in_snare(address)) report_fault("the first write ", where, victim->file, " is", culprit);
+  if (is_protected(address)) report_fault("the first write ", where, victim->file, " is", culprit);
   platform::exit(status_faulty_kernel);
 }
 

@@ -9,13 +9,13 @@ namespace mxkit::driver::detail {
 void note_stray_write(const Buffer& buffer, platform::Place place);
 
 /// Whether one was noted. If so, the next pass is to trap on it.
-bool start_hunt();
-bool is_hunting();
+bool start_tracing();
+bool is_tracing();
 
 /// Each PE calls this before its kernel.
-void set_snare();
+void protect_victim();
 
 /// The verdict stands whatever trap ends the hunt, so this exits as a faulty kernel does.
-[[noreturn]] void end_hunt(std::uintptr_t address, const Text& culprit);
+[[noreturn]] void end_tracing(std::uintptr_t address, const Text& culprit);
 
 }  // namespace mxkit::driver::detail

@@ -16,9 +16,9 @@ struct Hex {
 /// Strings and numbers joined, cut off at a fixed length.
 class Text {
  public:
-  template <class... Parts>
-  constexpr explicit Text(const Parts&... parts) {
-    (append(parts), ...);
+  template <class... Pieces>
+  constexpr explicit Text(const Pieces&... pieces) {
+    (append(pieces), ...);
   }
   [[nodiscard]] const char* chars() const { return chars_; }
 
@@ -45,22 +45,22 @@ class Text {
   std::size_t length_ = 0;
 };
 
-template <class... Parts>
-[[noreturn]] void fail(const Parts&... parts) {
-  platform::print(Text("error: ", parts..., "\n").chars());
+template <class... Pieces>
+[[noreturn]] void fail(const Pieces&... pieces) {
+  platform::print(Text("error: ", pieces..., "\n").chars());
   platform::exit(status_cannot_run);
 }
 
 /// The harness knows a trap by this tag, as it knows a fault by the next.
-template <class... Parts>
-[[noreturn]] void fail_on_trap(const Parts&... parts) {
-  platform::print(Text("trap: ", parts..., "\n").chars());
+template <class... Pieces>
+[[noreturn]] void fail_on_trap(const Pieces&... pieces) {
+  platform::print(Text("trap: ", pieces..., "\n").chars());
   platform::exit(status_cannot_run);
 }
 
-template <class... Parts>
-void report_fault(const Parts&... parts) {
-  platform::print(Text("fault: ", parts..., "\n").chars());
+template <class... Pieces>
+void report_fault(const Pieces&... pieces) {
+  platform::print(Text("fault: ", pieces..., "\n").chars());
 }
 
 inline void report_unchecked(const char* promise) {

@@ -58,7 +58,7 @@ template <class Backend = detail::Backend, class Out>
   const QuantizedView from{codes, scales, nvfp4_scheme(options), shape, 1, amax_or_zero(amax)};
   Status status = check_scheme(from);
   if (status == Status::ok)
-    status = check_apart<1>([&]() MXKIT_DETAIL_LIST {
+    status = check_apart<1>([&]() MXKIT_DETAIL_INLINED {
       return Regions{values_at(values, shape, sizeof *values), array_at(amax)};
     });
   if (status != Status::ok) return status;

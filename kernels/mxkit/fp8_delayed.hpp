@@ -72,7 +72,7 @@ template <class In, class D>
 [[gnu::noinline]] Status check_dot_buffers(const Fp8DotOperand<In>& a, const Fp8DotOperand<In>& b,
                                            size_t k, const D* d, const float* amax_d,
                                            const float* workspace, Pe pe) {
-  return check_apart<9>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<9>([&]() MXKIT_DETAIL_INLINED {
     return Regions{array_at(d, a.rows * b.rows),
                    array_at(amax_d),
                    array_at(workspace, fp8_dot_workspace_floats(a.rows, b.rows, k, pe.count)),

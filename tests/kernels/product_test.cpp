@@ -52,14 +52,14 @@ float scale_at(const ValueView<float>&, std::size_t, std::size_t) { return 1; }
 template <class A>
 std::vector<float> by_definition(const A& a, const QuantizedView& b) {
   const std::size_t length = detail::k_of(b);
-  const std::size_t part = detail::part_of(a, b) == 0 ? length : detail::part_of(a, b);
+  const std::size_t k_block = detail::k_block_of(a, b) == 0 ? length : detail::k_block_of(a, b);
   std::vector<float> d;
   for (std::size_t row = 0; row < detail::lines_of(a); ++row) {
     for (std::size_t column = 0; column < detail::lines_of(b); ++column) {
       float total = 0;
-      for (std::size_t first = 0; first < length; first += part) {
+      for (std::size_t first = 0; first < length; first += k_block) {
         float sum = 0;
-        for (std::size_t k = first; k < std::min(first + part, length); ++k)
+        for (std::size_t k = first; k < std::min(first + k_block, length); ++k)
           sum = std::fma(value_at(a, row, k), value_at(b, column, k), sum);
         total += detail::unfused_product(sum, scale_at(a, row, first) * scale_at(b, column, first));
       }

@@ -28,7 +28,8 @@ concept CompleteBackend =
     detail::QuantizesMx<B, AnyRecipe> && detail::QuantizesNvfp4<B, Bf16, Round::rint> &&
     detail::QuantizesNvfp4<B, Bf16, Round::stochastic> && detail::CastsFp8<B, Bf16, Format::e4m3> &&
     detail::Dequantizes<B, Bf16, Scaling::mx> && detail::Dequantizes<B, Bf16, Scaling::nvfp4> &&
-    detail::Multiplies<B, Bf16, detail::Pairings<detail::AKind::codes, detail::Linked{}, false>>;
+    detail::Multiplies<B, Bf16,
+                       detail::LinkedOperands<detail::AKind::codes, detail::Linked{}, false>>;
 
 static_assert(CompleteBackend<Scalar>);
 static_assert(CompleteBackend<detail::Backend>);

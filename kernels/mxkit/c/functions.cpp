@@ -93,7 +93,7 @@ mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* valu
                               float* scratch, const mxkit_pe* pe) {
   const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
   if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
   if (!are_aligned_floats(amax, scratch)) return MXKIT_BAD_OPTION;
   const MatrixShape shape{to->rows, to->columns, value_stride};
   return in_c(kernel->measure(values, shape, amax, scratch, caller_of(pe)));
@@ -123,7 +123,7 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
                             float* scratch, const mxkit_pe* pe) {
   const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_PER_TENSOR);
   if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
   if (state == nullptr || scheme_of(*to).format != kernel->format || to->storage != MXKIT_TAIL)
     return MXKIT_BAD_OPTION;
   if (!detail::fits_memory(state->history_length, sizeof(float)) ||
@@ -165,7 +165,7 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
   if (kernel == nullptr || a == nullptr || b == nullptr) return MXKIT_BAD_OPTION;
   Status status = check_operands(&a->layout, &b->layout);
   if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_meet()) return MXKIT_BAD_PE;
+  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
   const mxkit_matmul_options defaults = MXKIT_MATMUL_DEFAULTS;
   mxkit_matmul_options given = options == nullptr ? defaults : *options;
   const mxkit_type a_type = holds_values(a->layout) ? a->layout.type : of_codes;

@@ -24,13 +24,13 @@ inline constexpr mxkit_type type_of = std::is_same_v<T, Bf16>   ? MXKIT_BF16
                                       : std::is_same_v<T, Fp16> ? MXKIT_FP16
                                                                 : MXKIT_FP32;
 
-/// The PE, which is its own `sync`. `can_meet` is false if there are several without a barrier.
+/// The PE, which is its own `sync`. `can_sync` is false if there are several without a barrier.
 struct Caller {
   Pe pe;
   void (*sync)(void*) = nullptr;
   void* context = nullptr;
 
-  [[nodiscard]] bool can_meet() const { return pe.count == 1 || sync != nullptr; }
+  [[nodiscard]] bool can_sync() const { return pe.count == 1 || sync != nullptr; }
   void operator()() const {
     if (sync != nullptr) sync(context);
   }

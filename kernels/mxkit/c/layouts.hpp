@@ -120,7 +120,7 @@ inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {}
       (!scaling.has_amax && amax_or_zero(tensor.amax) != 0)) {
     return Status::bad_scaling;
   }
-  return check_apart<2>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<2>([&]() MXKIT_DETAIL_INLINED {
     return Regions{output, workspace, array_at(tensor.tensor_scale), array_at(tensor.amax)};
   });
 }

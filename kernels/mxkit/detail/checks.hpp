@@ -29,7 +29,7 @@ constexpr Status check_call(const Shape& shape, Format format, Pe pe, Pointers..
 }
 
 template <class Sync>
-constexpr bool can_meet(Pe pe) {
+constexpr bool can_sync(Pe pe) {
   return pe.index < pe.count && (pe.count == 1 || !std::is_same_v<Sync, NoSync>);
 }
 

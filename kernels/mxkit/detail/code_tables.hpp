@@ -7,19 +7,19 @@ namespace mxkit::detail {
 
 struct CodeTable {
   float values[256];
-  bool packed;
+  bool nibbles;
 };
 
 template <class Decode>
-constexpr CodeTable tabulate(bool packed, Decode value_of) {
-  CodeTable table{{}, packed};
+constexpr CodeTable tabulate(bool nibbles, Decode value_of) {
+  CodeTable table{{}, nibbles};
   for (unsigned code = 0; code < 256; ++code) table.values[code] = value_of(code);
   return table;
 }
 
 template <Format F>
 inline constexpr CodeTable code_table =
-    tabulate(spec_of(F).packed(), [](unsigned code) { return decode(F, code); });
+    tabulate(spec_of(F).has_nibbles(), [](unsigned code) { return decode(F, code); });
 
 inline constexpr CodeTable e8m0_table = tabulate(false, [](unsigned code) {
   return code == nan_scale ? float_of(f32_nan) : power_of_two(static_cast<int>(code) - 127);

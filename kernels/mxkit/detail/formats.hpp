@@ -52,10 +52,10 @@ struct FormatSpec {
     return !is_integer && nan_code != sign_bit();
   }
   [[nodiscard]] constexpr bool is_fp8() const { return bits == 8 && !is_integer; }
-  [[nodiscard]] constexpr bool packed() const { return bits == 4; }
+  [[nodiscard]] constexpr bool has_nibbles() const { return bits == 4; }
   [[nodiscard]] constexpr int emax() const { return (largest_code >> mantissa_bits) - bias; }
   [[nodiscard]] constexpr size_t bytes(size_t codes) const {
-    return packed() ? (codes + 1) / 2 : codes;
+    return has_nibbles() ? (codes + 1) / 2 : codes;
   }
 };
 
@@ -94,7 +94,7 @@ constexpr const FormatSpec& spec_of(Format format) {
   return is_known(format) ? format_specs[static_cast<size_t>(format)] : unknown_format;
 }
 
-constexpr bool is_nibble(Format format) { return spec_of(format).packed(); }
+constexpr bool is_nibble(Format format) { return spec_of(format).has_nibbles(); }
 constexpr bool is_int8(Format format) { return spec_of(format).is_integer; }
 /// Whether each value is a signed byte times the format's smallest positive value.
 constexpr bool is_small_integer(Format format) { return is_nibble(format) || is_int8(format); }

@@ -52,7 +52,7 @@ constexpr size_t block_of(const Operand& operand) {
 
 /// The products that are summed before a scale is applied, or 0 if there are no block scales.
 template <class A, class B>
-constexpr size_t part_of(const A& a, const B& b) {
+constexpr size_t k_block_of(const A& a, const B& b) {
   if (block_of(a) == 0 || block_of(b) == 0) return greater(block_of(a), block_of(b));
   return lesser(block_of(a), block_of(b));
 }
@@ -89,14 +89,14 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const ValueView<T>& operand, 
   return check_call(shape, Format::e4m3, pe, operand.values);
 }
 
-/// A part must lie within one block of each operand.
+/// A k-block must lie within one block of each operand.
 template <class A, class B>
 constexpr Status check_operands(const A& a, const B& b, Pe pe) {
   Status status = check_operand(a, pe);
   if (status == Status::ok) status = check_operand(b, pe);
   if (status != Status::ok) return status;
-  const size_t part = part_of(a, b);
-  const bool nested = part <= block_unit || greater(block_of(a), block_of(b)) % part == 0;
+  const size_t k_block = k_block_of(a, b);
+  const bool nested = k_block <= block_unit || greater(block_of(a), block_of(b)) % k_block == 0;
   return k_of(a) == k_of(b) && nested ? Status::ok : Status::bad_option;
 }
 
@@ -139,7 +139,7 @@ struct StoredCodes {
   size_t lines;
   size_t k;
   bool nontail;
-  bool packed;
+  bool nibbles;
 };
 
 constexpr StoredCodes codes_of(const QuantizedView& operand) {
@@ -149,7 +149,7 @@ constexpr StoredCodes codes_of(const QuantizedView& operand) {
           lines_of(operand),
           k_of(operand),
           operand.shape.is_nontail(),
-          spec_of(format).packed()};
+          spec_of(format).has_nibbles()};
 }
 
 /// A map that is never read stands in where there are no block scales.

@@ -32,7 +32,7 @@ struct ByteRows {
   size_t length;
 };
 
-/// The PE's part of `count` items. Parts are contiguous and differ in size by at most one.
+/// The PE's share of `count` items. Shares are contiguous and differ in size by at most one.
 constexpr Range share(size_t count, Pe pe) {
   const size_t each = count / pe.count;
   const size_t extra = count % pe.count;

@@ -4,7 +4,7 @@
 #include "mxkit/detail/view_geometry.hpp"
 
 /// For a lambda that lists a call's regions.
-#define MXKIT_DETAIL_LIST __attribute__((always_inline))
+#define MXKIT_DETAIL_INLINED __attribute__((always_inline))
 
 namespace mxkit::detail {
 

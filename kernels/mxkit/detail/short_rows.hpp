@@ -34,7 +34,7 @@ template <class Backend, Format F, size_t Span, class In, class Quantize>
     write_scales_along<Span / short_block>(
         Backend{}, map, scales, row, 0, rows * map.blocks(),
         [&](uint8_t* found) { quantize(gathered, bytes, rows * padded, found); });
-    if (spec.packed() && shape.columns % 2 != 0) {
+    if (spec.has_nibbles() && shape.columns % 2 != 0) {
       // In an MX block with a NaN, even the filling has a code.
       for (size_t each = 0; each < rows; ++each) bytes[(each * padded / 2) + length - 1] &= 0x0F;
     }

@@ -15,11 +15,13 @@ constexpr size_t blocks_in(size_t count, size_t block_size) {
   return whole_blocks(count + block_size - 1, block_size);
 }
 
-constexpr ScaleMap scale_map(const MatrixShape& shape, size_t block_size, ScaleLayout layout) {
-  return {layout, shape.rows, blocks_in(shape.columns, block_size), 1};
-}
-constexpr ScaleMap scale_map(const NonTailShape& shape, size_t block_size, ScaleLayout layout) {
-  return {layout, shape.outer, blocks_in(shape.length, block_size), shape.inner * shape.columns};
+MXKIT_DETAIL_INLINE constexpr ScaleMap scale_map(CodeShape shape, size_t block_size,
+                                                 ScaleLayout layout) {
+  const NonTailShape sizes = shape.nontail();
+  const bool nontail = shape.is_nontail();
+  return {layout, nontail ? sizes.outer : sizes.length,
+          blocks_in(nontail ? sizes.length : sizes.columns, block_size),
+          nontail ? sizes.inner * sizes.columns : 1};
 }
 
 /// Whether a row of the view's scales holds one block of many lines, and not the blocks of one.
@@ -29,12 +31,7 @@ constexpr bool scale_rows_cross_lines(const QuantizedView& view) {
 
 /// For a view that has block scales.
 MXKIT_DETAIL_INLINE constexpr ScaleMap scale_map(const QuantizedView& view) {
-  const ScaleLayout layout = layout_of(view.scheme);
-  const size_t block = block_size_of(view.scheme);
-  const NonTailShape sizes = view.shape.nontail();
-  const ScaleMap own = view.shape.is_nontail()
-                           ? scale_map(sizes, block, layout)
-                           : scale_map(MatrixShape{sizes.length, sizes.columns}, block, layout);
+  const ScaleMap own = scale_map(view.shape, block_size_of(view.scheme), layout_of(view.scheme));
   if (view.scale_stride == 0) return own;
   return own.with_stride(view.scale_stride, scale_rows_cross_lines(view));
 }

@@ -73,10 +73,10 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
   const size_t groups = block >> group_log2_of<S>;
   const ScaleMap map = scale_map(from);
   const DecodeRecipe<S> recipe{from.scheme.format, &elements, tensor_factors<S>(from)};
-  const auto slowly = [&](const uint8_t* codes, size_t count, const uint8_t* scales, Out* to) {
+  const auto general = [&](const uint8_t* codes, size_t count, const uint8_t* scales, Out* to) {
     dequantize_groups<Backend>(recipe, codes, count, scales, to);
   };
-  const auto walk = [&](const auto& decode) {
+  const auto body = [&](const auto& decode) {
     const auto span = [&](size_t row, size_t first, size_t count, const uint8_t* codes, Out* to) {
       const size_t blocks = blocks_in(count, block);
       uint8_t of_blocks[most_groups];
@@ -92,8 +92,8 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
     };
     for_each_span(from, values, shape, block, pe, span);
   };
-  with_span_decoder(Backend{}, recipe, values, joined_rows(shape, recipe.format, block), slowly,
-                    walk);
+  with_span_decoder(Backend{}, recipe, values, joined_rows(shape, recipe.format, block), general,
+                    body);
 }
 
 template <class Backend, Scaling S, class Out>
@@ -138,7 +138,7 @@ void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, 
 template <class Shape>
 [[gnu::noinline]] Status check_dequantize_buffers(const QuantizedView& from, const void* values,
                                                   size_t value_bytes, const Shape& shape) {
-  return check_apart<1>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<1>([&]() MXKIT_DETAIL_INLINED {
     return Regions{values_at(values, shape, value_bytes),
                    codes_at(from.codes, shape, from.scheme.format), scales_at(from)};
   });

@@ -21,7 +21,7 @@ template <class T, class Table, class Indices>
 MXKIT_DETAIL_INLINE Indices gather_registers(Table table, Indices indices) {
   using Register = Vec<T, m1>;
   return from_registers<T, lmul_of<Indices>>([&](auto index) {
-    return gather(table, Register::template part<index>(indices), Register::lanes());
+    return gather(table, Register::template register_at<index>(indices), Register::lanes());
   });
 }
 
@@ -189,13 +189,13 @@ class E2m1Decoder {
   uint32_t seeds_[has_e4m3_scales ? spec_of(Format::e4m3).largest_code + 1 : 1];
 };
 
-/// Calls `walk(span)`, for a `span` that takes `decoder` wherever it serves.
-template <Scaling S, class Decoder, class Slowly, class Walk>
-void walk_with(const Decoder& decoder, int halving, Slowly slowly, Walk walk) {
+/// Calls `body(span)`, for a `span` that takes `decoder` wherever it serves.
+template <Scaling S, class Decoder, class General, class Body>
+void with_decoder(const Decoder& decoder, int halving, General general, Body body) {
   constexpr int group_log2 = group_log2_of<S>;
   const Range served = decoder.scales();
-  if (served.begin == served.end) return walk(slowly);
-  walk([&](const uint8_t* codes, size_t count, const uint8_t* scales, Bf16* values) {
+  if (served.begin == served.end) return body(general);
+  body([&](const uint8_t* codes, size_t count, const uint8_t* scales, Bf16* values) {
     const size_t groups = ceil_div(count, 1 << group_log2);
     uint8_t flags[longest_decoded_span >> group_log2];
     for_each_step(groups, step_of<m8>(), [&](size_t first, size_t vl) {
@@ -209,15 +209,15 @@ void walk_with(const Decoder& decoder, int halving, Slowly slowly, Walk walk) {
       const size_t first = run.begin << group_log2;
       const size_t length = lesser(run.end << group_log2, count) - first;
       if (flagged)
-        return slowly(codes + (first >> halving), length, scales + run.begin, values + first);
+        return general(codes + (first >> halving), length, scales + run.begin, values + first);
       decoder.decode(codes + (first >> halving), length, scales + run.begin, values + first);
     });
   });
 }
 
-template <Scaling S, class Out, class Slowly, class Walk>
+template <Scaling S, class Out, class General, class Body>
 void with_span_decoder(Rvv, const DecodeRecipe<S>& recipe, const Out*, const MatrixShape& shape,
-                       Slowly slowly, Walk walk) {
+                       General general, Body body) {
   if constexpr (std::is_same_v<Out, Bf16>) {
     const FormatSpec& spec = spec_of(recipe.format);
     // Fewer elements would not repay a decoder's tables, nor shorter spans its set-up.
@@ -227,23 +227,23 @@ void with_span_decoder(Rvv, const DecodeRecipe<S>& recipe, const Out*, const Mat
     constexpr bool by_exponents = spec_of(S).scale_type == ScaleType::e8m0;
     if (pays && (!by_exponents || recipe.of_tensor.in_order[0] == 1)) {
       if (recipe.format == Format::e2m1)
-        return walk_with<S>(E2m1Decoder<S>(recipe.of_tensor), 1, slowly, walk);
+        return with_decoder<S>(E2m1Decoder<S>(recipe.of_tensor), 1, general, body);
       if constexpr (by_exponents) {
         if (spec.is_fp8() && spec.has_negative_zero())
-          return walk_with<S>(Fp8Decoder<S>(spec, *recipe.elements), 0, slowly, walk);
+          return with_decoder<S>(Fp8Decoder<S>(spec, *recipe.elements), 0, general, body);
       }
     }
   }
-  walk(slowly);
+  body(general);
 }
 
 /// Code `i` times `factors[i >> GroupLog2]`. `factors` has `spread_slack` items to spare.
 template <int GroupLog2, class Out>
 void dequantize_span(Rvv, std::integral_constant<int, GroupLog2>, const CodeTable& table,
                      const uint8_t* codes, size_t count, const float* factors, Out* values) {
-  const bool packed = table.packed;
+  const bool nibbles = table.nibbles;
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
-    const auto lanes = load_codes<m2>(packed, codes + (packed ? first / 2 : first), vl);
+    const auto lanes = load_codes<m2>(nibbles, codes + (nibbles ? first / 2 : first), vl);
     const auto decoded = look_up(table.values, lanes, vl);
     const auto* words = reinterpret_cast<const uint32_t*>(factors) + (first >> GroupLog2);
     const auto of_lanes = GroupLog2 == 0 ? U32<m2>::load(words, vl) : spread<GroupLog2, m4>(words);

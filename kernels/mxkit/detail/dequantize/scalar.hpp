@@ -11,14 +11,14 @@ void dequantize_span(Scalar, std::integral_constant<int, GroupLog2>, const CodeT
                      const uint8_t* codes, size_t count, const float* factors, Out* values) {
   for (size_t i = 0; i < count; ++i) {
     store_value(values + i,
-                table.values[load_code(table.packed, codes, i)] * factors[i >> GroupLog2]);
+                table.values[load_code(table.nibbles, codes, i)] * factors[i >> GroupLog2]);
   }
 }
 
-template <class Recipe, class Out, class Slowly, class Walk>
-void with_span_decoder(Scalar, const Recipe&, const Out*, const MatrixShape&, Slowly slowly,
-                       Walk walk) {
-  walk(slowly);
+template <class Recipe, class Out, class General, class Body>
+void with_span_decoder(Scalar, const Recipe&, const Out*, const MatrixShape&, General general,
+                       Body body) {
+  body(general);
 }
 
 }  // namespace mxkit::detail::scalar

@@ -39,7 +39,7 @@ inline Region old_history_at(const Fp8State& state) {
                                                    const uint8_t* codes, const MatrixShape& shape,
                                                    const Fp8State& state, const float* scratch,
                                                    Pe pe) {
-  return check_apart<4>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<4>([&]() MXKIT_DETAIL_INLINED {
     return Regions{codes_at(codes, shape, Format::e4m3),
                    array_at(state.next_scale),
                    array_at(state.next_history, state.history_length),
@@ -57,7 +57,7 @@ Status cast_and_advance(const In* values, uint8_t* codes, const MatrixShape& sha
   static_assert(supports_per_tensor(F), "mxkit: per-tensor scaling takes an FP8 format");
   static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
   static_assert(CastsFp8<Backend, In, F>);
-  if (!can_meet<Sync>(pe)) return Status::bad_pe;
+  if (!can_sync<Sync>(pe)) return Status::bad_pe;
   if (!is_complete(state) || scratch == nullptr) return Status::bad_option;
   Status status = check_call(shape, F, pe, values, codes);
   if (status != Status::ok || is_empty(shape)) return status;

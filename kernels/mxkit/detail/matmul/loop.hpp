@@ -15,21 +15,21 @@ namespace mxkit::detail {
 template <class B, class D, class P>
 concept Multiplies =
     Packs<B> && DecodesFloats<B> &&
-    requires(B backend, P pairings, const ProductRecipe& recipe, const Sizes& sizes, bool direct,
+    requires(B backend, P linked, const MatmulRecipe& recipe, const Sizes& sizes, bool direct,
              const StoredCodes& codes, const Bf16* values, const Prepared& a, size_t at,
              size_t count, Range range, const Chunk& chunk, const Target& target, const Tile& tile,
              float* floats, const Epilogue<D>& epilogue) {
       // Up to so many rows, the product is direct.
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
-      { method_of(backend, pairings, recipe, sizes, direct) } -> std::same_as<Method>;
+      { method_of(backend, linked, recipe, sizes, direct) } -> std::same_as<Method>;
       // Whether `add_chunk` takes these codes as lines.
       { reads_lines(backend, codes) } -> std::same_as<bool>;
       // Prepares some lines of A over some k, from element `at` on, with -0 beyond a line's end.
-      prepare_codes(backend, pairings, recipe, codes, range, range, a, at);
+      prepare_codes(backend, linked, recipe, codes, range, range, a, at);
       // floats[i] = values[i] * the method's factor.
       prepare_values(backend, recipe, values, count, floats);
       // Adds the chunk's products to the sums.
-      add_chunk(backend, pairings, recipe, chunk, target, tile);
+      add_chunk(backend, linked, recipe, chunk, target, tile);
       // Writes those rows and columns of D from their sums, and returns the bits of their amax.
       { finish_sums(backend, epilogue, floats, range, range) } -> std::same_as<uint32_t>;
     };
@@ -186,10 +186,10 @@ class ProductWalk {
       const size_t sums = count * panel_width;
       if (ks.begin == 0) fill_floats(Backend{}, totals, sums, 0);
       add_span({first, first + count}, columns, ks,
-               {totals, sizes_.part > span_unit ? totals + sums : totals});
+               {totals, sizes_.k_block > span_unit ? totals + sums : totals});
       if (ks.end == sizes_.k) {
-        // Without block scales there is one part, which no chunk has finished.
-        if (sizes_.part == 0 && recipe_.method.unit != 1)
+        // Without block scales there is one k-block, which no chunk has finished.
+        if (sizes_.k_block == 0 && recipe_.method.unit != 1)
           multiply_span(Backend{}, totals, sums, recipe_.method.unit);
         const Range done{rows.begin + first, rows.begin + first + count};
         amax = greater(amax, finisher.finish(finisher.epilogue, totals, done, columns));
@@ -210,30 +210,30 @@ class ProductWalk {
       b_.find(columns.begin, k, chunk);
       if (sizes_.a_block != 0) target.scales = a_scale_at(rows.begin, k - ks.begin);
       add_chunk(Backend{}, P{}, recipe_, chunk, target, Tile{tile_, plan_.tile});
-      k += chunk.parts * chunk.length;
+      k += chunk.k_blocks * chunk.length;
     }
   }
 
-  /// The longest chunk from `k` on, of at most `limit`, whose parts are evenly spaced in B.
+  /// The longest chunk from `k` on, of at most `limit`, whose k-blocks are evenly spaced in B.
   [[nodiscard]] Chunk cut_chunk(size_t k, size_t limit) const {
-    const size_t part = sizes_.part;
-    if (part == 0) return {.length = limit, .resumes = true, .finishes = false};
-    if (sizes_.has_short_parts()) {
-      if (sizes_.b_block > part) limit = lesser(limit, sizes_.b_block - (k % sizes_.b_block));
-      return {.parts = limit >> sizes_.grain_log2(), .length = part};
+    const size_t k_block = sizes_.k_block;
+    if (k_block == 0) return {.length = limit, .resumes = true, .finishes = false};
+    if (sizes_.has_short_k_blocks()) {
+      if (sizes_.b_block > k_block) limit = lesser(limit, sizes_.b_block - (k % sizes_.b_block));
+      return {.k_blocks = limit >> sizes_.grain_log2(), .length = k_block};
     }
-    const size_t done = k % part;
-    const size_t length = lesser(limit, part - done);
+    const size_t done = k % k_block;
+    const size_t length = lesser(limit, k_block - done);
     return {.length = length,
             .resumes = done != 0,
-            .finishes = done + length == part || k + length == sizes_.k};
+            .finishes = done + length == k_block || k + length == sizes_.k};
   }
 
   float stack_sums_[stack_sums];
   uint8_t stack_codes_[P::b_is_packed ? 1 : stack_codes];
   Pe pe_;
   Sizes sizes_;
-  ProductRecipe recipe_;
+  MatmulRecipe recipe_;
   Plan plan_;
   float* sums_;
   float* tile_;
@@ -255,10 +255,10 @@ template <class Backend, class P, class A, class B, class Sync>
 }
 
 template <size_t CBytes, size_t DBytes, class A, class B>
-[[gnu::noinline]] Status check_product_buffers(const A& a, const B& b, const MatmulOptions& options,
-                                               const void* c, const void* d, const float* amax_d,
-                                               const float* workspace, Pe pe) {
-  return check_apart<3>([&]() MXKIT_DETAIL_LIST {
+[[gnu::noinline]] Status check_matmul_buffers(const A& a, const B& b, const MatmulOptions& options,
+                                              const void* c, const void* d, const float* amax_d,
+                                              const float* workspace, Pe pe) {
+  return check_apart<3>([&]() MXKIT_DETAIL_INLINED {
     const MatrixShape result{lines_of(a), lines_of(b), options.result_stride};
     const Region of_c = values_at(options.beta != 0 ? c : nullptr, result, CBytes);
     const Region of_d = values_at(d, result, DBytes);
@@ -279,9 +279,9 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
                 float* amax_d, float* workspace, Pe pe, Sync& sync) {
   static_assert(is_value_type<D> || is_fp8<D>,
                 "mxkit: D must be Bf16, Fp16, float or Fp8 of an 8-bit format");
-  using P = Pairings<kind_of<A>, L, std::is_same_v<B, PackedView>>;
+  using P = LinkedOperands<kind_of<A>, L, std::is_same_v<B, PackedView>>;
   static_assert(Multiplies<Backend, D, P>);
-  if (!can_meet<Sync>(pe)) return Status::bad_pe;
+  if (!can_sync<Sync>(pe)) return Status::bad_pe;
   Status status = check_operands(a, b, pe);
   const size_t n = lines_of(b);
   if (status != Status::ok || lines_of(a) == 0 || n == 0) return status;
@@ -292,7 +292,7 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
   if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
     return Status::bad_option;
   }
-  status = check_product_buffers<sizeof *c, sizeof *d>(a, b, options, c, d, amax_d, workspace, pe);
+  status = check_matmul_buffers<sizeof *c, sizeof *d>(a, b, options, c, d, amax_d, workspace, pe);
   if (status != Status::ok) return status;
 
   with_nearest_even([&] {

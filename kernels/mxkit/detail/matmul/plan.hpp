@@ -13,18 +13,18 @@ namespace mxkit::detail {
 enum class Arithmetic : uint8_t {
   floats,
   integers,  ///< A byte for each element.
-  digits     ///< Two bytes, beside the floats for the parts that these cannot hold.
+  digits     ///< Two bytes, beside the floats for the k-blocks that these cannot hold.
 };
 
 /// A back end's choice for a product. Both factors are powers of two.
 struct Method {
   Arithmetic arithmetic = Arithmetic::floats;
   float a_factor = 1;  ///< Prepared floats are A's values times this.
-  float unit = 1;      ///< A part is this many times the sum that the multiply-adds give.
+  float unit = 1;      ///< A k-block is this many times the sum that the multiply-adds give.
   bool takes_whole_rows = false;  ///< Of a panel, and not some columns at a time.
 };
 
-/// Inner loops take this many k at a time. A part of one or two steps is *short*.
+/// Inner loops take this many k at a time. A k-block of one or two steps is *short*.
 inline constexpr size_t k_step = 16;
 inline constexpr size_t span_unit = 2 * k_step;
 /// A chunk that is read more than once should fit a first-level cache.
@@ -37,38 +37,40 @@ struct Sizes {
   size_t m;
   size_t n;
   size_t real_k;
-  size_t k;  ///< Padded to whole steps, and to a whole part if that is short.
+  size_t k;  ///< Padded to whole steps, and to a whole k-block if that is short.
   /// These three are 0 where there are no block scales.
   size_t a_block;
   size_t b_block;
-  size_t part;
+  size_t k_block;
   bool b_has_nibbles;
 
-  [[nodiscard]] constexpr bool has_short_parts() const { return part != 0 && part <= span_unit; }
+  [[nodiscard]] constexpr bool has_short_k_blocks() const {
+    return k_block != 0 && k_block <= span_unit;
+  }
   /// Prepared A has a scale for each `1 << grain_log2()` of k.
-  [[nodiscard]] constexpr int grain_log2() const { return part == k_step ? 4 : 5; }
+  [[nodiscard]] constexpr int grain_log2() const { return k_block == k_step ? 4 : 5; }
 };
 
 template <class A, class B>
 MXKIT_DETAIL_INLINE constexpr Sizes sizes_of(const A& a, const B& b) {
-  const size_t part = part_of(a, b);
+  const size_t k_block = k_block_of(a, b);
   const size_t k = k_of(a);
   return {.m = lines_of(a),
           .n = lines_of(b),
           .real_k = k,
-          .k = part == span_unit ? round_up(k, span_unit) : round_up(k, k_step),
+          .k = k_block == span_unit ? round_up(k, span_unit) : round_up(k, k_step),
           .a_block = block_of(a),
           .b_block = block_of(b),
-          .part = part,
-          .b_has_nibbles = spec_of(b.scheme.format).packed()};
+          .k_block = k_block,
+          .b_has_nibbles = spec_of(b.scheme.format).has_nibbles()};
 }
 
 /// The workspace, but for a float for each PE's amax. It is never more than both operands would
 /// take as floats.
 constexpr size_t room_for(const Sizes& sizes, unsigned pe_count) {
-  const size_t parts = sizes.part == 0 ? 0 : blocks_in(sizes.real_k, sizes.part);
+  const size_t k_blocks = sizes.k_block == 0 ? 0 : blocks_in(sizes.real_k, sizes.k_block);
   const size_t most = (most_floats_a_pe - 1) * pe_count;
-  const size_t line = lesser(round_up(sizes.real_k, k_step) + parts, most);
+  const size_t line = lesser(round_up(sizes.real_k, k_step) + k_blocks, most);
   return static_cast<size_t>(lesser(uint64_t{lesser(sizes.m + sizes.n, most)} * line, most));
 }
 
@@ -119,12 +121,12 @@ struct Plan {
   [[nodiscard]] constexpr size_t own_floats() const { return sums + tile + codes; }
 };
 
-/// A long part is kept apart from the total until its last chunk.
+/// A long k-block is kept apart from the total until its last chunk.
 constexpr size_t sums_a_row(const Sizes& sizes) {
-  return sizes.part > span_unit ? 2 * panel_width : panel_width;
+  return sizes.k_block > span_unit ? 2 * panel_width : panel_width;
 }
 
-/// A PE's stack has the sums of one row, and codes for a short part.
+/// A PE's stack has the sums of one row, and codes for a short k-block.
 inline constexpr size_t stack_sums = 2 * panel_width;
 inline constexpr size_t stack_codes = span_unit * panel_width;
 

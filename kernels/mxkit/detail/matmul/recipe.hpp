@@ -15,14 +15,14 @@ inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : 
 
 /// What is known of a call's operands at compile time. Only what they may need is linked.
 struct Linked {
-  static constexpr size_t any_part = SIZE_MAX;
+  static constexpr size_t any_k_block = SIZE_MAX;
 
   FormatSet a = every_format;  ///< Not read for plain A.
   FormatSet b = every_format;
-  size_t part = any_part;
+  size_t k_block = any_k_block;
 
   [[nodiscard]] constexpr bool may_have(size_t length) const {
-    return part == any_part || part == length;
+    return k_block == any_k_block || k_block == length;
   }
 };
 
@@ -41,11 +41,11 @@ constexpr bool is_scheme(FixedScheme fixed) {
 
 constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
   return {set_of(a.format), set_of(b.format),
-          part_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
+          k_block_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
 }
 
 template <AKind Kind, Linked L, bool BIsPacked>
-struct Pairings {
+struct LinkedOperands {
   static constexpr AKind a_kind = Kind;
   static constexpr FormatSet a = Kind == AKind::codes ? L.a : FormatSet{};
   static constexpr FormatSet b = L.b;
@@ -54,7 +54,7 @@ struct Pairings {
 };
 
 /// What stays the same through a product.
-struct ProductRecipe {
+struct MatmulRecipe {
   Format a_format;  ///< No known one for plain A.
   Format b_format;
   ScaleType a_scale_type;
@@ -63,30 +63,30 @@ struct ProductRecipe {
   Method method = {};
 };
 
-/// Scale bytes for the columns and parts of a chunk.
+/// Scale bytes for the columns and k-blocks of a chunk.
 struct ScaleGrid {
   const uint8_t* first = nullptr;
   size_t line_stride = 0;
-  size_t part_stride = 0;
+  size_t k_block_stride = 0;
 };
 
-/// A panel of B over some short parts, or over a piece of any other.
+/// A panel of B over some short k-blocks, or over a piece of any other.
 struct Chunk {
   const uint8_t* codes = nullptr;
   size_t line_stride = 0;  ///< If not 0, the codes are a tail tensor's lines, not a panel's rows.
-  size_t gap = 0;          ///< Bytes between one part's rows and the next one's.
+  size_t gap = 0;          ///< Bytes between one k-block's rows and the next one's.
   ScaleGrid scales = {};
   size_t columns = 0;
-  size_t parts = 1;
-  size_t length = 0;     ///< Of each part, in whole steps.
-  bool resumes = false;  ///< The part so far is in `Sums::parts`.
-  bool finishes = true;  ///< If not, the part is left there.
+  size_t k_blocks = 1;
+  size_t length = 0;     ///< Of each k-block, in whole steps.
+  bool resumes = false;  ///< The k-block so far is in `Sums::partial`.
+  bool finishes = true;  ///< If not, the k-block is left there.
 };
 
 /// [rows, panel_width] each.
 struct Sums {
   float* totals;
-  float* parts;
+  float* partial;
 };
 
 /// Room for decoded weights. A direct product has none.
@@ -99,7 +99,7 @@ struct Tile {
 struct Target {
   const Prepared* a;
   size_t element;
-  const float* scales;  ///< Of the first row and part.
+  const float* scales;  ///< Of the first row and k-block.
   size_t rows;
   Sums sums;
 };

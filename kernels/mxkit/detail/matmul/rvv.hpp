@@ -10,7 +10,7 @@ namespace mxkit::detail::rvv {
 
 inline void prepare_floats(const StoredCodes& from, const float* table, float factor, Range lines,
                            size_t k, size_t count, float* to, size_t pitch) {
-  for_each_run<m4>(from, lines, k, count, pitch, [=](auto codes, size_t offset, size_t vl) {
+  for_each_code_vector<m4>(from, lines, k, count, pitch, [=](auto codes, size_t offset, size_t vl) {
     const auto values = look_up(table, codes, vl);
     if (factor == 1) return store(to + offset, values, vl);
     store(to + offset, fmul(values, factor, vl), vl);
@@ -32,7 +32,7 @@ inline void split_into_digits(const Prepared& a, size_t at, size_t count, float 
 }
 
 template <class P>
-void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from, Range lines,
+void prepare_codes(Rvv, P, const MatmulRecipe& recipe, const StoredCodes& from, Range lines,
                    Range ks, const Prepared& a, size_t at) {
   const Method method = recipe.method;
   if (!may_sum_floats<P> || (may_sum_integers<P> && method.arithmetic == Arithmetic::integers)) {
@@ -51,7 +51,7 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
 }
 
 template <class In>
-void prepare_values(Rvv, const ProductRecipe& recipe, const In* values, size_t count, float* to) {
+void prepare_values(Rvv, const MatmulRecipe& recipe, const In* values, size_t count, float* to) {
   const float factor = recipe.method.a_factor;
   for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
     store(to + first, fmul(load_values<m2>(values + first, 1, vl), factor, vl), vl);

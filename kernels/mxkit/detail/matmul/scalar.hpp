@@ -7,17 +7,17 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
-inline size_t direct_rows(Scalar, const ProductRecipe&, const Sizes&) { return 8; }
+inline size_t direct_rows(Scalar, const MatmulRecipe&, const Sizes&) { return 8; }
 
 template <class P>
-Method method_of(Scalar, P, const ProductRecipe&, const Sizes&, bool) {
+Method method_of(Scalar, P, const MatmulRecipe&, const Sizes&, bool) {
   return {};
 }
 
 inline bool reads_lines(Scalar, const StoredCodes&) { return false; }
 
 template <class P>
-void prepare_codes(Scalar, P, const ProductRecipe& recipe, const StoredCodes& from, Range lines,
+void prepare_codes(Scalar, P, const MatmulRecipe& recipe, const StoredCodes& from, Range lines,
                    Range ks, const Prepared& a, size_t at) {
   const CodeTable& table = table_of<P::a>(recipe.a_format);
   for (size_t line = lines.begin; line < lines.end; ++line, at += a.pitch) {
@@ -27,14 +27,14 @@ void prepare_codes(Scalar, P, const ProductRecipe& recipe, const StoredCodes& fr
 }
 
 template <class In>
-void prepare_values(Scalar, const ProductRecipe&, const In* values, size_t count, float* to) {
+void prepare_values(Scalar, const MatmulRecipe&, const In* values, size_t count, float* to) {
   for (size_t i = 0; i < count; ++i) to[i] = widen(values[i]);
 }
 
-inline float scale_at(const ProductRecipe& recipe, const ScaleGrid& grid, size_t column,
-                      size_t part) {
+inline float scale_at(const MatmulRecipe& recipe, const ScaleGrid& grid, size_t column,
+                      size_t k_block) {
   if (recipe.b_scale_type == ScaleType::none) return 1;
-  const uint8_t byte = grid.first[(column * grid.line_stride) + (part * grid.part_stride)];
+  const uint8_t byte = grid.first[(column * grid.line_stride) + (k_block * grid.k_block_stride)];
   return scale_table_of(recipe.b_scale_type).values[byte];
 }
 
@@ -44,35 +44,36 @@ template <class P>
 float add_products(float sum, const float* a, const CodeTable& table, const uint8_t* column,
                    size_t length) {
   for (size_t k = 0; k < length; ++k) {
-    const unsigned code =
-        table.packed ? (column[k / 2 * panel_width] >> (k % 2 * 4)) & 15U : column[k * panel_width];
+    const unsigned code = table.nibbles ? (column[k / 2 * panel_width] >> (k % 2 * 4)) & 15U
+                                        : column[k * panel_width];
     const float of_b = table.values[code];
     sum = P::a_kind == AKind::codes ? sum + (a[k] * of_b) : __builtin_fmaf(a[k], of_b, sum);
   }
   return sum;
 }
 
-/// For each row and part, `sums_of(element of A, the part's codes)` gives a `sum(so far, column)`,
-/// whose results are scaled and added to the target's.
+/// For each row and k-block, `sums_of(element of A, the k-block's codes)` gives a `sum(so far,
+/// column)`, whose results are scaled and added to the target's.
 template <class SumsOf>
-MXKIT_DETAIL_INLINE void add_parts(const ProductRecipe& recipe, const Chunk& chunk,
-                                   const Target& target, SumsOf sums_of) {
-  const size_t part_bytes =
-      (chunk.length / (recipe.b_table->packed ? 2 : 1) * panel_width) + chunk.gap;
+MXKIT_DETAIL_INLINE void add_k_blocks(const MatmulRecipe& recipe, const Chunk& chunk,
+                                      const Target& target, SumsOf sums_of) {
+  const size_t k_block_bytes =
+      (chunk.length / (recipe.b_table->nibbles ? 2 : 1) * panel_width) + chunk.gap;
   for (size_t row = 0; row < target.rows; ++row) {
-    for (size_t part = 0; part < chunk.parts; ++part) {
-      const auto sum_of = sums_of(target.element + (row * target.a->pitch) + (part * chunk.length),
-                                  chunk.codes + (part * part_bytes));
+    for (size_t k_block = 0; k_block < chunk.k_blocks; ++k_block) {
+      const auto sum_of =
+          sums_of(target.element + (row * target.a->pitch) + (k_block * chunk.length),
+                  chunk.codes + (k_block * k_block_bytes));
       const float a_scale =
-          target.scales[(part * target.a->grain_stride) + (row * target.a->row_stride)];
+          target.scales[(k_block * target.a->grain_stride) + (row * target.a->row_stride)];
       for (size_t column = 0; column < chunk.columns; ++column) {
         const size_t at = (row * panel_width) + column;
-        const float sum = sum_of(chunk.resumes ? target.sums.parts[at] : 0, column);
+        const float sum = sum_of(chunk.resumes ? target.sums.partial[at] : 0, column);
         if (chunk.finishes) {
-          const float scale = a_scale * scale_at(recipe, chunk.scales, column, part);
+          const float scale = a_scale * scale_at(recipe, chunk.scales, column, k_block);
           target.sums.totals[at] += unfused_product(sum, scale);
         } else {
-          target.sums.parts[at] = sum;
+          target.sums.partial[at] = sum;
         }
       }
     }
@@ -80,9 +81,9 @@ MXKIT_DETAIL_INLINE void add_parts(const ProductRecipe& recipe, const Chunk& chu
 }
 
 template <class P>
-void add_chunk(Scalar, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+void add_chunk(Scalar, P, const MatmulRecipe& recipe, const Chunk& chunk, const Target& target,
                const Tile&) {
-  add_parts(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
+  add_k_blocks(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
     return [&, codes, a = target.a->floats + element](float so_far, size_t column) {
       return add_products<P>(so_far, a, *recipe.b_table, codes + column, chunk.length);
     };

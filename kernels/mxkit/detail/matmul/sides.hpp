@@ -26,7 +26,7 @@ class SideA<Backend, P, ValueView<In>> {
       : values_(a.values), stride_(greater(a.shape.value_stride, k_of(a))), k_(k_of(a)) {}
 
   /// Padding is -0, which changes no sum: +0 would change a sum of -0.
-  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+  MXKIT_DETAIL_INLINE void prepare(const MatmulRecipe& recipe, const Patch& patch,
                                    const Prepared& to) const {
     const Range ks = patch.ks;
     const size_t count = lesser(ks.end, k_) - ks.begin;
@@ -53,7 +53,7 @@ class SideA<Backend, P, QuantizedView> {
         block_(sizes.a_block),
         grain_log2_(sizes.grain_log2()) {}
 
-  MXKIT_DETAIL_INLINE void prepare(const ProductRecipe& recipe, const Patch& patch,
+  MXKIT_DETAIL_INLINE void prepare(const MatmulRecipe& recipe, const Patch& patch,
                                    const Prepared& to) const {
     prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
     if (block_ == 0) return;
@@ -128,7 +128,7 @@ class SideB<Backend, PackedView> {
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
         block_(sizes.b_block),
-        block_is_part_(block_ != 0 && block_ == sizes.part) {}
+        scale_each_k_block_(block_ != 0 && block_ == sizes.k_block) {}
 
   /// The most k that a chunk from `k` on may have.
   [[nodiscard]] size_t reach(size_t) const { return SIZE_MAX; }
@@ -136,16 +136,16 @@ class SideB<Backend, PackedView> {
   void find(size_t column, size_t k, Chunk& chunk) const {
     const size_t block = block_ == 0 ? 0 : whole_blocks(k, block_);
     chunk.codes = bytes_ + map_.codes_at(column, block, k);
-    chunk.gap = block_is_part_ ? panel_width : 0;
+    chunk.gap = scale_each_k_block_ ? panel_width : 0;
     chunk.scales = {bytes_ + map_.scales_at(column, block), 1,
-                    block_is_part_ ? map_.block_bytes() : 0};
+                    scale_each_k_block_ ? map_.block_bytes() : 0};
   }
 
  private:
   PanelMap map_;
   const uint8_t* bytes_;
   size_t block_;
-  bool block_is_part_;
+  bool scale_each_k_block_;
 };
 
 /// Stored weights are read in place where the back end can, and otherwise packed chunk by chunk.
@@ -157,7 +157,7 @@ class SideB<Backend, QuantizedView> {
         map_(scales_of(b)),
         scales_(b.scales),
         block_(sizes.b_block),
-        block_is_part_(block_ == sizes.part),
+        scale_each_k_block_(block_ == sizes.k_block),
         buffer_(buffer) {
     if (!codes_.nontail && reads_lines(Backend{}, codes_))
       in_place_ = sizes.k == codes_.k ? sizes.k : codes_.k / span_unit * span_unit;
@@ -171,28 +171,28 @@ class SideB<Backend, QuantizedView> {
     if (block_ != 0) {
       const size_t block = whole_blocks(k, block_);
       const ScaleRun run = map_.along_line(column, block);
-      if (block_is_part_) chunk.parts = lesser(chunk.parts, run.length);
+      if (scale_each_k_block_) chunk.k_blocks = lesser(chunk.k_blocks, run.length);
       chunk.scales = {scales_ + run.offset, map_.across_lines(column, block).stride,
-                      block_is_part_ ? run.stride : 0};
+                      scale_each_k_block_ ? run.stride : 0};
     }
     if (k < in_place_) {
       chunk.codes = codes_.codes + (column * codes_.stride) + (k >> halving());
       chunk.line_stride = codes_.stride;
     } else {
       chunk.codes = buffer_.rows;
-      pack_codes(Backend{}, codes_, column, Range{k, k + (chunk.parts * chunk.length)},
+      pack_codes(Backend{}, codes_, column, Range{k, k + (chunk.k_blocks * chunk.length)},
                  buffer_.rows);
     }
   }
 
  private:
-  [[nodiscard]] int halving() const { return codes_.packed ? 1 : 0; }
+  [[nodiscard]] int halving() const { return codes_.nibbles ? 1 : 0; }
 
   StoredCodes codes_;
   ScaleMap map_;
   const uint8_t* scales_;
   size_t block_;
-  bool block_is_part_;
+  bool scale_each_k_block_;
   RowBuffer buffer_;
   size_t in_place_ = 0;  ///< The k up to which the lines are read where they are.
 };

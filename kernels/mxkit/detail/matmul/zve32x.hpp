@@ -1,7 +1,7 @@
 /// RVV back end without vector floats: products of 4-bit and int8 codes sum in vectors, and are
 /// scaled in scalar code. Other products are the scalar back end's.
 ///
-/// A part has at most 1024 products of at most 2^14, so fp32 holds each of its sums exactly, and
+/// A k-block has at most 1024 products of at most 2^14, so fp32 holds each of its sums exactly, and
 /// the order does not matter.
 #pragma once
 
@@ -15,14 +15,14 @@ template <class P>
 inline constexpr bool may_sum_integers = P::a.any(is_small_integer) && P::b.any(is_small_integer);
 
 template <class P>
-Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes&, bool) {
+Method method_of(Rvv, P, const MatmulRecipe& recipe, const Sizes&, bool) {
   if (!vectorizes_matmul(recipe.a_format, recipe.b_format)) return {};
   return {.arithmetic = Arithmetic::integers,
           .unit = step_of_format(recipe.a_format) * step_of_format(recipe.b_format)};
 }
 
 template <class P>
-void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from, Range lines,
+void prepare_codes(Rvv, P, const MatmulRecipe& recipe, const StoredCodes& from, Range lines,
                    Range ks, const Prepared& a, size_t at) {
   if (may_sum_integers<P> && recipe.method.arithmetic == Arithmetic::integers)
     return prepare_padded_integers(from, recipe.a_format, lines, ks, a, at);
@@ -32,8 +32,8 @@ void prepare_codes(Rvv, P, const ProductRecipe& recipe, const StoredCodes& from,
 /// Sums the chunk's length of products for each of its columns. A step of 4-bit weights fits 16
 /// bits; of int8 weights, only one product does.
 template <class Decoder>
-MXKIT_DETAIL_LOOP void sum_part(const ProductRecipe& recipe, const Chunk& chunk,
-                                const std::int8_t* a, const uint8_t* codes, std::int32_t* sums) {
+MXKIT_DETAIL_LOOP void sum_k_block(const MatmulRecipe& recipe, const Chunk& chunk,
+                                   const std::int8_t* a, const uint8_t* codes, std::int32_t* sums) {
   const std::int8_t* const end = a + chunk.length;
   for_each_slice(chunk.columns, [&](size_t first, size_t vl) {
     Decoder::with(recipe, vl, [&](auto read) {
@@ -58,13 +58,14 @@ MXKIT_DETAIL_LOOP void sum_part(const ProductRecipe& recipe, const Chunk& chunk,
 }
 
 template <class P>
-void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+void add_chunk(Rvv, P, const MatmulRecipe& recipe, const Chunk& chunk, const Target& target,
                const Tile& tile) {
   if (!may_sum_integers<P> || recipe.method.arithmetic != Arithmetic::integers)
     return add_chunk(scalar::Scalar{}, P{}, recipe, chunk, target, tile);
-  const auto sum = is_nibble(recipe.b_format) ? sum_part<NibbleIntegers> : sum_part<ByteIntegers>;
+  const auto sum =
+      is_nibble(recipe.b_format) ? sum_k_block<NibbleIntegers> : sum_k_block<ByteIntegers>;
   std::int32_t sums[panel_width];
-  scalar::add_parts(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
+  scalar::add_k_blocks(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
     sum(recipe, chunk, target.a->integers + element, codes, sums);
     return [&, unit = recipe.method.unit](float so_far, size_t column) {
       return so_far + (static_cast<float>(sums[column]) * unit);

@@ -90,7 +90,7 @@ template <class Shape>
                                           const uint8_t* codes, const uint8_t* scales,
                                           const Shape& shape, Format format,
                                           const MxOptions& options) {
-  return check_apart<2>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<2>([&]() MXKIT_DETAIL_INLINED {
     return Regions{
         codes_at(codes, shape, format),
         array_at(scales, scale_map(shape, options.block_size, options.scale_layout).bytes()),

@@ -164,16 +164,16 @@ void quantize_strip(Rvv, const Recipe& recipe,
   if (scale_strip(recipe, rows, columns, scales, flags))
     return encode_strip<FastEncoder<Recipe>, Recipe>(recipe, rows, columns, scales);
   for_each_run(flags, columns, fewest_columns, [&](Range run, bool flagged) {
-    auto part = rows;
-    part.values += run.begin;
-    part.codes += Recipe::spec.bytes(run.begin);
+    auto slice = rows;
+    slice.values += run.begin;
+    slice.codes += Recipe::spec.bytes(run.begin);
     const size_t count = run.end - run.begin;
     if (!flagged) {
-      encode_strip<FastEncoder<Recipe>, Recipe>(recipe, part, count, scales + run.begin);
+      encode_strip<FastEncoder<Recipe>, Recipe>(recipe, slice, count, scales + run.begin);
     } else if constexpr (uses_rvv_floats) {
-      encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, part, count, scales + run.begin);
+      encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, slice, count, scales + run.begin);
     } else {
-      quantize_strip(scalar::Scalar{}, recipe, part, count, scales + run.begin);
+      quantize_strip(scalar::Scalar{}, recipe, slice, count, scales + run.begin);
     }
   });
 }

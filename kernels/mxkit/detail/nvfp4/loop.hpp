@@ -125,7 +125,7 @@ constexpr MatrixShape columnwise_shape(const MatrixShape& shape, const Nvfp4Outp
     return array_at(codes == nullptr ? nullptr : first, scale_map(of, nvfp4_block, layout).bytes());
   };
   const MatrixShape columnwise = columnwise_shape(shape, outputs);
-  return check_apart<4>([&]() MXKIT_DETAIL_LIST {
+  return check_apart<4>([&]() MXKIT_DETAIL_INLINED {
     return Regions{codes_at(outputs.codes, shape, Format::e2m1),
                    scales(outputs.codes, outputs.scales, shape),
                    codes_at(outputs.columnwise_codes, columnwise, Format::e2m1),
@@ -188,12 +188,12 @@ Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outpu
 template <class Backend, class In, class Sync>
 Status measure_amax(const In* values, const MatrixShape& shape, float* amax, float* scratch, Pe pe,
                     Sync& sync) {
-  if (!can_meet<Sync>(pe)) return Status::bad_pe;
+  if (!can_sync<Sync>(pe)) return Status::bad_pe;
   if (amax == nullptr || scratch == nullptr) return Status::bad_option;
   const MatrixShape input{shape.rows, shape.columns, shape.value_stride};
   Status status = check_call(input, Format::e2m1, pe, values);
   if (status != Status::ok || is_empty(shape)) return status;
-  status = check_apart<2>([&]() MXKIT_DETAIL_LIST {
+  status = check_apart<2>([&]() MXKIT_DETAIL_INLINED {
     return Regions{array_at(amax), array_at(scratch, pe.count),
                    values_at(values, input, sizeof *values)};
   });

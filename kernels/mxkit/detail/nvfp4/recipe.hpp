@@ -33,7 +33,7 @@ struct Band {
   size_t rows;
   size_t columns;
 
-  [[nodiscard]] Band part(Range range) const {
+  [[nodiscard]] Band slice(Range range) const {
     return {values + range.begin, stride, rows, lesser(range.end, columns) - range.begin};
   }
 };

@@ -120,11 +120,11 @@ MXKIT_DETAIL_LOOP void write_band(const Nvfp4Recipe<In, M>& recipe, const Band<I
   RowPairs<M> pairs;
   for_each_step(band.columns, RowPairs<M>::widest, [&](size_t first, size_t columns) {
     const CodePlace down = columnwise.at(first, 0);
-    const Band<In> part = band.part({first, first + columns});
+    const Band<In> slice = band.slice({first, first + columns});
     if (flagged) {
-      encode_band<GeneralNibbles<M>>(recipe, part, scales + first, down, pairs);
+      encode_band<GeneralNibbles<M>>(recipe, slice, scales + first, down, pairs);
     } else {
-      encode_band<FastNibbles<In, M>>(recipe, part, scales + first, down, pairs);
+      encode_band<FastNibbles<In, M>>(recipe, slice, scales + first, down, pairs);
     }
     if (down.codes != nullptr) write_columnwise(pairs, band.rows, columns, down);
     if constexpr (M == Round::rint) {
@@ -158,14 +158,14 @@ void nvfp4_band(Rvv, const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
   const int width_log2 = recipe.tiles ? nvfp4_block_log2 : 0;
   const auto run = [&](Range blocks, bool flagged) {
     const size_t first = blocks.begin << width_log2;
-    const Band<In> part = band.part({first, blocks.end << width_log2});
-    if (flagged) scale_band(recipe, part, true, scales + first, flags + blocks.begin);
+    const Band<In> slice = band.slice({first, blocks.end << width_log2});
+    if (flagged) scale_band(recipe, slice, true, scales + first, flags + blocks.begin);
     const CodePlace along = rowwise.at(0, first);
     if constexpr (M == Round::stochastic) {
-      if (along.codes != nullptr) encode_rows(recipe, part, flagged, scales + first, along);
+      if (along.codes != nullptr) encode_rows(recipe, slice, flagged, scales + first, along);
       if (columnwise.codes == nullptr) return;
     }
-    write_band(recipe, part, flagged, scales + first, along, columnwise.at(first, 0));
+    write_band(recipe, slice, flagged, scales + first, along, columnwise.at(first, 0));
   };
   for_each_run(flags, ((band.columns - 1) >> width_log2) + 1, fewest_columns >> width_log2, run);
 }

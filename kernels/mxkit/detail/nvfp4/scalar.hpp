@@ -94,16 +94,16 @@ void nvfp4_band(Scalar, const Nvfp4Recipe<In, M>& recipe, const Band<In>& band,
                 const CodePlace& rowwise, const CodePlace& columnwise, uint8_t* scales) {
   const size_t width = recipe.tiles ? nvfp4_block : 1;
   for (size_t first = 0; first < band.columns; first += width) {
-    const Band<In> part = band.part({first, first + width});
-    const uint8_t scale = scale_of(recipe, part);
-    for (size_t column = first; column < first + part.columns; ++column) {
+    const Band<In> slice = band.slice({first, first + width});
+    const uint8_t scale = scale_of(recipe, slice);
+    for (size_t column = first; column < first + slice.columns; ++column) {
       scales[column] = scale;
       if (columnwise.codes == nullptr) continue;
       encode_block(recipe, band.values + column, band.stride, band.rows, scale,
                    columnwise.at(column, 0));
     }
     for (size_t row = 0; row < band.rows && rowwise.codes != nullptr; ++row) {
-      encode_block(recipe, part.values + (row * band.stride), 1, part.columns, scale,
+      encode_block(recipe, slice.values + (row * band.stride), 1, slice.columns, scale,
                    rowwise.at(row, first));
     }
   }

@@ -12,7 +12,7 @@ inline constexpr size_t panel_width = 32;
 class PanelMap {
  public:
   constexpr PanelMap(const Scheme& scheme, size_t k)
-      : codes_to_a_byte_log2_(spec_of(scheme.format).packed() ? 1 : 0),
+      : codes_to_a_byte_log2_(spec_of(scheme.format).has_nibbles() ? 1 : 0),
         block_(block_size_of(scheme)),
         padded_k_(block_ == short_block ? round_up(k, short_block) : round_up(k, block_unit)),
         panel_bytes_(code_bytes(padded_k_) +

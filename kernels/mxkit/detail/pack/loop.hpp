@@ -27,7 +27,7 @@ Status pack_share(const QuantizedView& from, uint8_t* bytes, Pe pe) {
   const StoredCodes codes = codes_of(from);
   const ScaleMap scales = scales_of(from);
   const PanelMap panels(from.scheme, codes.k);
-  const Status apart = check_apart<1>([&]() MXKIT_DETAIL_LIST {
+  const Status apart = check_apart<1>([&]() MXKIT_DETAIL_INLINED {
     return Regions{array_at(bytes, panels.bytes(codes.lines)), elements_at(from), scales_at(from)};
   });
   if (apart != Status::ok) return apart;

@@ -9,7 +9,7 @@ namespace mxkit::detail::rvv {
 
 /// `ks` lies within the matrix.
 inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
-  const int halving = from.packed ? 1 : 0;
+  const int halving = from.nibbles ? 1 : 0;
   const size_t count = ks.end - ks.begin;
   const size_t whole_bytes = count >> halving;
   const uint8_t* const first = from.codes + (line * from.stride) + (ks.begin >> halving);
@@ -26,20 +26,21 @@ inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* 
 
 /// Likewise from a non-tail tensor. `line` is even.
 inline void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
-  const bool packed = from.packed;
+  const bool nibbles = from.nibbles;
   const auto codes_at = [&](size_t k) {
-    return load_codes<m2>(packed, from.codes + (k * from.stride) + (packed ? line / 2 : line), vl);
+    return load_codes<m2>(nibbles, from.codes + (k * from.stride) + (nibbles ? line / 2 : line),
+                          vl);
   };
-  for (size_t k = ks.begin; k < ks.end; k += packed ? 2 : 1) {
+  for (size_t k = ks.begin; k < ks.end; k += nibbles ? 2 : 1) {
     auto row = codes_at(k);
-    if (packed && k + 1 < ks.end) row = mul_add(row, 16, codes_at(k + 1), vl);
+    if (nibbles && k + 1 < ks.end) row = mul_add(row, 16, codes_at(k + 1), vl);
     store_rows(to, vl, row);
   }
 }
 
 inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, uint8_t* to) {
   const size_t columns = lesser(panel_width, from.lines - column);
-  const size_t rows = (ks.end - ks.begin) >> (from.packed ? 1 : 0);
+  const size_t rows = (ks.end - ks.begin) >> (from.nibbles ? 1 : 0);
   if (columns != panel_width || ks.end > from.k) zero_bytes(Rvv{}, to, 1, rows * panel_width);
   const Range present{ks.begin, lesser(ks.end, from.k)};
   for_each_slice(columns, [&](size_t first, size_t vl) {

@@ -45,7 +45,7 @@ MXKIT_DETAIL_INLINE auto side_by_side(Lanes low, Lanes high, size_t vl) {
 /// Stores `vl` codes from `to` on, packed if they have 4 bits.
 template <Format F, class Codes>
 MXKIT_DETAIL_INLINE void store_codes(uint8_t* to, Codes codes, size_t vl) {
-  if constexpr (spec_of(F).packed()) {
+  if constexpr (spec_of(F).has_nibbles()) {
     if (vl % 2 != 0) [[unlikely]] {
       codes = zero_from<uint8_t>(codes, vl, vl + 1);
     }
@@ -68,9 +68,9 @@ MXKIT_DETAIL_INLINE auto unpack_codes(Bytes bytes, size_t vl) {
 
 /// Loads `vl` codes, one to a lane.
 template <int W>
-MXKIT_DETAIL_INLINE auto load_codes(bool packed, const uint8_t* from, size_t vl) {
+MXKIT_DETAIL_INLINE auto load_codes(bool nibbles, const uint8_t* from, size_t vl) {
   const size_t pairs = (vl + 1) / 2;
-  return packed ? unpack_codes(U8<W - 1>::load(from, pairs), pairs) : U8<W>::load(from, vl);
+  return nibbles ? unpack_codes(U8<W - 1>::load(from, pairs), pairs) : U8<W>::load(from, vl);
 }
 
 }  // namespace mxkit::detail::rvv

@@ -35,14 +35,14 @@ MXKIT_DETAIL_INLINE void read_ahead(size_t count, size_t step, Read read, Work w
   }
 }
 
-/// The vector of `T` whose registers are `part(index)`.
-template <class T, int Lmul, class Part>
-MXKIT_DETAIL_INLINE auto from_registers(Part part) {
+/// The vector of `T` whose registers are `make(index)`.
+template <class T, int Lmul, class Make>
+MXKIT_DETAIL_INLINE auto from_registers(Make make) {
   if constexpr (Lmul == m1) {
-    MXKIT_DETAIL_CALL return part(std::integral_constant<size_t, 0>());
+    MXKIT_DETAIL_CALL return make(std::integral_constant<size_t, 0>());
   } else {
     const auto join = [&]<size_t... Index>(std::index_sequence<Index...>) {
-      return Vec<T, Lmul>::joined(part(std::integral_constant<size_t, Index>())...);
+      return Vec<T, Lmul>::joined(make(std::integral_constant<size_t, Index>())...);
     };
     MXKIT_DETAIL_CALL return join(std::make_index_sequence<size_t{1} << Lmul>());
   }

@@ -10,8 +10,8 @@ namespace mxkit::detail::rvv {
 
 /// The largest of each `1 << Folds` neighbouring lanes of `T`, `vl` of them.
 ///
-/// A fold views two neighbours as one lane, narrows it twice to part them, and keeps the larger.
-/// That halves the lanes and the LMUL.
+/// A fold views two neighbours as one lane, narrows it twice to separate them, and keeps the
+/// larger. That halves the lanes and the LMUL.
 template <class T, int Folds, class Lanes>
 MXKIT_DETAIL_INLINE auto fold(Lanes lanes, size_t vl) {
   if constexpr (Folds == 0) {

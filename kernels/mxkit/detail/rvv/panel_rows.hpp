@@ -22,7 +22,7 @@ MXKIT_DETAIL_INLINE void for_each_slice(size_t columns, Body body) {
 struct PackedRows {
   static constexpr size_t stride = 1;
   const uint8_t* next;
-  size_t gap;  ///< Bytes between one part's rows and the next one's.
+  size_t gap;  ///< Bytes between one k-block's rows and the next one's.
 
   template <class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
@@ -32,7 +32,7 @@ struct PackedRows {
                           ByteRow::load(row + (2 * panel_width), vl),
                           ByteRow::load(row + (3 * panel_width), vl));
   }
-  void end_part() { next += gap; }
+  void end_k_block() { next += gap; }
 };
 
 /// Rows made from a tail tensor's lines. A strided load costs by the element, so it takes words.
@@ -54,7 +54,7 @@ struct StoredRows {
     MXKIT_DETAIL_CALL use(narrow(low, 0, vl), narrow(low, 8, vl), narrow(high, 0, vl),
                           narrow(high, 8, vl));
   }
-  void end_part() {}
+  void end_k_block() {}
 };
 
 /// Stores each vector as the next row of a panel.

@@ -71,7 +71,7 @@ inline constexpr int lmul_of = 0;
       }                                                                                        \
     }                                                                                          \
     template <size_t Index, class V>                                                           \
-    static Type part(V group) {                                                                \
+    static Type register_at(V group) {                                                         \
       return __riscv_vget_##letter##width##lmul(group, Index);                                 \
     }                                                                                          \
     template <class... Registers>                                                              \

@@ -65,15 +65,15 @@ inline void store_value(Fp8<F>* to, float value) {
 
 /// Codes of a row must be stored in rising order: an even 4-bit code clears its neighbour.
 inline void store_code(const FormatSpec& spec, uint8_t* row, size_t index, uint8_t code) {
-  if (!spec.packed()) {
+  if (!spec.has_nibbles()) {
     row[index] = code;
   } else {
     row[index / 2] = index % 2 == 0 ? code : static_cast<uint8_t>(row[index / 2] | (code << 4));
   }
 }
 
-inline uint8_t load_code(bool packed, const uint8_t* row, size_t index) {
-  return packed ? (row[index / 2] >> (index % 2 * 4)) & 0xF : row[index];
+inline uint8_t load_code(bool nibbles, const uint8_t* row, size_t index) {
+  return nibbles ? (row[index / 2] >> (index % 2 * 4)) & 0xF : row[index];
 }
 
 }  // namespace mxkit::detail::scalar

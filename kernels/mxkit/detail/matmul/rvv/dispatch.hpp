@@ -14,7 +14,7 @@ inline constexpr float fields_a_factor = 0x1p104F;
 /// Whether a direct product takes B's values as a step first has them, and A makes up for it.
 /// Half of an fp32 value may round, and a plain value times 2^104 may overflow.
 template <class P>
-constexpr bool a_makes_up(Format of_b) {
+constexpr bool a_absorbs_b_factor(Format of_b) {
   if (is_nibble(of_b)) return P::a_kind != AKind::floats;
   return is_minifloat(of_b) && P::a_kind == AKind::codes;
 }
@@ -27,23 +27,24 @@ inline constexpr bool may_sum_integers = may_have_short_nibbles<P> && P::a.any(i
 template <class P>
 inline constexpr bool may_sum_digits = may_have_short_nibbles<P> && P::a.any(is_minifloat);
 template <class P>
-inline constexpr bool may_sum_floats = !may_sum_integers<P> || P::linked.part == Linked::any_part;
+inline constexpr bool may_sum_floats =
+    !may_sum_integers<P> || P::linked.k_block == Linked::any_k_block;
 
 /// Two digits count too, but without block scales too many of A's values would not fit them.
-inline bool sums_integers(const ProductRecipe& recipe, const Sizes& sizes) {
+inline bool sums_integers(const MatmulRecipe& recipe, const Sizes& sizes) {
   return recipe.a_scale_type != ScaleType::none && is_nibble(recipe.b_format) &&
-         sizes.has_short_parts();
+         sizes.has_short_k_blocks();
 }
 
 /// A tile pays from two rows of integers, and from three of floats. Two digits have no tile of
 /// their own, and beat that of floats for longer.
-inline size_t direct_rows(Rvv, const ProductRecipe& recipe, const Sizes& sizes) {
+inline size_t direct_rows(Rvv, const MatmulRecipe& recipe, const Sizes& sizes) {
   if (!sums_integers(recipe, sizes)) return 2;
   return is_minifloat(recipe.a_format) ? 8 : 1;
 }
 
 template <class P>
-MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const Sizes& sizes,
+MXKIT_DETAIL_INLINE Method choose_arithmetic(const MatmulRecipe& recipe, const Sizes& sizes,
                                              bool direct) {
   const float b_step = step_of_format(recipe.b_format);
   if (!may_sum_floats<P> || sums_integers(recipe, sizes)) {
@@ -53,25 +54,25 @@ MXKIT_DETAIL_INLINE Method choose_arithmetic(const ProductRecipe& recipe, const 
     const float a_step = power_of_two(spec_of(recipe.a_format).emax() - 14);
     if (direct && sizes.k > span_unit) return {Arithmetic::digits, b_step, a_step * b_step};
   }
-  if (!direct || !a_makes_up<P>(recipe.b_format)) return {};
+  if (!direct || !a_absorbs_b_factor<P>(recipe.b_format)) return {};
   if (is_nibble(recipe.b_format)) return {.a_factor = b_step};
   return {.a_factor = fields_a_factor,
           .unit = Fields(spec_of(recipe.b_format)).factor / fields_a_factor};
 }
 
 template <class P>
-MXKIT_DETAIL_INLINE Method method_of(Rvv, P, const ProductRecipe& recipe, const Sizes& sizes,
+MXKIT_DETAIL_INLINE Method method_of(Rvv, P, const MatmulRecipe& recipe, const Sizes& sizes,
                                      bool direct) {
   Method method = choose_arithmetic<P>(recipe, sizes, direct);
   method.takes_whole_rows = ByteRow::lanes() >= panel_width;
   return method;
 }
 
-/// Returns `body.operator()<length of the chunk's short parts>()`.
+/// Returns `body.operator()<length of the chunk's short k-blocks>()`.
 template <class P, class Body>
-MXKIT_DETAIL_INLINE auto with_part_length(const Chunk& chunk, Body body) {
-  if constexpr (P::linked.part != Linked::any_part) {
-    MXKIT_DETAIL_CALL return body.template operator()<P::linked.part>();
+MXKIT_DETAIL_INLINE auto with_k_block_length(const Chunk& chunk, Body body) {
+  if constexpr (P::linked.k_block != Linked::any_k_block) {
+    MXKIT_DETAIL_CALL return body.template operator()<P::linked.k_block>();
   } else {
     MXKIT_DETAIL_CALL return chunk.length == k_step ? body.template operator()<k_step>()
                                                     : body.template operator()<span_unit>();
@@ -97,7 +98,7 @@ constexpr Specials specials_of(Format format) {
 template <class P, bool Direct, class Body>
 MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
   if constexpr (P::b.any(is_nibble)) {
-    using Step = std::conditional_t<Direct && a_makes_up<P>(Format::e2m1), NibbleStep,
+    using Step = std::conditional_t<Direct && a_absorbs_b_factor<P>(Format::e2m1), NibbleStep,
                                     DecodingStep<Converted<NibbleIntegers>>>;
     if (is_nibble(format)) return body.template operator()<Step>();
   }
@@ -109,7 +110,8 @@ MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
       return is_minifloat(other) && specials_of(other) == S;
     };
     if constexpr (P::b.any(has_them)) {
-      return body.template operator()<FieldsStep<S, !(Direct && a_makes_up<P>(Format::e4m3))>>();
+      return body
+          .template operator()<FieldsStep<S, !(Direct && a_absorbs_b_factor<P>(Format::e4m3))>>();
     } else {
       return false;
     }
@@ -144,59 +146,59 @@ MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
                               : may_have_unit<Step>     ? Factors::unit_and_scales
                                                         : Factors::scales;
   return with_rows<P>(slice,
-                      [&](auto rows) { return add_float_parts<Step, factors>(slice, rows); });
+                      [&](auto rows) { return add_float_k_blocks<Step, factors>(slice, rows); });
 }
 
-/// `add_integer_parts`, fused where that may hold. Two digits times an E4M3 scale may round.
+/// `add_integer_k_blocks`, fused where that may hold. Two digits times an E4M3 scale may round.
 template <class P, int Digits>
 MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
-  return with_part_length<P>(*slice.chunk, [&]<size_t Length>() {
+  return with_k_block_length<P>(*slice.chunk, [&]<size_t Length>() {
     return with_rows<P>(slice, [&](auto rows) {
       if constexpr (Length == span_unit || Digits == 1) {
         const bool may_fuse = moderate_a &&
                               slice.recipe->b_scale_type == fused_scale_type<Length> &&
                               (Digits == 1 || slice.recipe->a_scale_type == ScaleType::e8m0);
         const size_t stop =
-            may_fuse ? add_integer_parts<Length, Digits, true>(slice, rows) : not_moderate;
+            may_fuse ? add_integer_k_blocks<Length, Digits, true>(slice, rows) : not_moderate;
         if (stop != not_moderate) return stop;
       }
-      return add_integer_parts<Length, Digits, false>(slice, rows);
+      return add_integer_k_blocks<Length, Digits, false>(slice, rows);
     });
   });
 }
 
-/// On long vectors the tile holds fewer parts, and perhaps none.
+/// On long vectors the tile holds fewer k-blocks, and perhaps none.
 template <class P>
 MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
   const bool moderate_a = has_moderate_a(slice);
   const size_t length = slice.chunk->length;
-  if (tile.floats * sizeof(float) < tile_part_bytes(length)) {
+  if (tile.floats * sizeof(float) < tile_k_block_bytes(length)) {
     for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice, moderate_a);
     return;
   }
   auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
-  const size_t at_once = tile.floats * sizeof(float) / tile_part_bytes(length);
-  for_each_step(slice.chunk->parts, at_once, [&](size_t first, size_t count) {
-    slice.parts = {first, first + count};
+  const size_t at_once = tile.floats * sizeof(float) / tile_k_block_bytes(length);
+  for_each_step(slice.chunk->k_blocks, at_once, [&](size_t first, size_t count) {
+    slice.k_blocks = {first, first + count};
     const bool moderate =
         with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
         moderate_a;
-    with_part_length<P>(*slice.chunk,
-                        [&]<size_t Length>() { add_integer_tile<Length>(slice, bytes, moderate); });
+    with_k_block_length<P>(
+        *slice.chunk, [&]<size_t Length>() { add_integer_tile<Length>(slice, bytes, moderate); });
   });
 }
 
-/// A part with a misfit is summed in floats.
+/// A k-block with a misfit is summed in floats.
 template <class P>
 MXKIT_DETAIL_INLINE void add_digit_rows(Slice& slice) {
   const bool moderate_a = has_moderate_a(slice);
-  const size_t end = slice.chunk->parts;
+  const size_t end = slice.chunk->k_blocks;
   for (; slice.row < slice.target->rows; ++slice.row) {
-    for (size_t part = 0; part < end; ++part) {
-      slice.parts = {part, end};
-      part = add_integer_row<P, 2>(slice, moderate_a);
-      slice.parts = {part, part + 1};
-      if (part != end) add_floats<P, NibbleStep>(slice);
+    for (size_t k_block = 0; k_block < end; ++k_block) {
+      slice.k_blocks = {k_block, end};
+      k_block = add_integer_row<P, 2>(slice, moderate_a);
+      slice.k_blocks = {k_block, k_block + 1};
+      if (k_block != end) add_floats<P, NibbleStep>(slice);
     }
   }
 }
@@ -218,11 +220,11 @@ MXKIT_DETAIL_INLINE void add_float_rows(Slice& slice, const Tile& tile) {
 }
 
 template <class P>
-void add_chunk(Rvv, P, const ProductRecipe& recipe, const Chunk& chunk, const Target& target,
+void add_chunk(Rvv, P, const MatmulRecipe& recipe, const Chunk& chunk, const Target& target,
                const Tile& tile) {
   const Arithmetic arithmetic = recipe.method.arithmetic;
   for_each_slice(chunk.columns, [&](size_t column, size_t vl) {
-    Slice slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.parts}};
+    Slice slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.k_blocks}};
     if constexpr (may_sum_integers<P>) {
       if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
     }

@@ -1,4 +1,4 @@
-/// RVV back end: one row's parts summed in fp32, by one fused multiply-add for each k.
+/// RVV back end: one row's k-blocks summed in fp32, by one fused multiply-add for each k.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/float_steps.hpp"
@@ -8,32 +8,32 @@ namespace mxkit::detail::rvv {
 /// What a finished sum is multiplied by.
 enum class Factors : uint8_t { b_scale, scales, unit_and_scales };
 
-/// Adds the slice's parts for one row. If the step gets a code wrong, it returns false and leaves
-/// the sums as they were.
+/// Adds the slice's k-blocks for one row. If the step gets a code wrong, it returns false and
+/// leaves the sums as they were.
 template <class Step, Factors By, class Rows>
-[[gnu::noinline]] bool add_float_parts(const Slice& slice, Rows rows) {
+[[gnu::noinline]] bool add_float_k_blocks(const Slice& slice, Rows rows) {
   const size_t vl = slice.vl;
   const size_t length = slice.chunk->length;
   const bool finishes = slice.chunk->finishes;
   const float unit = slice.recipe->method.unit;
   const float* a = slice.target->a->floats + slice.element();
-  float* const kept = slice.target->sums.parts + slice.sum();
+  float* const kept = slice.target->sums.partial + slice.sum();
   float* const total = slice.target->sums.totals + slice.sum();
   const float* const start = slice.chunk->resumes ? kept : row_of_zeros.values;
   Scales scales(slice);
-  size_t left = slice.parts.end - slice.parts.begin;
+  size_t left = slice.k_blocks.end - slice.k_blocks.begin;
 
   Step::with(*slice.recipe, vl, [&](auto step, auto all_right) {
     const bool may_undo = finishes && !std::is_same_v<decltype(all_right), AlwaysRight>;
     float before[panel_width];
     if (may_undo) store(before, FloatRow::load(total, vl), vl);
     auto sum = FloatRow::load(start, vl);
-    for (; left != 0; --left, rows.end_part(), scales.next_part()) {
-      const float* const end_of_part = a + length;
+    for (; left != 0; --left, rows.end_k_block(), scales.next_k_block()) {
+      const float* const end_of_k_block = a + length;
       do {
         MXKIT_DETAIL_CALL step(rows, a, sum);
         a += k_step;
-      } while (a != end_of_part);
+      } while (a != end_of_k_block);
       MXKIT_DETAIL_CALL if (left == 1 && !all_right()) break;
       if (!finishes) {
         store(kept, sum, vl);
@@ -41,10 +41,10 @@ template <class Step, Factors By, class Rows>
       }
       const auto of_b = scales.of_b(vl);
       const auto so_far = FloatRow::load(total, vl);
-      const auto part = By == Factors::unit_and_scales ? fmul(sum, unit, vl) : sum;
+      const auto whole = By == Factors::unit_and_scales ? fmul(sum, unit, vl) : sum;
       const auto term =
-          By == Factors::b_scale ? fmul(part, of_b, vl) : scaled(part, scales.of_a(), of_b, vl);
-      // The next part's zeros load while this one is scaled.
+          By == Factors::b_scale ? fmul(whole, of_b, vl) : scaled(whole, scales.of_a(), of_b, vl);
+      // The next k-block's zeros load while this one is scaled.
       sum = FloatRow::load(start, vl);
       store(total, fadd(so_far, term, vl), vl);
     }

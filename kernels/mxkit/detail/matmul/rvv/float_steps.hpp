@@ -17,7 +17,7 @@ struct AlwaysRight {
 template <class Decoder>
 struct DecodingStep {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     Decoder::with(recipe, vl, [&](auto read) {
       const auto step = [&](auto& rows, auto& floats, auto&... sum) {
         MXKIT_DETAIL_CALL read(rows, [&]([[maybe_unused]] size_t k, auto... of_b) {
@@ -37,7 +37,7 @@ struct DecodingStep {
 /// 4-bit codes in their format's steps, for sums only.
 struct NibbleStep {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const std::int8_t* steps = nibble_steps(recipe.b_format);
     const auto table = IntegerRow::load(steps, 16);
     const auto step = [&](auto& rows, const float* a, auto& sum) {
@@ -51,7 +51,7 @@ struct NibbleStep {
 template <Specials S, bool Restores>
 struct FieldsStep {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const FormatSpec& spec = spec_of(recipe.b_format);
     const Fields fields(spec);
     auto most = IntegerRow::splat(0, vl);

@@ -5,8 +5,8 @@
 
 namespace mxkit::detail::rvv {
 
-/// Fills the tile with the slice's parts, and returns whether the step got them right. Each part
-/// is a row of `panel_width` for each k, and then one of scales.
+/// Fills the tile with the slice's k-blocks, and returns whether the step got them right. Each
+/// k-block is a row of `panel_width` for each k, and then one of scales.
 template <class Step, class Rows>
 [[gnu::noinline]] bool fill_float_tile(const Slice& slice, Rows rows, float* tile) {
   const size_t vl = slice.vl;
@@ -15,7 +15,8 @@ template <class Step, class Rows>
   Scales scales(slice);
   bool right = false;
   Step::with(*slice.recipe, vl, [&](auto step, auto all_right) {
-    for (size_t left = slice.parts.end; left != 0; --left, rows.end_part(), scales.next_part()) {
+    for (size_t left = slice.k_blocks.end; left != 0;
+         --left, rows.end_k_block(), scales.next_k_block()) {
       for (size_t k = 0; k != length; k += k_step) MXKIT_DETAIL_CALL step(rows, tile);
       if (finishes) store_rows(tile, vl, scales.of_b(vl));
     }
@@ -31,9 +32,9 @@ template <class Step, class Rows>
 /// Six sums and two rows of B fill the registers, where compilers spill. A fresh sum starts as its
 /// first product: only the sign of a zero can differ, and adding it to the total loses that.
 template <size_t Rows>
-MXKIT_DETAIL_INLINE void add_float_tile_part(const float*& tile, const float*& a, size_t length,
-                                             const float* resumed, const float* a_scales,
-                                             size_t scale_stride, float* sums, size_t vl) {
+MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*& a, size_t length,
+                                                const float* resumed, const float* a_scales,
+                                                size_t scale_stride, float* sums, size_t vl) {
   static_assert(Rows <= 6 && k_step == 16 && panel_width == 32);
   asm volatile(R"(
     .macro for_row op, k, b, row, registers:vararg
@@ -149,7 +150,7 @@ MXKIT_DETAIL_INLINE void add_float_tile_part(const float*& tile, const float*& a
                  "ft4", "ft5", MXKIT_DETAIL_ALL_VECTORS);
 }
 
-/// Adds the tile's parts for all of the target's rows.
+/// Adds the tile's k-blocks for all of the target's rows.
 [[gnu::noinline]] inline void add_float_tile(const Slice& slice, const float* tile) {
   const Chunk chunk = *slice.chunk;
   const Target target = *slice.target;
@@ -157,14 +158,14 @@ MXKIT_DETAIL_INLINE void add_float_tile_part(const float*& tile, const float*& a
   const size_t grain_stride = target.a->grain_stride;
   const size_t vl = slice.vl;
   const float* const floats = target.a->floats + target.element;
-  const float* const kept = target.sums.parts + slice.column;
-  float* const sums = (chunk.finishes ? target.sums.totals : target.sums.parts) + slice.column;
+  const float* const kept = target.sums.partial + slice.column;
+  float* const sums = (chunk.finishes ? target.sums.totals : target.sums.partial) + slice.column;
   in_heights<6, 4, 3, 1>(target.rows, [&](auto height, size_t row) {
     const float* rest = tile;
     const float* a = floats + (row * tile_pitch_bytes / sizeof(float));
     const float* a_scales = target.scales + (row * row_stride);
-    for (size_t left = chunk.parts; left != 0; --left, a_scales += grain_stride) {
-      add_float_tile_part<height()>(
+    for (size_t left = chunk.k_blocks; left != 0; --left, a_scales += grain_stride) {
+      add_float_tile_k_block<height()>(
           rest, a, chunk.length, chunk.resumes ? kept + (row * panel_width) : nullptr,
           chunk.finishes ? a_scales : nullptr, row_stride, sums + (row * panel_width), vl);
     }

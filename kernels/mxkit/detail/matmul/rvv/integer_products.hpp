@@ -1,7 +1,7 @@
-/// RVV back end: short parts of 4-bit weights, summed in integers.
+/// RVV back end: short k-blocks of 4-bit weights, summed in integers.
 ///
 /// A weight is at most 12 steps and a byte of A at most 128, so 16 products fit 16 bits. Every sum
-/// of a part is then a whole number below 2^24, which fp32 holds too: the order does not matter.
+/// of a k-block is then a whole number below 2^24, which fp32 holds too: the order does not matter.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/row_steps.hpp"
@@ -11,7 +11,7 @@ MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
 /// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
-/// a part's sum. It is also exact: a sum over single digits has at most 16 bits, and each E4M3
+/// a k-block's sum. It is also exact: a sum over single digits has at most 16 bits, and each E4M3
 /// scale adds 4; a sum over two digits has 24, and needs E8M0 on both sides. So the multiplications
 /// may go in any order, and the last may be fused with the addition. Every E4M3 scale is moderate,
 /// or 0 or NaN, which do no harm.
@@ -42,7 +42,7 @@ MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& fa
 inline bool has_moderate_a(const Slice& slice) {
   if (slice.recipe->a_scale_type == ScaleType::e4m3) return true;
   const Target& target = *slice.target;
-  const size_t count = ((slice.parts.end - 1) * target.a->grain_stride) + target.rows;
+  const size_t count = ((slice.k_blocks.end - 1) * target.a->grain_stride) + target.rows;
   constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
   const size_t widest = lesser(count, FloatRow::lanes());
   auto farthest = U32<m2>::splat(0, widest);
@@ -55,13 +55,13 @@ inline bool has_moderate_a(const Slice& slice) {
 
 inline constexpr size_t not_moderate = SIZE_MAX;
 
-/// Adds the slice's parts for one row whose elements have so many `Digits`, up to one with a
+/// Adds the slice's k-blocks for one row whose elements have so many `Digits`, up to one with a
 /// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and B's of
 /// the `fused_scale_type`. If those turn out `not_moderate`, it adds nothing.
 template <size_t Length, int Digits, bool Fused, class Rows>
-[[gnu::noinline]] size_t add_integer_parts(const Slice& slice, Rows rows) {
+[[gnu::noinline]] size_t add_integer_k_blocks(const Slice& slice, Rows rows) {
   const size_t vl = slice.vl;
-  const size_t end = slice.parts.end;
+  const size_t end = slice.k_blocks.end;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
   const uint8_t* misfits = slice.target->a->misfits + (Digits == 2 ? slice.element() / 8 : 0);
@@ -71,8 +71,9 @@ template <size_t Length, int Digits, bool Fused, class Rows>
   auto farthest = ByteRow::splat(0, vl);
   auto total = FloatRow::load(totals, vl);
   Scales scales(slice);
-  size_t part = slice.parts.begin;
-  for (; part != end; ++part, a += Digits * Length, rows.end_part(), scales.next_part()) {
+  size_t k_block = slice.k_blocks.begin;
+  for (; k_block != end;
+       ++k_block, a += Digits * Length, rows.end_k_block(), scales.next_k_block()) {
     if constexpr (Digits == 2) {
       std::conditional_t<Length == k_step, uint16_t, uint32_t> bits = 0;
       __builtin_memcpy(&bits, __builtin_assume_aligned(misfits, sizeof bits), sizeof bits);
@@ -83,7 +84,7 @@ template <size_t Length, int Digits, bool Fused, class Rows>
     HalfSums odd;
     HalfSums high_even;
     HalfSums high_odd;
-    sum_integer_part<Length, Digits>(rows, steps, table, a, vl, even, odd, high_even, high_odd);
+    sum_integer_k_block<Length, Digits>(rows, steps, table, a, vl, even, odd, high_even, high_odd);
     const auto of_b = Fused ? moderate_scales<Length>(scales, farthest, vl) : scales.of_b(vl);
     auto whole = add_signed(even, odd, vl);
     if constexpr (Digits == 2) {
@@ -96,7 +97,7 @@ template <size_t Length, int Digits, bool Fused, class Rows>
   if (Fused && fused_scale_type<Length> == ScaleType::e8m0 && !were_moderate(farthest, vl))
     return not_moderate;
   store(totals, total, vl);
-  return part;
+  return k_block;
 }
 
 }  // namespace mxkit::detail::rvv

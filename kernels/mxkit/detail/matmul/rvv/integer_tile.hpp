@@ -5,11 +5,13 @@
 
 namespace mxkit::detail::rvv {
 
-/// For each part, the tile has a whole register of weights for each k, and then the scales. Whole
-/// registers load in pairs, which halves the address arithmetic that stalls an in-order core.
-inline size_t tile_part_bytes(size_t length) { return (length + sizeof(float)) * ByteRow::lanes(); }
+/// For each k-block, the tile has a whole register of weights for each k, and then the scales.
+/// Whole registers load in pairs, which halves the address arithmetic that stalls an in-order core.
+inline size_t tile_k_block_bytes(size_t length) {
+  return (length + sizeof(float)) * ByteRow::lanes();
+}
 
-/// Fills the tile with the slice's parts, and returns whether their scales are moderate.
+/// Fills the tile with the slice's k-blocks, and returns whether their scales are moderate.
 template <class Rows>
 [[gnu::noinline]] bool fill_integer_tile(const Slice& slice, Rows rows, std::int8_t* tile) {
   const size_t vl = slice.vl;
@@ -20,28 +22,28 @@ template <class Rows>
   const auto table = IntegerRow::load(steps, 16);
   const bool is_e8m0 = slice.recipe->b_scale_type == ScaleType::e8m0;
   auto farthest = ByteRow::splat(0, vl);
-  for (size_t left = slice.parts.end - slice.parts.begin; left != 0; --left) {
+  for (size_t left = slice.k_blocks.end - slice.k_blocks.begin; left != 0; --left) {
     for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
     const auto bytes = scales.bytes_of_b(vl);
     if (is_e8m0) note_scales(farthest, bytes, vl);
     store(reinterpret_cast<float*>(tile), is_e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl),
           vl);
     tile += sizeof(float) * pitch;
-    rows.end_part();
-    scales.next_part();
+    rows.end_k_block();
+    scales.next_k_block();
   }
   return were_moderate(farthest, vl);
 }
 
-/// Adds one part of the tile for so many rows, and moves `tile` on. Row `i` has its bytes at
+/// Adds one k-block of the tile for so many rows, and moves `tile` on. Row `i` has its bytes at
 /// `a + i * tile_pitch_bytes` and its scale at `a_scales[i]`.
 ///
 /// An out-of-order core needs about twelve sums in flight, which with the scaling fills the
 /// registers. Compilers spill there, and lose a third. Up to six rows sum even and odd k apart.
 template <size_t Length, size_t Rows>
-MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const std::int8_t* a,
-                                               const float* a_scales, float unit, bool moderate,
-                                               float* totals, size_t vl) {
+MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, const std::int8_t* a,
+                                                  const float* a_scales, float unit, bool moderate,
+                                                  float* totals, size_t vl) {
   constexpr bool split = Rows <= 6;
   static_assert(split || (Length == k_step && Rows <= 11));
   asm volatile(R"(
@@ -52,7 +54,7 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
     .endm
     .macro each_row op, k=0, b=v0
       .if %[split]
-        # row, scalar, sum, odd sum, part, total; then the last row's scalar and part
+        # row, scalar, sum, odd sum, wide sum, total; then the last row's scalar and wide sum
         for_row \op, \k, \b, 0, t0, v8, v10, v4, v28, t0, v4
         for_row \op, \k, \b, 1, t1, v12, v14, v8, v28, t0, v4
         for_row \op, \k, \b, 2, t2, v16, v18, v12, v28, t1, v8
@@ -104,43 +106,43 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
     .macro find_total k, b, row, x, rest:vararg
       addi \x, %[totals], \row * 128
     .endm
-    .macro join k, b, row, x, even, odd, part, rest:vararg
-      vwadd.vv \part, \even, \odd
+    .macro join k, b, row, x, even, odd, wide, rest:vararg
+      vwadd.vv \wide, \even, \odd
     .endm
-    .macro convert sum, part
+    .macro convert sum, wide
       .if %[split]
-        vfcvt.f.x.v \part, \part
+        vfcvt.f.x.v \wide, \wide
       .else
-        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \part, \sum
+        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \wide, \sum
         vsetvli zero, zero, e32, m4, ta, ma
       .endif
     .endm
     # A row is stored while the next one is scaled, unless that needs its registers.
-    .macro add_fused k, b, row, x, sum, odd, part, total, last_x, last_part
+    .macro add_fused k, b, row, x, sum, odd, wide, total, last_x, last_wide
       .set .Lmxkit_waits, \row != 0 && (%[split] || \row != 1)
       .if \row != 0 && !.Lmxkit_waits
-        vse32.v \last_part, (\last_x)
+        vse32.v \last_wide, (\last_x)
       .endif
       fmul.s ft\row, ft\row, %[unit]
       .if %[split]
-        vle32.v \total, (\x); convert \sum, \part
+        vle32.v \total, (\x); convert \sum, \wide
       .else
-        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \part, \sum; vle32.v \total, (\x)
+        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \wide, \sum; vle32.v \total, (\x)
         vsetvli zero, zero, e32, m4, ta, ma
       .endif
-      vfmul.vf \part, \part, ft\row
+      vfmul.vf \wide, \wide, ft\row
       .if .Lmxkit_waits
-        vse32.v \last_part, (\last_x)
+        vse32.v \last_wide, (\last_x)
       .endif
-      vfmadd.vv \part, v0, \total
+      vfmadd.vv \wide, v0, \total
       .if \row == %[rows] - 1
-        vse32.v \part, (\x)
+        vse32.v \wide, (\x)
       .endif
     .endm
-    .macro add_rounding k, b, row, x, sum, odd, part, total, rest:vararg
-      convert \sum, \part
-      vfmul.vf \part, \part, %[unit]; vfmul.vf \total, v0, ft\row; vfmul.vv \part, \part, \total
-      vle32.v \total, (\x); vfadd.vv \total, \total, \part; vse32.v \total, (\x)
+    .macro add_rounding k, b, row, x, sum, odd, wide, total, rest:vararg
+      convert \sum, \wide
+      vfmul.vf \wide, \wide, %[unit]; vfmul.vf \total, v0, ft\row; vfmul.vv \wide, \wide, \total
+      vle32.v \total, (\x); vfadd.vv \total, \total, \wide; vse32.v \total, (\x)
     .endm
 
     vsetvli zero, %[vl], e8, m1, ta, ma
@@ -178,25 +180,25 @@ MXKIT_DETAIL_INLINE void add_integer_tile_part(const std::int8_t*& tile, const s
   tile += sizeof(float) * ByteRow::lanes();
 }
 
-/// Adds the tile's parts for all of the target's rows.
+/// Adds the tile's k-blocks for all of the target's rows.
 template <size_t Length>
 [[gnu::noinline]] void add_integer_tile(const Slice& slice, const std::int8_t* tile,
                                         bool moderate) {
   const Target& target = *slice.target;
   const size_t vl = slice.vl;
-  const size_t parts = slice.parts.end - slice.parts.begin;
+  const size_t k_blocks = slice.k_blocks.end - slice.k_blocks.begin;
   const size_t grain_stride = target.a->grain_stride;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* const bytes = target.a->integers + slice.element();
-  const float* const scales = target.scales + (slice.parts.begin * grain_stride);
+  const float* const scales = target.scales + (slice.k_blocks.begin * grain_stride);
   float* const totals = target.sums.totals + slice.column;
   const auto add = [&](auto height, size_t row) {
     const std::int8_t* rest = tile;
     const std::int8_t* a = bytes + (row * tile_pitch_bytes);
     const float* a_scales = scales + row;
-    for (size_t left = parts; left != 0; --left, a += Length, a_scales += grain_stride)
-      add_integer_tile_part<Length, height()>(rest, a, a_scales, unit, moderate,
-                                              totals + (row * panel_width), vl);
+    for (size_t left = k_blocks; left != 0; --left, a += Length, a_scales += grain_stride)
+      add_integer_tile_k_block<Length, height()>(rest, a, a_scales, unit, moderate,
+                                                 totals + (row * panel_width), vl);
   };
   if constexpr (Length == k_step) {
     in_heights<11, 10, 4, 2, 1>(target.rows, add);

@@ -60,7 +60,7 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
 /// 4-bit codes as signed bytes, in the format's steps.
 struct NibbleIntegers {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     with_nibble_table(recipe.b_format, [&](auto steps_of) {
       const auto read = [&](auto& rows, auto use) {
         through_step<8>([&](size_t k) {
@@ -85,7 +85,7 @@ struct NibbleIntegers {
 /// Signed bytes as they are: int8 codes.
 struct ByteIntegers {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe&, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe&, size_t vl, Body body) {
     const auto read = [&](auto& rows, auto use) {
       through_step<4>([&](size_t k) {
         rows.next_four(

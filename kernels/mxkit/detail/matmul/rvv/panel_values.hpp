@@ -19,7 +19,7 @@ MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v
 template <class Integers>
 struct Converted {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const float step = step_of_format(recipe.b_format);
     Integers::with(recipe, vl, [&](auto read_integers) {
       MXKIT_DETAIL_CALL body([&](auto& rows, auto use) {
@@ -57,7 +57,7 @@ struct Fields {
 /// Inf or a NaN.
 struct LookedUp {
   template <class Body>
-  MXKIT_DETAIL_INLINE static void with(const ProductRecipe& recipe, size_t vl, Body body) {
+  MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const float* table = recipe.b_table->values;
     const float factor = 1 / (recipe.method.a_factor * recipe.method.unit);
     const auto read = [&](auto& rows, auto use) {

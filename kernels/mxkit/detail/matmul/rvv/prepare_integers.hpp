@@ -9,9 +9,9 @@ namespace mxkit::detail::rvv {
 /// Calls `use(codes, offset, vl)` on pieces of the lines from an even `k` on, with a code to a
 /// lane. `offset` is where the piece goes in rows that are `pitch` apart.
 template <int W, class Use>
-MXKIT_DETAIL_INLINE void for_each_run(const StoredCodes from, Range lines, size_t k, size_t count,
-                                      size_t pitch, Use use) {
-  const int halving = from.packed ? 1 : 0;
+MXKIT_DETAIL_INLINE void for_each_code_vector(const StoredCodes from, Range lines, size_t k,
+                                              size_t count, size_t pitch, Use use) {
+  const int halving = from.nibbles ? 1 : 0;
   for_each_step(count, step_of<W>(), [&](size_t first, size_t vl) {
     const auto down_lines = [&](auto load_line) {
       for (size_t line = lines.begin, offset = first; line < lines.end; ++line, offset += pitch)
@@ -22,27 +22,29 @@ MXKIT_DETAIL_INLINE void for_each_run(const StoredCodes from, Range lines, size_
       const uint8_t* column = from.codes + ((k + first) * from.stride);
       MXKIT_DETAIL_CALL down_lines([&](size_t line) {
         const auto bytes = U8<W>::load(column + (line >> halving), from.stride, vl);
-        return from.packed ? bit_and(shift_right(bytes, line % 2 * 4, vl), 15, vl) : bytes;
+        return from.nibbles ? bit_and(shift_right(bytes, line % 2 * 4, vl), 15, vl) : bytes;
       });
     } else {
       MXKIT_DETAIL_CALL down_lines(
-          [&](size_t line) { return load_codes<W>(from.packed, row + (line * from.stride), vl); });
+          [&](size_t line) { return load_codes<W>(from.nibbles, row + (line * from.stride), vl); });
     }
   });
 }
 
 inline void prepare_integers(const StoredCodes& from, Format format, Range lines, size_t k,
                              size_t count, std::int8_t* to, size_t pitch) {
-  const bool packed = from.packed;
+  const bool nibbles = from.nibbles;
   with_nibble_table(format, [&](auto steps_of) {
-    for_each_run<m8>(from, lines, k, count, pitch, [&](auto codes, size_t offset, size_t vl) {
-      if (!packed) return store(to + offset, view<std::int8_t>(codes), vl);
-      const auto look_up_quarters = [&]<size_t... Quarter>() {
-        return __riscv_vcreate_v_i8m1_i8m4(
-            steps_of(ByteRow::part<Quarter>(codes), ByteRow::lanes())...);
-      };
-      MXKIT_DETAIL_CALL store(to + offset, look_up_quarters.template operator()<0, 1, 2, 3>(), vl);
-    });
+    for_each_code_vector<m8>(
+        from, lines, k, count, pitch, [&](auto codes, size_t offset, size_t vl) {
+          if (!nibbles) return store(to + offset, view<std::int8_t>(codes), vl);
+          const auto look_up_quarters = [&]<size_t... Quarter>() {
+            return __riscv_vcreate_v_i8m1_i8m4(
+                steps_of(ByteRow::register_at<Quarter>(codes), ByteRow::lanes())...);
+          };
+          MXKIT_DETAIL_CALL store(to + offset, look_up_quarters.template operator()<0, 1, 2, 3>(),
+                                  vl);
+        });
   });
 }
 

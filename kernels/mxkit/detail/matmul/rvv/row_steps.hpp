@@ -1,7 +1,8 @@
 /// RVV back end: the steps that take B's codes straight from memory, in assembly.
 ///
-/// On an in-order core the compiler's order costs them up to 70%: it groups the loads, and parts
-/// instructions that share a `vsetvli`. Here a packed row is loaded while the last is decoded.
+/// On an in-order core the compiler's order costs them up to 70%: it groups the loads, and
+/// separates instructions that share a `vsetvli`. Here a packed row is loaded while the last is
+/// decoded.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/slice.hpp"
@@ -47,14 +48,14 @@ static_assert(k_step == 16 && panel_width == 32, "the assembly has these as numb
 
 using HalfSums = Vec<std::int16_t, m2>::Type;
 
-/// Sums a part of 4-bit weights times bytes of A. Even and odd k are summed apart, or each
+/// Sums a k-block of 4-bit weights times bytes of A. Even and odd k are summed apart, or each
 /// multiply-add would wait for the last. With two `Digits`, A's bytes alternate between the low
 /// sums and the high ones; with one, the high ones mean nothing.
 template <size_t Length, int Digits, class Rows>
-MXKIT_DETAIL_INLINE void sum_integer_part(Rows& rows, const std::int8_t* steps,
-                                          IntegerRow::Type table, const std::int8_t* a, size_t vl,
-                                          HalfSums& even, HalfSums& odd, HalfSums& high_even,
-                                          HalfSums& high_odd) {
+MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, const std::int8_t* steps,
+                                             IntegerRow::Type table, const std::int8_t* a,
+                                             size_t vl, HalfSums& even, HalfSums& odd,
+                                             HalfSums& high_even, HalfSums& high_odd) {
   asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
     .macro add_product sum, of_a, of_b, k
       .if \k == 0

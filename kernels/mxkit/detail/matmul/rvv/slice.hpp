@@ -11,29 +11,30 @@ static_assert(every_scaling([](const ScalingSpec& row) {
               }),
               "the inner loops decode, and their proofs cover, only E8M0 and E4M3 scales");
 
-/// An inner loop's work: some parts of a chunk, for `vl` columns, and for some rows from `row` on.
+/// An inner loop's work: some k-blocks of a chunk, for `vl` columns, and for some rows from `row`
+/// on.
 struct Slice {
-  const ProductRecipe* recipe;
+  const MatmulRecipe* recipe;
   const Chunk* chunk;
   const Target* target;
   size_t column;
   size_t vl;
   size_t row;
-  Range parts;
+  Range k_blocks;
 
   /// Where the first row's first element is in a plane of prepared A.
   [[nodiscard]] size_t element() const {
-    return target->element + (row * target->a->pitch) + (parts.begin * chunk->length);
+    return target->element + (row * target->a->pitch) + (k_blocks.begin * chunk->length);
   }
   [[nodiscard]] size_t sum() const { return (row * panel_width) + column; }
 
   template <class Rows>
   [[nodiscard]] Rows rows() const {
-    const size_t skipped = (parts.begin * chunk->length) >> (recipe->b_table->packed ? 1 : 0);
+    const size_t skipped = (k_blocks.begin * chunk->length) >> (recipe->b_table->nibbles ? 1 : 0);
     if constexpr (std::is_same_v<Rows, StoredRows>) {
       return {chunk->codes + (column * chunk->line_stride) + skipped, chunk->line_stride};
     } else {
-      return {chunk->codes + column + (skipped * panel_width) + (parts.begin * chunk->gap),
+      return {chunk->codes + column + (skipped * panel_width) + (k_blocks.begin * chunk->gap),
               chunk->gap};
     }
   }
@@ -75,16 +76,17 @@ struct ConstantRow {
 inline constexpr ConstantRow row_of_zeros(0);
 inline constexpr ConstantRow row_of_ones(1);
 
-/// Walks through the scales of a slice's parts.
+/// Walks through the scales of a slice's k-blocks.
 class Scales {
  public:
   explicit Scales(const Slice& slice)
       : grain_stride_(slice.target->a->grain_stride),
-        of_a_(slice.target->scales + (slice.parts.begin * grain_stride_) +
+        of_a_(slice.target->scales + (slice.k_blocks.begin * grain_stride_) +
               (slice.row * slice.target->a->row_stride)),
         of_b_(slice.chunk->scales),
         b_scale_type_(slice.recipe->b_scale_type) {
-    of_b_.first += (slice.column * of_b_.line_stride) + (slice.parts.begin * of_b_.part_stride);
+    of_b_.first +=
+        (slice.column * of_b_.line_stride) + (slice.k_blocks.begin * of_b_.k_block_stride);
   }
 
   [[nodiscard]] float of_a() const { return *of_a_; }
@@ -96,9 +98,9 @@ class Scales {
     const auto bytes = bytes_of_b(vl);
     return b_scale_type_ == ScaleType::e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
-  void next_part() {
+  void next_k_block() {
     of_a_ += grain_stride_;
-    of_b_.first += of_b_.part_stride;
+    of_b_.first += of_b_.k_block_stride;
   }
 
  private:
@@ -108,9 +110,9 @@ class Scales {
   ScaleType b_scale_type_;
 };
 
-/// part * (sa * sb), with both roundings.
-MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type part, float of_a, FloatRow::Type of_b, size_t vl) {
-  return fmul(part, fmul(of_b, of_a, vl), vl);
+/// sum * (sa * sb), with both roundings.
+MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type sum, float of_a, FloatRow::Type of_b, size_t vl) {
+  return fmul(sum, fmul(of_b, of_a, vl), vl);
 }
 
 /// Calls `add(constant height, first row)` down so many rows, with the tallest that fit. Two of the

@@ -6,11 +6,11 @@
 
 namespace mxkit::driver::detail {
 
-enum class Awkward : std::uint8_t { strides, alignment, frm, vxrm };
+enum class Stress : std::uint8_t { strides, alignment, frm, vxrm };
 
 /// Bit `n` stands for the enumerator `n`.
-using AwkwardSet = unsigned;
-constexpr AwkwardSet set_of(Awkward way) { return 1U << static_cast<unsigned>(way); }
+using StressSet = unsigned;
+constexpr StressSet set_of(Stress way) { return 1U << static_cast<unsigned>(way); }
 
 #ifdef __riscv_flen
 inline constexpr bool has_frm = true;
@@ -18,15 +18,15 @@ inline constexpr bool has_frm = true;
 inline constexpr bool has_frm = false;
 #endif
 
-void ask_for(Awkward way);
-AwkwardSet asked_for();
-bool is_asked_for(Awkward way);
+void ask_for(Stress way);
+StressSet asked_for();
+bool is_asked_for(Stress way);
 /// Tells the harness which of the checks on request the driver has left out.
 void report_unasked();
 
 /// For the next pass.
-void put_in_force(AwkwardSet ways);
-bool is_in_force(Awkward way);
+void put_in_force(StressSet ways);
+bool is_in_force(Stress way);
 
 /// What `frm` is when this PE enters the kernel.
 unsigned entry_frm(Pe pe);

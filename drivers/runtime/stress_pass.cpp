@@ -1,43 +1,43 @@
-#include "awkward.hpp"
+#include "stress_pass.hpp"
 
 #include "text.hpp"
 
 namespace mxkit::driver {
 namespace {
 
-using detail::Awkward;
+using detail::Stress;
 
-detail::AwkwardSet asked = 0;
-detail::AwkwardSet in_force = 0;
+detail::StressSet asked = 0;
+detail::StressSet in_force = 0;
 std::size_t pitches_given = 0;
 
 }  // namespace
 
-void detail::ask_for(Awkward way) { asked |= set_of(way); }
+void detail::ask_for(Stress way) { asked |= set_of(way); }
 
-detail::AwkwardSet detail::asked_for() { return asked; }
+detail::StressSet detail::asked_for() { return asked; }
 
-bool detail::is_asked_for(Awkward way) { return (asked & set_of(way)) != 0; }
+bool detail::is_asked_for(Stress way) { return (asked & set_of(way)) != 0; }
 
 void detail::report_unasked() {
-  if (!is_asked_for(Awkward::strides)) report_unchecked("row strides (pitch_of)");
-  if (!is_asked_for(Awkward::alignment))
+  if (!is_asked_for(Stress::strides)) report_unchecked("row strides (pitch_of)");
+  if (!is_asked_for(Stress::alignment))
     report_unchecked("unaligned buffers (try_unaligned_buffers)");
-  if (has_frm && !is_asked_for(Awkward::frm))
+  if (has_frm && !is_asked_for(Stress::frm))
     report_unchecked("results under other rounding modes (try_rounding_modes)");
 }
 
-void detail::put_in_force(AwkwardSet ways) {
+void detail::put_in_force(StressSet ways) {
   in_force = ways;
   pitches_given = 0;
 }
 
-bool detail::is_in_force(Awkward way) { return (in_force & set_of(way)) != 0; }
+bool detail::is_in_force(Stress way) { return (in_force & set_of(way)) != 0; }
 
 unsigned detail::entry_frm(Pe pe) {
   constexpr unsigned down = 2;
   constexpr unsigned up = 3;
-  if (!is_in_force(Awkward::frm)) return 0;
+  if (!is_in_force(Stress::frm)) return 0;
   return pe.index % 2 == 0 ? up : down;
 }
 
@@ -49,29 +49,28 @@ unsigned detail::swap_frm(unsigned mode) {
 }
 
 void detail::set_vxrm(Pe pe) {
-  if (!is_asked_for(Awkward::vxrm)) return;
+  if (!is_asked_for(Stress::vxrm)) return;
   // PE 0 truncates, which differs most from the 0 that a program starts with.
   const unsigned long vxrm = 1 + ((pe.index + 1) % 3);
   constexpr unsigned long vxsat = 1;
-  const unsigned long vcsr = is_in_force(Awkward::vxrm) ? (vxrm << 1) | vxsat : 0;
+  const unsigned long vcsr = is_in_force(Stress::vxrm) ? (vxrm << 1) | vxsat : 0;
   // The runtime is built without vectors, so it names the register by its number.
   asm volatile("csrw 0x00F, %0" : : "r"(vcsr) : "memory");
 }
 
 Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit) {
-  ask_for(Awkward::strides);
+  ask_for(Stress::strides);
   // Gaps differ between buffers. On several PEs every other buffer has none, so that a kernel
   // cannot take one buffer's stride for another's.
   const std::size_t turn = pitches_given++;
-  const bool has_gaps =
-      is_in_force(Awkward::strides) && (pe_count() == 1 || (turn + rows) % 2 == 0);
+  const bool has_gaps = is_in_force(Stress::strides) && (pe_count() == 1 || (turn + rows) % 2 == 0);
   return {rows, columns, columns + (has_gaps ? unit * (3 + (2 * turn)) : 0)};
 }
 
-void try_unaligned_buffers() { ask_for(Awkward::alignment); }
+void try_unaligned_buffers() { ask_for(Stress::alignment); }
 
 void try_rounding_modes() {
-  if (detail::has_frm) ask_for(Awkward::frm);
+  if (detail::has_frm) ask_for(Stress::frm);
 }
 
 }  // namespace mxkit::driver
