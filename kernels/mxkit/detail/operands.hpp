@@ -40,15 +40,15 @@ constexpr size_t k_of(const ValueView<T>& operand) {
   return operand.shape.columns;
 }
 
-/// 0 without block scales.
-template <class Operand>
-constexpr size_t block_of(const Operand& operand) {
-  if constexpr (is_plain<Operand>) {
-    return 0;
-  } else {
-    return block_size_of(operand.scheme);
-  }
+/// Plain values have no block scales, and no known format.
+template <class T>
+constexpr Scheme scheme_of(const ValueView<T>&) {
+  return {Scaling::tensor, Format{format_count}};
 }
+constexpr const Scheme& scheme_of(const Weights auto& operand) { return operand.scheme; }
+
+/// 0 without block scales.
+constexpr size_t block_of(const auto& operand) { return block_size_of(scheme_of(operand)); }
 
 /// The products that are summed before a scale is applied, or 0 if there are no block scales.
 template <class A, class B>

@@ -23,6 +23,22 @@ constexpr size_t round_up(size_t count, size_t unit) { return ceil_div(count, un
 struct Range {
   size_t begin;
   size_t end;
+
+  [[nodiscard]] constexpr size_t size() const { return end - begin; }
+};
+
+/// For a range-based loop over `count` items, `length` at a time. No items give one empty range.
+struct Ranges {
+  size_t count;
+  size_t length;
+  size_t first = 0;
+  bool is_done = false;
+
+  [[nodiscard]] constexpr Ranges begin() const { return *this; }
+  static constexpr std::nullptr_t end() { return nullptr; }
+  constexpr bool operator!=(std::nullptr_t) const { return !is_done; }
+  constexpr Range operator*() const { return {first, lesser(first + length, count)}; }
+  constexpr void operator++() { is_done = (first += length) >= count; }
 };
 
 template <class Byte>
@@ -51,7 +67,7 @@ inline void for_each_piece(size_t lines, size_t length, size_t unit, size_t long
   if (mine.begin == mine.end) return;
   size_t line = mine.begin / units;
   size_t first = (mine.begin % units) * unit;
-  for (size_t left = (mine.end - mine.begin) * unit; left != 0;) {
+  for (size_t left = mine.size() * unit; left != 0;) {
     const size_t taken = lesser(lesser(left, longest), (units * unit) - first);
     visit(line, first, lesser(taken, length - first));
     left -= taken;

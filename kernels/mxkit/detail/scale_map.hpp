@@ -180,16 +180,16 @@ inline void write_padding(Backend backend, const ScaleMap& map, uint8_t* scales,
   };
   const Range lines = share(map.lines(), pe);
   for (size_t block = map.blocks(); block < map.padded_blocks(); ++block) {
-    runs_across_lines(map, lines.begin, block, lines.end - lines.begin, zero);
+    runs_across_lines(map, lines.begin, block, lines.size(), zero);
   }
   if (map.padded_lines() == map.lines()) return;
   const Range extra = share(map.padded_lines() - map.lines(), pe);
   if (!map.is_swizzled()) {
     return zero_bytes(backend, scales + ((map.lines() + extra.begin) * map.padded_blocks()), 1,
-                      (extra.end - extra.begin) * map.padded_blocks());
+                      extra.size() * map.padded_blocks());
   }
   for (size_t block = 0; block < map.padded_blocks(); ++block) {
-    runs_across_lines(map, map.lines() + extra.begin, block, extra.end - extra.begin, zero);
+    runs_across_lines(map, map.lines() + extra.begin, block, extra.size(), zero);
   }
 }
 

@@ -202,8 +202,7 @@ void with_decoder(const Decoder& decoder, int halving, General general, Body bod
       const auto beyond_least =
           sub(U8<m8>::load(scales + first, vl), static_cast<uint8_t>(served.begin), vl);
       store(flags + first,
-            sub_saturating(beyond_least, static_cast<uint8_t>(served.end - served.begin - 1), vl),
-            vl);
+            sub_saturating(beyond_least, static_cast<uint8_t>(served.size() - 1), vl), vl);
     });
     for_each_run(flags, groups, shortest_run >> group_log2, [&](Range run, bool flagged) {
       const size_t first = run.begin << group_log2;

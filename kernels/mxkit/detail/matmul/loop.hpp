@@ -1,9 +1,9 @@
-/// The product, in the order that matmul_plan.hpp gives. One PE sums each element of D in rising k.
+/// Matrix multiply: its checks and its loop nest. One PE sums each element of D, in rising k.
 #pragma once
 
 #include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/matmul/scalar.hpp"
-#include "mxkit/detail/matmul/sides.hpp"
+#include "mxkit/detail/matmul/workspace.hpp"
 
 #define MXKIT_DETAIL_OPERATOR matmul
 #include "mxkit/detail/include_backend.hpp"
@@ -11,7 +11,7 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
-/// What this operator needs from a back end.
+/// What this operator needs from a back end. `P` is a `LinkedOperands`.
 template <class B, class D, class P>
 concept Multiplies =
     Packs<B> && DecodesFloats<B> &&
@@ -19,7 +19,7 @@ concept Multiplies =
              const StoredCodes& codes, const Bf16* values, const Prepared& a, size_t at,
              size_t count, Range range, const Chunk& chunk, const Target& target, const Tile& tile,
              float* floats, const Epilogue<D>& epilogue) {
-      // Up to so many rows, the product is direct.
+      // Up to so many rows of A, the plan is direct.
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
       { method_of(backend, linked, recipe, sizes, direct) } -> std::same_as<Method>;
       // Whether `add_chunk` takes these codes as lines.
@@ -34,32 +34,18 @@ concept Multiplies =
       { finish_sums(backend, epilogue, floats, range, range) } -> std::same_as<uint32_t>;
     };
 
-/// `finish_sums` with D's type erased, so that all result types share one walk.
+/// `finish_sums` with D's type erased, so that all result types share one loop nest.
 struct Finisher {
   const void* epilogue;
   uint32_t (*finish)(const void* epilogue, const float* sums, Range rows, Range columns);
 };
 
-template <class Backend, class D>
-uint32_t finish_erased(const void* epilogue, const float* sums, Range rows, Range columns) {
-  return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(epilogue), sums, rows, columns);
-}
-
 inline constexpr float unit_scale = 1;
 
-template <class Operand>
-constexpr Scheme scheme_of(const Operand& operand) {
-  if constexpr (is_plain<Operand>) {
-    return {Scaling::tensor, Format{format_count}};
-  } else {
-    return operand.scheme;
-  }
-}
-
 template <class Backend, class P, class A, class B>
-class ProductWalk {
+class MatmulLoop {
  public:
-  MXKIT_DETAIL_INLINE ProductWalk(const A& a, const B& b, float* workspace, Pe pe)
+  MXKIT_DETAIL_INLINE MatmulLoop(const A& a, const B& b, float* workspace, Pe pe)
       : pe_(pe),
         sizes_(sizes_of(a, b)),
         recipe_{.a_format = scheme_of(a).format,
@@ -68,40 +54,60 @@ class ProductWalk {
                 .b_scale_type = spec_of(b.scheme.scaling).scale_type,
                 .b_table = &table_of<P::b>(b.scheme.format)},
         plan_(choose_plan(room_for(sizes_, pe.count))),
-        sums_(plan_.sums == 0 ? stack_sums_ : workspace + (pe.index * plan_.own_floats())),
-        tile_(sums_ + plan_.sums),
+        work_(workspace, sizes_, plan_, recipe_.method.arithmetic, pe),
         a_(a, sizes_),
-        b_(b, sizes_, row_buffer()) {
-    lay_out_a(workspace + (pe.count * plan_.own_floats()));
-  }
+        b_(b, sizes_, work_.codes) {}
 
-  /// Writes the PE's share of D, and returns the bits of its amax. Other PEs may still be reading
-  /// prepared A.
+  /// Writes the PE's share of D, and returns the bits of its amax. Every PE runs this nest, in
+  /// which a panel is 32 columns of D:
+  ///
+  ///   for each band of A's rows:
+  ///     for each group of B's panels:      (one group, if one span holds all of k)
+  ///       for each span of k:
+  ///         wait until no PE reads the last prepared A
+  ///         decode this PE's share of A[band, span] into the workspace
+  ///         wait until all of it is there
+  ///         for each panel, and its rows, in this PE's share of band x group:
+  ///           if this is the first span:
+  ///             sums = 0
+  ///           for each chunk of the span:
+  ///             find B[panel, chunk], and pack it if it cannot be read in place
+  ///             for each k-block of the chunk:
+  ///               sums += (A[rows, k-block] * B[panel, k-block]^T) * (A's scale * B's scale)
+  ///           if this is the last span:
+  ///             D[rows, panel] = alpha * sums + beta * C + bias
   template <class Sync>
   MXKIT_DETAIL_INLINE uint32_t run(const Finisher& finisher, Sync& sync) {
     const size_t panels = ceil_div(sizes_.n, panel_width);
-    const size_t round = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
+    const size_t group_size = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
     uint32_t amax = 0;
-    for (size_t row = 0; row < sizes_.m; row += plan_.rows) {
-      const Range rows{row, lesser(row + plan_.rows, sizes_.m)};
-      for (size_t panel = 0; panel < panels; panel += round) {
-        Range ks{0, 0};
-        do {
-          ks = {ks.end, lesser(ks.end + plan_.span, sizes_.k)};
-          if (ks.end != 0) {
-            if (row != 0 || panel != 0 || ks.begin != 0) sync();
-            prepare_share(rows, ks);
-            sync();
-          }
-          amax =
-              greater(amax, add_share(rows, {panel, lesser(panel + round, panels)}, ks, finisher));
-        } while (ks.end != sizes_.k);
+    for (const Range band : Ranges{sizes_.m, plan_.rows}) {
+      for (const Range group : Ranges{panels, group_size}) {
+        for (const Range span : Ranges{sizes_.k, plan_.span}) {
+          if (band.begin != 0 || group.begin != 0 || span.begin != 0) sync();
+          prepare_share_of_a(band, span);
+          sync();
+          for_each_panel_of_share(band, group, [&](const Panel& panel) MXKIT_DETAIL_INLINED {
+            if (span.begin == 0) fill_floats(Backend{}, panel.sums.totals, panel.sum_count(), 0);
+            for (size_t k = span.begin; k < span.end;) k += multiply_chunk(panel, span, k);
+            if (span.end == sizes_.k) amax = greater(amax, write_d(finisher, band, panel));
+          });
+        }
       }
     }
     return amax;
   }
 
  private:
+  /// What one PE has of one panel. The rows count from the band's first.
+  struct Panel {
+    Range rows;
+    Range columns;
+    Sums sums;
+
+    [[nodiscard]] size_t sum_count() const { return rows.size() * panel_width; }
+  };
+
   /// It also settles the recipe's method.
   MXKIT_DETAIL_INLINE Plan choose_plan(size_t room) {
     if (sizes_.m > direct_rows(Backend{}, recipe_, sizes_) && sizes_.k != 0) {
@@ -113,105 +119,67 @@ class ProductWalk {
     return direct_plan(sizes_, recipe_.method, room, pe_.count);
   }
 
-  MXKIT_DETAIL_INLINE void lay_out_a(float* floats) {
-    const PlaneSizes planes = plane_sizes(sizes_, recipe_.method.arithmetic);
-    const size_t units = plan_.rows * (plan_.span / span_unit);
-    float* const integers = floats + (units * planes.floats);
-    float* const misfits = integers + (units * planes.integers);
-    a_scales_ = misfits + (units * planes.misfits);
-    prepared_ = {.floats = floats,
-                 .integers = reinterpret_cast<std::int8_t*>(integers),
-                 .misfits = reinterpret_cast<uint8_t*>(misfits),
-                 .pitch = plan_.pitch,
-                 .grain_stride = sizes_.a_block != 0 ? plan_.rows : 0,
-                 .row_stride = sizes_.a_block != 0 ? size_t{1} : 0};
-  }
-
-  /// A pitch below the span is a power of two.
-  [[nodiscard]] size_t within_pitch(size_t offset) const {
-    return offset < plan_.pitch ? offset : offset & (plan_.pitch - 1);
-  }
-  /// Of a row of prepared A, and a k of its span.
-  [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
-    if (plan_.rows == 1) return offset;
-    const size_t within = within_pitch(offset);
-    return ((offset - within) * plan_.rows) + (row * plan_.pitch) + within;
-  }
-  /// Likewise, if A has scales.
-  [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
-    return a_scales_ + ((offset >> sizes_.grain_log2()) * plan_.rows) + row;
-  }
-
-  RowBuffer row_buffer() {
-    if (plan_.codes == 0) return {stack_codes_, sizeof stack_codes_ / panel_width};
-    return {reinterpret_cast<uint8_t*>(tile_ + plan_.tile),
-            plan_.codes * sizeof(float) / panel_width};
-  }
-
   /// The PEs share the rows, or if those are too few, the span.
-  [[gnu::noinline]] void prepare_share(Range rows, Range ks) const {
-    const size_t height = rows.end - rows.begin;
-    const size_t length = ks.end - ks.begin;
-    const bool by_rows = height >= pe_.count;
-    const Range mine = share(by_rows ? height : ceil_div(length, span_unit), pe_);
-    const Range down = by_rows ? mine : Range{0, height};
-    const Range along = by_rows
-                            ? Range{0, length}
-                            : Range{mine.begin * span_unit, lesser(mine.end * span_unit, length)};
-    for (size_t first = along.begin; first < along.end;) {
-      const size_t end = lesser(first - within_pitch(first) + plan_.pitch, along.end);
-      const Patch patch{.lines = {rows.begin + down.begin, rows.begin + down.end},
-                        .ks = {ks.begin + first, ks.begin + end},
-                        .element = element_at(down.begin, first),
-                        .scales = sizes_.a_block == 0 ? nullptr : a_scale_at(down.begin, first)};
-      a_.prepare(recipe_, patch, prepared_);
+  [[gnu::noinline]] void prepare_share_of_a(Range band, Range span) const {
+    const bool by_rows = band.size() >= pe_.count;
+    const Range mine = share(by_rows ? band.size() : ceil_div(span.size(), span_unit), pe_);
+    const Range down = by_rows ? mine : Range{0, band.size()};
+    const size_t last = by_rows ? span.size() : lesser(mine.end * span_unit, span.size());
+    for (size_t first = by_rows ? 0 : mine.begin * span_unit; first < last;) {
+      const size_t end = lesser(first + work_.contiguous_from(first), last);
+      const Patch patch{
+          .lines = {band.begin + down.begin, band.begin + down.end},
+          .ks = {span.begin + first, span.begin + end},
+          .element = work_.element_at(down.begin, first),
+          .scales = sizes_.a_block == 0 ? nullptr : work_.a_scale_at(down.begin, first)};
+      a_.prepare(recipe_, patch, work_.a);
       first = end;
     }
   }
 
-  /// The PE takes the same rows of the same panels through every span. The last writes them to D.
-  uint32_t add_share(Range rows, Range panels, Range ks, const Finisher& finisher) {
-    const size_t height = rows.end - rows.begin;
-    const bool keeps_sums = plan_.span < sizes_.k;
-    float* totals = sums_;
-    uint32_t amax = 0;
-    const Range mine = share((panels.end - panels.begin) * height, pe_);
+  /// A PE's share does not depend on the span, so it finds its sums where it left them.
+  template <class Visit>
+  MXKIT_DETAIL_INLINE void for_each_panel_of_share(Range band, Range group, Visit visit) const {
+    const size_t height = band.size();
+    const Range mine = share(group.size() * height, pe_);
     const size_t skipped = height == 1 ? mine.begin : mine.begin / height;
-    size_t column = (panels.begin + skipped) * panel_width;
+    size_t column = (group.begin + skipped) * panel_width;
     size_t first = mine.begin - (skipped * height);
-    for (size_t left = mine.end - mine.begin; left != 0; column += panel_width, first = 0) {
+    float* totals = work_.sums;
+    for (size_t left = mine.size(); left != 0; column += panel_width, first = 0) {
       const size_t count = lesser(left, height - first);
       left -= count;
-      const Range columns{column, lesser(column + panel_width, sizes_.n)};
-      const size_t sums = count * panel_width;
-      if (ks.begin == 0) fill_floats(Backend{}, totals, sums, 0);
-      add_span({first, first + count}, columns, ks,
-               {totals, sizes_.k_block > span_unit ? totals + sums : totals});
-      if (ks.end == sizes_.k) {
-        // Without block scales there is one k-block, which no chunk has finished.
-        if (sizes_.k_block == 0 && recipe_.method.unit != 1)
-          multiply_span(Backend{}, totals, sums, recipe_.method.unit);
-        const Range done{rows.begin + first, rows.begin + first + count};
-        amax = greater(amax, finisher.finish(finisher.epilogue, totals, done, columns));
-      }
-      if (keeps_sums) totals += count * sums_a_row(sizes_);
+      float* const partial = sizes_.k_block > span_unit ? totals + (count * panel_width) : totals;
+      visit(Panel{{first, first + count},
+                  {column, lesser(column + panel_width, sizes_.n)},
+                  {totals, partial}});
+      if (plan_.span < sizes_.k) totals += count * sums_a_row(sizes_);
     }
-    return amax;
   }
 
-  /// `rows` counts those of prepared A.
-  MXKIT_DETAIL_INLINE void add_span(Range rows, Range columns, Range ks, Sums sums) const {
-    Target target{&prepared_, 0, &unit_scale, rows.end - rows.begin, sums};
-    for (size_t k = ks.begin; k < ks.end;) {
-      const size_t in_a = lesser(ks.end - k, plan_.pitch - within_pitch(k - ks.begin));
-      Chunk chunk = cut_chunk(k, lesser(lesser(in_a, plan_.depth), b_.reach(k)));
-      target.element = element_at(rows.begin, k - ks.begin);
-      chunk.columns = columns.end - columns.begin;
-      b_.find(columns.begin, k, chunk);
-      if (sizes_.a_block != 0) target.scales = a_scale_at(rows.begin, k - ks.begin);
-      add_chunk(Backend{}, P{}, recipe_, chunk, target, Tile{tile_, plan_.tile});
-      k += chunk.k_blocks * chunk.length;
-    }
+  /// Adds the products of the chunk that starts at `k` to the panel's sums, and returns its length.
+  MXKIT_DETAIL_INLINE size_t multiply_chunk(const Panel& panel, Range span, size_t k) const {
+    const size_t offset = k - span.begin;
+    const size_t in_a = lesser(span.end - k, work_.contiguous_from(offset));
+    Chunk chunk = cut_chunk(k, lesser(lesser(in_a, plan_.depth), b_.reach(k)));
+    chunk.columns = panel.columns.size();
+    b_.find(panel.columns.begin, k, chunk);
+    const Target target{
+        &work_.a, work_.element_at(panel.rows.begin, offset),
+        sizes_.a_block == 0 ? &unit_scale : work_.a_scale_at(panel.rows.begin, offset),
+        panel.rows.size(), panel.sums};
+    add_chunk(Backend{}, P{}, recipe_, chunk, target, work_.tile);
+    return chunk.k_blocks * chunk.length;
+  }
+
+  /// Returns the bits of the amax of what it wrote.
+  MXKIT_DETAIL_INLINE uint32_t write_d(const Finisher& finisher, Range band,
+                                       const Panel& panel) const {
+    // Without block scales there is one k-block, which no chunk has finished.
+    if (sizes_.k_block == 0 && recipe_.method.unit != 1)
+      multiply_span(Backend{}, panel.sums.totals, panel.sum_count(), recipe_.method.unit);
+    const Range rows{band.begin + panel.rows.begin, band.begin + panel.rows.end};
+    return finisher.finish(finisher.epilogue, panel.sums.totals, rows, panel.columns);
   }
 
   /// The longest chunk from `k` on, of at most `limit`, whose k-blocks are evenly spaced in B.
@@ -229,26 +197,19 @@ class ProductWalk {
             .finishes = done + length == k_block || k + length == sizes_.k};
   }
 
-  float stack_sums_[stack_sums];
-  uint8_t stack_codes_[P::b_is_packed ? 1 : stack_codes];
   Pe pe_;
   Sizes sizes_;
   MatmulRecipe recipe_;
   Plan plan_;
-  float* sums_;
-  float* tile_;
-  float* a_scales_;
-  Prepared prepared_;
+  Workspace<P::b_is_packed> work_;
   SideA<Backend, P, A> a_;
   SideB<Backend, B> b_;
 };
 
-/// The workspace starts with a float for each PE's amax.
 template <class Backend, class P, class A, class B, class Sync>
-[[gnu::noinline]] void walk_product(const A& a, const B& b, const Finisher& finisher, float* amax_d,
-                                    float* workspace, Pe pe, Sync& sync) {
-  const uint32_t amax =
-      ProductWalk<Backend, P, A, B>(a, b, workspace + pe.count, pe).run(finisher, sync);
+[[gnu::noinline]] void multiply_checked(const A& a, const B& b, const Finisher& finisher,
+                                        float* amax_d, float* workspace, Pe pe, Sync& sync) {
+  const uint32_t amax = MatmulLoop<Backend, P, A, B>(a, b, workspace, pe).run(finisher, sync);
   const float largest = combine_amax(amax, workspace, pe, sync);
   if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
   sync();
@@ -304,8 +265,10 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
         .scale_d = options.scale_d,
         .d = d,
         .stride = greater(options.result_stride, n)};
-    walk_product<Backend, P>(a, b, Finisher{&epilogue, finish_erased<Backend, D>}, amax_d,
-                             workspace, pe, sync);
+    const auto finish = [](const void* erased, const float* sums, Range rows, Range columns) {
+      return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(erased), sums, rows, columns);
+    };
+    multiply_checked<Backend, P>(a, b, Finisher{&epilogue, finish}, amax_d, workspace, pe, sync);
   });
   return Status::ok;
 }

@@ -1,8 +1,8 @@
-/// How a product is cut up to fit its workspace.
+/// How a matrix multiply is cut up to fit its workspace. loop.hpp has the loop nest.
 ///
-/// The PEs prepare some rows of A over a span of k together. Then each takes panels of B through
-/// that span, a chunk at a time. With few rows the product is *direct*: codes are decoded in
-/// registers, for each row. With more it is *tiled*: a chunk is decoded once, into a tile.
+/// A *k-block* is the run of k that is summed before scales are applied. With few rows of A the
+/// plan is *direct*: B's codes are decoded in registers, for each row. With more it is *tiled*: a
+/// chunk is decoded once, into a tile.
 #pragma once
 
 #include "mxkit/detail/operands.hpp"
@@ -125,10 +125,6 @@ struct Plan {
 constexpr size_t sums_a_row(const Sizes& sizes) {
   return sizes.k_block > span_unit ? 2 * panel_width : panel_width;
 }
-
-/// A PE's stack has the sums of one row, and codes for a short k-block.
-inline constexpr size_t stack_sums = 2 * panel_width;
-inline constexpr size_t stack_codes = span_unit * panel_width;
 
 /// Rows give way before the span does, because a whole row is prepared only once. The workspace
 /// always has `room` for the shortest span of one row.

@@ -39,7 +39,7 @@ void prepare_codes(Rvv, P, const MatmulRecipe& recipe, const StoredCodes& from, 
     return prepare_padded_integers(from, recipe.a_format, lines, ks, a, at);
   }
   const size_t count = lesser(ks.end, from.k) - ks.begin;
-  const size_t padding = ks.end - ks.begin - count;
+  const size_t padding = ks.size() - count;
   prepare_floats(from, table_of<P::a>(recipe.a_format).values, method.a_factor, lines, ks.begin,
                  count, a.floats + at, a.pitch);
   const bool of_digits = may_sum_digits<P> && method.arithmetic == Arithmetic::digits;
@@ -62,7 +62,7 @@ template <class D>
 uint32_t finish_sums(Rvv, const Epilogue<D>& given, const float* sums, Range rows, Range columns) {
   const Epilogue<D> epilogue = given;
   uint32_t amax = 0;
-  for_each_slice(columns.end - columns.begin, [&](size_t first, size_t vl) {
+  for_each_slice(columns.size(), [&](size_t first, size_t vl) {
     const size_t column = columns.begin + first;
     const float* sum = sums + first;
     auto largest = U32<m2>::splat(0, vl);

@@ -33,7 +33,7 @@ class SideA<Backend, P, ValueView<In>> {
     float* floats = to.floats + patch.element;
     for (size_t line = patch.lines.begin; line < patch.lines.end; ++line, floats += to.pitch) {
       prepare_values(Backend{}, recipe, values_ + (line * stride_) + ks.begin, count, floats);
-      fill_floats(Backend{}, floats + count, ks.end - ks.begin - count, -0.0F);
+      fill_floats(Backend{}, floats + count, ks.size() - count, -0.0F);
     }
   }
 
@@ -58,8 +58,8 @@ class SideA<Backend, P, QuantizedView> {
     prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
     if (block_ == 0) return;
     const CodeTable& table = scale_table_of<P::a>(recipe.a_scale_type);
-    const size_t lines = patch.lines.end - patch.lines.begin;
-    const size_t grains = ((patch.ks.end - patch.ks.begin - 1) >> grain_log2_) + 1;
+    const size_t lines = patch.lines.size();
+    const size_t grains = ((patch.ks.size() - 1) >> grain_log2_) + 1;
     if (lines > grains || block_ > span_unit)
       return scales_across(table, patch, grains, to.grain_stride);
     scales_along(table, patch, to.grain_stride);
@@ -69,7 +69,7 @@ class SideA<Backend, P, QuantizedView> {
   /// A grain of every line at a time.
   void scales_across(const CodeTable& table, const Patch& patch, size_t grains,
                      size_t grain_stride) const {
-    const size_t lines = patch.lines.end - patch.lines.begin;
+    const size_t lines = patch.lines.size();
     for (size_t grain = 0; grain < grains; ++grain) {
       const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
       float* scales = patch.scales + (grain * grain_stride);
@@ -85,10 +85,10 @@ class SideA<Backend, P, QuantizedView> {
   /// beyond k, but has room.
   MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
                                         size_t grain_stride) const {
-    const size_t lines = patch.lines.end - patch.lines.begin;
+    const size_t lines = patch.lines.size();
     const size_t repeats = block_ >> grain_log2_;
     const size_t first = whole_blocks(patch.ks.begin, block_);
-    const size_t blocks = blocks_in(patch.ks.end - patch.ks.begin, block_);
+    const size_t blocks = blocks_in(patch.ks.size(), block_);
     const size_t stride = repeats == 1 ? grain_stride : 2 * grain_stride;
     for (size_t line = 0; line < lines; ++line) {
       for (size_t done = 0; done < blocks;) {
@@ -112,9 +112,9 @@ class SideA<Backend, P, QuantizedView> {
 };
 
 /// Room to pack a chunk of stored weights.
-struct RowBuffer {
+struct CodeBuffer {
   uint8_t* rows;
-  size_t count;
+  size_t bytes;
 };
 
 /// B's side fills in where a chunk's codes and scales are. It may make the chunk shorter.
@@ -124,7 +124,7 @@ class SideB;
 template <class Backend>
 class SideB<Backend, PackedView> {
  public:
-  MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, RowBuffer)
+  MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, CodeBuffer)
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
         block_(sizes.b_block),
@@ -152,7 +152,7 @@ class SideB<Backend, PackedView> {
 template <class Backend>
 class SideB<Backend, QuantizedView> {
  public:
-  MXKIT_DETAIL_INLINE SideB(const QuantizedView& b, const Sizes& sizes, RowBuffer buffer)
+  MXKIT_DETAIL_INLINE SideB(const QuantizedView& b, const Sizes& sizes, CodeBuffer buffer)
       : codes_(codes_of(b)),
         map_(scales_of(b)),
         scales_(b.scales),
@@ -164,7 +164,7 @@ class SideB<Backend, QuantizedView> {
   }
 
   [[nodiscard]] size_t reach(size_t k) const {
-    return k < in_place_ ? in_place_ - k : buffer_.count << halving();
+    return k < in_place_ ? in_place_ - k : (buffer_.bytes / panel_width) << halving();
   }
 
   void find(size_t column, size_t k, Chunk& chunk) const {
@@ -193,7 +193,7 @@ class SideB<Backend, QuantizedView> {
   const uint8_t* scales_;
   size_t block_;
   bool scale_each_k_block_;
-  RowBuffer buffer_;
+  CodeBuffer buffer_;
   size_t in_place_ = 0;  ///< The k up to which the lines are read where they are.
 };
 

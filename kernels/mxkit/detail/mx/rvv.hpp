@@ -167,7 +167,7 @@ void quantize_strip(Rvv, const Recipe& recipe,
     auto slice = rows;
     slice.values += run.begin;
     slice.codes += Recipe::spec.bytes(run.begin);
-    const size_t count = run.end - run.begin;
+    const size_t count = run.size();
     if (!flagged) {
       encode_strip<FastEncoder<Recipe>, Recipe>(recipe, slice, count, scales + run.begin);
     } else if constexpr (uses_rvv_floats) {

@@ -85,7 +85,7 @@ void write_tile_scales(const Nvfp4Target& target, Range rows, size_t first, uint
     const size_t length = lesser(run.length, tiles - done);
     const size_t stride = target.map.across_lines(rows.begin, block).stride;
     copy_rows(Backend{}, {target.scales + run.offset, stride, length}, {found + done, 0, length},
-              rows.end - rows.begin);
+              rows.size());
     done += length;
   }
 }

@@ -10,7 +10,7 @@ namespace mxkit::detail::rvv {
 /// `ks` lies within the matrix.
 inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
   const int halving = from.nibbles ? 1 : 0;
-  const size_t count = ks.end - ks.begin;
+  const size_t count = ks.size();
   const size_t whole_bytes = count >> halving;
   const uint8_t* const first = from.codes + (line * from.stride) + (ks.begin >> halving);
   size_t byte = 0;
@@ -40,7 +40,7 @@ inline void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t
 
 inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, uint8_t* to) {
   const size_t columns = lesser(panel_width, from.lines - column);
-  const size_t rows = (ks.end - ks.begin) >> (from.nibbles ? 1 : 0);
+  const size_t rows = ks.size() >> (from.nibbles ? 1 : 0);
   if (columns != panel_width || ks.end > from.k) zero_bytes(Rvv{}, to, 1, rows * panel_width);
   const Range present{ks.begin, lesser(ks.end, from.k)};
   for_each_slice(columns, [&](size_t first, size_t vl) {

@@ -21,7 +21,7 @@ template <class Step, Factors By, class Rows>
   float* const total = slice.target->sums.totals + slice.sum();
   const float* const start = slice.chunk->resumes ? kept : row_of_zeros.values;
   Scales scales(slice);
-  size_t left = slice.k_blocks.end - slice.k_blocks.begin;
+  size_t left = slice.k_blocks.size();
 
   Step::with(*slice.recipe, vl, [&](auto step, auto all_right) {
     const bool may_undo = finishes && !std::is_same_v<decltype(all_right), AlwaysRight>;

@@ -22,7 +22,7 @@ template <class Rows>
   const auto table = IntegerRow::load(steps, 16);
   const bool is_e8m0 = slice.recipe->b_scale_type == ScaleType::e8m0;
   auto farthest = ByteRow::splat(0, vl);
-  for (size_t left = slice.k_blocks.end - slice.k_blocks.begin; left != 0; --left) {
+  for (size_t left = slice.k_blocks.size(); left != 0; --left) {
     for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
     const auto bytes = scales.bytes_of_b(vl);
     if (is_e8m0) note_scales(farthest, bytes, vl);
@@ -186,7 +186,7 @@ template <size_t Length>
                                         bool moderate) {
   const Target& target = *slice.target;
   const size_t vl = slice.vl;
-  const size_t k_blocks = slice.k_blocks.end - slice.k_blocks.begin;
+  const size_t k_blocks = slice.k_blocks.size();
   const size_t grain_stride = target.a->grain_stride;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* const bytes = target.a->integers + slice.element();

@@ -53,7 +53,7 @@ MXKIT_DETAIL_INLINE void prepare_padded_integers(const StoredCodes& from, Format
                                                  Range lines, Range ks, const Prepared& a,
                                                  size_t at) {
   const size_t count = lesser(ks.end, from.k) - ks.begin;
-  const size_t padding = ks.end - ks.begin - count;
+  const size_t padding = ks.size() - count;
   prepare_integers(from, format, lines, ks.begin, count, a.integers + at, a.pitch);
   for (size_t line = lines.begin; padding != 0 && line < lines.end; ++line, at += a.pitch)
     zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1, padding);

@@ -1,0 +1,73 @@
+/// Where everything is in matmul's workspace. The plan has the sizes.
+///
+///   for each PE     a float for its amax
+///   for each PE     its sums, its tile, and its chunk of packed codes
+///   prepared A      the planes of floats, integers and misfits, and then the scales
+#pragma once
+
+#include "mxkit/detail/matmul/sides.hpp"
+
+namespace mxkit::detail {
+
+/// One PE's view of the workspace. It holds that PE's sums and codes if the plan has no room for
+/// them. Below, a `row` counts from the first of prepared A, and an `offset` from the span's first
+/// k.
+template <bool BIsPacked>
+class Workspace {
+ public:
+  MXKIT_DETAIL_INLINE Workspace(float* floats, const Sizes& sizes, const Plan& plan,
+                                Arithmetic arithmetic, Pe pe)
+      : rows_(plan.rows), grain_log2_(sizes.grain_log2()) {
+    floats += pe.count;
+    sums = plan.sums == 0 ? stack_sums_ : floats + (pe.index * plan.own_floats());
+    tile = {sums + plan.sums, plan.tile};
+    codes = {reinterpret_cast<uint8_t*>(tile.data + plan.tile), plan.codes * sizeof(float)};
+    if (plan.codes == 0) codes = {stack_codes_, sizeof stack_codes_};
+
+    floats += pe.count * plan.own_floats();
+    const PlaneSizes planes = plane_sizes(sizes, arithmetic);
+    const size_t units = plan.rows * (plan.span / span_unit);
+    float* const integers = floats + (units * planes.floats);
+    float* const misfits = integers + (units * planes.integers);
+    a_scales_ = misfits + (units * planes.misfits);
+    a = {.floats = floats,
+         .integers = reinterpret_cast<std::int8_t*>(integers),
+         .misfits = reinterpret_cast<uint8_t*>(misfits),
+         .pitch = plan.pitch,
+         .grain_stride = sizes.a_block != 0 ? plan.rows : 0,
+         .row_stride = sizes.a_block != 0 ? size_t{1} : 0};
+  }
+
+  /// How many elements of a row of prepared A lie side by side from this one on.
+  [[nodiscard]] size_t contiguous_from(size_t offset) const {
+    return a.pitch - within_pitch(offset);
+  }
+  [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
+    if (rows_ == 1) return offset;
+    const size_t within = within_pitch(offset);
+    return ((offset - within) * rows_) + (row * a.pitch) + within;
+  }
+  /// Only for an A that has block scales.
+  [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
+    return a_scales_ + ((offset >> grain_log2_) * rows_) + row;
+  }
+
+  float* sums;
+  Tile tile;
+  CodeBuffer codes;
+  Prepared a;
+
+ private:
+  /// A pitch below the span is a power of two.
+  [[nodiscard]] size_t within_pitch(size_t offset) const {
+    return offset < a.pitch ? offset : offset & (a.pitch - 1);
+  }
+
+  size_t rows_;
+  int grain_log2_;
+  float* a_scales_;
+  float stack_sums_[2 * panel_width];                             ///< Those of one row.
+  uint8_t stack_codes_[BIsPacked ? 1 : span_unit * panel_width];  ///< Those of a short k-block.
+};
+
+}  // namespace mxkit::detail
