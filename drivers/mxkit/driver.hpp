@@ -2,7 +2,7 @@
 ///
 /// A driver defines `run_case`. It reads arguments, asks for buffers and calls `launch` once. The
 /// runtime starts the PEs, checks what they did, and writes the outputs. Any function here that
-/// meets a problem prints it and ends the program with status 2.
+/// finds a problem prints it and ends the program with status 2.
 #pragma once
 
 #include <type_traits>
@@ -34,7 +34,7 @@ void require(const char* key, const char* value);
 std::uint64_t number(const char* key);
 /// A `number` that counts something in memory. One that is too large for this CPU is refused.
 std::size_t size_argument(const char* key);
-/// Passed as fp32 bits, so that no decimal conversion stands between golden and kernel.
+/// Passed as fp32 bits, so that no decimal conversion stands between reference and kernel.
 float real(const char* key);
 unsigned pe_count();
 
@@ -51,12 +51,13 @@ struct Pitch {
 Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit = 1);
 /// Asks for a check in which buffers have only their element's alignment. Call it before `input`.
 void try_unaligned_buffers();
-/// Asks for a check that the outputs are the same when `frm` rounds up or down.
+/// Asks for a check that the outputs do not change when `frm` rounds up or down.
 void try_rounding_modes();
 
 namespace detail {
 enum class Role : std::uint8_t { input, output, scratch };
 void* buffer(Role role, const char* name, const Pitch& pitch, std::size_t size);
+void set_arguments(int count, const char* const* words);
 void check_addressable(bool fits);
 void launch(Status (*call)(const void* kernel, Pe pe), const void* kernel, bool has_vectors);
 }  // namespace detail

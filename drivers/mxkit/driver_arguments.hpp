@@ -10,35 +10,29 @@
 namespace mxkit::driver {
 namespace detail {
 
-/// Spellings, or table rows that have one, in the order of each enumeration.
+struct Named {
+  const char* name;
+};
+
+/// A row with a name for each enumerator, in their order.
 template <class Enum>
-inline constexpr const char* names[] = {""};
+inline constexpr Named names[] = {{""}};
 template <>
 inline constexpr auto& names<Format> = mxkit::detail::format_specs;
 template <>
 inline constexpr auto& names<Rule> = mxkit::detail::rule_specs;
 template <>
-inline constexpr const char* names<Round>[] = {"rint", "away", "floor", "stochastic"};
-template <>
-inline constexpr const char* names<ScaleLayout>[] = {"compact", "interleaved", "dense", "swizzled",
-                                                     "padded"};
-template <>
-inline constexpr const char* names<NanFill>[] = {"nan", "zero"};
-template <>
 inline constexpr auto& names<Scaling> = mxkit::detail::scaling_specs;
+template <>
+inline constexpr Named names<Round>[] = {{"rint"}, {"away"}, {"floor"}, {"stochastic"}};
+template <>
+inline constexpr Named names<ScaleLayout>[] = {
+    {"compact"}, {"interleaved"}, {"dense"}, {"swizzled"}, {"padded"}};
+template <>
+inline constexpr Named names<NanFill>[] = {{"nan"}, {"zero"}};
 
 template <class Enum>
-inline constexpr std::size_t name_count =
-    std::extent_v<std::remove_reference_t<decltype(names<Enum>)>>;
-
-template <class Enum>
-constexpr const char* name_at(std::size_t index) {
-  if constexpr (requires { names<Enum>[0].name; }) {
-    return names<Enum>[index].name;
-  } else {
-    return names<Enum>[index];
-  }
-}
+inline constexpr std::size_t name_count = sizeof names<Enum> / sizeof names<Enum>[0];
 
 }  // namespace detail
 
@@ -46,22 +40,18 @@ constexpr const char* name_at(std::size_t index) {
 template <class Enum>
 Enum choice(const char* key) {
   for (std::size_t index = 0; index < detail::name_count<Enum>; ++index) {
-    if (is(key, detail::name_at<Enum>(index))) return static_cast<Enum>(index);
+    if (is(key, detail::names<Enum>[index].name)) return static_cast<Enum>(index);
   }
   refuse(key);
 }
 
 /// Calls `body.operator()<value>()` with the argument as a constant, for use as a template
 /// argument.
-template <class Enum, std::size_t Index = 0, class Body>
+template <class Enum, class Body>
 void with_choice(const char* key, const Body& body) {
-  if constexpr (Index == detail::name_count<Enum>) {
-    refuse(key);
-  } else if (is(key, detail::name_at<Enum>(Index))) {
-    body.template operator()<static_cast<Enum>(Index)>();
-  } else {
-    with_choice<Enum, Index + 1>(key, body);
-  }
+  constexpr auto every = mxkit::detail::first_of<Enum, detail::name_count<Enum>>;
+  mxkit::detail::with_constant<every>(choice<Enum>(key),
+                                      [&]<Enum Value>() { body.template operator()<Value>(); });
 }
 
 /// Calls `body.operator()<T>()` with `Bf16`, `Fp16` or `float`, as the argument says.
@@ -103,7 +93,7 @@ Pitch pitch_values(Shape& shape) {
   return pitch;
 }
 
-/// Likewise for its codes, in bytes.
+/// `pitch_of` for such a shape's codes, in bytes. It also sets `code_stride`.
 template <class Shape>
 Pitch pitch_codes(Shape& shape, Format format) {
   detail::check_addressable(mxkit::detail::is_addressable(shape, 1));

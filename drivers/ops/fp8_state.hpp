@@ -6,8 +6,10 @@
 
 namespace mxkit::driver {
 
-/// The previous state from the inputs of these names, and the next one as outputs of the same
-/// names.
+template <>
+inline constexpr detail::Named detail::names<Genre>[] = {{"ocp"}, {"nanoo"}};
+
+/// Each name is that of an input with the previous state, and of an output with the next.
 inline Fp8State read_state(const char* scale, const char* history) {
   const std::size_t length = size_argument("history-length");
   return {input<float>(1, scale), input<float>(length, history), output<float>(1, scale),
@@ -18,13 +20,10 @@ inline Fp8State read_state(const char* scale, const char* history) {
 template <class Body>
 void with_genre(const Body& body) {
   with_value_type("in-dtype", [&]<class In>() {
-    const auto with_gradient = [&]<Genre G>() {
+    with_choice<Genre>("genre", [&]<Genre G>() {
       if (is("gradient", "yes")) return body.template operator()<In, G, true>();
       body.template operator()<In, G, false>();
-    };
-    if (is("genre", "nanoo")) return with_gradient.template operator()<Genre::nanoo>();
-    require("genre", "ocp");
-    with_gradient.template operator()<Genre::ocp>();
+    });
   });
 }
 

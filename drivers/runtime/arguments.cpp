@@ -1,5 +1,4 @@
-#include "arguments.hpp"
-
+/// The program's `key=value` words.
 #include <bit>
 
 #include "mxkit/driver.hpp"

@@ -7,8 +7,6 @@
 namespace mxkit::driver::detail {
 namespace {
 
-bool any_fault = false;
-
 /// Calls `visit(offset)` wherever two copies of a buffer differ.
 template <class Visit>
 void for_each_difference(const std::uint8_t* a, const std::uint8_t* b, std::size_t bytes,
@@ -41,7 +39,7 @@ class Tally {
 };
 
 struct Writers {
-  std::uint8_t* before;  ///< The output when the PEs last met.
+  std::uint8_t* before;  ///< The output at the last barrier.
   std::uint8_t* merged;
   std::uint8_t* owner;  ///< The writing PE plus one, or 0.
   bool reported;
@@ -155,9 +153,5 @@ void merge_turns() {
     std::memcpy(record.before, record.merged, buffer.bytes);
   });
 }
-
-void note_fault() { any_fault = true; }
-
-bool found_faults() { return any_fault; }
 
 }  // namespace mxkit::driver::detail

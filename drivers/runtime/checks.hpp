@@ -11,7 +11,7 @@ void check_surroundings();
 /// After the check pass: every output byte was written, and has the result pass's value.
 void check_passes_agree();
 
-/// After an awkward pass: the first buffer that differs from the result pass's, or whose gaps or
+/// After a stress pass: the first buffer that differs from the result pass's, or whose gaps or
 /// surroundings were written. Null if there is none.
 const Buffer* first_spoiled_buffer();
 
@@ -21,13 +21,12 @@ void begin_turns();
 void record_turn(unsigned pe);
 void merge_turns();
 
-void note_fault();
-bool found_faults();
+inline bool found_faults = false;
 
 template <class... Pieces>
 void fault(const Pieces&... pieces) {
-  note_fault();
-  report_fault(pieces...);
+  found_faults = true;
+  report("fault", pieces...);
 }
 
 }  // namespace mxkit::driver::detail

@@ -1,5 +1,4 @@
 /// Runs a driver: the PEs together for the result, then one at a time for the checks.
-#include "arguments.hpp"
 #include "buffers.hpp"
 #include "checks.hpp"
 #include "stray_write.hpp"
@@ -33,7 +32,7 @@ void wait_turns(unsigned turns) {
   for (unsigned turn = 0; turn < turns; ++turn) platform::barrier();
 }
 
-/// The awkward pass goes backwards, so that no PE can count on running after PE 0.
+/// The stress pass goes backwards, so that no PE can count on running after PE 0.
 unsigned turn_of(Pe pe) {
   return running.pass == Pass::stress ? pe.count - 1 - pe.index : pe.index;
 }
@@ -105,9 +104,9 @@ const detail::Buffer* spoiled_under(detail::StressSet ways) {
 
 /// All at once, and after a failure one at a time, to name the cause.
 void check_stress_passes() {
-  const detail::Buffer* const spoiled = spoiled_under(detail::asked_for());
+  const detail::Buffer* const spoiled = spoiled_under(detail::asked_for);
   check_frm_restored();
-  if (spoiled == nullptr || detail::found_faults()) return;
+  if (spoiled == nullptr || detail::found_faults) return;
   const struct {
     detail::StressSet ways;
     const char* when;
@@ -118,7 +117,7 @@ void check_stress_passes() {
                 {set_of(Stress::vxrm),
                  "vxrm is not 0 at entry; the calling convention leaves vxrm and vxsat undefined"}};
   for (const auto& [ways, when] : trials) {
-    if ((ways & ~detail::asked_for()) != 0) continue;
+    if ((ways & ~detail::asked_for) != 0) continue;
     if (const detail::Buffer* buffer = spoiled_under(ways))
       return detail::fault(buffer->file, " changes when ", when);
   }
@@ -138,8 +137,8 @@ void check_further_passes() {
   run_pass(Pass::check);
   detail::check_surroundings();
   detail::check_passes_agree();
-  if (!detail::found_faults()) check_stress_passes();
-  if (!detail::found_faults()) check_other_frm_is_kept();
+  if (!detail::found_faults) check_stress_passes();
+  if (!detail::found_faults) check_other_frm_is_kept();
 }
 
 }  // namespace
@@ -180,11 +179,11 @@ int run_driver(int count, const char* const* words) {
   check_surroundings();
   driver::check_frm_restored();
   const bool with_checks = driver::is("checks", "on");
-  if (with_checks && !found_faults()) driver::check_further_passes();
+  if (with_checks && !found_faults) driver::check_further_passes();
   if (with_checks) report_unasked();
   write_outputs();
   if (with_checks && start_tracing()) driver::run_pass(Pass::check);
-  return found_faults() ? status_faulty_kernel : 0;
+  return found_faults ? status_faulty_kernel : 0;
 }
 
 void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, unsigned pe,
@@ -211,7 +210,8 @@ void report_trap(const char* cause, std::uintptr_t pc, std::uintptr_t address, u
                           : Text(": a read or write before the start of ", buffer.file,
                                  ", at offset -", before + 1);
   }
-  fail_on_trap(cause, culprit, where);
+  report("trap", cause, culprit, where);
+  exit(status_cannot_run);
 }
 
 }  // namespace mxkit::platform

@@ -46,7 +46,8 @@ void end_tracing(std::uintptr_t address, const Text& culprit) {
   const char* const where = struck == Place::before   ? "before the start of "
                             : struck == Place::inside ? "to "
                                                       : "past the end of ";
-  if (is_protected(address)) report_fault("the first write ", where, victim->file, " is", culprit);
+  if (is_protected(address))
+    report("fault", "the first write ", where, victim->file, " is", culprit);
   platform::exit(status_faulty_kernel);
 }
 

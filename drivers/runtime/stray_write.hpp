@@ -15,7 +15,7 @@ bool is_tracing();
 /// Each PE calls this before its kernel.
 void protect_victim();
 
-/// The verdict stands whatever trap ends the hunt, so this exits as a faulty kernel does.
+/// The verdict stands whatever trap ends the tracing, so this exits as a faulty kernel does.
 [[noreturn]] void end_tracing(std::uintptr_t address, const Text& culprit);
 
 }  // namespace mxkit::driver::detail

@@ -3,36 +3,23 @@
 #include "text.hpp"
 
 namespace mxkit::driver {
-namespace {
 
 using detail::Stress;
 
-detail::StressSet asked = 0;
-detail::StressSet in_force = 0;
-std::size_t pitches_given = 0;
-
-}  // namespace
-
-void detail::ask_for(Stress way) { asked |= set_of(way); }
-
-detail::StressSet detail::asked_for() { return asked; }
-
-bool detail::is_asked_for(Stress way) { return (asked & set_of(way)) != 0; }
+static std::size_t pitches_given = 0;
 
 void detail::report_unasked() {
-  if (!is_asked_for(Stress::strides)) report_unchecked("row strides (pitch_of)");
+  if (!is_asked_for(Stress::strides)) report("unchecked", "row strides (pitch_of)");
   if (!is_asked_for(Stress::alignment))
-    report_unchecked("unaligned buffers (try_unaligned_buffers)");
+    report("unchecked", "unaligned buffers (try_unaligned_buffers)");
   if (has_frm && !is_asked_for(Stress::frm))
-    report_unchecked("results under other rounding modes (try_rounding_modes)");
+    report("unchecked", "results under other rounding modes (try_rounding_modes)");
 }
 
 void detail::put_in_force(StressSet ways) {
   in_force = ways;
   pitches_given = 0;
 }
-
-bool detail::is_in_force(Stress way) { return (in_force & set_of(way)) != 0; }
 
 unsigned detail::entry_frm(Pe pe) {
   constexpr unsigned down = 2;

@@ -1,5 +1,6 @@
-/// Legal but awkward ways to call a kernel. A driver asks for those that its kernel promises to
-/// serve. The calling convention allows any `vxrm` at entry, so no driver has to ask for that.
+/// The stress pass calls a kernel in legal but unusual ways. A driver asks for those that its
+/// kernel promises to serve. The calling convention allows any `vxrm` at entry, so no driver has to
+/// ask for that.
 #pragma once
 
 #include "mxkit/driver.hpp"
@@ -18,15 +19,18 @@ inline constexpr bool has_frm = true;
 inline constexpr bool has_frm = false;
 #endif
 
-void ask_for(Stress way);
-StressSet asked_for();
-bool is_asked_for(Stress way);
+/// What the driver has asked for, and what the current pass does.
+inline StressSet asked_for = 0;
+inline StressSet in_force = 0;
+
+inline void ask_for(Stress way) { asked_for |= set_of(way); }
+inline bool is_asked_for(Stress way) { return (asked_for & set_of(way)) != 0; }
+inline bool is_in_force(Stress way) { return (in_force & set_of(way)) != 0; }
 /// Tells the harness which of the checks on request the driver has left out.
 void report_unasked();
 
 /// For the next pass.
 void put_in_force(StressSet ways);
-bool is_in_force(Stress way);
 
 /// What `frm` is when this PE enters the kernel.
 unsigned entry_frm(Pe pe);

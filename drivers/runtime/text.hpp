@@ -45,26 +45,16 @@ class Text {
   std::size_t length_ = 0;
 };
 
+/// Prints a line. The harness knows it by its tag: `error`, `trap`, `fault` or `unchecked`.
+template <class... Pieces>
+void report(const char* tag, const Pieces&... pieces) {
+  platform::print(Text(tag, ": ", pieces..., "\n").chars());
+}
+
 template <class... Pieces>
 [[noreturn]] void fail(const Pieces&... pieces) {
-  platform::print(Text("error: ", pieces..., "\n").chars());
+  report("error", pieces...);
   platform::exit(status_cannot_run);
-}
-
-/// The harness knows a trap by this tag, as it knows a fault by the next.
-template <class... Pieces>
-[[noreturn]] void fail_on_trap(const Pieces&... pieces) {
-  platform::print(Text("trap: ", pieces..., "\n").chars());
-  platform::exit(status_cannot_run);
-}
-
-template <class... Pieces>
-void report_fault(const Pieces&... pieces) {
-  platform::print(Text("fault: ", pieces..., "\n").chars());
-}
-
-inline void report_unchecked(const char* promise) {
-  platform::print(Text("unchecked: ", promise, "\n").chars());
 }
 
 }  // namespace mxkit::driver::detail

@@ -41,7 +41,7 @@ FAULTS = [
         "options.alpha * (tensor_scale_of(a) * tensor_scale_of(b))",
     ),
 ]
-MODERATE = "matmul/rvv/integer_products.hpp"
+MODERATE = "matmul/rvv/integer_row.hpp"
 MATMUL, SIDES = "matmul/loop.hpp", "matmul/sides.hpp"
 IN_THIN_PLACES = [
     # A PE count that is no power of two.

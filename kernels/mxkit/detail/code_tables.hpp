@@ -26,16 +26,9 @@ inline constexpr CodeTable e8m0_table = tabulate(false, [](unsigned code) {
 });
 
 /// `format` is one of `Formats`, and only their tables are linked.
-template <FormatSet Formats = every_format, uint8_t Index = 0>
+template <FormatSet Formats = every_format>
 constexpr const CodeTable& table_of(Format format) {
-  if constexpr (Formats.bits >> Index == 1) {
-    return code_table<Format{Index}>;
-  } else {
-    if constexpr (Formats.has(Format{Index})) {
-      if (format == Format{Index}) return code_table<Format{Index}>;
-    }
-    return table_of<Formats, Index + 1>(format);
-  }
+  return *with_constant<Formats>(format, []<Format F>() { return &code_table<F>; });
 }
 
 }  // namespace mxkit::detail

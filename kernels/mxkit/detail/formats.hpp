@@ -123,8 +123,24 @@ constexpr EnumSet<Enum> set_of(Enum first, Others... others) {
   return {((1U << static_cast<unsigned>(first)) | ... | (1U << static_cast<unsigned>(others)))};
 }
 
+/// Returns `body.operator()<value>()`, with `value` as a constant. It must be one of `Set`.
+template <auto Set, uint8_t Index = 0, class Enum, class Body>
+constexpr decltype(auto) with_constant(Enum value, const Body& body) {
+  if constexpr (Set.bits >> Index == 1) {
+    return body.template operator()<Enum{Index}>();
+  } else {
+    if constexpr (Set.has(Enum{Index})) {
+      if (value == Enum{Index}) return body.template operator()<Enum{Index}>();
+    }
+    return with_constant<Set, Index + 1>(value, body);
+  }
+}
+
+template <class Enum, size_t Count>
+inline constexpr EnumSet<Enum> first_of{(1U << Count) - 1};
+
 using FormatSet = EnumSet<Format>;
-inline constexpr FormatSet every_format{(1U << format_count) - 1};
+inline constexpr FormatSet every_format = first_of<Format, format_count>;
 
 /// The value of a code. Bits above the format's width are ignored.
 constexpr float decode(Format format, unsigned code) {

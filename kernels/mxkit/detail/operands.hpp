@@ -1,4 +1,5 @@
-/// The three kinds of operand under one set of names: sizes, scales and checks.
+/// The three kinds of operand of `matmul` and `pack` under one set of names: sizes, scales and
+/// checks.
 #pragma once
 
 #include "mxkit/detail/checks.hpp"
@@ -9,36 +10,30 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail {
 
+/// What A is made of. `halves` are bf16 or fp16.
+enum class AKind : uint8_t { codes, halves, floats };
+
+template <class A>
+inline constexpr AKind kind_of = AKind::codes;
 template <class T>
-inline constexpr bool is_plain = false;
-template <class T>
-inline constexpr bool is_plain<ValueView<T>> = true;
+inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : AKind::floats;
 
 template <class T>
-concept Activations = std::same_as<T, QuantizedView> || is_plain<T>;
+concept Activations = std::same_as<T, QuantizedView> || kind_of<T> != AKind::codes;
 template <class T>
 concept Weights = std::same_as<T, QuantizedView> || std::same_as<T, PackedView>;
 
-/// An operand is [lines, k], or [k, lines] if it is a non-tail tensor.
-constexpr size_t lines_of(const QuantizedView& operand) {
+/// An operand as [lines, k]. A non-tail tensor stores the transpose.
+constexpr MatrixShape shape_of(const QuantizedView& operand) {
   const NonTailShape sizes = operand.shape.nontail();
-  return operand.shape.is_nontail() ? sizes.columns : sizes.length;
+  if (operand.shape.is_nontail()) return {sizes.columns, sizes.length};
+  return {sizes.length, sizes.columns};
 }
-constexpr size_t lines_of(const PackedView& operand) { return operand.n; }
-template <class T>
-constexpr size_t lines_of(const ValueView<T>& operand) {
-  return operand.shape.rows;
-}
+constexpr MatrixShape shape_of(const PackedView& operand) { return {operand.n, operand.k}; }
+constexpr MatrixShape shape_of(const Activations auto& plain) { return plain.shape; }
 
-constexpr size_t k_of(const QuantizedView& operand) {
-  const NonTailShape sizes = operand.shape.nontail();
-  return operand.shape.is_nontail() ? sizes.length : sizes.columns;
-}
-constexpr size_t k_of(const PackedView& operand) { return operand.k; }
-template <class T>
-constexpr size_t k_of(const ValueView<T>& operand) {
-  return operand.shape.columns;
-}
+constexpr size_t lines_of(const auto& operand) { return shape_of(operand).rows; }
+constexpr size_t k_of(const auto& operand) { return shape_of(operand).columns; }
 
 /// Plain values have no block scales, and no known format.
 template <class T>
@@ -50,20 +45,19 @@ constexpr const Scheme& scheme_of(const Weights auto& operand) { return operand.
 /// 0 without block scales.
 constexpr size_t block_of(const auto& operand) { return block_size_of(scheme_of(operand)); }
 
-/// The products that are summed before a scale is applied, or 0 if there are no block scales.
-template <class A, class B>
-constexpr size_t k_block_of(const A& a, const B& b) {
+/// A k-block is the run of k that is summed before scales are applied. It is 0 without block
+/// scales.
+constexpr size_t k_block_of(const auto& a, const auto& b) {
   if (block_of(a) == 0 || block_of(b) == 0) return greater(block_of(a), block_of(b));
   return lesser(block_of(a), block_of(b));
 }
 
-template <class Operand>
-float tensor_scale_of(const Operand& operand) {
-  if constexpr (is_plain<Operand>) {
-    return operand.tensor_scale;
-  } else {
-    return operand.amax != 0 ? operand_scale(operand.amax) : operand.tensor_scale;
+/// Of a checked operand, which has an amax only if its scaling allows one.
+float tensor_scale_of(const auto& operand) {
+  if constexpr (requires { operand.amax; }) {
+    if (operand.amax != 0) return operand_scale(operand.amax);
   }
+  return operand.tensor_scale;
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand, Pe pe) {
@@ -79,7 +73,7 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe
   const Scheme scheme{operand.scheme.scaling, operand.scheme.format, operand.scheme.block_size};
   const Status status = check_scheme(scheme, false, operand.amax);
   if (status != Status::ok) return status;
-  return check_call(MatrixShape{operand.n, operand.k}, scheme.format, pe, operand.bytes);
+  return check_call(shape_of(operand), scheme.format, pe, operand.bytes);
 }
 
 template <class T>
@@ -112,11 +106,8 @@ MXKIT_DETAIL_INLINE Region elements_at(const ValueView<T>& operand) {
   return values_at(operand.values, operand.shape, sizeof(T));
 }
 
-constexpr Region scales_at(const PackedView&) { return {}; }
-template <class T>
-constexpr Region scales_at(const ValueView<T>&) {
-  return {};
-}
+/// Only a `QuantizedView` has scales apart from its elements.
+constexpr Region scales_at(const auto&) { return {}; }
 
 /// One operand of a `MatmulProblem`.
 template <class Problem, class Operand>
@@ -140,6 +131,9 @@ struct StoredCodes {
   size_t k;
   bool nontail;
   bool nibbles;
+
+  /// The whole bytes that so many codes of a row take.
+  [[nodiscard]] constexpr size_t bytes(size_t count) const { return count >> (nibbles ? 1 : 0); }
 };
 
 constexpr StoredCodes codes_of(const QuantizedView& operand) {
@@ -152,10 +146,20 @@ constexpr StoredCodes codes_of(const QuantizedView& operand) {
           spec_of(format).has_nibbles()};
 }
 
-/// A map that is never read stands in where there are no block scales.
-MXKIT_DETAIL_INLINE constexpr ScaleMap scales_of(const QuantizedView& operand) {
-  return block_of(operand) == 0 ? ScaleMap(ScaleLayout::dense, 0, 0, 1) : scale_map(operand);
-}
+/// A checked `QuantizedView` of a matrix, as the loops read it. Without block scales, `block` is 0
+/// and the map is never read.
+struct StoredOperand {
+  StoredCodes codes;
+  const uint8_t* scales;
+  size_t block;
+  ScaleMap map;
+
+  MXKIT_DETAIL_INLINE constexpr explicit StoredOperand(const QuantizedView& view)
+      : codes(codes_of(view)),
+        scales(view.scales),
+        block(block_of(view)),
+        map(block == 0 ? ScaleMap(ScaleLayout::dense, 0, 0, 1) : scale_map(view)) {}
+};
 
 }  // namespace mxkit::detail
 MXKIT_DETAIL_IEEE_END

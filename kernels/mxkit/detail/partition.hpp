@@ -149,4 +149,15 @@ inline void for_each_strip(const NonTailShape& shape, size_t block_size, Pe pe, 
   for_each_piece(shape.outer * blocks * shape.inner, shape.columns, 32, widest_strip, pe, piece);
 }
 
+/// Waits for the other PEs and returns the largest of their maxima. `slots` has one float a PE, and
+/// is free again after the next `sync`.
+template <class Sync>
+float combine_amax(uint32_t mine, float* slots, Pe pe, Sync& sync) {
+  slots[pe.index] = float_of(mine > f32_infinity ? f32_nan : mine);
+  sync();
+  uint32_t amax = 0;
+  for (unsigned other = 0; other < pe.count; ++other) amax = greater(amax, bits_of(slots[other]));
+  return float_of(amax);
+}
+
 }  // namespace mxkit::detail

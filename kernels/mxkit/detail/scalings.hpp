@@ -88,15 +88,6 @@ static_assert(every_scaling([](const ScalingSpec& row) {
               }),
               "nvfp4/tensor_scale.hpp divides an amax by the range of e2m1 under e4m3 scales");
 
-/// Returns `body.operator()<scaling>()`, for a known scaling.
-template <uint8_t Index = 0, class Body>
-constexpr auto with_scaling(Scaling scaling, const Body& body) {
-  if constexpr (Index + 1 < scaling_count) {
-    if (scaling != Scaling{Index}) return with_scaling<Index + 1>(scaling, body);
-  }
-  return body.template operator()<Scaling{Index}>();
-}
-
 /// The value of each scale byte. Only the tables that scalings of `Formats` have are linked.
 template <FormatSet Formats = every_format>
 constexpr const CodeTable& scale_table_of(ScaleType type) {

@@ -174,7 +174,7 @@ Status dequantize_any(const QuantizedView& from, Out* values, size_t value_strid
   MatrixShape rows = from.shape.matrix();
   NonTailShape strips = from.shape.nontail();
   rows.value_stride = strips.value_stride = value_stride;
-  return with_scaling(from.scheme.scaling, [&]<Scaling S>() {
+  return with_constant<first_of<Scaling, scaling_count>>(from.scheme.scaling, [&]<Scaling S>() {
     if constexpr (spec_of(S).has_blocks() && spec_of(S).may_be_nontail) {
       if (from.shape.is_nontail())
         return dequantize_as<Backend, S>(from, elements, values, strips, pe);

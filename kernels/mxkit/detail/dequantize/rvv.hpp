@@ -191,7 +191,7 @@ class E2m1Decoder {
 
 /// Calls `body(span)`, for a `span` that takes `decoder` wherever it serves.
 template <Scaling S, class Decoder, class General, class Body>
-void with_decoder(const Decoder& decoder, int halving, General general, Body body) {
+void with_decoder(const Decoder& decoder, int codes_a_byte_log2, General general, Body body) {
   constexpr int group_log2 = group_log2_of<S>;
   const Range served = decoder.scales();
   if (served.begin == served.end) return body(general);
@@ -208,8 +208,10 @@ void with_decoder(const Decoder& decoder, int halving, General general, Body bod
       const size_t first = run.begin << group_log2;
       const size_t length = lesser(run.end << group_log2, count) - first;
       if (flagged)
-        return general(codes + (first >> halving), length, scales + run.begin, values + first);
-      decoder.decode(codes + (first >> halving), length, scales + run.begin, values + first);
+        return general(codes + (first >> codes_a_byte_log2), length, scales + run.begin,
+                       values + first);
+      decoder.decode(codes + (first >> codes_a_byte_log2), length, scales + run.begin,
+                     values + first);
     });
   });
 }

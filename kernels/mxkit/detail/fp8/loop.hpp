@@ -1,7 +1,6 @@
 /// The per-tensor cast: a PE's share of the codes, and the next state.
 #pragma once
 
-#include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/fp8/scalar.hpp"
 #include "mxkit/options.hpp"

@@ -1,7 +1,6 @@
 /// Matrix multiply: its checks and its loop nest. One PE sums each element of D, in rising k.
 #pragma once
 
-#include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/matmul/scalar.hpp"
 #include "mxkit/detail/matmul/workspace.hpp"
 

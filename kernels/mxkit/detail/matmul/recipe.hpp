@@ -6,13 +6,6 @@
 
 namespace mxkit::detail {
 
-enum class AKind : uint8_t { codes, halves, floats };
-
-template <class A>
-inline constexpr AKind kind_of = AKind::codes;
-template <class T>
-inline constexpr AKind kind_of<ValueView<T>> = sizeof(T) == 2 ? AKind::halves : AKind::floats;
-
 /// What is known of a call's operands at compile time. Only what they may need is linked.
 struct Linked {
   static constexpr size_t any_k_block = SIZE_MAX;

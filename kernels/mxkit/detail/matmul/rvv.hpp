@@ -2,7 +2,6 @@
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/dispatch.hpp"
-#include "mxkit/detail/matmul/rvv/prepare_integers.hpp"
 #include "mxkit/detail/rvv/values.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN

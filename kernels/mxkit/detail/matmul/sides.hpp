@@ -47,20 +47,16 @@ template <class Backend, class P>
 class SideA<Backend, P, QuantizedView> {
  public:
   MXKIT_DETAIL_INLINE SideA(const QuantizedView& a, const Sizes& sizes)
-      : codes_(codes_of(a)),
-        map_(scales_of(a)),
-        scales_(a.scales),
-        block_(sizes.a_block),
-        grain_log2_(sizes.grain_log2()) {}
+      : from_(a), grain_log2_(sizes.grain_log2()) {}
 
   MXKIT_DETAIL_INLINE void prepare(const MatmulRecipe& recipe, const Patch& patch,
                                    const Prepared& to) const {
-    prepare_codes(Backend{}, P{}, recipe, codes_, patch.lines, patch.ks, to, patch.element);
-    if (block_ == 0) return;
+    prepare_codes(Backend{}, P{}, recipe, from_.codes, patch.lines, patch.ks, to, patch.element);
+    if (from_.block == 0) return;
     const CodeTable& table = scale_table_of<P::a>(recipe.a_scale_type);
     const size_t lines = patch.lines.size();
     const size_t grains = ((patch.ks.size() - 1) >> grain_log2_) + 1;
-    if (lines > grains || block_ > span_unit)
+    if (lines > grains || from_.block > span_unit)
       return scales_across(table, patch, grains, to.grain_stride);
     scales_along(table, patch, to.grain_stride);
   }
@@ -71,11 +67,11 @@ class SideA<Backend, P, QuantizedView> {
                      size_t grain_stride) const {
     const size_t lines = patch.lines.size();
     for (size_t grain = 0; grain < grains; ++grain) {
-      const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), block_);
+      const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), from_.block);
       float* scales = patch.scales + (grain * grain_stride);
-      runs_across_lines(map_, patch.lines.begin, block, lines,
+      runs_across_lines(from_.map, patch.lines.begin, block, lines,
                         [&](const ScaleRun& run, size_t done) {
-                          decode_span(Backend{}, table, scales_ + run.offset, run.stride,
+                          decode_span(Backend{}, table, from_.scales + run.offset, run.stride,
                                       run.length, scales + done, 1);
                         });
     }
@@ -86,16 +82,16 @@ class SideA<Backend, P, QuantizedView> {
   MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
                                         size_t grain_stride) const {
     const size_t lines = patch.lines.size();
-    const size_t repeats = block_ >> grain_log2_;
-    const size_t first = whole_blocks(patch.ks.begin, block_);
-    const size_t blocks = blocks_in(patch.ks.size(), block_);
+    const size_t repeats = from_.block >> grain_log2_;
+    const size_t first = whole_blocks(patch.ks.begin, from_.block);
+    const size_t blocks = blocks_in(patch.ks.size(), from_.block);
     const size_t stride = repeats == 1 ? grain_stride : 2 * grain_stride;
     for (size_t line = 0; line < lines; ++line) {
       for (size_t done = 0; done < blocks;) {
-        const ScaleRun run = map_.along_line(patch.lines.begin + line, first + done);
+        const ScaleRun run = from_.map.along_line(patch.lines.begin + line, first + done);
         const size_t count = lesser(run.length, blocks - done);
         float* scales = patch.scales + line + (done * stride);
-        const uint8_t* bytes = scales_ + run.offset;
+        const uint8_t* bytes = from_.scales + run.offset;
         decode_span(Backend{}, table, bytes, run.stride, count, scales, stride);
         if (repeats == 2)
           decode_span(Backend{}, table, bytes, run.stride, count, scales + grain_stride, stride);
@@ -104,10 +100,7 @@ class SideA<Backend, P, QuantizedView> {
     }
   }
 
-  StoredCodes codes_;
-  ScaleMap map_;
-  const uint8_t* scales_;
-  size_t block_;
+  StoredOperand from_;
   int grain_log2_;
 };
 
@@ -153,45 +146,36 @@ template <class Backend>
 class SideB<Backend, QuantizedView> {
  public:
   MXKIT_DETAIL_INLINE SideB(const QuantizedView& b, const Sizes& sizes, CodeBuffer buffer)
-      : codes_(codes_of(b)),
-        map_(scales_of(b)),
-        scales_(b.scales),
-        block_(sizes.b_block),
-        scale_each_k_block_(block_ == sizes.k_block),
-        buffer_(buffer) {
-    if (!codes_.nontail && reads_lines(Backend{}, codes_))
-      in_place_ = sizes.k == codes_.k ? sizes.k : codes_.k / span_unit * span_unit;
+      : from_(b), scale_each_k_block_(from_.block == sizes.k_block), buffer_(buffer) {
+    if (!from_.codes.nontail && reads_lines(Backend{}, from_.codes))
+      in_place_ = sizes.k == from_.codes.k ? sizes.k : from_.codes.k / span_unit * span_unit;
   }
 
   [[nodiscard]] size_t reach(size_t k) const {
-    return k < in_place_ ? in_place_ - k : (buffer_.bytes / panel_width) << halving();
+    return k < in_place_ ? in_place_ - k
+                         : (buffer_.bytes / panel_width) << (from_.codes.nibbles ? 1 : 0);
   }
 
   void find(size_t column, size_t k, Chunk& chunk) const {
-    if (block_ != 0) {
-      const size_t block = whole_blocks(k, block_);
-      const ScaleRun run = map_.along_line(column, block);
+    if (from_.block != 0) {
+      const size_t block = whole_blocks(k, from_.block);
+      const ScaleRun run = from_.map.along_line(column, block);
       if (scale_each_k_block_) chunk.k_blocks = lesser(chunk.k_blocks, run.length);
-      chunk.scales = {scales_ + run.offset, map_.across_lines(column, block).stride,
+      chunk.scales = {from_.scales + run.offset, from_.map.across_lines(column, block).stride,
                       scale_each_k_block_ ? run.stride : 0};
     }
     if (k < in_place_) {
-      chunk.codes = codes_.codes + (column * codes_.stride) + (k >> halving());
-      chunk.line_stride = codes_.stride;
+      chunk.codes = from_.codes.codes + (column * from_.codes.stride) + from_.codes.bytes(k);
+      chunk.line_stride = from_.codes.stride;
     } else {
       chunk.codes = buffer_.rows;
-      pack_codes(Backend{}, codes_, column, Range{k, k + (chunk.k_blocks * chunk.length)},
+      pack_codes(Backend{}, from_.codes, column, Range{k, k + (chunk.k_blocks * chunk.length)},
                  buffer_.rows);
     }
   }
 
  private:
-  [[nodiscard]] int halving() const { return codes_.nibbles ? 1 : 0; }
-
-  StoredCodes codes_;
-  ScaleMap map_;
-  const uint8_t* scales_;
-  size_t block_;
+  StoredOperand from_;
   bool scale_each_k_block_;
   CodeBuffer buffer_;
   size_t in_place_ = 0;  ///< The k up to which the lines are read where they are.

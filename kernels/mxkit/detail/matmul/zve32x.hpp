@@ -5,7 +5,7 @@
 /// the order does not matter.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/prepare_integers.hpp"
+#include "mxkit/detail/matmul/rvv/integers.hpp"
 #include "mxkit/detail/matmul/scalar.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN

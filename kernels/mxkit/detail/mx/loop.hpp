@@ -13,8 +13,8 @@ namespace mxkit::detail {
 template <class B, class Recipe>
 concept QuantizesMx =
     MovesBytes<B> && requires(B backend, const Recipe& recipe, const typename Recipe::Input* values,
-                              const Rows<const typename Recipe::Input, uint8_t>& rows,
-                              uint8_t* codes, uint8_t* scales, size_t count, SpanRoom& room) {
+                              const Rows<Recipe>& rows, uint8_t* codes, uint8_t* scales,
+                              size_t count, SpanRoom& room) {
       // Blocks along up to `longest_span` values, and a scale byte for each. The last may be short.
       // The codes may start where the values do.
       quantize_span(backend, recipe, values, codes, count, scales, room);
@@ -44,14 +44,6 @@ template <class In>
 inline constexpr size_t gathered_mx_span = 2048 / sizeof(In);
 
 template <class Backend, class Recipe, class In>
-void quantize_gathered(const Recipe& recipe, const In* values, uint8_t* codes, size_t count,
-                       uint8_t* scales) {
-  alignas(float) uint8_t scratch[gathered_mx_span<In> / 4];
-  SpanRoom room{scratch};
-  quantize_span(Backend{}, recipe, values, codes, count, scales, room);
-}
-
-template <class Backend, class Recipe, class In>
 void quantize_share(Backend, Recipe recipe, const In* values, uint8_t* codes, uint8_t* scales,
                     MatrixShape shape, const ScaleMap& map, Pe pe) {
   if (is_empty(shape)) return;
@@ -61,7 +53,11 @@ void quantize_share(Backend, Recipe recipe, const In* values, uint8_t* codes, ui
   if (are_short_rows(shape, recipe.block_size, gathered_mx_span<In>, pe)) {
     return quantize_short_rows<Backend, Recipe::format, gathered_mx_span<In>>(
         values, codes, scales, shape, recipe.block_size, map, pe,
-        [&](auto... span) { quantize_gathered<Backend>(recipe, span...); });
+        [&](const In* gathered, uint8_t* to, size_t count, uint8_t* found) {
+          alignas(float) uint8_t scratch[gathered_mx_span<In> / 4];
+          SpanRoom room{scratch};
+          quantize_span(Backend{}, recipe, gathered, to, count, found, room);
+        });
   }
   quantize_long_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
 }
@@ -72,7 +68,7 @@ void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe
                     Pe pe) {
   for_each_strip(shape, recipe.block_size, pe, [&](const Strip& strip) {
     uint8_t found[widest_strip];
-    const Rows<const typename Recipe::Input, uint8_t> rows{
+    const Rows<Recipe> rows{
         values + (strip.first_row * shape.value_stride) + strip.first_column,
         shape.inner * shape.value_stride,
         codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),

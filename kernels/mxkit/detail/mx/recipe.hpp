@@ -64,11 +64,11 @@ struct SpanRoom {
 };
 
 /// Rows of values and the rows of codes that they become.
-template <class Value, class Code>
+template <class Recipe>
 struct Rows {
-  Value* values;
+  const typename Recipe::Input* values;
   size_t value_stride;
-  Code* codes;
+  uint8_t* codes;
   size_t code_stride;
   size_t count;
 };

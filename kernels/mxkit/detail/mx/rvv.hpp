@@ -130,9 +130,8 @@ template <Vectorized Recipe, class In>
 }
 
 template <class Encoder, class Recipe>
-MXKIT_DETAIL_LOOP void encode_strip(const Recipe& recipe,
-                                    const Rows<const typename Recipe::Input, uint8_t>& given,
-                                    size_t columns, const uint8_t* scales) {
+MXKIT_DETAIL_LOOP void encode_strip(const Recipe& recipe, const Rows<Recipe>& given, size_t columns,
+                                    const uint8_t* scales) {
   // Storing a byte could change `given`, for all that the compiler knows.
   const auto rows = given;
   for_each_column_step<Encoder::width>(columns, [&](auto width, size_t first, size_t vl) {
@@ -149,16 +148,15 @@ MXKIT_DETAIL_LOOP void encode_strip(const Recipe& recipe,
 }
 
 template <class Recipe>
-bool scale_strip(const Recipe& recipe, const Rows<const typename Recipe::Input, uint8_t>& rows,
-                 size_t columns, uint8_t* scales, uint8_t* flags) {
+bool scale_strip(const Recipe& recipe, const Rows<Recipe>& rows, size_t columns, uint8_t* scales,
+                 uint8_t* flags) {
   typename Recipe::Input maxima[widest_strip];
   measure_columns(rows.values, rows.value_stride, rows.count, columns, maxima);
   return choose_scales<Recipe, m4>(recipe, maxima, columns, scales, flags);
 }
 
 template <Vectorized Recipe>
-void quantize_strip(Rvv, const Recipe& recipe,
-                    const Rows<const typename Recipe::Input, uint8_t>& rows, size_t columns,
+void quantize_strip(Rvv, const Recipe& recipe, const Rows<Recipe>& rows, size_t columns,
                     uint8_t* scales) {
   uint8_t flags[widest_strip];
   if (scale_strip(recipe, rows, columns, scales, flags))

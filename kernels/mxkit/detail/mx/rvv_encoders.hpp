@@ -138,17 +138,19 @@ struct WideningEncoder : ExponentEncoder<Recipe> {
   }
 };
 
-/// fp16 or fp32 to int8 without vector floats: the code is the significand, shifted right by 16
-/// and by as many binades as the scale lies above. The key is the scale.
-template <class Recipe>
-struct ShiftingEncoder {
-  static constexpr int width = m4;
-  static constexpr uint8_t lowest_scale = IntegerEncoder<Recipe>::lowest_scale;
-
+struct KeyedByScale {
   template <class Bytes>
   MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t) {
     return scales;
   }
+};
+
+/// fp16 or fp32 to int8 without vector floats: the code is the significand, shifted right by 16
+/// and by as many binades as the scale lies above.
+template <class Recipe>
+struct ShiftingEncoder : KeyedByScale {
+  static constexpr int width = m4;
+  static constexpr uint8_t lowest_scale = IntegerEncoder<Recipe>::lowest_scale;
 
   template <class Bits, class Bytes>
   MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Bits bits, Bytes scales, size_t vl) {
@@ -166,14 +168,9 @@ struct ShiftingEncoder {
 
 /// Any input under any scale, through fp32 and the conversion policy.
 template <class Recipe>
-struct GeneralEncoder {
+struct GeneralEncoder : KeyedByScale {
   static constexpr int width = m2;
   static constexpr uint8_t lowest_scale = 0;
-
-  template <class Bytes>
-  MXKIT_DETAIL_INLINE static Bytes keys(Bytes scales, size_t) {
-    return scales;
-  }
 
   template <class Bits, class Bytes>
   MXKIT_DETAIL_INLINE static Bytes encode(const Recipe& recipe, Bits bits, Bytes scales,

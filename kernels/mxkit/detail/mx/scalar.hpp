@@ -52,8 +52,7 @@ void quantize_span(Scalar, const Recipe& recipe, const typename Recipe::Input* v
 }
 
 template <class Recipe>
-void quantize_strip(Scalar, const Recipe& recipe,
-                    const Rows<const typename Recipe::Input, uint8_t>& rows, size_t columns,
+void quantize_strip(Scalar, const Recipe& recipe, const Rows<Recipe>& rows, size_t columns,
                     uint8_t* scales) {
   for (size_t column = 0; column < columns; ++column) {
     scales[column] = block_scale(recipe, rows.values + column, rows.value_stride, rows.count);

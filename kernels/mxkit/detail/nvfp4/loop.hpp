@@ -1,7 +1,6 @@
 /// NVFP4 quantisation: a PE's share of each output, in spans.
 #pragma once
 
-#include "mxkit/detail/amax.hpp"
 #include "mxkit/detail/checks.hpp"
 #include "mxkit/detail/nvfp4/scalar.hpp"
 #include "mxkit/detail/short_rows.hpp"
@@ -183,6 +182,20 @@ Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outpu
       quantize_bands<Backend>(recipe, values, rowwise, along, down, pe);
   });
   return Status::ok;
+}
+
+/// The fp32 bits of the largest magnitude in the PE's share, skipping NaN.
+template <class Backend, class In>
+uint32_t amax_of_share(Backend backend, const In* values, const MatrixShape& shape, Pe pe) {
+  static_assert(FindsAmax<Backend, In>);
+  const MatrixShape rows = joined_rows(with_strides(shape, Format::e4m3), Format::e4m3, 1);
+  uint32_t amax = 0;
+  for_each_piece(rows.rows, rows.columns, 1, rows.columns, pe,
+                 [&](size_t row, size_t first, size_t count) {
+                   const In* start = values + (row * rows.value_stride) + first;
+                   amax = greater(amax, span_amax(backend, start, count, std::true_type()));
+                 });
+  return amax;
 }
 
 template <class Backend, class In, class Sync>

@@ -24,22 +24,21 @@ Status pack_share(const QuantizedView& from, uint8_t* bytes, Pe pe) {
   if (status != Status::ok || is_empty(from.shape.matrix())) return status;
   if (bytes == nullptr) return Status::bad_option;
 
-  const StoredCodes codes = codes_of(from);
-  const ScaleMap scales = scales_of(from);
+  const StoredOperand stored(from);
+  const StoredCodes& codes = stored.codes;
   const PanelMap panels(from.scheme, codes.k);
   const Status apart = check_apart<1>([&]() MXKIT_DETAIL_INLINED {
     return Regions{array_at(bytes, panels.bytes(codes.lines)), elements_at(from), scales_at(from)};
   });
   if (apart != Status::ok) return apart;
-  const bool scaled = block_of(from) != 0;
-  const size_t unit = scaled ? block_of(from) : 256;
+  const size_t unit = stored.block != 0 ? stored.block : 256;
   const auto piece = [&](size_t panel, size_t first, size_t count) {
     const size_t column = panel * panel_width;
     const size_t block = first / unit;
     pack_codes(Backend{}, codes, column, Range{first, first + count},
                bytes + panels.codes_at(column, block, first));
-    if (!scaled) return;
-    const ScaleRun run = scales.across_lines(column, block);
+    if (stored.block == 0) return;
+    const ScaleRun run = stored.map.across_lines(column, block);
     uint8_t* row = bytes + panels.scales_at(column, block);
     for (size_t line = 0; line < panel_width; ++line)
       row[line] = column + line < codes.lines ? from.scales[run.offset + (line * run.stride)] : 0;

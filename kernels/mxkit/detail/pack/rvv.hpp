@@ -9,10 +9,8 @@ namespace mxkit::detail::rvv {
 
 /// `ks` lies within the matrix.
 inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
-  const int halving = from.nibbles ? 1 : 0;
-  const size_t count = ks.size();
-  const size_t whole_bytes = count >> halving;
-  const uint8_t* const first = from.codes + (line * from.stride) + (ks.begin >> halving);
+  const size_t whole_bytes = from.bytes(ks.size());
+  const uint8_t* const first = from.codes + (line * from.stride) + from.bytes(ks.begin);
   size_t byte = 0;
   if (StoredRows rows{first, from.stride}; rows.is_aligned()) {
     for (; byte + 4 <= whole_bytes; byte += 4)
@@ -20,7 +18,7 @@ inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* 
   }
   for (; byte < whole_bytes; ++byte)
     store_rows(to, vl, ByteRow::load(first + byte, from.stride, vl));
-  if (whole_bytes << halving != count)
+  if (from.nibbles && ks.size() % 2 != 0)
     store(to, bit_and(ByteRow::load(first + byte, from.stride, vl), 0x0F, vl), vl);
 }
 
@@ -40,7 +38,7 @@ inline void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t
 
 inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, uint8_t* to) {
   const size_t columns = lesser(panel_width, from.lines - column);
-  const size_t rows = ks.size() >> (from.nibbles ? 1 : 0);
+  const size_t rows = from.bytes(ks.size());
   if (columns != panel_width || ks.end > from.k) zero_bytes(Rvv{}, to, 1, rows * panel_width);
   const Range present{ks.begin, lesser(ks.end, from.k)};
   for_each_slice(columns, [&](size_t first, size_t vl) {

@@ -1,7 +1,6 @@
 /// RVV back end: which inner loop a product takes.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/float_products.hpp"
 #include "mxkit/detail/matmul/rvv/float_tile.hpp"
 #include "mxkit/detail/matmul/rvv/integer_tile.hpp"
 
@@ -105,7 +104,7 @@ MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
   if constexpr (P::b.any(is_int8)) {
     if (is_int8(format)) return body.template operator()<DecodingStep<Converted<ByteIntegers>>>();
   }
-  const auto by_fields = [&]<Specials S>() {
+  return with_constant<first_of<Specials, 3>>(specials_of(format), [&]<Specials S>() {
     constexpr auto has_them = [](Format other) {
       return is_minifloat(other) && specials_of(other) == S;
     };
@@ -115,12 +114,7 @@ MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
     } else {
       return false;
     }
-  };
-  switch (specials_of(format)) {
-    case Specials::on_top: return by_fields.template operator()<Specials::on_top>();
-    case Specials::at_80: return by_fields.template operator()<Specials::at_80>();
-    default: return by_fields.template operator()<Specials::none_in_six_bits>();
-  }
+  });
 }
 
 /// Calls `body` so, and if that has met an Inf or a NaN, again with the table.

@@ -1,7 +1,7 @@
 /// RVV back end: float products for many rows, over weights that are decoded once.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/float_steps.hpp"
+#include "mxkit/detail/matmul/rvv/float_row.hpp"
 
 namespace mxkit::detail::rvv {
 

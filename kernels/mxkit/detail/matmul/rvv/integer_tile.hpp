@@ -1,7 +1,7 @@
 /// RVV back end: integer products for many rows, over weights that are decoded once.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/integer_products.hpp"
+#include "mxkit/detail/matmul/rvv/integer_row.hpp"
 
 namespace mxkit::detail::rvv {
 

@@ -1,8 +1,8 @@
 /// RVV back end: from a panel's rows of codes to vectors of floats, in registers. The decoders
-/// are used as those of panel_integers.hpp are.
+/// are used as those of integers.hpp are.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/panel_integers.hpp"
+#include "mxkit/detail/matmul/rvv/integers.hpp"
 #include "mxkit/detail/rvv/decode.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
