@@ -56,7 +56,7 @@ class Transformer {
     }
   }
 
-  /// To follow the word that was read last. Every PE gets the same.
+  /// To follow the word that was read last. Every PE gets that word.
   std::int32_t likeliest_word() {
     const float* logits = product(normalized(tensor("model.norm.weight")), model_.classifier);
     const float* best = std::max_element(logits, logits + model_.classifier.rows);

@@ -12,13 +12,13 @@ namespace mxkit {
 constexpr bool uses_rvv = detail::Backend::is_rvv;
 
 /// Whether those have vector floats. Zve32x has none, and then only these use vectors:
-/// - the MX quantisers, but for rare blocks, the one multiplication a block of a rule that divides,
+/// - the MX quantisers, except for rare blocks, the multiplication by which a rule divides an amax,
 ///   and a `Convert` of your own;
-/// - the sums of the products that `vectorizes_matmul` names, whose scaling is scalar;
+/// - the sums of the matrix multiplies that `vectorizes_matmul` names, whose scaling is scalar;
 /// - `pack` and `nvfp4_amax`.
 constexpr bool uses_rvv_floats = detail::Backend::has_vector_floats;
 
-/// Whether a product of codes of these formats sums in vectors. Without vector floats, each must
+/// Whether `matmul` sums codes of these formats in vectors. Without vector floats, each must
 /// have 4 bits or be int8.
 constexpr bool vectorizes_matmul(Format a, Format b) {
   using namespace detail;

@@ -62,7 +62,7 @@ template <FixedScheme OfA, FixedScheme OfB, class Backend = detail::Backend, cla
   return multiply<Backend, linked_for(OfA, OfB)>(a, b, options, c, d, amax_d, workspace, pe, sync);
 }
 
-/// Likewise for plain activations by weights of the scheme `OfB`.
+/// `matmul` of plain activations by weights of the scheme `OfB`, which links only their loops.
 template <FixedScheme OfB, class Backend = detail::Backend, class In, class D, class Sync = NoSync,
           detail::Weights B = QuantizedView>
 [[nodiscard]] Status matmul(const ValueView<In>& a, const B& b, const MatmulOptions& options,

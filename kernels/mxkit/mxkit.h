@@ -29,7 +29,7 @@ enum {
   MXKIT_BAD_OVERLAP,    /* An output shares bytes with another buffer of the call. */
   MXKIT_BAD_SCALING,    /* A tensor has scales or an amax that its scaling has no use for, or it is
                            packed and names no scaling. */
-  MXKIT_BAD_FACTOR /* A factor of 0 that may only have been left out: see the product's options. */
+  MXKIT_BAD_FACTOR /* A factor of 0 that may only have been left out: see mxkit_matmul_options. */
 };
 
 /* A sentence about the status, for any value of it. */
@@ -197,7 +197,7 @@ typedef struct mxkit_dequantize_kernel mxkit_dequantize_kernel;
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
                               void* values, size_t value_stride, const mxkit_pe* pe);
 
-/* ---- Products ---- */
+/* ---- Matrix multiply ---- */
 
 /* Rearranges weights [n, k], or non-tail [k, n], into `bytes`. To multiply by those, give a tensor
  * of n rows and k columns with MXKIT_PACKED and the weights' other fields. It does not wait. */

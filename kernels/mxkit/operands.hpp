@@ -1,4 +1,4 @@
-/// What a product takes besides a `QuantizedView`: plain activations and packed weights.
+/// What `matmul` takes besides a `QuantizedView`: plain activations and packed weights.
 #pragma once
 
 #include "mxkit/quantized_view.hpp"
@@ -10,7 +10,7 @@ template <class T>
 struct ValueView {
   const T* values = nullptr;
   MatrixShape shape = {};
-  float tensor_scale = 1;  ///< It multiplies the product's sums, as a quantised operand's does.
+  float tensor_scale = 1;  ///< It multiplies `matmul`'s sums, as a quantised operand's does.
 };
 template <class T>
 ValueView(const T*, MatrixShape) -> ValueView<T>;

@@ -47,7 +47,7 @@ struct Fp8State {
   std::size_t history_length = 1024;
 };
 
-/// What becomes of a product's sums.
+/// How `matmul` turns its sums into D.
 struct MatmulOptions {
   float alpha = 1;
   float beta = 0;

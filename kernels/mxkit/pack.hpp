@@ -1,4 +1,4 @@
-/// Packing weights once, so that every later product reads them in order.
+/// Packing weights once, so that every later `matmul` reads them in order.
 #pragma once
 
 #include "mxkit/detail/pack/loop.hpp"
@@ -19,7 +19,7 @@ constexpr std::size_t packed_bytes(const QuantizedView& weights) {
 ///
 /// The status is `ok`, or:
 /// - `bad_pe`: `pe.index` is not below `pe.count`.
-/// - `bad_block_size`, `bad_layout`: the scaling does not have the view's.
+/// - `bad_block_size`, `bad_layout`: the scaling does not have that block size or scale layout.
 /// - `bad_option`: the view is no matrix, the scaling does not have its format or direction, an
 ///   enumerator is out of range, or a needed pointer is null.
 /// - `bad_overlap`: `bytes` shares a byte with the codes or the scales.

@@ -70,7 +70,7 @@ struct Fp8 {
   std::uint8_t bits;
 };
 
-/// Who is calling. All `count` PEs make the same call, and each writes only its own share.
+/// The calling thread or hart (PE). All `count` make the same call, and each writes only its share.
 struct Pe {
   unsigned index = 0;
   unsigned count = 1;

@@ -6,6 +6,10 @@
 namespace mxkit::test {
 namespace {
 
+bool has_e8m0_scales(const QuantizedView& view) {
+  return detail::spec_of(view.scheme.scaling).scale_type == detail::ScaleType::e8m0;
+}
+
 /// Random codes under scales near 1, without gaps.
 struct Matrix {
   Bytes codes;
@@ -20,8 +24,8 @@ struct Matrix {
       code = static_cast<std::uint8_t>(random() | (spec.is_fp8() && random() % 64 != 0 ? 0x40 : 0));
       if (!std::isfinite(detail::decode(scheme.format, code))) code = 0;
     }
-    if (scheme.scaling != Scaling::tensor) scales.resize(detail::scale_map(view).bytes());
-    const unsigned one = scheme.scaling == Scaling::mx ? 127 : 0x38;
+    if (detail::block_of(view) != 0) scales.resize(detail::scale_map(view).bytes());
+    const unsigned one = has_e8m0_scales(view) ? 127 : 0x38;
     for (auto& scale : scales) scale = static_cast<std::uint8_t>(one + (random() % 9) - 4);
     view.codes = codes.data();
     view.scales = scales.data();
@@ -42,10 +46,10 @@ float value_at(const ValueView<float>& view, std::size_t line, std::size_t k) {
 }
 
 float scale_at(const QuantizedView& view, std::size_t line, std::size_t k) {
-  if (view.scheme.scaling == Scaling::tensor) return 1;
+  if (detail::block_of(view) == 0) return 1;
   const auto run = detail::scale_map(view).across_lines(line, k / detail::block_of(view));
-  return detail::scale_table_of(detail::spec_of(view.scheme.scaling).scale_type)
-      .values[view.scales[run.offset]];
+  const std::uint8_t byte = view.scales[run.offset];
+  return has_e8m0_scales(view) ? std::ldexp(1.0F, byte - 127) : detail::decode(Format::e4m3, byte);
 }
 float scale_at(const ValueView<float>&, std::size_t, std::size_t) { return 1; }
 
@@ -69,19 +73,20 @@ std::vector<float> by_definition(const A& a, const QuantizedView& b) {
   return d;
 }
 
-template <class A, class B>
+template <class Backend = detail::Backend, class A, class B>
 std::vector<float> product(const A& a, const B& b, unsigned pe_count = 1) {
   std::vector<float> workspace(matmul_workspace_floats(a, b, pe_count), from_bits(0x7FC00000));
   std::vector<float> d(detail::lines_of(a) * detail::lines_of(b));
   run_together(pe_count, [&](Pe pe, const Sync& sync) {
-    return matmul(a, b, {}, nullptr, d.data(), nullptr, workspace.data(), pe, sync);
+    return matmul<Backend>(a, b, {}, nullptr, d.data(), nullptr, workspace.data(), pe, sync);
   });
   return d;
 }
 
+template <class Backend = detail::Backend>
 PackedView packed(const QuantizedView& view, Bytes& bytes) {
   bytes.assign(packed_bytes(view), poison);
-  const Packed result = pack(view, bytes.data());
+  const Packed result = pack<Backend>(view, bytes.data());
   EXPECT_EQ(result.status, Status::ok);
   return result.view;
 }
@@ -98,7 +103,8 @@ constexpr std::array schemes{mxfp4,
                              Scheme{Scaling::tensor, Format::e5m2fnuz}};
 
 CodeShape shape_of(const Scheme& scheme, std::size_t lines, std::size_t k, std::mt19937& random) {
-  if (scheme.scaling == Scaling::nvfp4 || random() % 4 != 0) return MatrixShape{lines, k};
+  if (!detail::spec_of(scheme.scaling).may_be_nontail || random() % 4 != 0)
+    return MatrixShape{lines, k};
   return NonTailShape{.length = k, .columns = lines};
 }
 
@@ -123,6 +129,90 @@ TEST(Product, EveryPairingFollowsTheDefinitionInItsOwnWorkspace) {
     const auto values = random_values<float>(300, 3, 100000);
     const ValueView a{values.data(), MatrixShape{3, 100}};
     EXPECT_EQ(bytes_of(product(a, packed(b.view, bytes), 2)), bytes_of(by_definition(a, b.view)));
+  }
+}
+
+/// Each format of each row of the table of scalings. The layouts and block sizes take turns.
+std::vector<Scheme> schemes_of_the_table() {
+  std::vector<Scheme> found;
+  for (std::uint8_t row = 0; row < detail::scaling_count; ++row) {
+    const detail::ScalingSpec& spec = detail::scaling_specs[row];
+    std::uint8_t layout = 0;
+    for (std::uint8_t format = 0; format < detail::format_count; ++format) {
+      if (!spec.formats.has(Format{format})) continue;
+      while (spec.has_blocks() && !spec.layouts.has(ScaleLayout{layout})) layout = (layout + 1) % 8;
+      const std::size_t block = format % 4 == 3 ? spec.longest_block : spec.block;
+      found.push_back({Scaling{row}, Format{format}, block, ScaleLayout{layout++}});
+    }
+  }
+  return found;
+}
+
+template <class Out>
+void expect_dequantized(const QuantizedView& view) {
+  const std::size_t lines = detail::lines_of(view);
+  const std::size_t length = detail::k_of(view);
+  std::vector<Out> expected(lines * length);
+  for (std::size_t line = 0; line < lines; ++line) {
+    for (std::size_t k = 0; k < length; ++k) {
+      detail::scalar::store_value(
+          &expected[view.shape.is_nontail() ? (k * lines) + line : (line * length) + k],
+          value_at(view, line, k) * (scale_at(view, line, k) * view.tensor_scale));
+    }
+  }
+  std::vector<Out> values(expected.size());
+  std::vector<Out> of_scalar(expected.size());
+  EXPECT_EQ(dequantize(view, values.data()), Status::ok);
+  EXPECT_EQ(dequantize<Scalar>(view, of_scalar.data()), Status::ok);
+  EXPECT_EQ(bytes_of(values), bytes_of(expected));
+  EXPECT_EQ(bytes_of(of_scalar), bytes_of(expected));
+}
+
+TEST(Scalings, EveryRowDequantizesByTheDefinition) {
+  std::mt19937 random(3);
+  for (const Scheme& scheme : schemes_of_the_table()) {
+    SCOPED_TRACE(testing::Message() << detail::spec_of(scheme.scaling).name << ' '
+                                    << detail::spec_of(scheme.format).name);
+    for (const float tensor_scale : {1.0F, 0.3F}) {
+      // The long rows reach the decoders that write bf16 directly.
+      for (const CodeShape shape :
+           {CodeShape(MatrixShape{2, 1101}), shape_of(scheme, 37, 70, random)}) {
+        Matrix from(scheme, shape, random);
+        from.view.tensor_scale = tensor_scale;
+        // An amax, even of 0, splits the factor in two.
+        if (detail::spec_of(scheme.scaling).has_amax && tensor_scale == 1)
+          from.view.tensor_scale = 2;
+        expect_dequantized<Bf16>(from.view);
+        expect_dequantized<float>(from.view);
+      }
+    }
+  }
+}
+
+TEST(Scalings, EveryRowPacksAndMultipliesByTheDefinition) {
+  std::mt19937 random(4);
+  Bytes bytes;
+  Bytes of_scalar;
+  const std::vector<Scheme> table = schemes_of_the_table();
+  for (const Scheme& of_b : table) {
+    for (const Scheme& of_a : table) {
+      SCOPED_TRACE(testing::Message() << &of_b - table.data() << " by " << &of_a - table.data());
+      // Four-bit weights have the most inner loops, so they get more rows and a longer k.
+      const bool is_rich = detail::is_nibble(of_b.format);
+      const std::size_t n = is_rich ? 33 : 5;
+      const std::size_t k = (is_rich ? 96 : 33) + (random() % 40);
+      const Matrix b(of_b, shape_of(of_b, n, k, random), random);
+      const PackedView panels = packed(b.view, bytes);
+      packed<Scalar>(b.view, of_scalar);
+      EXPECT_EQ(bytes, of_scalar);
+      for (const std::size_t m : {1, is_rich ? 13 : 7}) {
+        const Matrix a(of_a, shape_of(of_a, m, k, random), random);
+        const auto expected = bytes_of(by_definition(a.view, b.view));
+        EXPECT_EQ(bytes_of(product(a.view, b.view)), expected);
+        EXPECT_EQ(bytes_of(product(a.view, panels)), expected);
+        EXPECT_EQ(bytes_of(product<Scalar>(a.view, b.view)), expected);
+      }
+    }
   }
 }
 

@@ -55,10 +55,10 @@ IN_THIN_PLACES = [
     (
         "MATMUL_MX",
         "operands.hpp",
-        ": operand.tensor_scale;",
-        ": operand.scheme.scaling == Scaling::mx ? 1 : operand.tensor_scale;",
+        "return operand.tensor_scale;",
+        "return scheme_of(operand).scaling == Scaling::mx ? 1 : operand.tensor_scale;",
     ),
-    ("MATMUL_NVFP4", "operands.hpp", "&& operand.amax != 0;", "&& false;"),
+    ("MATMUL_NVFP4", "operands.hpp", "if (operand.amax != 0)", "if (false)"),
     (
         "DEQUANTIZE_MX",
         "dequantize/loop.hpp",
@@ -66,16 +66,21 @@ IN_THIN_PLACES = [
         "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
     ),
     ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "in_order[0] == 1", "in_order[1] == 1"),
-    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "if (pays && (S ==", "if (pays || (S =="),
+    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "if (pays && (!by", "if (pays || (!by"),
     # Offsets and counters past 16 or 20 bits.
     ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
     (
         "MATMUL_NVFP4",
         SIDES,
-        "map_.along_line(column, block)",
-        "map_.along_line(column, block % 256)",
+        "map.along_line(column, block)",
+        "map.along_line(column, block % 256)",
     ),
-    ("MATMUL_INT8", MATMUL, "done{rows.begin + first,", "done{(rows.begin + first) % 65536,"),
+    (
+        "MATMUL_INT8",
+        MATMUL,
+        "{band.begin + panel.rows.begin,",
+        "{(band.begin + panel.rows.begin) % 65536,",
+    ),
     (
         "NONTAIL_OCP_FP4",
         "mx/loop.hpp",
@@ -108,7 +113,7 @@ IN_THIN_PLACES = [
         "(values + (first % (1 << 20)), length, scale,",
     ),
     # Two rare things together.
-    ("MATMUL_MX", MATMUL, "row != 0 || panel != 0 ||", "row != 0 ||"),
+    ("MATMUL_MX", MATMUL, "|| group.begin != 0 ||", "||"),
     ("MATMUL_MX", MATMUL, "totals += count * sums_a_row(sizes_)", "totals += count * panel_width"),
     (
         "TAIL_OCP_FP4",
@@ -138,7 +143,12 @@ IN_THIN_PLACES = [
         "power_of_two(-moderate_exponent)",
         "power_of_two(-2 * moderate_exponent)",
     ),
-    ("MATMUL_MIXED", MODERATE, "a_scaling != Scaling::mx)", "b_scaling != Scaling::mx)"),
+    (
+        "MATMUL_MIXED",
+        MODERATE,
+        "a_scale_type == ScaleType::e4m3",
+        "b_scale_type == ScaleType::e4m3",
+    ),
     ("MATMUL_MIXED", "matmul/rvv/dispatch.hpp", "Length == span_unit || Digits == 1", "true"),
     ("FP8_CAST", "fp8/rvv.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
     ("FP8_CAST", "fp8/rvv.hpp", "&& scale <= 0x1p64F", ""),

@@ -21,7 +21,7 @@ KERNELS = SOURCES / "kernels"
 WORK = SOURCES / "build/mutants"
 _NOT_ARITHMETIC = re.compile(
     r"^\s*#|static_assert|Status::|status [!=]=|[!=]= nullptr (&&|\|\|)"
-    r"|check_apart|\b(array|values|elements)_at\("
+    r"|options\.\w+ [<>]= |check_apart|\b(array|values|elements)_at\("
 )
 """Checks of arguments give a status and no bytes. The C++ tests hold those."""
 _NOT_MUTATED = "checks.hpp|regions.hpp|backend.hpp|capabilities.hpp|types.hpp"
@@ -45,8 +45,8 @@ class Program:
 
 
 _OF_PRODUCTS = (
-    "matmul|decode|scale_map|geometry|quantized_view|operands|epilogue|code_tables|pack|panel_"
-    "|part_sums|_steps|_tile|_products"
+    "matmul|decode|scale_map|geometry|scalings|tensor_scale|quantized_view|operands|code_tables"
+    "|pack|panel_"
 )
 _BOTH = tuple(Platform)
 _PRODUCT_TYPES = ("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8")

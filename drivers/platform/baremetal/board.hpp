@@ -1,4 +1,4 @@
-/// What the parts of the bare-metal platform offer each other.
+/// What the files of the bare-metal platform offer each other.
 #pragma once
 
 #include "mxkit/platform.hpp"

@@ -186,7 +186,7 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
   if (status == Status::ok) status = check_scales(*a, of_d, of_work);
   if (status == Status::ok) status = check_scales(*b, of_d, of_work);
   if (status != Status::ok) return in_c(status);
-  const Product product{
+  const MatmulCall call{
       operand_of(*a),
       operand_of(*b),
       {given.alpha, given.beta, given.scale_c, given.scale_d, given.bias, given.stride},
@@ -195,5 +195,5 @@ mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor*
       d,
       given.amax_d,
       workspace};
-  return in_c(kernel->multiply(product, caller_of(pe)));
+  return in_c(kernel->multiply(call, caller_of(pe)));
 }

@@ -36,7 +36,7 @@ struct Caller {
   }
 };
 
-/// A product's operand in each form. The kernel takes the one that its layout was checked for.
+/// A matmul operand in each form. The kernel takes the one that its layout was checked for.
 struct Operand {
   QuantizedView codes;
   PackedView packed;
@@ -44,7 +44,7 @@ struct Operand {
   MatrixShape shape;
 };
 
-struct Product {
+struct MatmulCall {
   Operand a;
   Operand b;
   MatmulOptions options;
@@ -92,5 +92,5 @@ struct mxkit_dequantize_kernel {
 struct mxkit_matmul_kernel {
   mxkit_type a_type;
   bool b_is_packed;
-  mxkit::Status (*multiply)(const mxkit::detail::c::Product&, const mxkit::detail::c::Caller&);
+  mxkit::Status (*multiply)(const mxkit::detail::c::MatmulCall&, const mxkit::detail::c::Caller&);
 };

@@ -92,14 +92,14 @@ inline Status check_layout(const mxkit_layout* given) {
   return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
 }
 
-/// Likewise for codes that are not packed.
+/// `check_layout`, which also refuses plain values and packed weights.
 inline Status check_stored(const mxkit_layout* layout) {
   const Status status = check_layout(layout);
   if (status != Status::ok) return status;
   return holds_values(*layout) || layout->storage == MXKIT_PACKED ? Status::bad_option : status;
 }
 
-/// And for the values that a kernel reads or writes beside them.
+/// `check_stored`, and a check of the values that the kernel reads or writes.
 template <class Kernel>
 Status check_with_values(const Kernel* kernel, const mxkit_layout* layout, const void* values,
                          size_t value_stride) {
@@ -125,7 +125,7 @@ inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {}
   });
 }
 
-/// The rest take what has been checked.
+/// This function and those below take checked arguments.
 inline QuantizedView view_of(const mxkit_tensor& tensor) {
   QuantizedView view = view_of(tensor.layout);
   view.codes = static_cast<const uint8_t*>(tensor.data);

@@ -1,4 +1,4 @@
-/// The C interface's products. Its parts are the kinds of A.
+/// The C interface's matrix multiplies. Its parts are the kinds of A.
 #include "mxkit/matmul.hpp"
 
 #include "mxkit/c/kernels.hpp"
@@ -17,7 +17,7 @@ using nvfp4 = Fixed<Scaling::nvfp4, Format::e2m1>;
 constexpr bool stored = false, packed = true;
 
 template <class A, class B, class D, class Weights>
-Status multiply_into(const Product& call, const Weights& b, const Caller& caller) {
+Status multiply_into(const MatmulCall& call, const Weights& b, const Caller& caller) {
   const auto* c = static_cast<const AddendOf<D>*>(call.c);
   auto* d = static_cast<D*>(call.d);
   const auto with = [&](const auto& a) {
@@ -37,7 +37,7 @@ Status multiply_into(const Product& call, const Weights& b, const Caller& caller
 }
 
 template <class A, class B, bool Packed>
-Status multiply(const Product& call, const Caller& caller) {
+Status multiply(const MatmulCall& call, const Caller& caller) {
   const auto into = [&]<class D>(D) {
     if constexpr (Packed) {
       return multiply_into<A, B, D>(call, call.b.packed, caller);

@@ -11,7 +11,7 @@ constexpr bool is_empty(const Shape& shape) {
   return row_count(shape) == 0 || shape.columns == 0;
 }
 
-/// A real tensor's sizes can overflow such a `size_t`, so they are worth a check in each call.
+/// A real tensor's sizes can overflow a 32-bit `size_t`, so there each call checks them.
 inline constexpr bool has_narrow_sizes = sizeof(size_t) < sizeof(uint64_t);
 
 /// `buffers` may be null only if the tensor is empty.

@@ -1,9 +1,10 @@
-/// Index arithmetic: rounding sizes, resolving strides, and sharing work between PEs.
+/// Index arithmetic, and sharing work between PEs.
 #pragma once
 
 #include "mxkit/detail/formats.hpp"
 
 #define MXKIT_DETAIL_INLINE [[gnu::always_inline]] inline
+#define MXKIT_DETAIL_INLINED __attribute__((always_inline))  ///< For a lambda.
 
 namespace mxkit::detail {
 

@@ -3,9 +3,6 @@
 
 #include "mxkit/detail/view_geometry.hpp"
 
-/// For a lambda that lists a call's regions.
-#define MXKIT_DETAIL_INLINED __attribute__((always_inline))
-
 namespace mxkit::detail {
 
 /// `rows` runs of `width` bytes, which start `stride` apart. A null pointer has no bytes.
@@ -45,7 +42,7 @@ MXKIT_DETAIL_INLINE Region codes_at(const uint8_t* first, const Shape& shape, Fo
   return {first, row_count(shape), width, greater(shape.code_stride, width)};
 }
 
-/// Those of a checked view. Padding that no kernel reads is left out, since a slice may end where
+/// A checked view's scales. Padding that no kernel reads is left out, since a slice may end where
 /// its larger tensor does.
 MXKIT_DETAIL_INLINE Region scales_at(const QuantizedView& view) {
   if (!spec_of(view.scheme.scaling).has_blocks()) return {};

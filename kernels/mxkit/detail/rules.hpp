@@ -8,8 +8,8 @@ namespace mxkit::detail {
 /// How a block's largest magnitude becomes an exponent.
 enum class Exponent : uint8_t {
   as_it_is,    ///< Its own, less the format's emax.
-  rounded_up,  ///< That of the next power of two, less the format's emax.
-  rounded,     ///< That after rounding to the format's precision, less the format's emax.
+  rounded_up,  ///< As it is after rounding up to a power of two.
+  rounded,     ///< As it is after rounding to the format's precision.
   of_ratio,    ///< That of its ratio to the largest element, rounded up to a power of two.
 };
 

@@ -44,7 +44,7 @@ class ScaleMap {
     return map;
   }
 
-  /// The same block of consecutive lines.
+  /// One block of consecutive lines.
   [[nodiscard]] constexpr ScaleRun across_lines(size_t line, size_t block) const {
     if (layout_ == ScaleLayout::swizzled) return {swizzle(line, block), 16, 32 - (line % 32)};
     if (post_stride_ == 1)
@@ -103,7 +103,7 @@ inline void runs_across_lines(const ScaleMap& map, size_t line, size_t block, si
   }
 }
 
-/// Likewise for `count` blocks in row-major order, whose numbers run on into following lines.
+/// Visits `count` blocks in row-major order, whose numbers run on into following lines.
 /// `visit(run, first, step)` gets a run that holds every `step`th of them from `first` on.
 template <class Visit>
 inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, size_t count,
@@ -136,7 +136,7 @@ inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, siz
   }
 }
 
-/// Writes the scales of up to `Most` such blocks, which `find(to)` puts side by side.
+/// Writes the scales of up to `Most` blocks in row-major order, which `find(to)` puts side by side.
 template <size_t Most, class Backend, class Find>
 MXKIT_DETAIL_INLINE void write_scales_along(Backend backend, const ScaleMap& map, uint8_t* scales,
                                             size_t line, size_t block, size_t count, Find find) {
@@ -148,7 +148,7 @@ MXKIT_DETAIL_INLINE void write_scales_along(Backend backend, const ScaleMap& map
   });
 }
 
-/// The scales of such blocks side by side: where they are, or else copied to `room`.
+/// The scales of blocks in row-major order, side by side: where they are, or else copied to `room`.
 template <class Backend>
 inline const uint8_t* read_scales_along(Backend backend, const ScaleMap& map, const uint8_t* scales,
                                         size_t line, size_t block, size_t count, uint8_t* room) {

@@ -6,7 +6,7 @@
 
 namespace mxkit::detail {
 
-/// `count / block_size`. The usual sizes are shifts: beside a small product, dividing is slow.
+/// `count / block_size`. The usual sizes are shifts: beside a small matmul, dividing is slow.
 constexpr size_t whole_blocks(size_t count, size_t block_size) {
   if (block_size == block_unit) return count / block_unit;
   return block_size == short_block ? count / short_block : count / block_size;

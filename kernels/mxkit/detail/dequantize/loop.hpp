@@ -145,7 +145,7 @@ template <class Shape>
 }
 
 /// For a checked scheme of the scaling `S`. `shape` is the view's own, with the values' stride.
-/// Callers that know the scheme at compile time link only the tables and the walk that it needs.
+/// Callers that know the scheme at compile time link only the tables and the loop that it needs.
 template <class Backend, Scaling S, class Out, class Shape>
 Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* values,
                      const Shape& shape, Pe pe) {

@@ -5,7 +5,7 @@
 
 namespace mxkit::detail {
 
-/// What each decoded block scale is multiplied by.
+/// What each decoded block scale is multiplied by, one after the other.
 struct TensorFactors {
   float in_order[2];
 

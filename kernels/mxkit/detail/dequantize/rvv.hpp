@@ -1,7 +1,7 @@
 /// RVV back end: from FP8 and e2m1 blocks straight to bf16, in integer lanes.
 ///
 /// While a value stays normal, a power of two only adds to its exponent field. So each decoder
-/// serves a range of scale bytes, and leaves other blocks to the walk's path through fp32.
+/// serves a range of scale bytes, and leaves other blocks to loop.hpp's general path through fp32.
 #pragma once
 
 #include "mxkit/detail/dequantize/recipe.hpp"

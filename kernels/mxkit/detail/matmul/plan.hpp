@@ -13,15 +13,15 @@ namespace mxkit::detail {
 enum class Arithmetic : uint8_t {
   floats,
   integers,  ///< A byte for each element.
-  digits     ///< Two bytes, beside the floats for the k-blocks that these cannot hold.
+  digits     ///< Two bytes for each, and floats for the k-blocks that those cannot hold.
 };
 
-/// A back end's choice for a product. Both factors are powers of two.
+/// A back end's choice for one call. Both factors are powers of two.
 struct Method {
   Arithmetic arithmetic = Arithmetic::floats;
-  float a_factor = 1;  ///< Prepared floats are A's values times this.
-  float unit = 1;      ///< A k-block is this many times the sum that the multiply-adds give.
-  bool takes_whole_rows = false;  ///< Of a panel, and not some columns at a time.
+  float a_factor = 1;             ///< Prepared floats are A's values times this.
+  float unit = 1;                 ///< A k-block's sum is this times what the multiply-adds give.
+  bool takes_whole_rows = false;  ///< Whether one vector spans a panel's columns.
 };
 
 /// Inner loops take this many k at a time. A k-block of one or two steps is *short*.
@@ -29,7 +29,7 @@ inline constexpr size_t k_step = 16;
 inline constexpr size_t span_unit = 2 * k_step;
 /// A chunk that is read more than once should fit a first-level cache.
 inline constexpr size_t longest_chunk_bytes = size_t{16} * 1024;
-/// In a tiled product A's pitch is fixed, so that one address reaches many rows.
+/// In a tiled plan A's pitch is fixed, so that one address reaches many rows.
 inline constexpr size_t tile_pitch_bytes = 256;
 inline constexpr size_t most_floats_a_pe = size_t{48} * 1024 / sizeof(float);
 
@@ -47,7 +47,7 @@ struct Sizes {
   [[nodiscard]] constexpr bool has_short_k_blocks() const {
     return k_block != 0 && k_block <= span_unit;
   }
-  /// Prepared A has a scale for each `1 << grain_log2()` of k.
+  /// Prepared A has one scale for each *grain*, which is `1 << grain_log2()` of k.
   [[nodiscard]] constexpr int grain_log2() const { return k_block == k_step ? 4 : 5; }
 };
 
@@ -65,8 +65,8 @@ MXKIT_DETAIL_INLINE constexpr Sizes sizes_of(const A& a, const B& b) {
           .b_has_nibbles = spec_of(b.scheme.format).has_nibbles()};
 }
 
-/// The workspace, but for a float for each PE's amax. It is never more than both operands would
-/// take as floats.
+/// The workspace's floats, less one for each PE's amax. They are never more than both operands
+/// would take as floats.
 constexpr size_t room_for(const Sizes& sizes, unsigned pe_count) {
   const size_t k_blocks = sizes.k_block == 0 ? 0 : blocks_in(sizes.real_k, sizes.k_block);
   const size_t most = (most_floats_a_pe - 1) * pe_count;
@@ -78,13 +78,13 @@ constexpr size_t workspace_floats(const Sizes& sizes, unsigned pe_count) {
   return pe_count + room_for(sizes, pe_count);
 }
 
-/// Some rows of A over a span. Only the planes that the arithmetic uses are there.
+/// A band of A's rows over a span of k, decoded. It has only the planes that the arithmetic uses.
 struct Prepared {
   float* floats;
   std::int8_t* integers;  ///< Of two digits, the low one comes first.
   uint8_t* misfits;       ///< A bit for each element, set if its digits are not its value.
   size_t pitch;           ///< The planes are [span / pitch, rows, pitch].
-  /// Of its scales, which are [grains, rows]. Both are 0 if it has none, and one 1 stands in.
+  /// The strides of A's scales, which are [grains, rows]. With none, both are 0 and a 1 stands in.
   size_t grain_stride;
   size_t row_stride;
 };
@@ -109,11 +109,11 @@ constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
 
 /// Sizes of buffers are in floats, for each PE. One that has none is on the stack.
 struct Plan {
-  size_t rows = 0;  ///< Of A, prepared at a time.
+  size_t rows = 0;  ///< In a band of A.
   size_t span = 0;
   size_t pitch = span;
   size_t depth = 0;   ///< The most k in a chunk.
-  size_t panels = 1;  ///< Whose sums a PE keeps from one span to the next.
+  size_t panels = 1;  ///< A PE keeps the sums of so many from one span to the next.
   size_t sums = 0;
   size_t tile = 0;
   size_t codes = 0;  ///< For a chunk of stored weights, packed.

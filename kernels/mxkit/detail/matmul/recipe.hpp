@@ -1,4 +1,4 @@
-/// What the product's walk hands to a back end.
+/// What matmul's loop nest hands to a back end.
 #pragma once
 
 #include "mxkit/detail/matmul/plan.hpp"
@@ -37,6 +37,7 @@ constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
           k_block_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
 }
 
+/// `Linked` as a type, with the operands' kinds. The loops call it `P`.
 template <AKind Kind, Linked L, bool BIsPacked>
 struct LinkedOperands {
   static constexpr AKind a_kind = Kind;
@@ -46,9 +47,9 @@ struct LinkedOperands {
   static constexpr bool b_is_packed = BIsPacked;
 };
 
-/// What stays the same through a product.
+/// What does not change during one call.
 struct MatmulRecipe {
-  Format a_format;  ///< No known one for plain A.
+  Format a_format;  ///< Out of range for plain A.
   Format b_format;
   ScaleType a_scale_type;
   ScaleType b_scale_type;
@@ -71,7 +72,7 @@ struct Chunk {
   ScaleGrid scales = {};
   size_t columns = 0;
   size_t k_blocks = 1;
-  size_t length = 0;     ///< Of each k-block, in whole steps.
+  size_t length = 0;     ///< Of each k-block: a multiple of `k_step`.
   bool resumes = false;  ///< The k-block so far is in `Sums::partial`.
   bool finishes = true;  ///< If not, the k-block is left there.
 };
@@ -82,7 +83,7 @@ struct Sums {
   float* partial;
 };
 
-/// Room for decoded weights. A direct product has none.
+/// Room for decoded weights. A direct plan has none.
 struct Tile {
   float* data;
   size_t floats;

@@ -1,4 +1,4 @@
-/// Scalar back end: the product. It always sums floats, and decodes each code where it is used.
+/// Scalar back end: matrix multiply. It always sums floats, and decodes each code where it is used.
 #pragma once
 
 #include "mxkit/detail/matmul/recipe.hpp"

@@ -1,4 +1,4 @@
-/// The two sides of a product's walk: preparing pieces of A, and cutting B into chunks.
+/// How matmul reads each kind of operand: it decodes patches of A, and finds chunks of B.
 #pragma once
 
 #include "mxkit/detail/matmul/recipe.hpp"

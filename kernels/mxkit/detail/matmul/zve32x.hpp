@@ -1,5 +1,5 @@
-/// RVV back end without vector floats: products of 4-bit and int8 codes sum in vectors, and are
-/// scaled in scalar code. Other products are the scalar back end's.
+/// Zve32x back end: matrix multiplies of 4-bit and int8 codes sum in vectors, and are scaled in
+/// scalar code. Other formats are left to the scalar back end.
 ///
 /// A k-block has at most 1024 products of at most 2^14, so fp32 holds each of its sums exactly, and
 /// the order does not matter.

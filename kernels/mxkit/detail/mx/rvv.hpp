@@ -44,8 +44,8 @@ bool scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* s
                                    flags);
 }
 
-/// Likewise from every bit. Sticky bf16 settles every threshold that bf16 can hold. It cannot
-/// settle those of another `dst_type_max`, nor those that move when the ratio is subnormal.
+/// `scale_span` from every bit. Sticky bf16 settles every threshold that bf16 can hold, but not
+/// those of another `dst_type_max`, nor those that move when the ratio is subnormal.
 template <class Recipe>
 [[gnu::noinline]] bool scale_span_exactly(const Recipe& recipe, const float* values, size_t count,
                                           uint8_t* scales, uint8_t* flags, SpanRoom& room) {

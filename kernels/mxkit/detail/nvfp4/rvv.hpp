@@ -1,5 +1,6 @@
 /// RVV back end: NVFP4 blocks down the columns of a band, or its tiles. Each lane owns one column,
-/// so the input is read along its rows, and only the codes are transposed.
+/// so the input is read along its rows, and only the codes are transposed. rvv_span.hpp has the
+/// blocks along rows.
 #pragma once
 
 #include "mxkit/detail/nvfp4/rvv_span.hpp"

@@ -32,7 +32,7 @@ template <class In, Round M>
   });
 }
 
-/// Those of 16-bit values, which are wrong where a block has a flag.
+/// The scales and factors of 16-bit values, which are wrong where a block has a flag.
 template <class In, Round M>
 MXKIT_DETAIL_LOOP void scale_span(const Nvfp4Recipe<In, M>& recipe, const In* values, size_t count,
                                   uint8_t* scales, float* factors, uint8_t* flags) {

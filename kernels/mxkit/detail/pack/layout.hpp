@@ -1,4 +1,4 @@
-/// Where the bytes of packed weights are.
+/// Where the bytes of packed weights are. docs/numerics.md describes this layout.
 #pragma once
 
 #include "mxkit/detail/view_geometry.hpp"

@@ -7,7 +7,7 @@
 
 namespace mxkit::detail::rvv {
 
-/// `ks` lies within the matrix.
+/// From a tail tensor. `ks` lies within the matrix.
 inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
   const size_t whole_bytes = from.bytes(ks.size());
   const uint8_t* const first = from.codes + (line * from.stride) + from.bytes(ks.begin);
@@ -22,7 +22,7 @@ inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* 
     store(to, bit_and(ByteRow::load(first + byte, from.stride, vl), 0x0F, vl), vl);
 }
 
-/// Likewise from a non-tail tensor. `line` is even.
+/// From a non-tail tensor. `ks` lies within the matrix, and `line` is even.
 inline void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
   const bool nibbles = from.nibbles;
   const auto codes_at = [&](size_t k) {

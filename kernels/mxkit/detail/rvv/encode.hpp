@@ -56,7 +56,7 @@ MXKIT_DETAIL_INLINE Bytes round_bf16(Values values, Bytes normal_exponent, size_
   return narrow_rounding<mode>(aligned, shift, vl);
 }
 
-/// Likewise, with their signs.
+/// `round_bf16`'s codes with their signs, saturated if need be.
 template <Format F, Round M, bool Saturate, class Values, class Bytes>
 MXKIT_DETAIL_INLINE Bytes encode_bf16(Values values, Bytes normal_exponent, size_t vl) {
   return finish_codes<F, Saturate>(round_bf16<F, M, true>(values, normal_exponent, vl), values, vl);

@@ -115,7 +115,7 @@ void measure_columns(const In* top, size_t stride, size_t rows, size_t columns, 
       });
 }
 
-/// Likewise, skipping NaN.
+/// The largest magnitude of each column, skipping NaN.
 template <class In>
 void measure_columns_but_nan(const In* top, size_t stride, size_t rows, size_t columns,
                              In* maxima) {

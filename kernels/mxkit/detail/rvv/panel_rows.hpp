@@ -6,7 +6,7 @@
 
 namespace mxkit::detail::rvv {
 
-/// A product's vectors have the lanes of one register of bytes, because longer gathers are slow.
+/// A panel's vectors have the lanes of one register of bytes, because longer gathers are slow.
 using ByteRow = U8<m2>;
 using FloatRow = F32<m2>;
 

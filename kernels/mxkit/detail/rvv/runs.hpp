@@ -36,7 +36,7 @@ struct Run {
 /// A run has at least so many elements, but for a span's last. A shorter one would not repay its
 /// set-up.
 inline constexpr size_t shortest_run = 256;
-/// Likewise where each lane owns a block.
+/// The shortest run where each lane owns a block.
 inline constexpr size_t fewest_columns = 32;
 
 /// Calls `visit(range, flagged)` on the runs of `count` flags, in rising order.

@@ -50,7 +50,7 @@ MXKIT_DETAIL_INLINE auto widen_magnitudes(Bits bits, size_t vl) {
   }
 }
 
-/// Their bits, with vector floats or without.
+/// The fp32 bits of finite magnitudes, with vector floats or without.
 template <class T, class Bits>
 MXKIT_DETAIL_INLINE auto magnitude_words(Bits bits, size_t vl) {
   if constexpr (sizeof(T) == 4) {
@@ -101,7 +101,7 @@ MXKIT_DETAIL_INLINE auto upper_halves(Floats values, size_t vl) {
   return narrow(view<uint32_t>(values), 16, vl);
 }
 
-/// The `store_results` take those of arithmetic, whose NaNs RISC-V has already made canonical.
+/// Each `store_results` takes results of arithmetic, whose NaNs RISC-V has already made canonical.
 template <class Floats>
 MXKIT_DETAIL_INLINE void store_results(float* to, Floats values, size_t vl) {
   store(to, values, vl);

@@ -1,4 +1,4 @@
-/// RVV back end: which inner loop a product takes.
+/// RVV back end: which inner loop a matrix multiply takes.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/float_tile.hpp"
@@ -10,8 +10,9 @@ namespace mxkit::detail::rvv {
 /// A times this stays finite, and times a code's `Fields` it is a normal number.
 inline constexpr float fields_a_factor = 0x1p104F;
 
-/// Whether a direct product takes B's values as a step first has them, and A makes up for it.
-/// Half of an fp32 value may round, and a plain value times 2^104 may overflow.
+/// A step first gets B's values times a power of two. Under a direct plan, A can absorb the
+/// inverse, unless that could round (half of an fp32 value) or overflow (a plain value times
+/// 2^104).
 template <class P>
 constexpr bool a_absorbs_b_factor(Format of_b) {
   if (is_nibble(of_b)) return P::a_kind != AKind::floats;
@@ -29,7 +30,7 @@ template <class P>
 inline constexpr bool may_sum_floats =
     !may_sum_integers<P> || P::linked.k_block == Linked::any_k_block;
 
-/// Two digits count too, but without block scales too many of A's values would not fit them.
+/// That includes A as two digits. Without block scales, too many of its values would not fit them.
 inline bool sums_integers(const MatmulRecipe& recipe, const Sizes& sizes) {
   return recipe.a_scale_type != ScaleType::none && is_nibble(recipe.b_format) &&
          sizes.has_short_k_blocks();
@@ -93,7 +94,7 @@ constexpr Specials specials_of(Format format) {
 }
 
 /// Returns `body.operator()<Step>()` for the fast kind of step of B's format, which gives the
-/// codes' own values unless the product is `Direct` and A makes up for it.
+/// codes' own values unless the plan is `Direct` and A absorbs B's factor.
 template <class P, bool Direct, class Body>
 MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
   if constexpr (P::b.any(is_nibble)) {
@@ -117,7 +118,7 @@ MXKIT_DETAIL_INLINE bool with_fast_step(Format format, Body body) {
   });
 }
 
-/// Calls `body` so, and if that has met an Inf or a NaN, again with the table.
+/// Calls `body` with the fast step, and again with the table if B had an Inf or a NaN.
 template <class P, bool Direct, class Body>
 MXKIT_DETAIL_INLINE void with_step(Format format, Body body) {
   if (with_fast_step<P, Direct>(format, body)) return;

@@ -1,4 +1,4 @@
-/// RVV back end: float products for many rows, over weights that are decoded once.
+/// RVV back end: fp32 sums for many rows of A, over weights that are decoded once.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/float_row.hpp"

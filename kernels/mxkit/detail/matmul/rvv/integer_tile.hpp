@@ -1,4 +1,4 @@
-/// RVV back end: integer products for many rows, over weights that are decoded once.
+/// RVV back end: integer sums for many rows of A, over weights that are decoded once.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/integer_row.hpp"

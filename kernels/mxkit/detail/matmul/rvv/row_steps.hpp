@@ -29,7 +29,7 @@
   "vsetvli zero, %[vl], e8, m1, ta, ma\n" step ".purgem stored_rows; .purgem packed_row"
 #define MXKIT_DETAIL_ROW_INPUTS \
   [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl)
-/// As `with_nibble_table` does.
+/// Adds `look_up`, which decodes 4-bit codes from a register or from memory.
 #define MXKIT_DETAIL_WITH_NIBBLES(step)     \
   ".macro look_up to, codes\n"              \
   ".if %[gathers]\n"                        \

@@ -1,4 +1,4 @@
-/// RVV back end: what the product's inner loops share. Lanes run along n, so each holds one sum.
+/// RVV back end: what matmul's inner loops share. Lanes run along n, so each holds one sum.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/panel_values.hpp"
@@ -56,7 +56,7 @@ MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
   return view<float>(mul_widening(mended, uint16_t{0x8000}, vl));
 }
 
-/// As `Fields` has them, and restored.
+/// Moves the codes' fields into fp32's, as `Fields` does, and corrects the exponent.
 MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
   const auto nans = equal(add(bytes, bytes, vl), 0xFE, vl);
   const auto halves = mul_signed_by_unsigned(view<std::int8_t>(bytes), uint8_t{128}, vl);
@@ -76,7 +76,7 @@ struct ConstantRow {
 inline constexpr ConstantRow row_of_zeros(0);
 inline constexpr ConstantRow row_of_ones(1);
 
-/// Walks through the scales of a slice's k-blocks.
+/// Steps through the scales of a slice's k-blocks.
 class Scales {
  public:
   explicit Scales(const Slice& slice)
