@@ -4,8 +4,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "mxkit/detail/float_mode.hpp"
-#include "mxkit/detail/scalar/elements.hpp"
+#include "mxkit/detail/scalar/spans.hpp"
 #include "mxkit/driver_arguments.hpp"
 
 #ifndef FAULT
@@ -127,7 +126,7 @@ struct Kernel {
     if (has("idle_pe") && pe.index == 2) return;
     const Pe as = has("every_pe_does_all") ? Pe{} : has("assumes_four_pes") ? Pe{pe.index, 4} : pe;
     const Range rows = share(shape.rows, as);
-    const ScaleMap map = scale_map(shape, options);
+    const ScaleMap map = scale_map(shape, options.block_size, options.scale_layout);
     for (size_t row = rows.begin; row < rows.end; ++row) {
       for (size_t index = 0; index < map.blocks(); ++index) block(row, index);
     }

@@ -179,7 +179,7 @@ TEST(Scalings, EveryRowDequantizesByTheDefinition) {
            {CodeShape(MatrixShape{2, 1101}), shape_of(scheme, 37, 70, random)}) {
         Matrix from(scheme, shape, random);
         from.view.tensor_scale = tensor_scale;
-        // An amax, even of 0, splits the factor in two.
+        // NVFP4 takes a scale of 1 as 2688 / 2688, which rounds twice.
         if (detail::spec_of(scheme.scaling).has_amax && tensor_scale == 1)
           from.view.tensor_scale = 2;
         expect_dequantized<Bf16>(from.view);
