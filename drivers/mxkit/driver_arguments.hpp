@@ -32,7 +32,8 @@ template <>
 inline constexpr Named names<NanFill>[] = {{"nan"}, {"zero"}};
 
 template <class Enum>
-inline constexpr std::size_t name_count = sizeof names<Enum> / sizeof names<Enum>[0];
+inline constexpr std::size_t name_count =
+    std::extent_v<std::remove_reference_t<decltype(names<Enum>)>>;
 
 }  // namespace detail
 
