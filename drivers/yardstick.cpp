@@ -21,27 +21,41 @@ void narrow_only(const In* values, std::uint8_t* bytes, std::size_t count) {
   });
 }
 
-/// The ceiling of a matrix multiply: independent multiply-adds on registers, `count` lanes in all.
-/// They are `vfmacc` on `Floats`, and otherwise `vwmacc`, which sums bytes in 16 bits.
-template <bool Floats>
+#if __riscv_v_elen_fp >= 32
+/// The ceiling of an fp32 matmul: independent `vfmacc`s on registers, `count` lanes in all.
 void multiply_add_only(std::size_t count) {
-  const std::size_t vl = Floats ? U32<m2>::lanes() : U8<m4>::lanes();
+  const std::size_t vl = F32<m2>::lanes();
   for (std::size_t left = count / (24 * vl); left != 0; --left) {
-    asm volatile(R"(
-      .macro repeat width, lmul, multiply_add, scalar
-        vsetvli zero, %[vl], \width, \lmul, ta, ma
-        .rept 4
-          .irp sum, v8, v12, v16, v20, v24, v28
-            \multiply_add \sum, \scalar, v4
-          .endr
-        .endr
-      .endm
-      .if %[floats]; repeat e32, m4, vfmacc.vf, ft0; .else; repeat e8, m2, vwmacc.vx, %[vl]; .endif
-      .purgem repeat
-    )"
-                 :
-                 : [vl] "r"(vl), [floats] "i"(Floats ? 1 : 0)
-                 : MXKIT_DETAIL_UPPER_VECTORS);
+    asm volatile(
+        "vsetvli zero, %0, e32, m4, ta, ma\n"
+        ".rept 4\n"
+        ".irp sum, v8, v12, v16, v20, v24, v28\n"
+        "vfmacc.vf \\sum, %1, v4\n"
+        ".endr\n"
+        ".endr"
+        :
+        : "r"(vl), "f"(1.0F)
+        : MXKIT_DETAIL_UPPER_VECTORS);
+  }
+}
+#else
+void multiply_add_only(std::size_t) { refuse("loop"); }
+#endif
+
+/// The ceiling of a matrix multiply that sums bytes in 16 bits, by `vwmacc`.
+void multiply_add_bytes_only(std::size_t count) {
+  const std::size_t vl = U8<m4>::lanes();
+  for (std::size_t left = count / (24 * vl); left != 0; --left) {
+    asm volatile(
+        "vsetvli zero, %0, e8, m2, ta, ma\n"
+        ".rept 4\n"
+        ".irp sum, v8, v12, v16, v20, v24, v28\n"
+        "vwmacc.vx \\sum, %0, v4\n"
+        ".endr\n"
+        ".endr"
+        :
+        : "r"(vl)
+        : MXKIT_DETAIL_UPPER_VECTORS);
   }
 }
 
@@ -49,9 +63,8 @@ void multiply_add_only(std::size_t count) {
 
 void run_case() {
   const std::size_t count = size_argument("count");
-  if (is("loop", "vfmacc") && Rvv::has_vector_floats)
-    return launch([&](Pe) { multiply_add_only<Rvv::has_vector_floats>(count); });
-  if (is("loop", "vwmacc")) return launch([&](Pe) { multiply_add_only<false>(count); });
+  if (is("loop", "vfmacc")) return launch([&](Pe) { multiply_add_only(count); });
+  if (is("loop", "vwmacc")) return launch([&](Pe) { multiply_add_bytes_only(count); });
   require("loop", "floor");
   with_value_type("in-dtype", [&]<class In>() {
     const In* values = scratch<In>(count);

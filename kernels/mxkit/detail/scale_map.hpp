@@ -136,16 +136,22 @@ inline void runs_along_lines(const ScaleMap& map, size_t line, size_t block, siz
   }
 }
 
+/// It stands apart from its caller so that a kernel has only one copy of it.
+template <class Backend>
+void scatter_scales(Backend backend, const ScaleMap& map, uint8_t* scales, size_t line,
+                    size_t block, const uint8_t* found, size_t count) {
+  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t first, size_t step) {
+    copy_bytes(backend, scales + run.offset, run.stride, found + first, step, run.length);
+  });
+}
+
 /// Writes the scales of up to `Most` blocks in row-major order, which `find(to)` puts side by side.
 template <size_t Most, class Backend, class Find>
 MXKIT_DETAIL_INLINE void write_scales_along(Backend backend, const ScaleMap& map, uint8_t* scales,
                                             size_t line, size_t block, size_t count, Find find) {
   uint8_t found[Most];
   find(map.is_dense() ? scales + (line * map.blocks()) + block : found);
-  if (map.is_dense()) return;
-  runs_along_lines(map, line, block, count, [&](const ScaleRun& run, size_t first, size_t step) {
-    copy_bytes(backend, scales + run.offset, run.stride, found + first, step, run.length);
-  });
+  if (!map.is_dense()) scatter_scales(backend, map, scales, line, block, found, count);
 }
 
 /// The scales of blocks in row-major order, side by side: where they are, or else copied to `room`.
