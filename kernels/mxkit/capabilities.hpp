@@ -26,6 +26,8 @@ constexpr bool vectorizes_matmul(Format a, Format b) {
   return uses_rvv_floats || (is_small_integer(a) && is_small_integer(b));
 }
 
+constexpr int format_bits(Format format) { return detail::spec_of(format).bits; }
+
 /// Whether the MX quantisers have this format under this rule and rounding.
 constexpr bool supports_mx(Format format, Rule rule, Round round = Round::rint) {
   const bool directed = round == Round::away || round == Round::floor;
