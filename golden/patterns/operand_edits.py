@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import RandomState
 
 from mxkit._golden.blocks import ceil_div
+from mxkit._golden.cast import encode
 from mxkit._golden.choices import Entry, by_name
-from mxkit._golden.formats import E4M3, NAN_SCALE, Array, Format
+from mxkit._golden.formats import E4M3, NAN_SCALE, Array, Format, decode
 from mxkit._golden.quantized import Quantized, Scheme, codes_by_line, from_blocks, scales_by_line
 from mxkit._golden.tensor import PANEL
 
@@ -78,8 +79,9 @@ def _scale_ladder(lines: Lines) -> None:
 def _longest_sums(lines: Lines) -> None:
     """The small codes are whole multiples of 2^-14 of the largest binade, as two digits hold."""
     fmt = lines.scheme.dtype
-    codes = np.arange(fmt.largest_code + 1)
-    steps = fmt.values[codes] * 2.0 ** (14 - fmt.emax)
+    unit = 2.0 ** (fmt.emax - 14)
+    codes = np.unique(encode(np.arange(1 << 15) * unit, fmt.name))
+    steps = decode(codes, fmt.name) / unit
     small = codes[(steps > 0) & (steps % 1 == 0)][:16]
     lines.codes[:] = fmt.largest_code
     lines.codes[:, ::16] = lines.random.choice(small, lines.codes[:, ::16].shape)

@@ -8,6 +8,7 @@ import pytest
 
 import mxkit
 from mxkit._compare.criterion import EQUAL_BYTES
+from mxkit._gen.generate import generate
 from mxkit._gen.registry import BUILT_IN
 from mxkit._operators.common.pairs import each_of, in_pairs
 from mxkit._run.kernel_types import kernel_types
@@ -92,3 +93,16 @@ def test_the_summary_names_the_types_that_the_options_left_out(cli):
     assert "left out, as the options do not select them: DEQUANTIZE_INT8, DEQUANTIZE_NVFP4" in text
     left_out = json.loads(cli(words, "--json", expect=0).out)["left_out"]
     assert left_out == ["DEQUANTIZE_INT8", "DEQUANTIZE_NVFP4"]
+
+
+@pytest.mark.parametrize(
+    "override", [{"scaling": "nvfp4"}, {"a-scaling": "nvfp4"}, {"a-dtype": "fp32"}], ids=str
+)
+def test_an_option_leaves_only_cases_that_can_be_made(override):
+    """A case that it makes illegal must be left out, and not fail a right kernel."""
+    selector = Selector(["MATMUL_PACKED", "MATMUL_MIXED"], override, Machine())
+    extras = [(kind, each) for kind in selector.kinds for each in selector.extras(kind, False)]
+    small = [job for job in selector.jobs([], extras) if math.prod(job.options["shape"]) < 20_000]
+    assert len(small) >= 5
+    for job in small:
+        assert generate(job.options).golden["data"].shape == job.options["shape"][:2]

@@ -20,6 +20,7 @@ from mxkit._operators.matmul.inputs import (
     is_probing,
     load_inputs,
     named_inputs,
+    refuse_second_scale,
     settled_by_sources,
 )
 from mxkit._operators.matmul.operands import as_matrix, operand_axis
@@ -62,7 +63,12 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
                 f"{spell('scale-d')} scales only an FP8 result, and this one is "
                 f"{recipe.out_dtype}; use {spell('alpha')}, or give an FP8 {spell('out-dtype')}"
             )
-        if recipe.beta == 0 and "beta" not in given and not is_probing(Request(given)):
+        if is_probing(request := Request(given)):
+            return
+        for side in SIDES:
+            if side.name not in given:
+                refuse_second_scale(request, side, recipe.scaling_of(side))
+        if recipe.beta == 0 and "beta" not in given:
             for name in ("c", C_PATTERN.name, "scale-c"):
                 if name in given:
                     raise MxkitError(

@@ -20,6 +20,7 @@ from mxkit._golden.patterns.table import DISCRIMINATE, generate_pattern, seeded
 from mxkit._golden.product import Sizes
 from mxkit._golden.quantized import Quantized, Scheme, named_tensors, per_tensor, with_tensor_scale
 from mxkit._golden.quantizers import quantize_as
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
 from mxkit._operators.common.operator import Source
 from mxkit._operators.common.quantized import (
@@ -94,11 +95,16 @@ def _check_block_sizes(a: Scheme, b: Scheme) -> None:
         )
 
 
+def refuse_second_scale(request: Request, side: Side, scaling: Scaling) -> None:
+    """For an operand that a quantiser makes."""
+    if scaling.has_amax:
+        reason = f"the {scaling.name.upper()} operand has a tensor scale of its own"
+        request.forbid((side.scale.name,), reason)
+
+
 def _own_tensor_scale(request: Request, side: Side, operand: Quantized) -> Settings:
-    if not operand.scheme.scaling.has_amax:
-        return {}
-    request.forbid((side.scale.name,), "the NVFP4 operand has a tensor scale of its own")
-    return {side.scale.name: operand.tensor_scale}
+    refuse_second_scale(request, side, scaling := operand.scheme.scaling)
+    return {side.scale.name: operand.tensor_scale} if scaling.has_amax else {}
 
 
 def _read_plain(request: Request, recipe: MatmulRecipe) -> Quantized:
