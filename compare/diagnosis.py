@@ -13,7 +13,7 @@ from mxkit._compare.symptoms import arrangement, blocks, places, products, round
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, nearly_all, observed
 from mxkit._compare.views import BlockView
-from mxkit._golden.formats import Array
+from mxkit._golden.formats import Array, decode
 from mxkit._golden.tensor import Dump, Dumps, Tensor
 
 
@@ -26,9 +26,12 @@ class Example:
     index: list[int] | None = None
     input: str | None = None
     note: str | None = None
+    scaled: str | None = None
+    """The input over its scale, where the scale changes it."""
 
     def text(self, with_note: bool) -> str:
-        source = f"input {self.input}, " if self.input else ""
+        scaled = f" scaled to {self.scaled}" if self.scaled else ""
+        source = f"input {self.input}{scaled}, " if self.input else ""
         note = f"\n    {self.note}" if self.note and with_note else ""
         return f"{self.place}: {source}expected {self.expected}, got {self.actual}{note}"
 
@@ -69,6 +72,9 @@ def _describe_elements(examples: list[Example], errors: Errors) -> None:
             continue
         if source := errors.reference.sources(errors.name, np.array([element])):
             example.input = code_text(source[0][0], source[1])
+        if rounded := errors.reference.rounded(errors.name, np.array([element])):
+            value, scaled = decode(rounded.bits, rounded.source)[0], rounded.scaled[0]
+            example.scaled = f"{scaled:.9g}" if np.isfinite(scaled) and scaled != value else None
         if view and theirs is not None:
             block = int(view.blocking.block_of(element))
             if theirs[block] != view.dense_scales[block]:

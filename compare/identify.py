@@ -87,7 +87,8 @@ class Identification(list[dict[str, Any]], Report):
                 lines.append(
                     f"Nearest, and not a match: {changes_text(changes)}. Against that:"
                     if changes
-                    else "None fits even most of the errors. Against the case's own recipe:"
+                    else "None comes close. Give `explain` one of the elements below. "
+                    "Against the case's own recipe:"
                 )
                 lines.append(remaining.text())
             return lines

@@ -13,7 +13,7 @@ void detail::report_unasked() {
   if (!is_asked_for(Stress::alignment))
     report("unchecked", "unaligned buffers (try_unaligned_buffers)");
   if (has_frm && !is_asked_for(Stress::frm))
-    report("unchecked", "results under other rounding modes (try_rounding_modes)");
+    report("unchecked", "results under other values of frm (try_rounding_modes)");
 }
 
 void detail::put_in_force(StressSet ways) {

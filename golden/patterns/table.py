@@ -50,7 +50,7 @@ PATTERNS = by_name(
     # other corners reach the fast one.
     Pattern(
         "corners",
-        "a mix of the patterns from ties to random-bits",
+        "a mix of finite, tiny, huge, nonfinite and random-bits",
         sections=(_ORDINARY, _ORDINARY, _RARE),
     ),
     Pattern("finite", "ties, thresholds, subnormals and zeros", sections=(_ORDINARY,)),

@@ -55,6 +55,8 @@ class Execution(Report):
 
     _kind = "exec"
 
+    program: str
+    """What was run: the ELF, the launcher, or the built-in kernel."""
     files: list[Path]
     faults: list[str]
     unchecked: list[str]
@@ -65,7 +67,8 @@ class Execution(Report):
         return not self.faults
 
     def text(self) -> str:
-        wrote = f"{self.files[0].parent}: wrote {', '.join(path.name for path in self.files)}"
+        names = ", ".join(path.name for path in self.files)
+        wrote = f"{self.files[0].parent}: {self.program} wrote {names}"
         return f"{executing.unchecked_text(self.unchecked)}\n{wrote}" if self.unchecked else wrote
 
     def _body(self) -> dict[str, Any]:
@@ -82,7 +85,9 @@ def execute(
     with file_errors(), writing(folder):
         case = load_case(folder)
         found = executing.execute(case, folder, machine, warn, gdb_socket=socket)
-    return Execution([folder / file_name(name, "output") for name in case.golden], *found)
+    built = "the built-in kernel" if case.operator.in_tree else "the plugin's driver"
+    program = built if machine.needs_build else machine.elf or "the launcher"
+    return Execution(program, [folder / file_name(name, "output") for name in case.golden], *found)
 
 
 def run_kernel(case: Golden, **options: Unpack[MachineOptions]) -> dict[str, NDArray[Any]]:

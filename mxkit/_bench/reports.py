@@ -13,10 +13,11 @@ from mxkit._bench.quantizers import quantizers_table
 from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import UncheckedReport, table
 
-_FOOTNOTE = (
-    "Figures are for each element, or for each multiply-add of a matrix multiply, whose floor is a "
-    "bare vfmacc or vwmacc loop."
-)
+_FOOTNOTE = """\
+Figures are for each element, or for each multiply-add of a matrix multiply.
+scalar: the scalar back end's cycles. x faster: how many times faster the kernel is than that.
+floor: a loop that only loads, narrows and stores, or a bare vfmacc or vwmacc loop.
+1/N: the busiest PE takes 1/N of the time that a single PE does."""
 _PROFILE_ROWS = 20
 
 

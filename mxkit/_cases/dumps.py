@@ -37,6 +37,8 @@ def _read_given(
         if dump.fits(other):
             problem += f"; that is the size of {spell('scale-layout', layout)}, "
             raise MxkitError(f"{problem}which `identify` can confirm")
+    if spec.packed and size == spec.size:
+        problem += "; pack two codes to a byte, low nibble first, or save them as .npy"
     raise MxkitError(problem)
 
 

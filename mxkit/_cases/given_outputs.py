@@ -62,8 +62,8 @@ def _refuse_unused(path: Path, unused: list[str], lacking: list[str], reader: Re
         more = ["..."] if len(unused) > _MOST_NAMED else []
         shown = ", ".join([*map(printable, unused[:_MOST_NAMED]), *more])
         raise MxkitError(
-            f"{path} lacks {', '.join(lacking)} and holds {shown}, which would go unchecked. Give "
-            f"each output its tensor, as {path}:NAME, or rename or remove the others"
+            f"{path} lacks {', '.join(lacking)}, and its other tensors ({shown}) would go "
+            f"unchecked. Give each output its tensor, as {path}:NAME, or rename or remove the rest"
         )
 
 

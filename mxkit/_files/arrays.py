@@ -30,7 +30,7 @@ def from_numpy(array: np.ndarray[Any, Any], what: str) -> Tensor:
         is_ambiguous = kind.kind == "i" or (kind.kind, kind.itemsize) == ("V", 1)
         return Unnamed(found.spec, found.bits, kind.kind == "i") if is_ambiguous else found
     raise MxkitError(
-        f"{what} holds {kind}; expected floats, or 8-, 16- or 32-bit integers that hold bits"
+        f"{what} holds {kind}; save values as floats, and codes or bits as uint8, uint16 or uint32"
     )
 
 

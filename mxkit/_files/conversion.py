@@ -89,8 +89,10 @@ def as_bits(tensor: Tensor, spec: Spec, what: str, any_size: bool = False) -> Te
     """The tensor's bytes as `spec`. Nothing is converted."""
     is_other_format = tensor.dtype in ELEMENT_FORMATS and tensor.spec.storage == spec.storage
     if not (tensor.dtype == spec.dtype or holds_integers(tensor) or (any_size and is_other_format)):
+        bits = "log2(scale) + 127" if spec.dtype == "e8m0" else "the bits"
         raise MxkitError(
-            f"{what} holds {tensor.dtype}, but {spec.dtype} or its bits as integers were expected"
+            f"{what} holds {tensor.dtype}, not {spec.dtype}; save it in that type, or save {bits} "
+            f"as {spec.storage}"
         )
     if (
         spec.packed

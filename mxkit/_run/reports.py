@@ -14,15 +14,19 @@ from mxkit._report import Report, table
 from mxkit._run.check import Status
 from mxkit._run.execute import unchecked_text
 from mxkit._run.runner import Outcome
+from mxkit._wording import spell
 
 JUNIT_MARK = b'<testsuites name="mxkit"'
+_IN_FULL = 3
+"""So many mismatches of each TYPE are reported in full, and so many errors."""
+_MOST_LEFT_OUT = 6
 
 
 def _cell(outcomes: Sequence[Outcome]) -> str:
     passed = sum(outcome.status is Status.PASS for outcome in outcomes)
     failed = sum(outcome.status.failed for outcome in outcomes)
-    word = "FAIL" if failed else "pass" if passed else "skipped"
-    return f"{word} {failed or passed}/{len(outcomes)}" if outcomes else "-"
+    word = "FAILED" if failed else "passed" if passed else "skipped"
+    return f"{failed or passed or len(outcomes)} of {len(outcomes)} {word}" if outcomes else "-"
 
 
 def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
@@ -36,19 +40,22 @@ def _machine(outcome: Outcome) -> str:
 
 
 def _failures(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each failing case: the machines it failed on, and its first failure's report and command."""
+    """A line for each failing case, and for the first few a report and a command."""
     cases: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in outcomes:
         if outcome.status.failed:
             cases.setdefault((outcome.type, outcome.case), []).append(outcome)
-    lines, previous = [], None
+    full, brief, shown = [], [], Counter[tuple[str, Status]]()
     for first, *others in cases.values():
-        machines = "; ".join(map(_machine, (first, *others)))
-        lines += [f"{first.status.upper()} {first.type} {first.case}", f"  on {machines}"]
-        detail = "as above" if first.detail == previous else first.detail
-        lines += [textwrap.indent(detail, "  "), f"  reproduce: {first.reproduce}\n"]
-        previous = first.detail
-    return lines
+        title = f"{first.status.upper()} {first.type} {first.case}"
+        shown[first.type, first.status] += 1
+        if shown[first.type, first.status] > _IN_FULL:
+            brief.append(title)
+            continue
+        full += [title, f"  on {'; '.join(map(_machine, (first, *others)))}"]
+        full += [textwrap.indent(first.detail, "  "), f"  reproduce: {first.reproduce}\n"]
+    heading = f"These cases failed too, and {spell('json')} has their reports:"
+    return [*full, heading, *brief, ""] if brief else full
 
 
 def _table(outcomes: Sequence[Outcome], with_sqnr: bool) -> str:
@@ -89,9 +96,13 @@ class RunReport(Report):
         passed = sum(run.status is Status.PASS for run in self.runs)
         skips = Counter(run.detail for run in self.runs if run.status is Status.SKIPPED)
         lines = [*_failures(self.runs), _table(self.runs, self._with_sqnr), ""]
-        if self.left_out:
-            names = "left out, as the options do not select them: " + ", ".join(self.left_out)
-            lines.append(textwrap.fill(names, 100, subsequent_indent="  "))
+        lines += dict.fromkeys(
+            cause for run in self.runs for cause in re.findall(r"(?m)^cause: .*", run.detail)
+        )
+        if names := self.left_out:
+            more = f" and {len(names) - _MOST_LEFT_OUT} more" if names[_MOST_LEFT_OUT:] else ""
+            some = ", ".join(names[:_MOST_LEFT_OUT])
+            lines.append(f"left out, as the options do not select them: {some}{more}")
         if unchecked := dict.fromkeys(each for run in self.runs for each in run.unchecked):
             lines.append(unchecked_text(unchecked))
         if self.input_ulps is not None and self.status != 2:

@@ -52,7 +52,9 @@ def test_identify_offers_no_recipe(op, seeds):
         # Two tensors whose every tile has a NaN have the same bytes.
         for dump in (each for each in dumps[:2] if not mxkit.compare(case, each)):
             found = mxkit.identify(case, dump)
-            assert not found and "None fits" in found.text() and "=>" not in found.text(), seed
+            assert not found and "None comes close" in found.text() and "=>" not in found.text(), (
+                seed
+            )
 
 
 def test_zeros_of_the_other_sign_show_no_ratio():

@@ -275,7 +275,7 @@ def test_a_few_random_errors_draw_no_symptom_and_no_guess(options, seeds):
 def test_identify_makes_no_guess_that_explains_little_or_spoils_an_output(options, dump):
     case = mxkit.golden(**options)
     found = mxkit.identify(case, dump(case))
-    assert found == [] and "None fits" in found.text() and "Nearest" not in found.text()
+    assert found == [] and "None comes close" in found.text() and "Nearest" not in found.text()
 
 
 def test_identify_warns_of_clipping_and_sums_up_many_matches():

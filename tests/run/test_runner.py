@@ -330,3 +330,23 @@ def test_an_error_ends_workers_that_are_between_items():
     """
     words = ["timeout", "--signal=KILL", "30", sys.executable, "-c", program]
     assert len(run(words, env={"PYTHONPATH": str(ROOT)}).stdout.split()) == 150
+
+
+def test_many_failures_are_reported_briefly_and_end_with_their_causes(cli, faulty):
+    text = cli(
+        "run --pe 4 --vlen 128 -j 1 --work-dir cases --json run.json --elf",
+        faulty("ties_away"),
+        expect=1,
+    ).out
+    runs = json.loads(Path("run.json").read_text())["runs"]
+    failed = [run for run in runs if run["status"] == "mismatch"]
+    assert text.count("reproduce: ") == 3 < len(failed) == text.count("MISMATCH TAIL_OCP_FP8")
+    assert f"{len(failed)} of {len(runs)} FAILED" in text
+    assert "\ncause: these are exactly the bytes of --round away" in text.split("FAILED")[-1]
+
+
+def test_exec_says_whose_kernel_it_ran(cli, faulty):
+    cli("gen --shape 2x32 -o case", expect=0)
+    assert "the built-in kernel wrote output.bin" in cli("exec case", expect=0).out
+    elf = faulty("ties_away")
+    assert f"{elf} wrote output.bin" in cli("exec case --elf", elf, expect=0).out
