@@ -26,7 +26,7 @@ class Target:
     element: Format
     block: int
     thresholds: tuple[float, ...] = ()
-    """Block maxima at which the recipe's own options change the scale."""
+    """Block maxima at which the rule's own parameter changes the scale."""
     binades: int = 40
     """Ordinary block maxima lie within this many binades of 1."""
     unit: float = 1.0

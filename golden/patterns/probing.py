@@ -1,4 +1,4 @@
-"""`--pattern discriminate` for `matmul`: operands whose results settle an accumulator."""
+"""The pattern `discriminate` for `matmul`: operands whose results settle an accumulator."""
 
 from typing import NamedTuple
 

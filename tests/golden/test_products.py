@@ -283,10 +283,10 @@ def test_wrong_packed_bytes_are_placed(cli):
     assert "No known convention" in cli("identify case", expect=1).out
 
 
-def test_plantings_reach_what_no_quantiser_writes():
-    def b_of(name, planting):
+def test_edits_reach_what_no_quantiser_writes():
+    def b_of(name, edit):
         options = keywords(name) | {"shape": (1, 70, 96), "pattern": "normal"}
-        return mxkit.golden("matmul", b_plant=planting, **options).inputs
+        return mxkit.golden("matmul", b_plant=edit, **options).inputs
 
     assert {0, 254, 255} <= set(b_of("mxfp4 by bf16", "rare-scales")["b_scale"].flat)
     assert {0x01, 0x7F, 0xB9} <= set(b_of("nvfp4 by bf16", "rare-scales")["b_scale"].flat)

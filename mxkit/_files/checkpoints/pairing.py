@@ -81,7 +81,7 @@ class _Pairing:
         named = [each for each in PRODUCERS if each.is_named_in(model)]
         with parsing(model.source):
             self._claims = {each.name: each.claims(model) for each in named}
-        self._is_foreign = bool(model.method) and not named
+        self._has_unknown_method = bool(model.method) and not named
         self._finder = Families(model.tensors, named)
         found = [
             self._finder.of_blocks(each)
@@ -102,8 +102,8 @@ class _Pairing:
 
     def _refuse_unread(self, family: Family) -> None:
         """For a weight that would otherwise be called damaged."""
-        foreign = [unread("quant_method", self._model.method)] if self._is_foreign else []
-        for claim in foreign or self._claims_on(family):
+        unknown = [unread("quant_method", self._model.method)] if self._has_unknown_method else []
+        for claim in unknown or self._claims_on(family):
             if claim.unread:
                 raise _unread(f"weights with {claim.unread}")
 
@@ -222,7 +222,7 @@ class _Pairing:
             if codes.dtype in _GGUF_BLOCKS and codes.size:
                 scheme, together = _GGUF_BLOCKS[codes.dtype]
                 return InterleavedWeight(**_fields(family), scheme=scheme, scales_together=together)
-            if self._is_foreign and _is_matrix(family):
+            if self._has_unknown_method and _is_matrix(family):
                 self._refuse_unread(family)
             if not family.scales:
                 return self._unscaled(family, unexplained)
