@@ -21,6 +21,17 @@ std::vector<Bytes> quantize(const std::vector<float>& values, const float* amax,
   return out;
 }
 
+TEST(Nvfp4, RowsWithAStrideAndNoColumnsWriteNothing) {
+  const float values[16] = {};
+  for (const MatrixShape shape : {MatrixShape{3, 0, 8, 0}, MatrixShape{3, 0, 0, 8}}) {
+    Bytes codes(32, poison);
+    Bytes scales(32, poison);
+    EXPECT_EQ(nvfp4_quantize(values, nullptr, {codes.data(), scales.data()}, shape), Status::ok);
+    EXPECT_EQ(codes, Bytes(32, poison));
+    EXPECT_EQ(scales, Bytes(32, poison));
+  }
+}
+
 TEST(Nvfp4, TheTensorScaleIsNotInvertedAndMayBeAbsent) {
   const float amax = 5.25F;
   for (const auto& [given, scale] : {std::pair<const float*, int>{&amax, 0x78}, {nullptr, 0x30}}) {

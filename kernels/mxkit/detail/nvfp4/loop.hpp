@@ -155,7 +155,7 @@ Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outpu
   }
   status =
       check_nvfp4_buffers(values, sizeof *values, given_amax, outputs, shape, options.scale_layout);
-  if (status != Status::ok) return status;
+  if (status != Status::ok || is_empty(shape)) return status;
   with_nearest_even([&] {
     const float encode_scale = nvfp4_encode_scale(amax);
     Nvfp4Recipe<In, M> recipe;
