@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/pack/loop.hpp"
+#include "mxkit/sizes.hpp"
 
 namespace mxkit {
 
