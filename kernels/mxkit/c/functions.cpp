@@ -95,8 +95,7 @@ mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* valu
   if (status != Status::ok) return in_c(status);
   if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
   if (!are_aligned_floats(amax, scratch)) return MXKIT_BAD_OPTION;
-  const MatrixShape shape{to->rows, to->columns, value_stride};
-  return in_c(kernel->measure(values, shape, amax, scratch, caller_of(pe)));
+  return in_c(kernel->measure(values, matrix_of(*to, value_stride), amax, scratch, caller_of(pe)));
 }
 
 mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* values,

@@ -65,8 +65,7 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand,
   if (status != Status::ok) return status;
   const NonTailShape sizes = operand.shape.nontail();
   if (sizes.outer != 1 || sizes.inner != 1) return Status::bad_option;
-  const MatrixShape shape{sizes.length, sizes.columns, 0, sizes.code_stride};
-  return check_call(shape, operand.scheme.format, pe, operand.codes, needed_scales(operand));
+  return check_call(sizes, operand.scheme.format, pe, operand.codes, needed_scales(operand));
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe pe) {
