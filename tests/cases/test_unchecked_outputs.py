@@ -48,7 +48,7 @@ def test_an_archives_tensor_scale_is_compared(amax):
             assert mxkit.compare(case, dump).passed == (factor == 1)
     assert not mxkit.identify(case, {"data": "d.npz"})
     np.savez("d.npz", **case.outputs, global_scale=right)
-    with refused("lacks tensor_scale and holds global_scale"):
+    with refused(r"lacks tensor_scale, and its other tensors \(global_scale\)"):
         mxkit.compare(case, {"data": "d.npz"})
     np.savez("d.npz", **case.outputs, input=case.inputs["data"])
     assert mxkit.compare(case, {"data": "d.npz"})
@@ -61,7 +61,7 @@ def test_an_archives_tensor_scale_is_compared(amax):
 def test_an_output_under_another_name_is_not_passed_over(op, shape, lacking):
     case = mxkit.golden(op, shape=shape)
     np.savez("d.npz", data=case.outputs["data"], theirs=np.float32([-1]))
-    with refused(f"lacks {lacking} and holds theirs"):
+    with refused(rf"lacks {lacking}, and its other tensors \(theirs\)"):
         mxkit.compare(case, {"data": "d.npz"})
     assert mxkit.compare(case, {"data": "d.npz:data"}).unchecked == lacking.split(", ")
 
