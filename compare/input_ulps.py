@@ -99,7 +99,8 @@ def _nearest_blocks(view: BlockView, dumps: Dumps, ulps: int) -> Tensors:
     theirs, dump = view.actual_scales(dumps), dumps[view.data_name]
     if theirs is None or not dump.fits(view.data.spec):
         return {view.data_name: view.data, view.scale_name: view.scales}
-    scales, ceilings = _nearest_scales(view, theirs[view.scale_owners()], ulps)
+    owners = view.scale_owners(np.arange(len(theirs)))
+    scales, ceilings = _nearest_scales(view, theirs[owners], ulps)
     codes = np.empty(view.data.spec.size, np.uint8)
     for part in chunks(len(codes)):
         elements = np.arange(part.start, part.stop)

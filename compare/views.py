@@ -83,9 +83,13 @@ class BlockView(ABC):
         """The elements whose maximum sets the block's scale."""
         return self.blocking.elements_of(block)
 
-    def scale_owners(self) -> Array:
-        """For each block, the first one that stores the same scale."""
-        return np.arange(len(self.dense_scales))
+    def scale_owners(self, blocks: Array) -> Array:
+        """For each of these blocks, the first one that stores the same scale."""
+        return blocks
+
+    def own_scales(self) -> Array:
+        """The dense scales, without the copies that the blocks of a tile store."""
+        return self.dense_scales
 
     def block_amax(self, block: int) -> tuple[float, int]:
         """The largest magnitude under the block's scale, and the element that has it."""

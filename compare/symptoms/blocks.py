@@ -47,7 +47,7 @@ def _agreement(view: BlockView) -> float:
 
 def _log_chance_of_same_counts(view: BlockView) -> float:
     """That another tensor of this kind has each scale exactly as often as golden has."""
-    scales = view.dense_scales[np.unique(view.scale_owners())]
+    scales = view.own_scales()
     counts = np.unique(scales, return_counts=True)[1].tolist()
     terms = (each * math.log(each / len(scales)) - math.lgamma(each + 1) for each in counts)
     return math.lgamma(len(scales) + 1) + math.fsum(terms)
@@ -89,7 +89,7 @@ def reordered(errors: Errors, view: BlockView, has_known_order: bool) -> Iterato
 
 
 def _offset(errors: Errors, view: BlockView, blocks: Array, followed: bool) -> Iterator[Symptom]:
-    real, owners = blocks >= 0, view.scale_owners()[blocks]
+    real, owners = blocks >= 0, view.scale_owners(blocks % len(view.dense_scales))
     expected, actual = errors.expected.astype(int), errors.actual.astype(int)
     highest = NAN_SCALE - 1 if view.scaling.has_exponent_scales else E4M3.largest_code
     inside = real & (actual > 0) & (actual < highest)
@@ -163,7 +163,7 @@ def are_a_few_repeated(errors: Errors, view: BlockView) -> bool:
     """Each row of a tile stores the tile's scale, so many errors may be only a few facts."""
     blocks = view.layout.blocks_at(errors.slots, view.blocking)
     real = blocks[blocks >= 0]
-    return len(np.unique(view.scale_owners()[real])) < min(len(real), _FEWEST_TILES)
+    return len(np.unique(view.scale_owners(real))) < min(len(real), _FEWEST_TILES)
 
 
 def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:

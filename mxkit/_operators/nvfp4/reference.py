@@ -48,8 +48,10 @@ class Nvfp4View(BlockView):
             [self.blocking.elements_of(each * self.blocking.blocks + column) for each in rows]
         )
 
-    def scale_owners(self) -> Array:
-        blocks = super().scale_owners()
+    def own_scales(self) -> Array:
+        return self.dense_scales.reshape(self.blocking.pre, -1)[:: self._height].reshape(-1)
+
+    def scale_owners(self, blocks: Array) -> Array:
         in_row = self.blocking.blocks
         return np.asarray(blocks - blocks // in_row % self._height * in_row)
 
