@@ -1,6 +1,7 @@
 """Files as simulators, debuggers and libraries really write them."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -89,7 +90,9 @@ def test_hex_takes_under_twice_its_decoded_size_plus_200_mb(tmp_path):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    dump = ["--actual", "golden.hex", "--actual", "scale=scale_golden.hex"]
+    for name, copy in (("golden.hex", "codes.hex"), ("scale_golden.hex", "scales.hex")):
+        shutil.copy(tmp_path / name, tmp_path / copy)
+    dump = ["--actual", "codes.hex", "--actual", "scale=scales.hex"]
     command = [sys.executable, "-c", measure, ROOT / "scripts/mxkit", "compare", ".", *dump]
     assert (tmp_path / "golden.hex").stat().st_size > 100e6
     assert 1024 * int(run_ok(command, cwd=tmp_path).split()[-1]) < 2 * 8192 * 4096 + 200e6
