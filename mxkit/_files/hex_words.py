@@ -22,6 +22,12 @@ _PIECE = 1 << 18
 _ADDRESS_DIGITS = 15
 
 
+def start_as_text(path: Path) -> str:
+    with path.open("rb") as stream:
+        start = stream.read(4096)
+    return start.decode(json.detect_encoding(start), "replace")
+
+
 def _without_comments(text: str) -> tuple[str, str, int]:
     """With its lines where they were. Then what resumes an open comment, and where that began."""
     opened, start = "", 0

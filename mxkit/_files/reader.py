@@ -10,7 +10,7 @@ import numpy as np
 from mxkit._errors import MxkitError
 from mxkit._files.arrays import from_numbers, from_object
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
-from mxkit._files.checkpoints.finding import SUFFIXES, holds_model, start_of
+from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
 from mxkit._files.checkpoints.storage import Storage
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, UnusableWeight, Weight
 from mxkit._files.conversion import (
@@ -32,6 +32,7 @@ from mxkit._files.formats import (
     map_bytes,
     needed_spec,
 )
+from mxkit._files.hex_words import start_as_text
 from mxkit._files.limits import choose_tensor, refuse_pointer
 from mxkit._files.placement import WORD_BITS, Placement, locate
 from mxkit._golden.formats import Format
@@ -48,8 +49,8 @@ _TENSOR: Option[str | None] = Option(
 _FILE_FORMAT = optional_choice(
     "file-format", FILE_FORMATS.values(), "the format of a file whose suffix does not say"
 )
-_HEX_START = re.compile(rb"\s*/[/*][ -~\s]*\Z|(\s*@?[0-9a-fxz]+\s){2}", re.IGNORECASE)
-"""A comment, or two hex words."""
+_HEX_START = re.compile(r"\s*(//|/\*|([@\w?]+(\s+|$)){4})", re.ASCII)
+"""A comment, or four words."""
 
 
 def _by_suffix(path: Path) -> FileFormat | None:
@@ -106,7 +107,7 @@ class Reader(Storage):
         if is_checkpoint(path):
             return MODEL
         # Short hex words can have the size of the raw tensor.
-        if named or (fits_raw and not _HEX_START.match(start_of(path))):
+        if named or (fits_raw and not _HEX_START.match(start_as_text(path))):
             return RAW
         raise MxkitError(
             f"the suffix of {path} does not say what it holds; rename it, or give "

@@ -3,7 +3,6 @@
 A file is read twice: once to find which of its readings fits the tensor, and once to take it.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.hex_words import UNKNOWN, MixedPrefixes, Words, read_words
+from mxkit._files.hex_words import UNKNOWN, MixedPrefixes, Words, read_words, start_as_text
 from mxkit._files.limits import WIDEST_HEX_WORD
 from mxkit._files.placement import ByteOrder, Placement
 from mxkit._golden.blocks import ceil_div
@@ -229,9 +228,7 @@ def _may_be_a_stream(path: Path, survey: _Survey, reading: _Reading) -> bool:
     is_one_line = survey.count == 1 and survey.longest == reading.digits > 2
     if reading.order is ByteOrder.BIG or not (is_one_line or reading.digits == _XXD_DIGITS):
         return False
-    with path.open("rb") as stream:
-        start = stream.read(4096)
-    return bool(_ONLY_DIGITS.fullmatch(start.decode(json.detect_encoding(start), "replace")))
+    return bool(_ONLY_DIGITS.fullmatch(start_as_text(path)))
 
 
 def read_hex(

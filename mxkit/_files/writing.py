@@ -1,12 +1,13 @@
 """Writing files so that none is ever half there, and nobody else's is lost."""
 
+import errno
 import fcntl
 import hashlib
 import itertools
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from mxkit._errors import MxkitError
@@ -14,6 +15,7 @@ from mxkit._golden.formats import Array
 from mxkit._wording import progress
 
 _PARTIAL = ".mxkit-partial-"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EBADF)
 
 
 def digest(path: Path) -> str:
@@ -106,13 +108,15 @@ def locked(directory: Path, shared: bool = False) -> Iterator[None]:
     directory.mkdir(parents=True, exist_ok=True)
     handle, mode = os.open(directory, os.O_RDONLY), fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        # Some cluster file systems have no locks, and must still be usable.
-        with suppress(OSError):
-            try:
-                fcntl.flock(handle, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                progress(f"waiting for another mxkit process to finish with {directory}")
-                fcntl.flock(handle, mode)
+        try:
+            fcntl.flock(handle, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress(f"waiting for another mxkit process to finish with {directory}")
+            fcntl.flock(handle, mode)
+        except OSError as error:
+            # Some cluster file systems have no locks, and must still be usable.
+            if error.errno not in _NO_LOCKS:
+                raise
         yield
     finally:
         os.close(handle)

@@ -1,7 +1,9 @@
 """Reading tensors and dumps as people save them, and never losing a file."""
 
+import errno
 import io
 import json
+import os
 import pickle
 import shutil
 import tracemalloc
@@ -327,3 +329,26 @@ def test_a_report_does_not_replace_another_file(cli, command):
     Path("thesis").write_text("precious")
     assert "not an earlier report" in cli(command, "thesis", expect=2).err
     assert Path("thesis").read_text() == "precious"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_long_hex_words_under_an_unknown_suffix_are_not_read_as_raw(cli, encoding):
+    text = (("3f80" * 8 + "\n") * 16).encode(encoding)
+    text += b"\n" * (len(text) % 2)
+    Path("x.dump").write_bytes(text)
+    said = cli(f"gen --input x.dump --shape {len(text) // 2} --in-dtype bf16 -o case", expect=2)
+    assert "does not say what it holds" in said.err
+
+
+def test_a_lock_that_fails_for_another_reason_is_an_error(tmp_path, monkeypatch):
+    def fail_with(number):
+        def flock(*_):
+            raise OSError(number, os.strerror(number))
+
+        monkeypatch.setattr("fcntl.flock", flock)
+
+    fail_with(errno.ENOLCK)
+    mxkit.golden(shape=(1, 32)).save(tmp_path / "without-locks")
+    fail_with(errno.EIO)
+    with pytest.raises(mxkit.MxkitError, match="Input/output error"):
+        mxkit.golden(shape=(1, 32)).save(tmp_path / "broken")
