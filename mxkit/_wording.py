@@ -3,7 +3,7 @@
 import keyword
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
@@ -102,3 +102,9 @@ def printable_lines(text: str) -> str:
 def listed(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """The first few names, and how many more there are."""
+    more = [f"and {len(names) - most} more"] * (len(names) > most)
+    return ", ".join([*map(printable, names[:most]), *more])

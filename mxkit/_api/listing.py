@@ -64,16 +64,16 @@ def list_options(verb: str, op: str | None = None) -> Groups:
 
     `op` leaves out the options of all other operators.
     """
+    if verb not in ("gen", *VERB_OPTIONS):
+        raise MxkitError(f"there is no verb '{verb}'; choose {listed(['gen', *VERB_OPTIONS])}")
+    if verb not in ("gen", "export"):
+        return dict(VERB_OPTIONS[verb])
     operators = list(QUANTIZERS.values() if verb == "export" else all_operators().values())
     every = choice("op", operators, "the operator")
     if op is not None:
         operators = [every.parse(find_operator(op))]
     if verb == "export":
         return VERB_OPTIONS[verb] | {_heading(each): recipe_options(each) for each in operators}
-    if verb in VERB_OPTIONS:
-        return dict(VERB_OPTIONS[verb])
-    if verb != "gen":
-        raise MxkitError(f"there is no verb '{verb}'; choose {listed(['gen', *VERB_OPTIONS])}")
     groups: Groups = {"every operator": (SHAPE, SEED) if op else (every, SHAPE, SEED)}
     groups |= {_heading(each): own_options(each) for each in operators}
     return groups | {"generated inputs": (PATTERN,)} | _READING

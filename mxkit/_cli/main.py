@@ -40,7 +40,7 @@ def _configure(parser: Parser, name: str, verb: Verb) -> None:
         add(parser)
     _add_plugin(parser)
     parser.usage = f"{parser.format_usage().removeprefix('usage: ').rstrip()} [options]"
-    borrowed = mxkit.list_options("gen") if verb.makes_cases else {}
+    borrowed = mxkit.list_options("gen") if verb.makes_cases and name != "gen" else {}
     add_options(parser, borrowed | mxkit.list_options(name))
 
 

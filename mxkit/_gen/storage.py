@@ -15,11 +15,11 @@ from mxkit._gen.registry import find_operator
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import same_tensors, specs_of
 from mxkit._operators.common.case import Case
-from mxkit._wording import Notify, silently
+from mxkit._wording import silently
 
 
-def save_case(case: Case[Any], directory: Path, notify: Notify) -> None:
-    write_case(case.contents, directory, notify)
+def save_case(case: Case[Any], directory: Path) -> None:
+    write_case(case.contents, directory, silently)
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def scratch_directory(case: Case[Any] | None = None) -> Iterator[Path]:
     """A temporary directory, with the case saved in it if one is given."""
     with tempfile.TemporaryDirectory(prefix="mxkit-") as scratch:
         if case:
-            save_case(case, Path(scratch), silently)
+            save_case(case, Path(scratch))
         yield Path(scratch)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from mxkit._compare.sqnr import Energy
@@ -14,7 +14,7 @@ from mxkit._models.inventory import Inventory
 from mxkit._models.labels import decibels, format_name
 from mxkit._options.option import Plain
 from mxkit._report import Report, table
-from mxkit._wording import either, printable, spell
+from mxkit._wording import either, printable, some_of, spell
 
 _MOST_EXPLAINED, _MOST_FAULTS = 5, 20
 _CALIBRATED = (
@@ -97,11 +97,6 @@ def joined(name: str, weight: Weight, parts: list[Finding]) -> Row:
     return Row(name, weight.shape, kind, whole, is_unread)
 
 
-def _some(names: list[str], most: int = _MOST_EXPLAINED) -> str:
-    more = [f"and {len(names) - most} more"] * (len(names) > most)
-    return ", ".join([*map(printable, names[:most]), *more])
-
-
 @dataclass(frozen=True, repr=False)
 class AuditReport(Report):
     """`tensors` has an entry for each quantised tensor, and `faults` one for each fault of the
@@ -179,9 +174,10 @@ class AuditReport(Report):
         by_excuse: dict[str, list[str]] = {}
         for name, excuse in self._inventory.absent.items():
             by_excuse.setdefault(excuse, []).append(name)
-        lines += [f"left out ({why}): {_some(names)}" for why, names in by_excuse.items() if why]
+        some = partial(some_of, most=_MOST_EXPLAINED)
+        lines += [f"left out ({why}): {some(names)}" for why, names in by_excuse.items() if why]
         extra = self._inventory.extra
-        return "\n".join(lines + [f"not in the original: {_some(extra)}"] * bool(extra))
+        return "\n".join(lines + [f"not in the original: {some(extra)}"] * bool(extra))
 
     def _advice(self) -> str:
         if self._unread:
@@ -202,7 +198,7 @@ class AuditReport(Report):
         facts = [self._counted(), f"{self._unquantized} not quantised"]
         facts += [f"{len(self._faults)} fault(s) of the whole model"] * bool(self._faults)
         if missing := list(self._inventory.absent):
-            facts.append(f"{len(missing)} only in the original ({_some(missing, 1)})")
+            facts.append(f"{len(missing)} only in the original ({some_of(missing, 1)})")
         if presets := self._common_presets:
             facts.append(f"all reproduced by the presets {', '.join(presets)}")
         facts += [f"SQNR {decibels(self._sqnr)} dB"] * (self._sqnr is not None)

@@ -14,7 +14,7 @@ from mxkit._report import Report, table
 from mxkit._run.check import Status
 from mxkit._run.execute import unchecked_text
 from mxkit._run.runner import Outcome
-from mxkit._wording import spell
+from mxkit._wording import some_of, spell
 
 JUNIT_MARK = b'<testsuites name="mxkit"'
 _IN_FULL = 3
@@ -99,10 +99,9 @@ class RunReport(Report):
         lines += dict.fromkeys(
             cause for run in self.runs for cause in re.findall(r"(?m)^cause: .*", run.detail)
         )
-        if names := self.left_out:
-            more = f" and {len(names) - _MOST_LEFT_OUT} more" if names[_MOST_LEFT_OUT:] else ""
-            some = ", ".join(names[:_MOST_LEFT_OUT])
-            lines.append(f"left out, as the options do not select them: {some}{more}")
+        if self.left_out:
+            some = some_of(self.left_out, _MOST_LEFT_OUT)
+            lines.append(f"left out, as the options do not select them: {some}")
         if unchecked := dict.fromkeys(each for run in self.runs for each in run.unchecked):
             lines.append(unchecked_text(unchecked))
         if self.input_ulps is not None and self.status != 2:

@@ -22,7 +22,7 @@ from mxkit._run.check import Status, Trial, Verdict
 from mxkit._run.machine import Machine
 from mxkit._run.selection import Job
 from mxkit._run.workers import in_parallel
-from mxkit._wording import as_words, progress, silently
+from mxkit._wording import as_words, progress
 
 _LARGEST_KEPT = 32 << 20
 """A passing case with more input bytes than this is removed, unless the user chose its place."""
@@ -78,7 +78,7 @@ def _obtain_case(task: Task) -> Case[Any]:
         check_sources(case, task.job.options)
         return case
     case = generate(task.job.options)
-    save_case(case, task.directory, silently)
+    save_case(case, task.directory)
     return case
 
 

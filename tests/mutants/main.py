@@ -30,7 +30,6 @@ from mxkit._run.machine import Machine, Platform
 from mxkit._run.selection import Selector
 from mxkit._run.suite import RunSettings, plan_tasks
 from mxkit._run.workers import in_parallel
-from mxkit._wording import silently
 
 TARGET = 0.97
 
@@ -59,7 +58,7 @@ def default_runs(program: Program, scratch: Path) -> Runs:
     runs = []
     for task in plan_tasks(selector, RunSettings(), machine, EQUAL_BYTES, build=False):
         case: Case[Any] = generate(task.job.options)
-        save_case(case, directory := scratch / task.job.folder, silently)
+        save_case(case, directory := scratch / task.job.folder)
         runs += [
             (Trial(case, directory), replace(each, timeout=_time_limit(case)))
             for each in task.machines
