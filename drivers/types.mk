@@ -45,12 +45,16 @@ NVFP4.row                      := nvfp4
 DEQUANTIZE_MX.row              := dequantize scaling=mx
 DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8
 DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4
+DEQUANTIZE_TILED.row           := dequantize scaling=tiled
 MATMUL_FP8.row                 := matmul operands=alike scaling=tensor
 MATMUL_MX.row                  := matmul operands=alike scaling=mx
 MATMUL_NVFP4.row               := matmul operands=alike scaling=nvfp4
+MATMUL_TILED.row               := matmul operands=alike scaling=tiled
 MATMUL_INT8.row                := matmul operands=int8
 MATMUL_MIXED.row               := matmul operands=mixed
 MATMUL_PACKED.row              := matmul operands=packed
+MATMUL_GROUPED.row             := matmul operands=grouped
 PACK.row                       := pack
 FP8_CAST.row                   := fp8-cast
 FP8_DOT.row                    := fp8-dot
+FP8_TILED.row                  := fp8-tiled

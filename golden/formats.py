@@ -170,7 +170,7 @@ def formats_of_width(bits: int) -> tuple[Format, ...]:
 
 FP8_FORMATS = tuple(fmt for fmt in formats_of_width(8) if not fmt.is_integer)
 """Those that can be scaled per tensor."""
-TILE_FORMATS = (*FP8_FORMATS, *formats_of_width(6), E2M1)
+TILE_FORMATS = (*FP8_FORMATS, *formats_of_width(6), E2M1, FORMATS["int8"])
 """Those that can have a float scale for each tile."""
 
 

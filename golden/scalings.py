@@ -99,7 +99,6 @@ SCALINGS = by_name(
         formats=TILE_FORMATS,
         layouts=_layouts("dense"),
         has_tiles=True,
-        golden_only=True,
     ),
 )
 TENSOR, MX, NVFP4, TILED = (SCALINGS[name] for name in ("tensor", "mx", "nvfp4", "tiled"))

@@ -56,10 +56,10 @@ void run_case() {
   try_rounding_modes();
   with_choice<Scaling>("scaling", []<Scaling S>() {
     with_choice<Format>("dtype", []<Format F>() {
-      if constexpr (spec_of(S).has_blocks() && spec_of(S).formats.has(F)) {
+      if constexpr (spec_of(S).has_scale_bytes() && spec_of(S).formats.has(F)) {
         with_value_type("out-dtype", []<class Out>() { dequantize_either_direction<S, F, Out>(); });
       } else {
-        refuse(spec_of(S).has_blocks() ? "dtype" : "scaling");
+        refuse(spec_of(S).has_scale_bytes() ? "dtype" : "scaling");
       }
     });
   });

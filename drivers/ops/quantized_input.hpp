@@ -41,7 +41,7 @@ QuantizedView read_view(const Scheme& scheme, Shape&& shape, const char* codes,
                         const char* scales) {
   const auto* first = input<std::uint8_t>(pitch_codes(shape, scheme.format), codes);
   QuantizedView view{.codes = first, .scheme = scheme, .shape = shape};
-  if (mxkit::detail::spec_of(scheme.scaling).has_blocks()) read_scales(view, scales);
+  if (mxkit::detail::spec_of(scheme.scaling).has_scale_bytes()) read_scales(view, scales);
   return view;
 }
 

@@ -15,6 +15,9 @@ struct ValueView {
 template <class T>
 ValueView(const T*, MatrixShape) -> ValueView<T>;
 
+/// An order of packed bytes. docs/numerics.md describes each, and none ever changes.
+enum class PackedLayout : std::uint8_t { panels_of_32 };
+
 /// Weights [n, k] in the order that `matmul` reads them. `pack` gives one; the view owns nothing,
 /// so you may also build one over bytes that were packed elsewhere.
 struct PackedView {
@@ -23,7 +26,11 @@ struct PackedView {
   std::size_t n = 0;
   std::size_t k = 0;
   float tensor_scale = 1;
-  float amax = 0;  ///< As in a `QuantizedView`.
+  /// These three are as in a `QuantizedView`. Tiles' scales are not among the packed bytes.
+  float amax = 0;
+  std::size_t scale_stride = 0;
+  TileScales tile_scales = nullptr;
+  PackedLayout layout = PackedLayout::panels_of_32;
 };
 
 /// An operand's scheme at compile time, for a `matmul` that links nothing else. Its blocks are

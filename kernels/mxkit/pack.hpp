@@ -30,7 +30,9 @@ template <class Backend = detail::Backend>
 Packed pack(const QuantizedView& weights, std::uint8_t* bytes, Pe pe = {}) {
   return {detail::pack_share<Backend>(weights, bytes, pe),
           {bytes, weights.scheme, detail::lines_of(weights), detail::k_of(weights),
-           weights.tensor_scale, weights.amax}};
+           weights.tensor_scale, weights.amax,
+           detail::spec_of(weights.scheme.scaling).has_tiles() ? weights.scale_stride : 0,
+           weights.tile_scales}};
 }
 
 }  // namespace mxkit

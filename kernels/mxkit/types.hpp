@@ -7,7 +7,7 @@
 namespace mxkit {
 
 /// Element formats. 6-bit codes take a byte each; 4-bit codes are packed two to a byte along the
-/// last axis, low nibble first. `int8` is MX only: a two's complement byte that means code / 64.
+/// last axis, low nibble first. `int8` is a two's complement byte that means code / 64.
 enum class Format : std::uint8_t { e4m3, e5m2, e4m3fnuz, e5m2fnuz, e3m2, e2m3, e2m1, e1m2, int8 };
 
 /// How an MX block's largest magnitude becomes its scale.
@@ -39,16 +39,19 @@ constexpr const char* describe(Status status) {
     case Status::bad_pe:
       return "the PE index must be below the PE count, and several PEs need a sync";
     case Status::bad_block_size:
-      return "the block size must be a multiple of 32 up to 1024 for MX, and 16 for NVFP4";
+      return "the block size must be a multiple of 32 up to 1024 for MX, and 16 for NVFP4; a "
+             "matrix "
+             "multiply needs tiles whose width is a multiple of 32, or the whole row";
     case Status::bad_stride: return "a stride is shorter than its row";
-    case Status::bad_layout: return "this operator does not have that scale layout";
+    case Status::bad_layout:
+      return "this operator does not have that scale layout or packed layout";
     case Status::bad_option:
       return "an option is out of range, operands do not fit, or a needed pointer is null; or a "
              "size is too large to address, or a pointer is misaligned";
     case Status::bad_overlap: return "an output shares bytes with another buffer of the call";
     case Status::bad_scaling:
-      return "name the tensor's scaling: only MX and NVFP4 have block scales, and only NVFP4 has "
-             "an amax";
+      return "name the tensor's scaling: only MX and NVFP4 have scale bytes, only tiled has tile "
+             "scales, and only NVFP4 has an amax";
     case Status::bad_factor:
       return "alpha is 0, or there is a C and beta is 0; set it, or start from "
              "MXKIT_MATMUL_DEFAULTS";

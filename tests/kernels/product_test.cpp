@@ -140,7 +140,8 @@ std::vector<Scheme> schemes_of_the_table() {
     std::uint8_t layout = 0;
     for (std::uint8_t format = 0; format < detail::format_count; ++format) {
       if (!spec.formats.has(Format{format})) continue;
-      while (spec.has_blocks() && !spec.layouts.has(ScaleLayout{layout})) layout = (layout + 1) % 8;
+      while (spec.has_scale_bytes() && !spec.layouts.has(ScaleLayout{layout}))
+        layout = (layout + 1) % 8;
       const std::size_t block = format % 4 == 3 ? spec.longest_block : spec.block;
       found.push_back({Scaling{row}, Format{format}, block, ScaleLayout{layout++}});
     }

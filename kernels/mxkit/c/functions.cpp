@@ -49,7 +49,7 @@ size_t mxkit_code_bytes(const mxkit_layout* layout) {
 }
 
 size_t mxkit_scale_bytes(const mxkit_layout* layout) {
-  if (check_stored(layout) != Status::ok || !scaling_spec_of(*layout).has_blocks()) return 0;
+  if (check_stored(layout) != Status::ok || !scaling_spec_of(*layout).has_scale_bytes()) return 0;
   return detail::scale_map(view_of(*layout)).bytes();
 }
 

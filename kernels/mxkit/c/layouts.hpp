@@ -80,14 +80,14 @@ inline Status check_layout(const mxkit_layout* given) {
   if (!scaling.has_chosen_block() && layout.block_size != 0 && layout.block_size != scaling.block)
     return Status::bad_block_size;
   if (holds_values(layout)) {
-    const bool is_plain = !scaling.has_blocks() && layout.storage == MXKIT_TAIL;
+    const bool is_plain = !scaling.has_scale_bytes() && layout.storage == MXKIT_TAIL;
     return is_plain ? Status::ok : Status::bad_option;
   }
   const QuantizedView view = view_of(layout);
   Status status = check_scheme(view);
   // Any pointer will do.
   if (status == Status::ok) status = check_call(sizes_of(layout), view.scheme.format, {}, "");
-  if (status != Status::ok || !scaling.has_blocks()) return status;
+  if (status != Status::ok || !scaling.has_scale_bytes()) return status;
   const ScaleMap scales = scale_map(view);
   return fits_memory(scales.padded_lines(), scales.padded_blocks()) ? status : Status::bad_option;
 }
@@ -116,7 +116,7 @@ inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {}
                            const Region& workspace = {}) {
   if (!are_aligned_floats(tensor.tensor_scale, tensor.amax)) return Status::bad_option;
   const ScalingSpec& scaling = scaling_spec_of(tensor.layout);
-  if ((!scaling.has_blocks() && tensor.scales != nullptr) ||
+  if ((!scaling.has_scale_bytes() && tensor.scales != nullptr) ||
       (!scaling.has_amax && amax_or_zero(tensor.amax) != 0)) {
     return Status::bad_scaling;
   }

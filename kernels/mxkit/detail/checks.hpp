@@ -45,24 +45,34 @@ MXKIT_DETAIL_INLINE constexpr Status check_scheme(const Scheme& scheme, bool non
   if (amax != 0 && !spec.has_amax) return Status::bad_scaling;
   if (!spec.formats.has(scheme.format) || (nontail && !spec.may_be_nontail))
     return Status::bad_option;
-  if (!spec.has_blocks()) return Status::ok;
+  if (spec.scale_type == ScaleType::none) return Status::ok;
   const Status status = check_blocks(spec, scheme.block_size, layout_of(scheme));
   return status != Status::ok || amax >= 0 ? status : Status::bad_option;
+}
+
+[[gnu::noinline]] constexpr Status check_tile_stride(const TileGrid& grid) {
+  if (!fits_memory(grid.down, grid.stride, sizeof(float))) return Status::bad_option;
+  return grid.stride >= grid.across ? Status::ok : Status::bad_stride;
 }
 
 MXKIT_DETAIL_INLINE constexpr Status check_scheme(const QuantizedView& view) {
   const Status status = check_scheme(view.scheme, view.shape.is_nontail(), view.amax);
   if (status != Status::ok) return status;
-  const bool has_blocks = spec_of(view.scheme.scaling).has_blocks();
-  if (!has_blocks && view.scales != nullptr) return Status::bad_scaling;
+  const ScalingSpec& spec = spec_of(view.scheme.scaling);
+  if ((!spec.has_scale_bytes() && view.scales != nullptr) ||
+      (!spec.has_tiles() && view.tile_scales.data() != nullptr))
+    return Status::bad_scaling;
   if (view.scale_stride == 0) return status;
+  if (spec.has_tiles()) return check_tile_stride(tile_grid(view));
   if (!fits_memory(view.shape.matrix().rows, view.scale_stride)) return Status::bad_option;
-  return !has_blocks || valid_scale_stride(view) ? status : Status::bad_stride;
+  return !spec.has_scale_bytes() || valid_scale_stride(view) ? status : Status::bad_stride;
 }
 
 /// What must not be null beside the codes.
-constexpr const uint8_t* needed_scales(const QuantizedView& view) {
-  return spec_of(view.scheme.scaling).has_blocks() ? view.scales : view.codes;
+inline const uint8_t* needed_scales(const QuantizedView& view) {
+  const ScalingSpec& spec = spec_of(view.scheme.scaling);
+  if (spec.has_tiles()) return static_cast<const uint8_t*>(view.tile_scales.data());
+  return spec.has_scale_bytes() ? view.scales : view.codes;
 }
 
 }  // namespace mxkit::detail

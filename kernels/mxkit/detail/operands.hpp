@@ -60,7 +60,7 @@ float tensor_scale_of(const auto& operand) {
   return operand.tensor_scale;
 }
 
-MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand, Pe pe) {
+MXKIT_DETAIL_INLINE Status check_operand(const QuantizedView& operand, Pe pe) {
   const Status status = check_scheme(operand);
   if (status != Status::ok) return status;
   const NonTailShape sizes = operand.shape.nontail();
@@ -70,6 +70,7 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const QuantizedView& operand,
 
 MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe pe) {
   const Scheme scheme{operand.scheme.scaling, operand.scheme.format, operand.scheme.block_size};
+  if (operand.layout != PackedLayout::panels_of_32) return Status::bad_layout;
   const Status status = check_scheme(scheme, false, operand.amax);
   if (status != Status::ok) return status;
   return check_call(shape_of(operand), scheme.format, pe, operand.bytes);
@@ -84,7 +85,7 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const ValueView<T>& operand, 
 
 /// A k-block must lie within one block of each operand.
 template <class A, class B>
-constexpr Status check_operands(const A& a, const B& b, Pe pe) {
+Status check_operands(const A& a, const B& b, Pe pe) {
   Status status = check_operand(a, pe);
   if (status == Status::ok) status = check_operand(b, pe);
   if (status != Status::ok) return status;

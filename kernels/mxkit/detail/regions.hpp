@@ -42,10 +42,17 @@ MXKIT_DETAIL_INLINE Region codes_at(const uint8_t* first, const Shape& shape, Fo
   return {first, row_count(shape), width, greater(shape.code_stride, width)};
 }
 
+MXKIT_DETAIL_INLINE Region scales_at(const TileScales& scales, const TileGrid& grid) {
+  return {scales.data(), grid.down, grid.across * scales.bytes_each(),
+          grid.stride * scales.bytes_each()};
+}
+
 /// A checked view's scales. Padding that no kernel reads is left out, since a slice may end where
 /// its larger tensor does.
 MXKIT_DETAIL_INLINE Region scales_at(const QuantizedView& view) {
-  if (!spec_of(view.scheme.scaling).has_blocks()) return {};
+  const ScalingSpec& spec = spec_of(view.scheme.scaling);
+  if (spec.has_tiles()) return scales_at(view.tile_scales, tile_grid(view));
+  if (!spec.has_scale_bytes()) return {};
   const ScaleMap map = scale_map(view);
   if (map.is_swizzled()) {
     return {view.scales, map.padded_lines() / 128, 128 * round_up(map.blocks(), 4),

@@ -7,7 +7,7 @@
 namespace mxkit::detail {
 
 /// How a block's scale is stored.
-enum class ScaleType : uint8_t { none, e8m0, e4m3 };
+enum class ScaleType : uint8_t { none, e8m0, e4m3, floats };
 
 /// The loops serve blocks of `short_block` elements, and multiples of `block_unit`.
 inline constexpr size_t short_block = 16;
@@ -17,7 +17,7 @@ struct ScalingSpec {
   char name[16] = "";
   FormatSet formats = {};
   ScaleType scale_type = ScaleType::none;
-  uint16_t block = 0;  ///< Elements along a line that share a scale.
+  uint16_t block = 0;  ///< Elements along a line that share a scale byte.
   /// If not 0, the caller chooses the block size: any multiple of `block` up to this.
   uint16_t longest_block = 0;
   EnumSet<ScaleLayout> layouts = {};
@@ -25,7 +25,11 @@ struct ScalingSpec {
   bool may_be_nontail = false;
   bool has_amax = false;  ///< Whether a view may give its tensor scale as an amax, as NVFP4 does.
 
-  [[nodiscard]] constexpr bool has_blocks() const { return scale_type != ScaleType::none; }
+  [[nodiscard]] constexpr bool has_scale_bytes() const {
+    return scale_type == ScaleType::e8m0 || scale_type == ScaleType::e4m3;
+  }
+  /// Each tile has a float scale, and the scheme gives the tile's shape.
+  [[nodiscard]] constexpr bool has_tiles() const { return scale_type == ScaleType::floats; }
   [[nodiscard]] constexpr bool has_chosen_block() const { return longest_block != 0; }
   /// A scaling with a fixed block size does not read the caller's.
   [[nodiscard]] constexpr bool takes_block(size_t size) const {
@@ -54,6 +58,11 @@ inline constexpr ScalingSpec scaling_specs[] = {
      .layouts = set_of(ScaleLayout::dense, ScaleLayout::swizzled, ScaleLayout::padded),
      .default_layout = ScaleLayout::padded,
      .has_amax = true},
+    {.name = "tiled",
+     .formats =
+         set_of(Format::e4m3, Format::e5m2, Format::e4m3fnuz, Format::e5m2fnuz, Format::int8),
+     .scale_type = ScaleType::floats,
+     .layouts = set_of(ScaleLayout::dense)},
 };
 inline constexpr size_t scaling_count = std::extent_v<decltype(scaling_specs)>;
 inline constexpr ScalingSpec unknown_scaling;
@@ -74,12 +83,12 @@ constexpr bool every_scaling(Test test) {
 
 static_assert(every_scaling([](const ScalingSpec& row) {
                 const bool is_short = row.block == short_block && !row.has_chosen_block();
-                return row.has_blocks() == (row.block != 0) && row.block <= 1024 &&
+                return row.has_scale_bytes() == (row.block != 0) && row.block <= 1024 &&
                        row.longest_block <= 1024 && (is_short || row.block % block_unit == 0);
               }),
               "the loops serve a fixed block of 16, or multiples of 32 up to 1024");
 static_assert(every_scaling([](const ScalingSpec& row) {
-                return row.has_blocks() || !row.formats.any(is_small_integer);
+                return row.scale_type != ScaleType::none || !row.formats.any(is_small_integer);
               }),
               "matmul sums 4-bit and int8 codes as integers, which needs block scales");
 static_assert(every_scaling([](const ScalingSpec& row) {
@@ -101,7 +110,7 @@ constexpr ScaleLayout layout_of(const Scheme& scheme) {
   return scheme.scale_layout.value_or(spec_of(scheme.scaling).default_layout);
 }
 
-/// 0 without block scales.
+/// 0 without scale bytes.
 constexpr size_t block_size_of(const Scheme& scheme) {
   const ScalingSpec& spec = spec_of(scheme.scaling);
   return spec.has_chosen_block() ? scheme.block_size : spec.block;

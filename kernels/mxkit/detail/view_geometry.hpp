@@ -3,6 +3,7 @@
 
 #include "mxkit/detail/scale_map.hpp"
 #include "mxkit/detail/scalings.hpp"
+#include "mxkit/detail/tile_grid.hpp"
 
 namespace mxkit::detail {
 
@@ -43,6 +44,12 @@ constexpr bool valid_scale_stride(const QuantizedView& view) {
   const bool whole_tiles =
       layout_of(view.scheme) != ScaleLayout::swizzled || view.scale_stride % 4 == 0;
   return whole_tiles && view.scale_stride >= scale_map(view).blocks();
+}
+
+/// For a view that has tiles.
+constexpr TileGrid tile_grid(const QuantizedView& view) {
+  const MatrixShape shape = view.shape.matrix();
+  return {view.scheme.tile, shape.rows, shape.columns, view.scale_stride};
 }
 
 }  // namespace mxkit::detail

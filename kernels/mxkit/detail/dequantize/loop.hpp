@@ -157,7 +157,7 @@ Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* 
   if (status != Status::ok) return status;
   const Shape full = with_strides(shape, from.scheme.format);
   with_nearest_even([&] {
-    if constexpr (!spec_of(S).has_blocks()) {
+    if constexpr (!spec_of(S).has_scale_bytes()) {
       dequantize_uniformly<Backend>(from, elements, values, full, pe);
     } else {
       dequantize_share<Backend, S>(from, elements, values, full, pe);
@@ -175,7 +175,7 @@ Status dequantize_any(const QuantizedView& from, Out* values, size_t value_strid
   NonTailShape strips = from.shape.nontail();
   rows.value_stride = strips.value_stride = value_stride;
   return with_constant<first_of<Scaling, scaling_count>>(from.scheme.scaling, [&]<Scaling S>() {
-    if constexpr (spec_of(S).has_blocks() && spec_of(S).may_be_nontail) {
+    if constexpr (spec_of(S).has_scale_bytes() && spec_of(S).may_be_nontail) {
       if (from.shape.is_nontail())
         return dequantize_as<Backend, S>(from, elements, values, strips, pe);
     }

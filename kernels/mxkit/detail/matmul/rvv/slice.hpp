@@ -6,11 +6,6 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
-static_assert(every_scaling([](const ScalingSpec& row) {
-                return row.scale_type <= ScaleType::e4m3;
-              }),
-              "the inner loops decode, and their proofs cover, only E8M0 and E4M3 scales");
-
 /// An inner loop's work: some k-blocks of a chunk, for `vl` columns, and for some rows from `row`
 /// on.
 struct Slice {
