@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "mxkit/detail/matmul/loop.hpp"
+#include "mxkit/detail/matmul/call.hpp"
 #include "mxkit/sizes.hpp"
 
 namespace mxkit {
@@ -16,29 +16,43 @@ constexpr std::size_t matmul_workspace_floats(const A& a, const B& b, unsigned p
   return detail::workspace_floats(detail::sizes_of(a, b), pe_count);
 }
 
+/// The size of a workspace that holds all of A as the loops read it. Give it as
+/// `MatmulOptions::workspace_floats`, and `matmul` decodes A once and calls `sync` at most three
+/// times. It depends on the back end, and is never below `matmul_workspace_floats`.
+template <class Backend = detail::Backend, detail::Activations A = QuantizedView,
+          detail::Weights B = QuantizedView>
+constexpr std::size_t matmul_full_workspace_floats(const A& a, const B& b, unsigned pe_count = 1) {
+  return detail::full_workspace_floats<Backend>(a, b, pe_count);
+}
+
 /// Multiplies activations by quantised weights.
 ///
 /// - `a`: a `QuantizedView` or a `ValueView` of [m, k]. A non-tail tensor is [k, m].
 /// - `b`: a `QuantizedView` or a `PackedView` of [n, k]. A non-tail tensor is [k, n]. Its scheme
-///   may differ from A's, but of two block sizes one must divide the other. The PEs that quantised
-///   or packed an operand must all have returned.
+///   may differ from A's, but of two block sizes one must divide the other. A tile's
+///   width is its block size, and a tile of whole rows goes with any. The PEs that quantised or
+///   packed an operand must all have returned.
 /// - `c`: [m, n] of D's type, or of `Bf16` under an FP8 D. It may be `d` itself. With beta 0 it is
 ///   never read and may be null.
 /// - `d`: room for [m, n] `Bf16`, `Fp16`, `float` or `Fp8<F>`.
 /// - `amax_d`: gets the largest magnitude of the result before it is rounded. It may be null.
-/// - `workspace`: room for `matmul_workspace_floats` floats, shared by all PEs.
+/// - `workspace`: room for `matmul_workspace_floats` floats, or for as many more as
+///   `options.workspace_floats` says, shared by all PEs.
 /// - `pe`, `sync`: the caller, and a barrier across all PEs. Every PE makes the same call.
 ///
 /// When the call returns, on any PE, D and `*amax_d` are ready and the workspace is free. An empty
 /// D writes nothing; with k = 0, D is beta * C + bias. Returns `ok`, or:
 /// - `bad_pe`: `pe.index` is not below `pe.count`, or several PEs have no `sync`.
-/// - `bad_block_size`: an MX block size is not a multiple of 32 up to 1024.
-/// - `bad_layout`: the scaling does not have an operand's scale layout.
+/// - `bad_block_size`: an MX block size is not a multiple of 32 up to 1024, or a tile's width is
+///   neither a multiple of 32 nor the whole row.
+/// - `bad_layout`: the scaling does not have an operand's scale layout, or its packed layout is
+///   unknown.
 /// - `bad_option`: the operands do not fit each other, the scaling does not have an operand's
-///   format or direction, an enumerator is out of range, or a needed pointer is null.
+///   format or direction, an enumerator is out of range, a needed pointer is null, or
+///   `options.workspace_floats` is too few.
 /// - `bad_overlap`: D, `*amax_d` or the workspace shares a byte with another buffer, other than a C
 ///   that is D itself.
-/// - `bad_scaling`: an operand has block scales or an amax, and its scaling has none.
+/// - `bad_scaling`: an operand has scale bytes, tile scales or an amax, and its scaling has none.
 /// - `bad_stride`: a stride is shorter than its row.
 template <class Backend = detail::Backend, class D, class Sync = NoSync,
           detail::Activations A = QuantizedView, detail::Weights B = QuantizedView>

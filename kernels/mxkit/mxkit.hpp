@@ -4,6 +4,7 @@
 #include "mxkit/capabilities.hpp"
 #include "mxkit/dequantize.hpp"
 #include "mxkit/fp8_delayed.hpp"
+#include "mxkit/grouped_matmul.hpp"
 #include "mxkit/matmul.hpp"
 #include "mxkit/mx_quantize.hpp"
 #include "mxkit/nvfp4_quantize.hpp"

@@ -33,8 +33,21 @@ struct PackedView {
   PackedLayout layout = PackedLayout::panels_of_32;
 };
 
-/// An operand's scheme at compile time, for a `matmul` that links nothing else. Its blocks are
-/// the shortest that the scaling has, which is 32 for MX.
+/// How a mixture of experts routes its tokens. Sorted by expert, each pair of a token and an expert
+/// has a *position*, and each expert has a group of consecutive positions, which may be empty.
+struct Groups {
+  const std::uint32_t* ends = nullptr;  ///< The position at which each expert's group ends.
+  std::size_t count = 0;                ///< How many experts there are.
+  /// The row of A that each position reads. Null means that A's rows are the positions.
+  const std::uint32_t* a_rows = nullptr;
+  /// The row of C and D that each position has, which no other may have. Null means that their rows
+  /// are the positions.
+  const std::uint32_t* d_rows = nullptr;
+  std::size_t d_row_count = 0;  ///< How many rows C and D have. It is read only with `d_rows`.
+};
+
+/// An operand's scheme at compile time, for a `matmul` that links nothing else. MX blocks have 32
+/// elements, and tiles may have any shape.
 struct FixedScheme {
   Scaling scaling;
   Format format;

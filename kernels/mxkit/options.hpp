@@ -55,6 +55,8 @@ struct MatmulOptions {
   float scale_d = 1;              ///< Applies to an FP8 D only.
   const float* bias = nullptr;    ///< [n], or null.
   std::size_t result_stride = 0;  ///< Elements from one row of C or D to the next; 0 means n.
+  /// The workspace's size, if it is larger than the call needs. 0 means that it is not.
+  std::size_t workspace_floats = 0;
 };
 
 }  // namespace mxkit

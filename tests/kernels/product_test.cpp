@@ -1,106 +1,19 @@
 /// Products of any two schemes, packed weights and slices, held to the definition of the sum.
-#include <cmath>
-
-#include "support.hpp"
+#include "products.hpp"
 
 namespace mxkit::test {
 namespace {
 
-bool has_e8m0_scales(const QuantizedView& view) {
-  return detail::spec_of(view.scheme.scaling).scale_type == detail::ScaleType::e8m0;
-}
-
-/// Random codes under scales near 1, without gaps.
-struct Matrix {
-  Bytes codes;
-  Bytes scales;
-  QuantizedView view;
-
-  Matrix(const Scheme& scheme, CodeShape shape, std::mt19937& random)
-      : codes(code_bytes(scheme.format, shape.matrix())), view{.scheme = scheme, .shape = shape} {
-    const detail::FormatSpec spec = detail::spec_of(scheme.format);
-    // Most 8-bit floats are large, as a quantiser's are, and none is an Inf or a NaN.
-    for (auto& code : codes) {
-      code = static_cast<std::uint8_t>(random() | (spec.is_fp8() && random() % 64 != 0 ? 0x40 : 0));
-      if (!std::isfinite(detail::decode(scheme.format, code))) code = 0;
-    }
-    if (detail::block_of(view) != 0) scales.resize(detail::scale_map(view).bytes());
-    const unsigned one = has_e8m0_scales(view) ? 127 : 0x38;
-    for (auto& scale : scales) scale = static_cast<std::uint8_t>(one + (random() % 9) - 4);
-    view.codes = codes.data();
-    view.scales = scales.data();
-  }
-  Matrix(const Matrix&) = delete;
-  Matrix& operator=(const Matrix&) = delete;
-  Matrix(Matrix&&) = delete;
-  Matrix& operator=(Matrix&&) = delete;
-  ~Matrix() = default;
-};
-
-float value_at(const QuantizedView& view, std::size_t line, std::size_t k) {
-  return detail::decode(view.scheme.format,
-                        detail::scalar::code_at(detail::codes_of(view), line, k));
-}
-float value_at(const ValueView<float>& view, std::size_t line, std::size_t k) {
-  return view.values[(line * view.shape.columns) + k];
-}
-
-float scale_at(const QuantizedView& view, std::size_t line, std::size_t k) {
-  if (detail::block_of(view) == 0) return 1;
-  const auto run = detail::scale_map(view).across_lines(line, k / detail::block_of(view));
-  const std::uint8_t byte = view.scales[run.offset];
-  return has_e8m0_scales(view) ? std::ldexp(1.0F, byte - 127) : detail::decode(Format::e4m3, byte);
-}
-float scale_at(const ValueView<float>&, std::size_t, std::size_t) { return 1; }
-
-template <class A>
-std::vector<float> by_definition(const A& a, const QuantizedView& b) {
-  const std::size_t length = detail::k_of(b);
-  const std::size_t k_block = detail::k_block_of(a, b) == 0 ? length : detail::k_block_of(a, b);
-  std::vector<float> d;
-  for (std::size_t row = 0; row < detail::lines_of(a); ++row) {
-    for (std::size_t column = 0; column < detail::lines_of(b); ++column) {
-      float total = 0;
-      for (std::size_t first = 0; first < length; first += k_block) {
-        float sum = 0;
-        for (std::size_t k = first; k < std::min(first + k_block, length); ++k)
-          sum = std::fma(value_at(a, row, k), value_at(b, column, k), sum);
-        total += detail::unfused_product(sum, scale_at(a, row, first) * scale_at(b, column, first));
-      }
-      d.push_back(total);
-    }
-  }
-  return d;
-}
-
-template <class Backend = detail::Backend, class A, class B>
-std::vector<float> product(const A& a, const B& b, unsigned pe_count = 1) {
-  std::vector<float> workspace(matmul_workspace_floats(a, b, pe_count), from_bits(0x7FC00000));
-  std::vector<float> d(detail::lines_of(a) * detail::lines_of(b));
-  run_together(pe_count, [&](Pe pe, const Sync& sync) {
-    return matmul<Backend>(a, b, {}, nullptr, d.data(), nullptr, workspace.data(), pe, sync);
-  });
-  return d;
-}
-
-template <class Backend = detail::Backend>
-PackedView packed(const QuantizedView& view, Bytes& bytes) {
-  bytes.assign(packed_bytes(view), poison);
-  const Packed result = pack<Backend>(view, bytes.data());
-  EXPECT_EQ(result.status, Status::ok);
-  return result.view;
-}
-
-constexpr Scheme mxfp4{Scaling::mx, Format::e2m1};
-constexpr Scheme mxint8{Scaling::mx, Format::int8};
-constexpr Scheme nvfp4{Scaling::nvfp4, Format::e2m1};
 constexpr std::array schemes{mxfp4,
                              nvfp4,
                              mxint8,
                              Scheme{Scaling::mx, Format::e4m3},
                              Scheme{Scaling::mx, Format::e1m2, 32, ScaleLayout::swizzled},
                              Scheme{Scaling::mx, Format::e3m2, 96, ScaleLayout::dense},
-                             Scheme{Scaling::tensor, Format::e5m2fnuz}};
+                             Scheme{Scaling::tensor, Format::e5m2fnuz},
+                             tiled(Format::int8, 1, 32),
+                             tiled(Format::e4m3, 5, 96),
+                             tiled(Format::e5m2, 1, 0)};
 
 CodeShape shape_of(const Scheme& scheme, std::size_t lines, std::size_t k, std::mt19937& random) {
   if (!detail::spec_of(scheme.scaling).may_be_nontail || random() % 4 != 0)
@@ -143,7 +56,10 @@ std::vector<Scheme> schemes_of_the_table() {
       while (spec.has_scale_bytes() && !spec.layouts.has(ScaleLayout{layout}))
         layout = (layout + 1) % 8;
       const std::size_t block = format % 4 == 3 ? spec.longest_block : spec.block;
-      found.push_back({Scaling{row}, Format{format}, block, ScaleLayout{layout++}});
+      const TileShape tile{std::array{1U, 0U, 3U}.at(format % 3),
+                           std::array{32U, 0U, 64U}.at(format / 2 % 3)};
+      found.push_back({Scaling{row}, Format{format}, block,
+                       spec.has_tiles() ? ScaleLayout::dense : ScaleLayout{layout++}, tile});
     }
   }
   return found;
@@ -308,6 +224,102 @@ TEST(Product, RefusesOperandsThatDoNotFit) {
       status(ValueView{floats.data(), MatrixShape{1, 192, 100}}, PackedView{bytes, mxfp4, 1, 192}),
       Status::bad_stride);
   EXPECT_EQ(pack(b.view, nullptr).status, Status::bad_option);
+}
+
+TEST(Product, RefusesTilesThatDoNotFit) {
+  std::mt19937 random(9);
+  const Matrix a(tiled(Format::e4m3, 1, 64), MatrixShape{2, 192}, random);
+  const Matrix b(tiled(Format::e4m3, 2, 64), MatrixShape{4, 192}, random);
+  Bytes bytes;
+  const PackedView panels = packed(b.view, bytes);
+  std::vector<float> d(8);
+  std::vector<float> workspace(matmul_workspace_floats(a.view, b.view));
+  const auto status = [&](auto weights, auto change) {
+    change(weights);
+    return matmul(a.view, weights, {}, nullptr, d.data(), nullptr, workspace.data());
+  };
+  const auto expect = [&](Status expected, auto change) {
+    EXPECT_EQ(status(b.view, change), expected);
+    EXPECT_EQ(status(panels, change), expected);
+  };
+  expect(Status::ok, [](auto& view) { view.scale_stride = 3; });
+  expect(Status::ok, [](auto& view) { view.scheme.tile.columns = 200; });
+  expect(Status::bad_stride, [](auto& view) { view.scale_stride = 2; });
+  expect(Status::bad_block_size, [](auto& view) { view.scheme.tile.columns = 80; });
+  expect(Status::bad_option, [](auto& view) { view.scheme.tile.columns = 96; });
+  expect(Status::bad_option, [](auto& view) { view.tile_scales = nullptr; });
+  expect(Status::bad_scaling, [](auto& view) { view.scheme.scaling = Scaling::tensor; });
+  expect(Status::bad_overlap, [&](auto& view) { view.tile_scales = &d[2]; });
+  EXPECT_EQ(status(panels, [](PackedView& view) { view.layout = PackedLayout{1}; }),
+            Status::bad_layout);
+}
+
+TEST(Product, FixedSchemesTakeTilesOfAnyShape) {
+  constexpr FixedScheme q8{Scaling::tiled, Format::int8};
+  constexpr FixedScheme fp8{Scaling::tiled, Format::e4m3};
+  std::mt19937 random(8);
+  const auto expect = [&]<FixedScheme OfA, FixedScheme OfB>(const Scheme& of_a,
+                                                            const Scheme& of_b) {
+    for (const std::size_t m : {1, 4}) {
+      const Matrix a(of_a, MatrixShape{m, 300}, random);
+      const Matrix b(of_b, MatrixShape{35, 300}, random);
+      std::vector<float> workspace(matmul_workspace_floats(a.view, b.view));
+      std::vector<float> d(m * 35);
+      ASSERT_EQ(
+          (matmul<OfA, OfB>(a.view, b.view, {}, nullptr, d.data(), nullptr, workspace.data())),
+          Status::ok);
+      EXPECT_EQ(bytes_of(d), bytes_of(by_definition(a.view, b.view)));
+    }
+  };
+  for (const std::size_t width : {32, 128, 0}) {
+    expect.operator()<q8, FixedScheme{Scaling::nvfp4, Format::e2m1}>(tiled(Format::int8, 1, width),
+                                                                     nvfp4);
+    expect.operator()<fp8, fp8>(tiled(Format::e4m3, 1, width), tiled(Format::e4m3, 8, 128));
+  }
+}
+
+TEST(Product, AFullWorkspaceNeedsThreeBarriers) {
+  std::mt19937 random(6);
+  const std::array cases{std::tuple{mxint8, 32, 2880}, std::tuple{mxint8, 101, 70},
+                         std::tuple{tiled(Format::e4m3, 1, 128), 50, 600},
+                         std::tuple{Scheme{}, 7, 4000}, std::tuple{mxint8, 20, 0}};
+  for (const auto& [scheme, m, k] : cases) {
+    const Matrix a(scheme, MatrixShape{std::size_t(m), std::size_t(k)}, random);
+    const Matrix b(mxfp4, MatrixShape{3, std::size_t(k)}, random);
+    const auto expected = bytes_of(by_definition(a.view, b.view));
+    for (const unsigned pe_count : {1, 3}) {
+      std::vector<float> workspace(matmul_full_workspace_floats(a.view, b.view, pe_count));
+      std::vector<float> d(std::size_t(m) * 3);
+      run_together(pe_count, [&](Pe pe, const Sync& sync) {
+        int barriers = 0;
+        const Status status = matmul(a.view, b.view, {.workspace_floats = workspace.size()},
+                                     nullptr, d.data(), nullptr, workspace.data(), pe, [&] {
+                                       ++barriers;
+                                       sync();
+                                     });
+        EXPECT_EQ(barriers, 3) << m << " rows of " << k;
+        return status;
+      });
+      EXPECT_EQ(bytes_of(d), expected);
+    }
+  }
+}
+
+TEST(Product, RefusesAWorkspaceThatIsTooSmall) {
+  std::mt19937 random(6);
+  const Matrix a(mxint8, MatrixShape{2, 64}, random);
+  constexpr QuantizedView layer{.scheme = mxint8, .shape = MatrixShape{512, 2880}};
+  static_assert(matmul_full_workspace_floats(layer, layer) > matmul_workspace_floats(layer, layer));
+  const std::size_t least = matmul_workspace_floats(a.view, a.view);
+  std::vector<float> floats(least + 4);
+  const auto status = [&](std::size_t given) {
+    return matmul(a.view, a.view, {.workspace_floats = given}, nullptr, &floats[least], nullptr,
+                  floats.data());
+  };
+  EXPECT_EQ(status(least), Status::ok);
+  EXPECT_EQ(status(least - 1), Status::bad_option);
+  EXPECT_EQ(status(least + 1), Status::bad_overlap);
+  EXPECT_EQ(status(SIZE_MAX), Status::bad_option);
 }
 
 /// What both operands take as floats, which callers may have allocated without asking.

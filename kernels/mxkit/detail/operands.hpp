@@ -42,8 +42,25 @@ constexpr Scheme scheme_of(const ValueView<T>&) {
 }
 constexpr const Scheme& scheme_of(const Weights auto& operand) { return operand.scheme; }
 
-/// 0 without block scales.
-constexpr size_t block_of(const auto& operand) { return block_size_of(scheme_of(operand)); }
+constexpr bool has_tiles(const auto& operand) {
+  return spec_of(scheme_of(operand).scaling).has_tiles();
+}
+
+/// For an operand that has tiles.
+constexpr TileGrid grid_of(const Weights auto& operand) {
+  return {operand.scheme.tile, lines_of(operand), k_of(operand), operand.scale_stride};
+}
+constexpr bool has_whole_rows(const auto& operand) {
+  const size_t width = scheme_of(operand).tile.columns;
+  return width == 0 || width >= k_of(operand);
+}
+
+/// The run of k that shares a scale, or 0 without block scales. A whole row is rounded up.
+MXKIT_DETAIL_INLINE constexpr size_t block_of(const auto& operand) {
+  if (!has_tiles(operand)) return block_size_of(scheme_of(operand));
+  if (has_whole_rows(operand)) return round_up(greater(k_of(operand), 1), block_unit);
+  return scheme_of(operand).tile.columns;
+}
 
 /// A k-block is the run of k that is summed before scales are applied. It is 0 without block
 /// scales.
@@ -73,7 +90,14 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const PackedView& operand, Pe
   if (operand.layout != PackedLayout::panels_of_32) return Status::bad_layout;
   const Status status = check_scheme(scheme, false, operand.amax);
   if (status != Status::ok) return status;
-  return check_call(shape_of(operand), scheme.format, pe, operand.bytes);
+  const auto* scales = static_cast<const uint8_t*>(operand.tile_scales.data());
+  if (!has_tiles(operand)) {
+    if (scales != nullptr) return Status::bad_scaling;
+    return check_call(shape_of(operand), scheme.format, pe, operand.bytes);
+  }
+  const Status of_stride = check_tile_stride(grid_of(operand));
+  if (of_stride != Status::ok) return of_stride;
+  return check_call(shape_of(operand), scheme.format, pe, operand.bytes, scales);
 }
 
 template <class T>
@@ -85,13 +109,22 @@ MXKIT_DETAIL_INLINE constexpr Status check_operand(const ValueView<T>& operand, 
 
 /// A k-block must lie within one block of each operand.
 template <class A, class B>
-Status check_operands(const A& a, const B& b, Pe pe) {
+MXKIT_DETAIL_INLINE Status check_operands(const A& a, const B& b, Pe pe) {
   Status status = check_operand(a, pe);
   if (status == Status::ok) status = check_operand(b, pe);
   if (status != Status::ok) return status;
+  if (k_of(a) != k_of(b)) return Status::bad_option;
+  const auto has_odd_tiles = [](const auto& operand) {
+    return has_tiles(operand) && block_of(operand) % block_unit != 0;
+  };
+  if (has_odd_tiles(a) || has_odd_tiles(b)) return Status::bad_block_size;
+  const auto is_one_block = [](const auto& operand) {
+    return has_tiles(operand) && has_whole_rows(operand);
+  };
   const size_t k_block = k_block_of(a, b);
-  const bool nested = k_block <= block_unit || greater(block_of(a), block_of(b)) % k_block == 0;
-  return k_of(a) == k_of(b) && nested ? Status::ok : Status::bad_option;
+  const bool nested = k_block <= block_unit || greater(block_of(a), block_of(b)) % k_block == 0 ||
+                      is_one_block(a) || is_one_block(b);
+  return nested ? Status::ok : Status::bad_option;
 }
 
 /// The bytes of a checked operand, apart from any block scales that are stored beside them.
@@ -106,8 +139,14 @@ MXKIT_DETAIL_INLINE Region elements_at(const ValueView<T>& operand) {
   return values_at(operand.values, operand.shape, sizeof(T));
 }
 
-/// Only a `QuantizedView` has scales apart from its elements.
-constexpr Region scales_at(const auto&) { return {}; }
+/// Scale bytes are among the packed bytes, and tiles' scales are not.
+MXKIT_DETAIL_INLINE Region scales_at(const PackedView& operand) {
+  return has_tiles(operand) ? scales_at(operand.tile_scales, grid_of(operand)) : Region{};
+}
+template <class T>
+constexpr Region scales_at(const ValueView<T>&) {
+  return {};
+}
 
 /// One operand of a `MatmulProblem`.
 template <class Problem, class Operand>
@@ -146,7 +185,7 @@ constexpr StoredCodes codes_of(const QuantizedView& operand) {
           spec_of(format).has_nibbles()};
 }
 
-/// A checked `QuantizedView` of a matrix, as the loops read it. Without block scales, `block` is 0
+/// A checked `QuantizedView` of a matrix, as the loops read it. Without scale bytes, `block` is 0
 /// and the map is never read.
 struct StoredOperand {
   StoredCodes codes;
@@ -157,7 +196,7 @@ struct StoredOperand {
   MXKIT_DETAIL_INLINE constexpr explicit StoredOperand(const QuantizedView& view)
       : codes(codes_of(view)),
         scales(view.scales),
-        block(block_of(view)),
+        block(block_size_of(view.scheme)),
         map(block == 0 ? ScaleMap(ScaleLayout::dense, 0, 0, 1) : scale_map(view)) {}
 };
 

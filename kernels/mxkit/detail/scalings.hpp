@@ -13,6 +13,10 @@ enum class ScaleType : uint8_t { none, e8m0, e4m3, floats };
 inline constexpr size_t short_block = 16;
 inline constexpr size_t block_unit = 32;
 
+constexpr bool is_scale_byte(ScaleType type) {
+  return type == ScaleType::e8m0 || type == ScaleType::e4m3;
+}
+
 struct ScalingSpec {
   char name[16] = "";
   FormatSet formats = {};
@@ -25,9 +29,7 @@ struct ScalingSpec {
   bool may_be_nontail = false;
   bool has_amax = false;  ///< Whether a view may give its tensor scale as an amax, as NVFP4 does.
 
-  [[nodiscard]] constexpr bool has_scale_bytes() const {
-    return scale_type == ScaleType::e8m0 || scale_type == ScaleType::e4m3;
-  }
+  [[nodiscard]] constexpr bool has_scale_bytes() const { return is_scale_byte(scale_type); }
   /// Each tile has a float scale, and the scheme gives the tile's shape.
   [[nodiscard]] constexpr bool has_tiles() const { return scale_type == ScaleType::floats; }
   [[nodiscard]] constexpr bool has_chosen_block() const { return longest_block != 0; }

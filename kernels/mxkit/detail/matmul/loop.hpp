@@ -1,6 +1,7 @@
-/// Matrix multiply: its checks and its loop nest. One PE sums each element of D, in rising k.
+/// Matrix multiply: the loop nest. One PE sums each element of D, in rising k.
 #pragma once
 
+#include "mxkit/detail/matmul/row_map.hpp"
 #include "mxkit/detail/matmul/scalar.hpp"
 #include "mxkit/detail/matmul/workspace.hpp"
 
@@ -18,15 +19,19 @@ concept Multiplies =
              const StoredCodes& codes, const Bf16* values, const Prepared& a, size_t at,
              size_t count, Range range, const Chunk& chunk, const Target& target, const Tile& tile,
              float* floats, const Epilogue<D>& epilogue) {
-      // Up to so many rows of A, the plan is direct.
+      // Up to so many rows of A, the plan is direct. Both of these are `constexpr`.
       { direct_rows(backend, recipe, sizes) } -> std::same_as<size_t>;
       { method_of(backend, linked, recipe, sizes, direct) } -> std::same_as<Method>;
+      // Whether one vector has a lane for each of a panel's columns.
+      { spans_panel(backend) } -> std::same_as<bool>;
       // Whether `add_chunk` takes these codes as lines.
       { reads_lines(backend, codes) } -> std::same_as<bool>;
       // Prepares some lines of A over some k, from element `at` on, with -0 beyond a line's end.
       prepare_codes(backend, linked, recipe, codes, range, range, a, at);
       // floats[i] = values[i] * the method's factor.
       prepare_values(backend, recipe, values, count, floats);
+      // floats[i * a stride] = values[i * another].
+      widen_span(backend, values, at, count, floats, at);
       // Adds the chunk's products to the sums.
       add_chunk(backend, linked, recipe, chunk, target, tile);
       // Writes those rows and columns of D from their sums, and returns the bits of their amax.
@@ -39,23 +44,75 @@ struct Finisher {
   uint32_t (*finish)(const void* epilogue, const float* sums, Range rows, Range columns);
 };
 
-inline constexpr float unit_scale = 1;
+template <class Backend, class D>
+Finisher finisher_of(const Epilogue<D>& epilogue) {
+  return {&epilogue, [](const void* erased, const float* sums, Range rows, Range columns) {
+            return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(erased), sums, rows,
+                               columns);
+          }};
+}
+
+/// One PE's part in multiplying some rows of A by B.
+struct Job {
+  Sizes sizes = {};
+  RowMap a_rows = {};
+  RowMap d_rows = {};
+  float* room = nullptr;  ///< The workspace, without the PEs' floats for their amax.
+  size_t room_floats = 0;
+  Pe preparer = {};  ///< Its place among the PEs that use that room, and meet at the barrier.
+  Pe sharer = {};    ///< Its place among those that share D.
+};
+
+/// It also settles the recipe's method.
+template <class Backend, class P>
+MXKIT_DETAIL_INLINE constexpr Plan choose_plan(MatmulRecipe& recipe, const Sizes& sizes,
+                                               bool spans_panel, size_t room, size_t pe_count) {
+  Plan plan;
+  if (sizes.m > direct_rows(Backend{}, recipe, sizes) && sizes.k != 0) {
+    recipe.method = method_of(Backend{}, P{}, recipe, sizes, false);
+    plan = tiled_plan(sizes, recipe.method.arithmetic, room, pe_count);
+  }
+  if (plan.rows == 0) {
+    recipe.method = method_of(Backend{}, P{}, recipe, sizes, true);
+    plan = direct_plan(sizes, recipe.method.arithmetic, spans_panel, room, pe_count);
+  }
+  if (sizes.m > plan.rows && plan.span >= sizes.k) {
+    const size_t bands = ceil_div(sizes.m, plan.rows);
+    if (room_taken(plan, sizes, recipe.method.arithmetic, pe_count, bands) <= room)
+      plan.bands = bands;
+  }
+  return plan;
+}
+
+/// The size at which `choose_plan` prepares all of A at once, or SIZE_MAX if no memory could.
+template <class Backend, class A, class B>
+constexpr size_t full_workspace_floats(const A& a, const B& b, unsigned pe_count) {
+  using P = LinkedOperands<kind_of<A>, Linked{}, false>;
+  const Sizes sizes = sizes_of(a, b);
+  if (sizes.m == 0) return workspace_floats(sizes, pe_count);
+  MatmulRecipe recipe = recipe_of(a, b);
+  const Plan plan = choose_plan<Backend, P>(recipe, sizes, false, SIZE_MAX / span_unit, pe_count);
+  const uint64_t room =
+      room_taken(plan, sizes, recipe.method.arithmetic, pe_count, ceil_div(sizes.m, plan.rows));
+  return static_cast<size_t>(
+      lesser(greater(pe_count + room, workspace_floats(sizes, pe_count)), SIZE_MAX));
+}
 
 template <class Backend, class P, class A, class B>
 class MatmulLoop {
  public:
-  MXKIT_DETAIL_INLINE MatmulLoop(const A& a, const B& b, float* workspace, Pe pe)
-      : pe_(pe),
-        sizes_(sizes_of(a, b)),
-        recipe_{.a_format = scheme_of(a).format,
-                .b_format = b.scheme.format,
-                .a_scale_type = spec_of(scheme_of(a).scaling).scale_type,
-                .b_scale_type = spec_of(b.scheme.scaling).scale_type,
-                .b_table = &table_of<P::b>(b.scheme.format)},
-        plan_(choose_plan(room_for(sizes_, pe.count))),
-        work_(workspace, sizes_, plan_, recipe_.method.arithmetic, pe),
+  MXKIT_DETAIL_INLINE MatmulLoop(const A& a, const B& b, const Job& job)
+      : job_(job),
+        sizes_(job.sizes),
+        weights_(b),
+        recipe_(recipe_of(a, b)),
+        plan_(choose_plan<Backend, P>(recipe_, sizes_, spans_panel(Backend{}), job.room_floats,
+                                      job.preparer.count)),
+        work_(job.room, sizes_, plan_, recipe_.method.arithmetic, job.preparer),
         a_(a, sizes_),
-        b_(b, sizes_, work_.codes) {}
+        b_(b, sizes_, work_.codes) {
+    recipe_.b_table = &table_of<P::b>(b.scheme.format);
+  }
 
   /// Writes the PE's share of D, and returns the bits of its amax. Every PE runs this nest, in
   /// which a panel is 32 columns of D:
@@ -75,17 +132,30 @@ class MatmulLoop {
   ///               sums += (A[rows, k-block] * B[panel, k-block]^T) * (A's scale * B's scale)
   ///           if this is the last span:
   ///             D[rows, panel] = alpha * sums + beta * C + bias
+  ///
+  /// If the workspace holds all of A, every band is decoded at the start, before a single wait.
   template <class Sync>
   MXKIT_DETAIL_INLINE uint32_t run(const Finisher& finisher, Sync& sync) {
     const size_t panels = ceil_div(sizes_.n, panel_width);
-    const size_t group_size = plan_.span >= sizes_.k ? panels : plan_.panels * pe_.count;
+    const size_t group_size = plan_.span >= sizes_.k ? panels : plan_.panels * job_.sharer.count;
+    const bool holds_all_of_a = plan_.bands != 1;
+    if (holds_all_of_a) {
+      for (const Range band : Ranges{sizes_.m, plan_.rows}) {
+        work_.move_to_band(band.begin, plan_.span);
+        prepare_share_of_a(band, {0, sizes_.k});
+      }
+      sync();
+    }
     uint32_t amax = 0;
     for (const Range band : Ranges{sizes_.m, plan_.rows}) {
+      if (holds_all_of_a) work_.move_to_band(band.begin, plan_.span);
       for (const Range group : Ranges{panels, group_size}) {
         for (const Range span : Ranges{sizes_.k, plan_.span}) {
-          if (band.begin != 0 || group.begin != 0 || span.begin != 0) sync();
-          prepare_share_of_a(band, span);
-          sync();
+          if (!holds_all_of_a) {
+            if (band.begin != 0 || group.begin != 0 || span.begin != 0) sync();
+            prepare_share_of_a(band, span);
+            sync();
+          }
           for_each_panel_of_share(band, group, [&](const Panel& panel) MXKIT_DETAIL_INLINED {
             if (span.begin == 0) fill_floats(Backend{}, panel.sums.totals, panel.sum_count(), 0);
             for (size_t k = span.begin; k < span.end;) k += multiply_chunk(panel, span, k);
@@ -107,31 +177,24 @@ class MatmulLoop {
     [[nodiscard]] size_t sum_count() const { return rows.size() * panel_width; }
   };
 
-  /// It also settles the recipe's method.
-  MXKIT_DETAIL_INLINE Plan choose_plan(size_t room) {
-    if (sizes_.m > direct_rows(Backend{}, recipe_, sizes_) && sizes_.k != 0) {
-      recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, false);
-      const Plan plan = tiled_plan(sizes_, recipe_.method.arithmetic, room, pe_.count);
-      if (plan.rows != 0) return plan;
-    }
-    recipe_.method = method_of(Backend{}, P{}, recipe_, sizes_, true);
-    return direct_plan(sizes_, recipe_.method, room, pe_.count);
-  }
-
   /// The PEs share the rows, or if those are too few, the span.
   [[gnu::noinline]] void prepare_share_of_a(Range band, Range span) const {
-    const bool by_rows = band.size() >= pe_.count;
-    const Range mine = share(by_rows ? band.size() : ceil_div(span.size(), span_unit), pe_);
+    const Pe pe = job_.preparer;
+    const bool by_rows = band.size() >= pe.count;
+    const Range mine = share(by_rows ? band.size() : ceil_div(span.size(), span_unit), pe);
     const Range down = by_rows ? mine : Range{0, band.size()};
     const size_t last = by_rows ? span.size() : lesser(mine.end * span_unit, span.size());
     for (size_t first = by_rows ? 0 : mine.begin * span_unit; first < last;) {
       const size_t end = lesser(first + work_.contiguous_from(first), last);
-      const Patch patch{
-          .lines = {band.begin + down.begin, band.begin + down.end},
-          .ks = {span.begin + first, span.begin + end},
-          .element = work_.element_at(down.begin, first),
-          .scales = sizes_.a_block == 0 ? nullptr : work_.a_scale_at(down.begin, first)};
-      a_.prepare(recipe_, patch, work_.a);
+      const auto prepare_run = [&](Range lines, size_t done) MXKIT_DETAIL_INLINED {
+        const size_t row = down.begin + done;
+        const Patch patch{.lines = lines,
+                          .ks = {span.begin + first, span.begin + end},
+                          .element = work_.element_at(row, first),
+                          .scales = sizes_.a_block == 0 ? nullptr : work_.a_scale_at(row, first)};
+        a_.prepare(recipe_, patch, work_.a);
+      };
+      job_.a_rows.for_each_run({band.begin + down.begin, band.begin + down.end}, prepare_run);
       first = end;
     }
   }
@@ -140,7 +203,7 @@ class MatmulLoop {
   template <class Visit>
   MXKIT_DETAIL_INLINE void for_each_panel_of_share(Range band, Range group, Visit visit) const {
     const size_t height = band.size();
-    const Range mine = share(group.size() * height, pe_);
+    const Range mine = share(group.size() * height, job_.sharer);
     const size_t skipped = height == 1 ? mine.begin : mine.begin / height;
     size_t column = (group.begin + skipped) * panel_width;
     size_t first = mine.begin - (skipped * height);
@@ -157,16 +220,23 @@ class MatmulLoop {
   }
 
   /// Adds the products of the chunk that starts at `k` to the panel's sums, and returns its length.
-  MXKIT_DETAIL_INLINE size_t multiply_chunk(const Panel& panel, Range span, size_t k) const {
+  MXKIT_DETAIL_INLINE size_t multiply_chunk(const Panel& panel, Range span, size_t k) {
     const size_t offset = k - span.begin;
     const size_t in_a = lesser(span.end - k, work_.contiguous_from(offset));
     Chunk chunk = cut_chunk(k, lesser(lesser(in_a, plan_.depth), b_.reach(k)));
     chunk.columns = panel.columns.size();
+    if constexpr (P::linked.b_may_have_tiles) {
+      if (recipe_.b_scale_type == ScaleType::floats)
+        b_tiles_.find(weights_, sizes_, panel.columns.begin, k, chunk);
+    }
     b_.find(panel.columns.begin, k, chunk);
     const Target target{
-        &work_.a, work_.element_at(panel.rows.begin, offset),
-        sizes_.a_block == 0 ? &unit_scale : work_.a_scale_at(panel.rows.begin, offset),
-        panel.rows.size(), panel.sums};
+        &work_.a,
+        work_.element_at(panel.rows.begin, offset),
+        sizes_.a_block == 0 ? row_of_ones.values : work_.a_scale_at(panel.rows.begin, offset),
+        work_.a.grain_stride * (chunk.length >> sizes_.grain_log2()),
+        panel.rows.size(),
+        panel.sums};
     add_chunk(Backend{}, P{}, recipe_, chunk, target, work_.tile);
     return chunk.k_blocks * chunk.length;
   }
@@ -177,99 +247,47 @@ class MatmulLoop {
     // Without block scales there is one k-block, which no chunk has finished.
     if (sizes_.k_block == 0 && recipe_.method.unit != 1)
       multiply_span(Backend{}, panel.sums.totals, panel.sum_count(), recipe_.method.unit);
-    const Range rows{band.begin + panel.rows.begin, band.begin + panel.rows.end};
-    return finisher.finish(finisher.epilogue, panel.sums.totals, rows, panel.columns);
+    uint32_t amax = 0;
+    const auto write_run = [&](Range rows, size_t done) MXKIT_DETAIL_INLINED {
+      const float* sums = panel.sums.totals + (done * panel_width);
+      amax = greater(amax, finisher.finish(finisher.epilogue, sums, rows, panel.columns));
+    };
+    job_.d_rows.for_each_run({band.begin + panel.rows.begin, band.begin + panel.rows.end},
+                             write_run);
+    return amax;
   }
 
   /// The longest chunk from `k` on, of at most `limit`, whose k-blocks are evenly spaced in B.
   [[nodiscard]] Chunk cut_chunk(size_t k, size_t limit) const {
     const size_t k_block = sizes_.k_block;
     if (k_block == 0) return {.length = limit, .resumes = true, .finishes = false};
-    if (sizes_.has_short_k_blocks()) {
-      if (sizes_.b_block > k_block) limit = lesser(limit, sizes_.b_block - (k % sizes_.b_block));
+    if (sizes_.b_block > k_block) limit = lesser(limit, sizes_.b_block - (k % sizes_.b_block));
+    if (sizes_.has_short_k_blocks())
       return {.k_blocks = limit >> sizes_.grain_log2(), .length = k_block};
-    }
     const size_t done = k % k_block;
+    if (done == 0 && limit >= k_block) return {.k_blocks = limit / k_block, .length = k_block};
     const size_t length = lesser(limit, k_block - done);
     return {.length = length,
             .resumes = done != 0,
             .finishes = done + length == k_block || k + length == sizes_.k};
   }
 
-  Pe pe_;
-  Sizes sizes_;
+  const Job& job_;
+  const Sizes& sizes_;
+  const B& weights_;
   MatmulRecipe recipe_;
   Plan plan_;
   Workspace<P::b_is_packed> work_;
   SideA<Backend, P, A> a_;
   SideB<Backend, B> b_;
+  std::conditional_t<P::linked.b_may_have_tiles, ChunkTileScales<Backend>, std::nullptr_t> b_tiles_;
 };
 
+/// Writes the PE's share of D, and returns the bits of its amax.
 template <class Backend, class P, class A, class B, class Sync>
-[[gnu::noinline]] void multiply_checked(const A& a, const B& b, const Finisher& finisher,
-                                        float* amax_d, float* workspace, Pe pe, Sync& sync) {
-  const uint32_t amax = MatmulLoop<Backend, P, A, B>(a, b, workspace, pe).run(finisher, sync);
-  const float largest = combine_amax(amax, workspace, pe, sync);
-  if (pe.index == 0 && amax_d != nullptr) *amax_d = largest;
-  sync();
-}
-
-template <size_t CBytes, size_t DBytes, class A, class B>
-[[gnu::noinline]] Status check_matmul_buffers(const A& a, const B& b, const MatmulOptions& options,
-                                              const void* c, const void* d, const float* amax_d,
-                                              const float* workspace, Pe pe) {
-  return check_apart<3>([&]() MXKIT_DETAIL_INLINED {
-    const MatrixShape result{lines_of(a), lines_of(b), options.result_stride};
-    const Region of_c = values_at(options.beta != 0 ? c : nullptr, result, CBytes);
-    const Region of_d = values_at(d, result, DBytes);
-    return Regions{of_d,
-                   array_at(amax_d),
-                   array_at(workspace, workspace_floats(sizes_of(a, b), pe.count)),
-                   elements_at(a),
-                   scales_at(a),
-                   elements_at(b),
-                   scales_at(b),
-                   array_at(options.bias, lines_of(b)),
-                   unless_in_place(of_c, of_d)};
-  });
-}
-
-template <class Backend, Linked L, class A, class B, class D, class Sync>
-Status multiply(const A& a, const B& b, const MatmulOptions& options, const AddendOf<D>* c, D* d,
-                float* amax_d, float* workspace, Pe pe, Sync& sync) {
-  static_assert(is_value_type<D> || is_fp8<D>,
-                "mxkit: D must be Bf16, Fp16, float or Fp8 of an 8-bit format");
-  using P = LinkedOperands<kind_of<A>, L, std::is_same_v<B, PackedView>>;
-  static_assert(Multiplies<Backend, D, P>);
-  if (!can_sync<Sync>(pe)) return Status::bad_pe;
-  Status status = check_operands(a, b, pe);
-  const size_t n = lines_of(b);
-  if (status != Status::ok || lines_of(a) == 0 || n == 0) return status;
-  if (options.result_stride != 0 && options.result_stride < n) return Status::bad_stride;
-  if (has_narrow_sizes &&
-      !is_addressable(MatrixShape{lines_of(a), n, options.result_stride}, sizeof *c))
-    return Status::bad_option;
-  if (d == nullptr || workspace == nullptr || (options.beta != 0 && c == nullptr)) {
-    return Status::bad_option;
-  }
-  status = check_matmul_buffers<sizeof *c, sizeof *d>(a, b, options, c, d, amax_d, workspace, pe);
-  if (status != Status::ok) return status;
-
-  with_nearest_even([&] {
-    const Epilogue<D> epilogue{
-        .sum_factor = (options.alpha * tensor_scale_of(a)) * tensor_scale_of(b),
-        .c = options.beta != 0 ? c : nullptr,
-        .c_factor = options.beta * options.scale_c,
-        .bias = options.bias,
-        .scale_d = options.scale_d,
-        .d = d,
-        .stride = greater(options.result_stride, n)};
-    const auto finish = [](const void* erased, const float* sums, Range rows, Range columns) {
-      return finish_sums(Backend{}, *static_cast<const Epilogue<D>*>(erased), sums, rows, columns);
-    };
-    multiply_checked<Backend, P>(a, b, Finisher{&epilogue, finish}, amax_d, workspace, pe, sync);
-  });
-  return Status::ok;
+[[gnu::noinline]] uint32_t run_job(const A& a, const B& b, const Job& job, const Finisher& finisher,
+                                   Sync& sync) {
+  return MatmulLoop<Backend, P, A, B>(a, b, job).run(finisher, sync);
 }
 
 }  // namespace mxkit::detail

@@ -19,9 +19,8 @@ enum class Arithmetic : uint8_t {
 /// A back end's choice for one call. Both factors are powers of two.
 struct Method {
   Arithmetic arithmetic = Arithmetic::floats;
-  float a_factor = 1;             ///< Prepared floats are A's values times this.
-  float unit = 1;                 ///< A k-block's sum is this times what the multiply-adds give.
-  bool takes_whole_rows = false;  ///< Whether one vector spans a panel's columns.
+  float a_factor = 1;  ///< Prepared floats are A's values times this.
+  float unit = 1;      ///< A k-block's sum is this times what the multiply-adds give.
 };
 
 /// Inner loops take this many k at a time. A k-block of one or two steps is *short*.
@@ -117,9 +116,17 @@ struct Plan {
   size_t sums = 0;
   size_t tile = 0;
   size_t codes = 0;  ///< For a chunk of stored weights, packed.
+  size_t bands = 1;  ///< How many are prepared at once: one, or all of A's.
 
   [[nodiscard]] constexpr size_t own_floats() const { return sums + tile + codes; }
 };
+
+/// The room that the plan takes with so many bands prepared.
+constexpr uint64_t room_taken(const Plan& plan, const Sizes& sizes, Arithmetic arithmetic,
+                              size_t pe_count, size_t bands) {
+  const uint64_t units = uint64_t{bands} * plan.rows * (plan.span / span_unit);
+  return (plan.own_floats() * pe_count) + (units * plane_sizes(sizes, arithmetic).total());
+}
 
 /// A long k-block is kept apart from the total until its last chunk.
 constexpr size_t sums_a_row(const Sizes& sizes) {
@@ -127,11 +134,12 @@ constexpr size_t sums_a_row(const Sizes& sizes) {
 }
 
 /// Rows give way before the span does, because a whole row is prepared only once. The workspace
-/// always has `room` for the shortest span of one row.
-MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, const Method& method,
-                                               size_t room, size_t pe_count) {
+/// always has `room` for the shortest span of one row. A chunk is read once only if it serves one
+/// row, and one vector `spans_panel`.
+MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, Arithmetic arithmetic,
+                                               bool spans_panel, size_t room, size_t pe_count) {
   constexpr size_t most_rows = 8;
-  const size_t unit_floats = plane_sizes(sizes, method.arithmetic).total();
+  const size_t unit_floats = plane_sizes(sizes, arithmetic).total();
   const size_t units = ceil_div(sizes.k, span_unit);
   const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
   for (size_t rows = lesser(sizes.m, most_rows); rows > 1; rows /= 2) {
@@ -140,7 +148,7 @@ MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, const Method&
       return {.rows = rows, .span = units * span_unit, .depth = cached, .sums = sums};
   }
   const size_t span = (units * unit_floats <= room ? units : room / unit_floats) * span_unit;
-  return {.rows = 1, .span = span, .depth = method.takes_whole_rows ? span : cached};
+  return {.rows = 1, .span = span, .depth = spans_panel ? span : cached};
 }
 
 /// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for

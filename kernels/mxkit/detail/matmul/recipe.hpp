@@ -13,6 +13,8 @@ struct Linked {
   FormatSet a = every_format;  ///< Not read for plain A.
   FormatSet b = every_format;
   size_t k_block = any_k_block;
+  bool a_may_have_tiles = true;
+  bool b_may_have_tiles = true;
 
   [[nodiscard]] constexpr bool may_have(size_t length) const {
     return k_block == any_k_block || k_block == length;
@@ -33,8 +35,15 @@ constexpr bool is_scheme(FixedScheme fixed) {
 }
 
 constexpr Linked linked_for(FixedScheme a, FixedScheme b) {
-  return {set_of(a.format), set_of(b.format),
-          k_block_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)})};
+  const ScalingSpec& of_a = spec_of(a.scaling);
+  const ScalingSpec& of_b = spec_of(b.scaling);
+  // A tile is never narrower than a scale byte's shortest block.
+  const bool tiles_decide =
+      (of_a.has_tiles() || of_b.has_tiles()) && !of_a.has_scale_bytes() && !of_b.has_scale_bytes();
+  const size_t k_block =
+      k_block_of(QuantizedView{.scheme = scheme_of(a)}, QuantizedView{.scheme = scheme_of(b)});
+  return {set_of(a.format), set_of(b.format), tiles_decide ? Linked::any_k_block : k_block,
+          of_a.has_tiles(), of_b.has_tiles()};
 }
 
 /// `Linked` as a type, with the operands' kinds. The loops call it `P`.
@@ -53,18 +62,43 @@ struct MatmulRecipe {
   Format b_format;
   ScaleType a_scale_type;
   ScaleType b_scale_type;
-  const CodeTable* b_table;
+  const CodeTable* b_table = nullptr;
   Method method = {};
 };
 
-/// Scale bytes for the columns and k-blocks of a chunk.
+/// Without its table and its method.
+MXKIT_DETAIL_INLINE constexpr MatmulRecipe recipe_of(const auto& a, const auto& b) {
+  return {.a_format = scheme_of(a).format,
+          .b_format = b.scheme.format,
+          .a_scale_type = spec_of(scheme_of(a).scaling).scale_type,
+          .b_scale_type = spec_of(b.scheme.scaling).scale_type};
+}
+
+/// A constant for each of a panel's columns. A vector that is splat instead is made before a loop,
+/// and spilled around its assembly.
+struct ConstantRow {
+  float values[panel_width] = {};
+
+  constexpr explicit ConstantRow(float value) {
+    for (float& each : values) each = value;
+  }
+};
+inline constexpr ConstantRow row_of_zeros(0);
+inline constexpr ConstantRow row_of_ones(1);
+
+/// B's scales for the columns and k-blocks of a chunk: scale bytes if B has those, and else floats
+/// side by side. Both strides count bytes.
 struct ScaleGrid {
-  const uint8_t* first = nullptr;
-  size_t line_stride = 0;
+  const void* first = row_of_ones.values;
+  size_t line_stride = sizeof(float);
   size_t k_block_stride = 0;
+
+  [[nodiscard]] const uint8_t* at(size_t column, size_t k_block) const {
+    return static_cast<const uint8_t*>(first) + (column * line_stride) + (k_block * k_block_stride);
+  }
 };
 
-/// A panel of B over some short k-blocks, or over a piece of any other.
+/// A panel of B over some whole k-blocks, or over a piece of one.
 struct Chunk {
   const uint8_t* codes = nullptr;
   size_t line_stride = 0;  ///< If not 0, the codes are a tail tensor's lines, not a panel's rows.
@@ -93,7 +127,8 @@ struct Tile {
 struct Target {
   const Prepared* a;
   size_t element;
-  const float* scales;  ///< Of the first row and k-block.
+  const float* scales;    ///< Of the first row and k-block.
+  size_t k_block_stride;  ///< Floats from one k-block's scales to the next one's.
   size_t rows;
   Sums sums;
 };

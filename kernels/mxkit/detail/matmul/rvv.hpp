@@ -57,6 +57,13 @@ void prepare_values(Rvv, const MatmulRecipe& recipe, const In* values, size_t co
   });
 }
 
+template <class In>
+void widen_span(Rvv, const In* values, size_t step, size_t count, float* to, size_t stride) {
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    store(to + (first * stride), stride, load_values<m2>(values + (first * step), step, vl), vl);
+  });
+}
+
 template <class D>
 uint32_t finish_sums(Rvv, const Epilogue<D>& given, const float* sums, Range rows, Range columns) {
   const Epilogue<D> epilogue = given;

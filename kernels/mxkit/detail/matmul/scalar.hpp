@@ -7,12 +7,14 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
-inline size_t direct_rows(Scalar, const MatmulRecipe&, const Sizes&) { return 8; }
+constexpr size_t direct_rows(Scalar, const MatmulRecipe&, const Sizes&) { return 8; }
 
 template <class P>
-Method method_of(Scalar, P, const MatmulRecipe&, const Sizes&, bool) {
+constexpr Method method_of(Scalar, P, const MatmulRecipe&, const Sizes&, bool) {
   return {};
 }
+
+inline bool spans_panel(Scalar) { return false; }
 
 inline bool reads_lines(Scalar, const StoredCodes&) { return false; }
 
@@ -31,11 +33,16 @@ void prepare_values(Scalar, const MatmulRecipe&, const In* values, size_t count,
   for (size_t i = 0; i < count; ++i) to[i] = widen(values[i]);
 }
 
+template <class In>
+void widen_span(Scalar, const In* values, size_t step, size_t count, float* to, size_t stride) {
+  for (size_t i = 0; i < count; ++i) to[i * stride] = widen(values[i * step]);
+}
+
 inline float scale_at(const MatmulRecipe& recipe, const ScaleGrid& grid, size_t column,
                       size_t k_block) {
-  if (recipe.b_scale_type == ScaleType::none) return 1;
-  const uint8_t byte = grid.first[(column * grid.line_stride) + (k_block * grid.k_block_stride)];
-  return scale_table_of(recipe.b_scale_type).values[byte];
+  const uint8_t* scale = grid.at(column, k_block);
+  if (!is_scale_byte(recipe.b_scale_type)) return *reinterpret_cast<const float*>(scale);
+  return scale_table_of(recipe.b_scale_type).values[*scale];
 }
 
 /// Adds `length` products down a column of a panel. Those of two codes are exact, so only plain A
@@ -65,7 +72,7 @@ MXKIT_DETAIL_INLINE void add_k_blocks(const MatmulRecipe& recipe, const Chunk& c
           sums_of(target.element + (row * target.a->pitch) + (k_block * chunk.length),
                   chunk.codes + (k_block * k_block_bytes));
       const float a_scale =
-          target.scales[(k_block * target.a->grain_stride) + (row * target.a->row_stride)];
+          target.scales[(k_block * target.k_block_stride) + (row * target.a->row_stride)];
       for (size_t column = 0; column < chunk.columns; ++column) {
         const size_t at = (row * panel_width) + column;
         const float sum = sum_of(chunk.resumes ? target.sums.partial[at] : 0, column);

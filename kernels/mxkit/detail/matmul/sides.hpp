@@ -1,7 +1,7 @@
 /// How matmul reads each kind of operand: it decodes patches of A, and finds chunks of B.
 #pragma once
 
-#include "mxkit/detail/matmul/recipe.hpp"
+#include "mxkit/detail/matmul/tile_scales.hpp"
 #include "mxkit/detail/pack/loop.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
@@ -13,6 +13,33 @@ struct Patch {
   Range ks;
   size_t element;
   float* scales;
+};
+
+/// Decodes A's scale bytes, as a `TileReader` does its floats.
+template <class Backend>
+struct ScaleByteReader {
+  const StoredOperand& from;
+  const CodeTable& table;
+
+  MXKIT_DETAIL_INLINE void across(Range lines, size_t k, float* to) const {
+    runs_across_lines(from.map, lines.begin, whole_blocks(k, from.block), lines.size(),
+                      [&](const ScaleRun& run, size_t done) {
+                        decode_span(Backend{}, table, from.scales + run.offset, run.stride,
+                                    run.length, to + done, 1);
+                      });
+  }
+
+  MXKIT_DETAIL_INLINE void along(size_t line, size_t k, size_t count, float* to,
+                                 size_t stride) const {
+    const size_t first = whole_blocks(k, from.block);
+    for (size_t done = 0; done < count;) {
+      const ScaleRun run = from.map.along_line(line, first + done);
+      const size_t length = lesser(run.length, count - done);
+      decode_span(Backend{}, table, from.scales + run.offset, run.stride, length,
+                  to + (done * stride), stride);
+      done += length;
+    }
+  }
 };
 
 /// A's side prepares patches.
@@ -47,60 +74,48 @@ template <class Backend, class P>
 class SideA<Backend, P, QuantizedView> {
  public:
   MXKIT_DETAIL_INLINE SideA(const QuantizedView& a, const Sizes& sizes)
-      : from_(a), grain_log2_(sizes.grain_log2()) {}
+      : view_(a), from_(a), block_(sizes.a_block), grain_log2_(sizes.grain_log2()) {}
 
   MXKIT_DETAIL_INLINE void prepare(const MatmulRecipe& recipe, const Patch& patch,
                                    const Prepared& to) const {
     prepare_codes(Backend{}, P{}, recipe, from_.codes, patch.lines, patch.ks, to, patch.element);
-    if (from_.block == 0) return;
-    const CodeTable& table = scale_table_of<P::a>(recipe.a_scale_type);
-    const size_t lines = patch.lines.size();
-    const size_t grains = ((patch.ks.size() - 1) >> grain_log2_) + 1;
-    if (lines > grains || from_.block > span_unit)
-      return scales_across(table, patch, grains, to.grain_stride);
-    scales_along(table, patch, to.grain_stride);
+    if (block_ == 0) return;
+    if constexpr (P::linked.a_may_have_tiles) {
+      if (from_.block == 0)
+        return prepare_scales(TileReader<Backend>(view_), patch, to.grain_stride);
+    }
+    prepare_scales(ScaleByteReader<Backend>{from_, scale_table_of<P::a>(recipe.a_scale_type)},
+                   patch, to.grain_stride);
   }
 
  private:
-  /// A grain of every line at a time.
-  void scales_across(const CodeTable& table, const Patch& patch, size_t grains,
-                     size_t grain_stride) const {
+  /// It takes a grain of every line at a time, or with few lines and short blocks, a line at a
+  /// time. A block of 32 has two grains if B's blocks are of 16: the second may lie beyond k, but
+  /// has room.
+  template <class Reader>
+  MXKIT_DETAIL_INLINE void prepare_scales(const Reader& reader, const Patch& patch,
+                                          size_t grain_stride) const {
     const size_t lines = patch.lines.size();
-    for (size_t grain = 0; grain < grains; ++grain) {
-      const size_t block = whole_blocks(patch.ks.begin + (grain << grain_log2_), from_.block);
-      float* scales = patch.scales + (grain * grain_stride);
-      runs_across_lines(from_.map, patch.lines.begin, block, lines,
-                        [&](const ScaleRun& run, size_t done) {
-                          decode_span(Backend{}, table, from_.scales + run.offset, run.stride,
-                                      run.length, scales + done, 1);
-                        });
+    const size_t grains = ((patch.ks.size() - 1) >> grain_log2_) + 1;
+    if (lines > grains || block_ > span_unit) {
+      for (size_t grain = 0; grain < grains; ++grain) {
+        reader.across(patch.lines, patch.ks.begin + (grain << grain_log2_),
+                      patch.scales + (grain * grain_stride));
+      }
+      return;
     }
-  }
-
-  /// A line at a time. A block of 32 has two grains if B's blocks are of 16: the second may lie
-  /// beyond k, but has room.
-  MXKIT_DETAIL_INLINE void scales_along(const CodeTable& table, const Patch& patch,
-                                        size_t grain_stride) const {
-    const size_t lines = patch.lines.size();
-    const size_t repeats = from_.block >> grain_log2_;
-    const size_t first = whole_blocks(patch.ks.begin, from_.block);
-    const size_t blocks = blocks_in(patch.ks.size(), from_.block);
-    const size_t stride = repeats == 1 ? grain_stride : 2 * grain_stride;
+    const size_t repeats = block_ >> grain_log2_;
     for (size_t line = 0; line < lines; ++line) {
-      for (size_t done = 0; done < blocks;) {
-        const ScaleRun run = from_.map.along_line(patch.lines.begin + line, first + done);
-        const size_t count = lesser(run.length, blocks - done);
-        float* scales = patch.scales + line + (done * stride);
-        const uint8_t* bytes = from_.scales + run.offset;
-        decode_span(Backend{}, table, bytes, run.stride, count, scales, stride);
-        if (repeats == 2)
-          decode_span(Backend{}, table, bytes, run.stride, count, scales + grain_stride, stride);
-        done += count;
+      for (size_t grain = 0; grain < repeats; ++grain) {
+        reader.along(patch.lines.begin + line, patch.ks.begin, blocks_in(patch.ks.size(), block_),
+                     patch.scales + line + (grain * grain_stride), repeats * grain_stride);
       }
     }
   }
 
+  const QuantizedView& view_;
   StoredOperand from_;
+  size_t block_;
   int grain_log2_;
 };
 
@@ -110,7 +125,7 @@ struct CodeBuffer {
   size_t bytes;
 };
 
-/// B's side fills in where a chunk's codes and scales are. It may make the chunk shorter.
+/// B's side fills in where a chunk's codes and scale bytes are. It may make the chunk shorter.
 template <class Backend, class B>
 class SideB;
 
@@ -120,7 +135,7 @@ class SideB<Backend, PackedView> {
   MXKIT_DETAIL_INLINE SideB(const PackedView& b, const Sizes& sizes, CodeBuffer)
       : map_(b.scheme, b.k),
         bytes_(b.bytes),
-        block_(sizes.b_block),
+        block_(block_size_of(b.scheme)),
         scale_each_k_block_(block_ != 0 && block_ == sizes.k_block) {}
 
   /// The most k that a chunk from `k` on may have.
@@ -129,6 +144,7 @@ class SideB<Backend, PackedView> {
   void find(size_t column, size_t k, Chunk& chunk) const {
     const size_t block = block_ == 0 ? 0 : whole_blocks(k, block_);
     chunk.codes = bytes_ + map_.codes_at(column, block, k);
+    if (block_ == 0) return;
     chunk.gap = scale_each_k_block_ ? panel_width : 0;
     chunk.scales = {bytes_ + map_.scales_at(column, block), 1,
                     scale_each_k_block_ ? map_.block_bytes() : 0};

@@ -1,6 +1,6 @@
 /// Where everything is in matmul's workspace. The plan has the sizes.
 ///
-///   for each PE     a float for its amax
+///   for each PE     a float for its amax, before the room that this file lays out
 ///   for each PE     its sums, its tile, and its chunk of packed codes
 ///   prepared A      the planes of floats, integers and misfits, and then the scales
 #pragma once
@@ -10,7 +10,7 @@
 namespace mxkit::detail {
 
 /// One PE's view of the workspace. It holds that PE's sums and codes if the plan has no room for
-/// them. Below, a `row` counts from the first of prepared A, and an `offset` from the span's first
+/// them. Below, a `row` counts from the first of its band, and an `offset` from the span's first
 /// k.
 template <bool BIsPacked>
 class Workspace {
@@ -18,7 +18,6 @@ class Workspace {
   MXKIT_DETAIL_INLINE Workspace(float* floats, const Sizes& sizes, const Plan& plan,
                                 Arithmetic arithmetic, Pe pe)
       : rows_(plan.rows), grain_log2_(sizes.grain_log2()) {
-    floats += pe.count;
     sums = plan.sums == 0 ? stack_sums_ : floats + (pe.index * plan.own_floats());
     tile = {sums + plan.sums, plan.tile};
     codes = {reinterpret_cast<uint8_t*>(tile.data + plan.tile), plan.codes * sizeof(float)};
@@ -26,7 +25,7 @@ class Workspace {
 
     floats += pe.count * plan.own_floats();
     const PlaneSizes planes = plane_sizes(sizes, arithmetic);
-    const size_t units = plan.rows * (plan.span / span_unit);
+    const size_t units = plan.bands * plan.rows * (plan.span / span_unit);
     float* const integers = floats + (units * planes.floats);
     float* const misfits = integers + (units * planes.integers);
     a_scales_ = misfits + (units * planes.misfits);
@@ -38,18 +37,21 @@ class Workspace {
          .row_stride = sizes.a_block != 0 ? size_t{1} : 0};
   }
 
+  /// Where all of A is prepared at once, this picks the band that starts at a row.
+  void move_to_band(size_t first_row, size_t span) { band_start_ = first_row * span; }
+
   /// How many elements of a row of prepared A lie side by side from this one on.
   [[nodiscard]] size_t contiguous_from(size_t offset) const {
     return a.pitch - within_pitch(offset);
   }
   [[nodiscard]] size_t element_at(size_t row, size_t offset) const {
-    if (rows_ == 1) return offset;
+    if (rows_ == 1) return band_start_ + offset;
     const size_t within = within_pitch(offset);
-    return ((offset - within) * rows_) + (row * a.pitch) + within;
+    return band_start_ + ((offset - within) * rows_) + (row * a.pitch) + within;
   }
   /// Only for an A that has block scales.
   [[nodiscard]] float* a_scale_at(size_t row, size_t offset) const {
-    return a_scales_ + ((offset >> grain_log2_) * rows_) + row;
+    return a_scales_ + (band_start_ >> grain_log2_) + ((offset >> grain_log2_) * rows_) + row;
   }
 
   float* sums;
@@ -66,6 +68,7 @@ class Workspace {
   size_t rows_;
   int grain_log2_;
   float* a_scales_;
+  size_t band_start_ = 0;                                         ///< In elements.
   float stack_sums_[2 * panel_width];                             ///< Those of one row.
   uint8_t stack_codes_[BIsPacked ? 1 : span_unit * panel_width];  ///< Those of a short k-block.
 };

@@ -1,8 +1,8 @@
 /// Zve32x back end: matrix multiplies of 4-bit and int8 codes sum in vectors, and are scaled in
 /// scalar code. Other formats are left to the scalar back end.
 ///
-/// A k-block has at most 1024 products of at most 2^14, so fp32 holds each of its sums exactly, and
-/// the order does not matter.
+/// fp32 holds each sum of up to 1024 products of at most 2^14 exactly, so their order does not
+/// matter. A longer k-block, which only tiles have, may round, and is left to it too.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/integers.hpp"
@@ -15,8 +15,8 @@ template <class P>
 inline constexpr bool may_sum_integers = P::a.any(is_small_integer) && P::b.any(is_small_integer);
 
 template <class P>
-Method method_of(Rvv, P, const MatmulRecipe& recipe, const Sizes&, bool) {
-  if (!vectorizes_matmul(recipe.a_format, recipe.b_format)) return {};
+constexpr Method method_of(Rvv, P, const MatmulRecipe& recipe, const Sizes& sizes, bool) {
+  if (!vectorizes_matmul(recipe.a_format, recipe.b_format) || sizes.k_block > 1024) return {};
   return {.arithmetic = Arithmetic::integers,
           .unit = step_of_format(recipe.a_format) * step_of_format(recipe.b_format)};
 }

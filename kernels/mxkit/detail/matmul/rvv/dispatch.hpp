@@ -31,21 +31,21 @@ inline constexpr bool may_sum_floats =
     !may_sum_integers<P> || P::linked.k_block == Linked::any_k_block;
 
 /// That includes A as two digits. Without block scales, too many of its values would not fit them.
-inline bool sums_integers(const MatmulRecipe& recipe, const Sizes& sizes) {
+constexpr bool sums_integers(const MatmulRecipe& recipe, const Sizes& sizes) {
   return recipe.a_scale_type != ScaleType::none && is_nibble(recipe.b_format) &&
          sizes.has_short_k_blocks();
 }
 
 /// A tile pays from two rows of integers, and from three of floats. Two digits have no tile of
 /// their own, and beat that of floats for longer.
-inline size_t direct_rows(Rvv, const MatmulRecipe& recipe, const Sizes& sizes) {
+constexpr size_t direct_rows(Rvv, const MatmulRecipe& recipe, const Sizes& sizes) {
   if (!sums_integers(recipe, sizes)) return 2;
   return is_minifloat(recipe.a_format) ? 8 : 1;
 }
 
 template <class P>
-MXKIT_DETAIL_INLINE Method choose_arithmetic(const MatmulRecipe& recipe, const Sizes& sizes,
-                                             bool direct) {
+MXKIT_DETAIL_INLINE constexpr Method method_of(Rvv, P, const MatmulRecipe& recipe,
+                                               const Sizes& sizes, bool direct) {
   const float b_step = step_of_format(recipe.b_format);
   if (!may_sum_floats<P> || sums_integers(recipe, sizes)) {
     if (!may_sum_floats<P> || is_small_integer(recipe.a_format))
@@ -60,13 +60,7 @@ MXKIT_DETAIL_INLINE Method choose_arithmetic(const MatmulRecipe& recipe, const S
           .unit = Fields(spec_of(recipe.b_format)).factor / fields_a_factor};
 }
 
-template <class P>
-MXKIT_DETAIL_INLINE Method method_of(Rvv, P, const MatmulRecipe& recipe, const Sizes& sizes,
-                                     bool direct) {
-  Method method = choose_arithmetic<P>(recipe, sizes, direct);
-  method.takes_whole_rows = ByteRow::lanes() >= panel_width;
-  return method;
-}
+inline bool spans_panel(Rvv) { return ByteRow::lanes() >= panel_width; }
 
 /// Returns `body.operator()<length of the chunk's short k-blocks>()`.
 template <class P, class Body>
@@ -150,9 +144,7 @@ MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) 
   return with_k_block_length<P>(*slice.chunk, [&]<size_t Length>() {
     return with_rows<P>(slice, [&](auto rows) {
       if constexpr (Length == span_unit || Digits == 1) {
-        const bool may_fuse = moderate_a &&
-                              slice.recipe->b_scale_type == fused_scale_type<Length> &&
-                              (Digits == 1 || slice.recipe->a_scale_type == ScaleType::e8m0);
+        const bool may_fuse = moderate_a && slice.recipe->b_scale_type == fused_scale_type<Length>;
         const size_t stop =
             may_fuse ? add_integer_k_blocks<Length, Digits, true>(slice, rows) : not_moderate;
         if (stop != not_moderate) return stop;

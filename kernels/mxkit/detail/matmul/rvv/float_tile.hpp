@@ -155,7 +155,7 @@ MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*
   const Chunk chunk = *slice.chunk;
   const Target target = *slice.target;
   const size_t row_stride = target.a->row_stride;
-  const size_t grain_stride = target.a->grain_stride;
+  const size_t k_block_stride = target.k_block_stride;
   const size_t vl = slice.vl;
   const float* const floats = target.a->floats + target.element;
   const float* const kept = target.sums.partial + slice.column;
@@ -164,7 +164,7 @@ MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*
     const float* rest = tile;
     const float* a = floats + (row * tile_pitch_bytes / sizeof(float));
     const float* a_scales = target.scales + (row * row_stride);
-    for (size_t left = chunk.k_blocks; left != 0; --left, a_scales += grain_stride) {
+    for (size_t left = chunk.k_blocks; left != 0; --left, a_scales += k_block_stride) {
       add_float_tile_k_block<height()>(
           rest, a, chunk.length, chunk.resumes ? kept + (row * panel_width) : nullptr,
           chunk.finishes ? a_scales : nullptr, row_stride, sums + (row * panel_width), vl);

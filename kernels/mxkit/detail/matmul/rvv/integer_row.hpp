@@ -11,10 +11,12 @@ MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
 /// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
-/// a k-block's sum. It is also exact: a sum over single digits has at most 16 bits, and each E4M3
-/// scale adds 4; a sum over two digits has 24, and needs E8M0 on both sides. So the multiplications
-/// may go in any order, and the last may be fused with the addition. Every E4M3 scale is moderate,
-/// or 0 or NaN, which do no harm.
+/// a k-block's sum. The sum may then take A's scale first, and B's in a fused multiply-add:
+/// - An E8M0 scale of B only moves the exponent, so it changes no rounding.
+/// - Under an E4M3 scale of B, every product is exact if A has one digit and scale bytes. The sum
+///   has at most 16 bits, and each E4M3 scale adds 4.
+///
+/// Every E4M3 scale is moderate, or 0 or NaN, which do no harm.
 inline constexpr int moderate_exponent = 50;
 
 /// Takes e8m0 bytes into `farthest`, which starts as zeros.
@@ -38,11 +40,14 @@ MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& fa
   return ordinary_e8m0_values(bytes, vl);
 }
 
-/// It may look at the scales of other rows too.
+/// Whether A's scales allow the fused multiply-add. It may look at those of other rows too.
 inline bool has_moderate_a(const Slice& slice) {
-  if (slice.recipe->a_scale_type == ScaleType::e4m3) return true;
+  const MatmulRecipe& recipe = *slice.recipe;
+  if (recipe.a_scale_type == ScaleType::e4m3) return true;
+  if (recipe.a_scale_type == ScaleType::floats && recipe.b_scale_type != ScaleType::e8m0)
+    return false;
   const Target& target = *slice.target;
-  const size_t count = ((slice.k_blocks.end - 1) * target.a->grain_stride) + target.rows;
+  const size_t count = ((slice.k_blocks.end - 1) * target.k_block_stride) + target.rows;
   constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
   const size_t widest = lesser(count, FloatRow::lanes());
   auto farthest = U32<m2>::splat(0, widest);

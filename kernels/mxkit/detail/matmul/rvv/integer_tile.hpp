@@ -187,16 +187,16 @@ template <size_t Length>
   const Target& target = *slice.target;
   const size_t vl = slice.vl;
   const size_t k_blocks = slice.k_blocks.size();
-  const size_t grain_stride = target.a->grain_stride;
+  const size_t k_block_stride = target.k_block_stride;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* const bytes = target.a->integers + slice.element();
-  const float* const scales = target.scales + (slice.k_blocks.begin * grain_stride);
+  const float* const scales = target.scales + (slice.k_blocks.begin * k_block_stride);
   float* const totals = target.sums.totals + slice.column;
   const auto add = [&](auto height, size_t row) {
     const std::int8_t* rest = tile;
     const std::int8_t* a = bytes + (row * tile_pitch_bytes);
     const float* a_scales = scales + row;
-    for (size_t left = k_blocks; left != 0; --left, a += Length, a_scales += grain_stride)
+    for (size_t left = k_blocks; left != 0; --left, a += Length, a_scales += k_block_stride)
       add_integer_tile_k_block<Length, height()>(rest, a, a_scales, unit, moderate,
                                                  totals + (row * panel_width), vl);
   };

@@ -60,48 +60,39 @@ MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
   return __riscv_vfmerge(values, float_of(f32_nan), nans, vl);
 }
 
-/// A constant to load. One that is splat is made before a loop, and spilled around its assembly.
-struct ConstantRow {
-  float values[panel_width] = {};
-
-  constexpr explicit ConstantRow(float value) {
-    for (float& each : values) each = value;
-  }
-};
-inline constexpr ConstantRow row_of_zeros(0);
-inline constexpr ConstantRow row_of_ones(1);
-
 /// Steps through the scales of a slice's k-blocks.
 class Scales {
  public:
   explicit Scales(const Slice& slice)
-      : grain_stride_(slice.target->a->grain_stride),
-        of_a_(slice.target->scales + (slice.k_blocks.begin * grain_stride_) +
+      : a_stride_(slice.target->k_block_stride),
+        of_a_(slice.target->scales + (slice.k_blocks.begin * a_stride_) +
               (slice.row * slice.target->a->row_stride)),
-        of_b_(slice.chunk->scales),
-        b_scale_type_(slice.recipe->b_scale_type) {
-    of_b_.first +=
-        (slice.column * of_b_.line_stride) + (slice.k_blocks.begin * of_b_.k_block_stride);
-  }
+        of_b_(slice.chunk->scales.at(slice.column, slice.k_blocks.begin)),
+        b_stride_(slice.chunk->scales.k_block_stride),
+        line_stride_(slice.chunk->scales.line_stride),
+        b_scale_type_(slice.recipe->b_scale_type) {}
 
   [[nodiscard]] float of_a() const { return *of_a_; }
   [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
-    return load<ByteRow>(of_b_.first, of_b_.line_stride, vl);
+    return load<ByteRow>(of_b_, line_stride_, vl);
   }
   [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
-    if (b_scale_type_ == ScaleType::none) return FloatRow::load(row_of_ones.values, vl);
+    if (!is_scale_byte(b_scale_type_))
+      return FloatRow::load(reinterpret_cast<const float*>(of_b_), vl);
     const auto bytes = bytes_of_b(vl);
     return b_scale_type_ == ScaleType::e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
   void next_k_block() {
-    of_a_ += grain_stride_;
-    of_b_.first += of_b_.k_block_stride;
+    of_a_ += a_stride_;
+    of_b_ += b_stride_;
   }
 
  private:
-  size_t grain_stride_;
+  size_t a_stride_;
   const float* of_a_;
-  ScaleGrid of_b_;
+  const uint8_t* of_b_;
+  size_t b_stride_;
+  size_t line_stride_;
   ScaleType b_scale_type_;
 };
 
