@@ -74,13 +74,13 @@ uint32_t finish_sums(Rvv, const Epilogue<D>& given, const float* sums, Range row
     auto largest = U32<m2>::splat(0, vl);
     for (size_t row = rows.begin; row < rows.end; ++row, sum += panel_width) {
       const size_t at = (row * epilogue.stride) + column;
-      auto result = fmul(FloatRow::load(sum, vl), epilogue.sum_factor, vl);
+      auto result = fmul(F32<m2>::load(sum, vl), epilogue.sum_factor, vl);
       if (epilogue.c != nullptr) {
         result =
             fadd(result, fmul(load_values<m2>(epilogue.c + at, 1, vl), epilogue.c_factor, vl), vl);
       }
       if (epilogue.bias != nullptr)
-        result = fadd(result, FloatRow::load(epilogue.bias + column, vl), vl);
+        result = fadd(result, F32<m2>::load(epilogue.bias + column, vl), vl);
       largest = max(largest, magnitude_bits(result, vl), vl);
       if constexpr (is_fp8<D>) result = fmul(result, epilogue.scale_d, vl);
       store_results(epilogue.d + at, result, vl);

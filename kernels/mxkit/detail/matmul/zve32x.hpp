@@ -31,17 +31,17 @@ void prepare_codes(Rvv, P, const MatmulRecipe& recipe, const StoredCodes& from, 
 
 /// Sums the chunk's length of products for each of its columns. A step of 4-bit weights fits 16
 /// bits; of int8 weights, only one product does.
-template <class Decoder>
+template <class Decoder, int W>
 MXKIT_DETAIL_LOOP void sum_k_block(const MatmulRecipe& recipe, const Chunk& chunk,
                                    const std::int8_t* a, const uint8_t* codes, std::int32_t* sums) {
   const std::int8_t* const end = a + chunk.length;
-  for_each_slice(chunk.columns, [&](size_t first, size_t vl) {
-    Decoder::with(recipe, vl, [&](auto read) {
+  for_each_slice<W>(chunk.columns, [&](size_t first, size_t vl) {
+    Decoder::template with<W>(recipe, vl, [&](auto read) {
       PackedRows rows{codes + first, 0};
-      auto sum = Vec<std::int32_t, m4>::splat(0, vl);
+      auto sum = Vec<std::int32_t, W + 1>::splat(0, vl);
       for (const std::int8_t* of_a = a; of_a != end; of_a += k_step) {
         if constexpr (std::is_same_v<Decoder, NibbleIntegers>) {
-          auto of_step = Vec<std::int16_t, m2>::splat(0, vl);
+          auto of_step = I16<W>::splat(0, vl);
           MXKIT_DETAIL_CALL read(rows, [&](size_t k, auto... of_b) {
             ((of_step = mul_add_signed(of_step, of_a[k++], of_b, vl)), ...);
           });
@@ -62,8 +62,10 @@ void add_chunk(Rvv, P, const MatmulRecipe& recipe, const Chunk& chunk, const Tar
                const Tile& tile) {
   if (!may_sum_integers<P> || recipe.method.arithmetic != Arithmetic::integers)
     return add_chunk(scalar::Scalar{}, P{}, recipe, chunk, target, tile);
-  const auto sum =
-      is_nibble(recipe.b_format) ? sum_k_block<NibbleIntegers> : sum_k_block<ByteIntegers>;
+  const auto sum = with_width([&]<int W>() {
+    return is_nibble(recipe.b_format) ? sum_k_block<NibbleIntegers, W>
+                                      : sum_k_block<ByteIntegers, W>;
+  });
   std::int32_t sums[panel_width];
   scalar::add_k_blocks(recipe, chunk, target, [&](size_t element, const uint8_t* codes) {
     sum(recipe, chunk, target.a->integers + element, codes, sums);

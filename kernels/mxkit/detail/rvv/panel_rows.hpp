@@ -2,18 +2,41 @@
 #pragma once
 
 #include "mxkit/detail/pack/layout.hpp"
-#include "mxkit/detail/rvv/vectors.hpp"
+#include "mxkit/detail/rvv/core.hpp"
 
 namespace mxkit::detail::rvv {
 
-/// A panel's vectors have the lanes of one register of bytes, because longer gathers are slow.
+/// The *width* `W` of a panel's vectors is at most m2, because longer gathers are slow. An
+/// instruction costs by its LMUL and not by its `vl`, so a wide core takes the least that has a
+/// lane for each column.
+constexpr int width_at(size_t vlen) {
+  if (vlen >= 32 * panel_width) return mf2;
+  return vlen >= 16 * panel_width ? m1 : m2;
+}
+/// The shortest VLEN at which a width below m2 is right.
+constexpr size_t vlen_for(int width) { return (32 * panel_width) >> (width - mf2); }
+
+/// Returns `body.operator()<this core's width>()`. A build that names its core has only that one's
+/// width, and if `-march` allows a shorter VLEN, m2 too.
+template <int W = mf2, class Body>
+MXKIT_DETAIL_INLINE auto with_width(Body body) {
+  constexpr bool is_sure = W == m2 || shortest_vlen >= vlen_for(W);
+  if constexpr (is_sure) {
+    MXKIT_DETAIL_CALL return body.template operator()<W>();
+  } else {
+    if constexpr (named_core.vlen == 0 || W == width_at(named_core.vlen)) {
+      if (vlen() >= vlen_for(W)) MXKIT_DETAIL_CALL return body.template operator()<W>();
+    }
+    return with_width<W + 1>(body);
+  }
+}
+
 using ByteRow = U8<m2>;
-using FloatRow = F32<m2>;
 
 /// Calls `body(first, vl)` on as many of a panel's columns at a time as a vector has lanes.
-template <class Body>
+template <int W = m2, class Body>
 MXKIT_DETAIL_INLINE void for_each_slice(size_t columns, Body body) {
-  const size_t lanes = ByteRow::lanes();
+  const size_t lanes = W == m2 ? ByteRow::lanes() : columns;
   for (size_t first = 0; first < columns; first += lanes)
     MXKIT_DETAIL_CALL body(first, lesser(lanes, columns - first));
 }
@@ -24,13 +47,13 @@ struct PackedRows {
   const uint8_t* next;
   size_t gap;  ///< Bytes between one k-block's rows and the next one's.
 
-  template <class Use>
+  template <int W = m2, class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
     const uint8_t* const row = next;
     next += 4 * panel_width;
-    MXKIT_DETAIL_CALL use(ByteRow::load(row, vl), ByteRow::load(row + panel_width, vl),
-                          ByteRow::load(row + (2 * panel_width), vl),
-                          ByteRow::load(row + (3 * panel_width), vl));
+    MXKIT_DETAIL_CALL use(U8<W>::load(row, vl), U8<W>::load(row + panel_width, vl),
+                          U8<W>::load(row + (2 * panel_width), vl),
+                          U8<W>::load(row + (3 * panel_width), vl));
   }
   void end_k_block() { next += gap; }
 };
@@ -44,10 +67,10 @@ struct StoredRows {
     return (reinterpret_cast<std::uintptr_t>(next) | stride) % sizeof(uint32_t) == 0;
   }
 
-  template <class Use>
+  template <int W = m2, class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
     const auto words =
-        U32<m2>::load(reinterpret_cast<const uint32_t*>(next), stride / sizeof(uint32_t), vl);
+        U32<W>::load(reinterpret_cast<const uint32_t*>(next), stride / sizeof(uint32_t), vl);
     next += sizeof(uint32_t);
     const auto low = narrow(words, 0, vl);
     const auto high = narrow(words, 16, vl);

@@ -35,7 +35,7 @@
 namespace mxkit::detail::rvv {
 
 /// LMUL as a base-2 logarithm, so that widening adds one.
-inline constexpr int mf2 = -1, m1 = 0, m2 = 1, m4 = 2, m8 = 3;
+inline constexpr int mf4 = -2, mf2 = -1, m1 = 0, m2 = 1, m4 = 2, m8 = 3;
 
 inline constexpr int crowded_width = MXKIT_DETAIL_CROWDED_WIDTH;
 
@@ -83,6 +83,7 @@ inline constexpr int lmul_of = 0;
 #define MXKIT_DETAIL_SPLAT_u(width, lmul) __riscv_vmv_v_x_u##width##lmul(value, vl)
 #define MXKIT_DETAIL_SPLAT_i(width, lmul) __riscv_vmv_v_x_i##width##lmul(value, vl)
 #define MXKIT_DETAIL_SPLAT_f(width, lmul) __riscv_vfmv_v_f_f##width##lmul(value, vl)
+#define MXKIT_DETAIL_JOIN_mf4(name) (each, ...)
 #define MXKIT_DETAIL_JOIN_mf2(name) (each, ...)
 #define MXKIT_DETAIL_JOIN_m1(name) (each, ...)
 #define MXKIT_DETAIL_JOIN_m2(name) __riscv_vcreate_v_##name##m1_##name##m2(each...)
@@ -94,7 +95,12 @@ inline constexpr int lmul_of = 0;
   MXKIT_DETAIL_VEC(T, name, letter, width, m4)    \
   MXKIT_DETAIL_VEC(T, name, letter, width, m8)
 
+MXKIT_DETAIL_VEC(uint8_t, uint, u, 8, mf4)
 MXKIT_DETAIL_VEC(uint8_t, uint, u, 8, mf2)
+MXKIT_DETAIL_VEC(uint16_t, uint, u, 16, mf2)
+MXKIT_DETAIL_VEC(std::int8_t, int, i, 8, mf4)
+MXKIT_DETAIL_VEC(std::int8_t, int, i, 8, mf2)
+MXKIT_DETAIL_VEC(std::int16_t, int, i, 16, mf2)
 MXKIT_DETAIL_VECS(uint8_t, uint, u, 8)
 MXKIT_DETAIL_VECS(uint16_t, uint, u, 16)
 MXKIT_DETAIL_VECS(uint32_t, uint, u, 32)
@@ -119,6 +125,7 @@ using Rvv = Zve32x;
 #undef MXKIT_DETAIL_SPLAT_u
 #undef MXKIT_DETAIL_SPLAT_i
 #undef MXKIT_DETAIL_SPLAT_f
+#undef MXKIT_DETAIL_JOIN_mf4
 #undef MXKIT_DETAIL_JOIN_mf2
 #undef MXKIT_DETAIL_JOIN_m1
 #undef MXKIT_DETAIL_JOIN_m2
@@ -128,6 +135,10 @@ using Rvv = Zve32x;
 /// Vectors with equal lane counts. `W`, the width, is the LMUL of the 16-bit one.
 template <int W>
 using U8 = Vec<uint8_t, W - 1>;
+template <int W>
+using I8 = Vec<std::int8_t, W - 1>;
+template <int W>
+using I16 = Vec<std::int16_t, W>;
 template <int W>
 using U16 = Vec<uint16_t, W>;
 template <int W>

@@ -74,12 +74,13 @@ MXKIT_DETAIL_INLINE auto with_k_block_length(const Chunk& chunk, Body body) {
 }
 
 /// Calls `body(rows of the slice)`, of the kind that its chunk has.
-template <class P, class Body>
-MXKIT_DETAIL_INLINE auto with_rows(const Slice& slice, Body body) {
+template <class P, int W, class Body>
+MXKIT_DETAIL_INLINE auto with_rows(const Slice<W>& slice, Body body) {
   if constexpr (!P::b_is_packed) {
-    if (slice.chunk->line_stride != 0) MXKIT_DETAIL_CALL return body(slice.rows<StoredRows>());
+    if (slice.chunk->line_stride != 0)
+      MXKIT_DETAIL_CALL return body(slice.template rows<StoredRows>());
   }
-  MXKIT_DETAIL_CALL return body(slice.rows<PackedRows>());
+  MXKIT_DETAIL_CALL return body(slice.template rows<PackedRows>());
 }
 
 constexpr Specials specials_of(Format format) {
@@ -129,8 +130,8 @@ inline constexpr bool may_have_unit = std::is_same_v<Step, DecodingStep<LookedUp
 template <Specials S>
 inline constexpr bool may_have_unit<FieldsStep<S, false>> = true;
 
-template <class P, class Step>
-MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
+template <class P, class Step, int W>
+MXKIT_DETAIL_INLINE bool add_floats(const Slice<W>& slice) {
   constexpr Factors factors = P::a_kind != AKind::codes ? Factors::b_scale
                               : may_have_unit<Step>     ? Factors::unit_and_scales
                                                         : Factors::scales;
@@ -139,8 +140,8 @@ MXKIT_DETAIL_INLINE bool add_floats(const Slice& slice) {
 }
 
 /// `add_integer_k_blocks`, fused where that may hold. Two digits times an E4M3 scale may round.
-template <class P, int Digits>
-MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) {
+template <class P, int Digits, int W>
+MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice<W>& slice, bool moderate_a) {
   return with_k_block_length<P>(*slice.chunk, [&]<size_t Length>() {
     return with_rows<P>(slice, [&](auto rows) {
       if constexpr (Length == span_unit || Digits == 1) {
@@ -154,17 +155,18 @@ MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice& slice, bool moderate_a) 
   });
 }
 
-/// On long vectors the tile holds fewer k-blocks, and perhaps none.
-template <class P>
-MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
+/// At m2 on long vectors, which a build for another core may meet, the tile holds fewer k-blocks,
+/// and perhaps none.
+template <class P, int W>
+MXKIT_DETAIL_INLINE void add_integer_rows(Slice<W>& slice, const Tile& tile) {
   const bool moderate_a = has_moderate_a(slice);
   const size_t length = slice.chunk->length;
-  if (tile.floats * sizeof(float) < tile_k_block_bytes(length)) {
+  if (tile.floats * sizeof(float) < tile_k_block_bytes<W>(length)) {
     for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice, moderate_a);
     return;
   }
   auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
-  const size_t at_once = tile.floats * sizeof(float) / tile_k_block_bytes(length);
+  const size_t at_once = tile.floats * sizeof(float) / tile_k_block_bytes<W>(length);
   for_each_step(slice.chunk->k_blocks, at_once, [&](size_t first, size_t count) {
     slice.k_blocks = {first, first + count};
     const bool moderate =
@@ -176,8 +178,8 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice& slice, const Tile& tile) {
 }
 
 /// A k-block with a misfit is summed in floats.
-template <class P>
-MXKIT_DETAIL_INLINE void add_digit_rows(Slice& slice) {
+template <class P, int W>
+MXKIT_DETAIL_INLINE void add_digit_rows(Slice<W>& slice) {
   const bool moderate_a = has_moderate_a(slice);
   const size_t end = slice.chunk->k_blocks;
   for (; slice.row < slice.target->rows; ++slice.row) {
@@ -190,8 +192,8 @@ MXKIT_DETAIL_INLINE void add_digit_rows(Slice& slice) {
   }
 }
 
-template <class P>
-MXKIT_DETAIL_INLINE void add_float_rows(Slice& slice, const Tile& tile) {
+template <class P, int W>
+MXKIT_DETAIL_INLINE void add_float_rows(Slice<W>& slice, const Tile& tile) {
   const Format format = slice.recipe->b_format;
   if (tile.floats == 0) {
     for (; slice.row < slice.target->rows; ++slice.row)
@@ -210,15 +212,17 @@ template <class P>
 void add_chunk(Rvv, P, const MatmulRecipe& recipe, const Chunk& chunk, const Target& target,
                const Tile& tile) {
   const Arithmetic arithmetic = recipe.method.arithmetic;
-  for_each_slice(chunk.columns, [&](size_t column, size_t vl) {
-    Slice slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.k_blocks}};
-    if constexpr (may_sum_integers<P>) {
-      if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
-    }
-    if constexpr (may_sum_digits<P>) {
-      if (arithmetic == Arithmetic::digits) return add_digit_rows<P>(slice);
-    }
-    if constexpr (may_sum_floats<P>) add_float_rows<P>(slice, tile);
+  with_width([&]<int W>() {
+    for_each_slice<W>(chunk.columns, [&](size_t column, size_t vl) {
+      Slice<W> slice{&recipe, &chunk, &target, column, vl, 0, {0, chunk.k_blocks}};
+      if constexpr (may_sum_integers<P>) {
+        if (arithmetic == Arithmetic::integers) return add_integer_rows<P>(slice, tile);
+      }
+      if constexpr (may_sum_digits<P>) {
+        if (arithmetic == Arithmetic::digits) return add_digit_rows<P>(slice);
+      }
+      if constexpr (may_sum_floats<P>) add_float_rows<P>(slice, tile);
+    });
   });
 }
 

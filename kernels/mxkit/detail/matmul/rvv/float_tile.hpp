@@ -7,14 +7,14 @@ namespace mxkit::detail::rvv {
 
 /// Fills the tile with the slice's k-blocks, and returns whether the step got them right. Each
 /// k-block is a row of `panel_width` for each k, and then one of scales.
-template <class Step, class Rows>
-[[gnu::noinline]] bool fill_float_tile(const Slice& slice, Rows rows, float* tile) {
+template <class Step, int W, class Rows>
+[[gnu::noinline]] bool fill_float_tile(const Slice<W>& slice, Rows rows, float* tile) {
   const size_t vl = slice.vl;
   const size_t length = slice.chunk->length;
   const bool finishes = slice.chunk->finishes;
-  Scales scales(slice);
+  Scales<W> scales(slice);
   bool right = false;
-  Step::with(*slice.recipe, vl, [&](auto step, auto all_right) {
+  Step::template with<W>(*slice.recipe, vl, [&](auto step, auto all_right) {
     for (size_t left = slice.k_blocks.end; left != 0;
          --left, rows.end_k_block(), scales.next_k_block()) {
       for (size_t k = 0; k != length; k += k_step) MXKIT_DETAIL_CALL step(rows, tile);
@@ -31,7 +31,7 @@ template <class Step, class Rows>
 ///
 /// Six sums and two rows of B fill the registers, where compilers spill. A fresh sum starts as its
 /// first product: only the sign of a zero can differ, and adding it to the total loses that.
-template <size_t Rows>
+template <size_t Rows, int W>
 MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*& a, size_t length,
                                                 const float* resumed, const float* a_scales,
                                                 size_t scale_stride, float* sums, size_t vl) {
@@ -110,7 +110,7 @@ MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*
       store_last \row, \sum, \at, \last, \last_at, "vfadd.vv \sum, v4, \sum"
     .endm
 
-    vsetvli zero, %[vl], e32, m4, ta, ma
+    vsetvli zero, %[vl], %[e32]
     each_row next_a, -1
     vle32.v v0, (%[tile]); addi %[tile], %[tile], 128
     bnez %[resumed], 1f
@@ -145,13 +145,15 @@ MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*
                : [tile] "+&r"(tile), [a] "+&r"(a)
                : [last_step] "r"(a + length - k_step), [a_scales] "r"(a_scales),
                  [scale_stride] "r"(scale_stride * sizeof(float)), [resumed] "r"(resumed),
-                 [sums] "r"(sums), [vl] "r"(vl), [rows] "i"(Rows), [pitch] "i"(tile_pitch_bytes)
+                 [sums] "r"(sums), [vl] "r"(vl),
+                 MXKIT_DETAIL_VTYPES, [rows] "i"(Rows), [pitch] "i"(tile_pitch_bytes)
                : "memory", "t0", "t1", "t2", "t3", "t4", "t5", "t6", "ft0", "ft1", "ft2", "ft3",
                  "ft4", "ft5", MXKIT_DETAIL_ALL_VECTORS);
 }
 
 /// Adds the tile's k-blocks for all of the target's rows.
-[[gnu::noinline]] inline void add_float_tile(const Slice& slice, const float* tile) {
+template <int W>
+[[gnu::noinline]] void add_float_tile(const Slice<W>& slice, const float* tile) {
   const Chunk chunk = *slice.chunk;
   const Target target = *slice.target;
   const size_t row_stride = target.a->row_stride;
@@ -165,7 +167,7 @@ MXKIT_DETAIL_INLINE void add_float_tile_k_block(const float*& tile, const float*
     const float* a = floats + (row * tile_pitch_bytes / sizeof(float));
     const float* a_scales = target.scales + (row * row_stride);
     for (size_t left = chunk.k_blocks; left != 0; --left, a_scales += k_block_stride) {
-      add_float_tile_k_block<height()>(
+      add_float_tile_k_block<height(), W>(
           rest, a, chunk.length, chunk.resumes ? kept + (row * panel_width) : nullptr,
           chunk.finishes ? a_scales : nullptr, row_stride, sums + (row * panel_width), vl);
     }

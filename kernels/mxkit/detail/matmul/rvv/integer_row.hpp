@@ -20,10 +20,12 @@ namespace mxkit::detail::rvv {
 inline constexpr int moderate_exponent = 50;
 
 /// Takes e8m0 bytes into `farthest`, which starts as zeros.
-MXKIT_DETAIL_INLINE void note_scales(ByteRow::Type& farthest, ByteRow::Type bytes, size_t vl) {
+template <class Bytes>
+MXKIT_DETAIL_INLINE void note_scales(Bytes& farthest, Bytes bytes, size_t vl) {
   farthest = max(farthest, sub(bytes, f32_bias - moderate_exponent, vl), vl);
 }
-MXKIT_DETAIL_INLINE bool were_moderate(ByteRow::Type farthest, size_t vl) {
+template <class Bytes>
+MXKIT_DETAIL_INLINE bool were_moderate(Bytes farthest, size_t vl) {
   return !any(above(farthest, 2 * moderate_exponent, vl), vl);
 }
 
@@ -32,8 +34,9 @@ template <size_t Length>
 inline constexpr ScaleType fused_scale_type = Length == k_step ? ScaleType::e4m3 : ScaleType::e8m0;
 
 /// B's scales of that type, which are right if `were_moderate`.
-template <size_t Length>
-MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& farthest, size_t vl) {
+template <size_t Length, int W>
+MXKIT_DETAIL_INLINE auto moderate_scales(const Scales<W>& scales, typename U8<W>::Type& farthest,
+                                         size_t vl) {
   const auto bytes = scales.bytes_of_b(vl);
   if constexpr (fused_scale_type<Length> == ScaleType::e4m3) return e4m3_values(bytes, vl);
   note_scales(farthest, bytes, vl);
@@ -41,7 +44,8 @@ MXKIT_DETAIL_INLINE auto moderate_scales(const Scales& scales, ByteRow::Type& fa
 }
 
 /// Whether A's scales allow the fused multiply-add. It may look at those of other rows too.
-inline bool has_moderate_a(const Slice& slice) {
+template <int W>
+bool has_moderate_a(const Slice<W>& slice) {
   const MatmulRecipe& recipe = *slice.recipe;
   if (recipe.a_scale_type == ScaleType::e4m3) return true;
   if (recipe.a_scale_type == ScaleType::floats && recipe.b_scale_type != ScaleType::e8m0)
@@ -49,13 +53,38 @@ inline bool has_moderate_a(const Slice& slice) {
   const Target& target = *slice.target;
   const size_t count = ((slice.k_blocks.end - 1) * target.k_block_stride) + target.rows;
   constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
-  const size_t widest = lesser(count, FloatRow::lanes());
-  auto farthest = U32<m2>::splat(0, widest);
-  for_each_slice(count, [&](size_t first, size_t vl) {
-    const auto bits = view<uint32_t>(FloatRow::load(target.scales + first, vl));
+  const size_t widest = lesser(count, F32<W>::lanes());
+  auto farthest = U32<W>::splat(0, widest);
+  for_each_step(count, F32<W>::lanes(), [&](size_t first, size_t vl) {
+    const auto bits = view<uint32_t>(F32<W>::load(target.scales + first, vl));
     farthest = max_keeping_tail(farthest, farthest, sub(bits, lowest, vl), vl);
   });
   return !any(above(farthest, bits_of(power_of_two(moderate_exponent)) - lowest, widest), widest);
+}
+
+/// What `sum_integer_k_block` gives, at a width that has no table.
+template <size_t Length, int Digits, int W, class Rows, class Sums>
+MXKIT_DETAIL_INLINE void sum_without_table(const MatmulRecipe& recipe, Rows& rows,
+                                           const std::int8_t* a, size_t vl, Sums& even, Sums& odd,
+                                           Sums& high_even, Sums& high_odd) {
+  even = odd = high_even = high_odd = I16<W>::splat(0, vl);
+  const auto add_two = [&](size_t k, auto of_even, auto of_odd) {
+    even = mul_add_signed(even, a[Digits * k], of_even, vl);
+    odd = mul_add_signed(odd, a[Digits * (k + 1)], of_odd, vl);
+    if constexpr (Digits == 2) {
+      high_even = mul_add_signed(high_even, a[(2 * k) + 1], of_even, vl);
+      high_odd = mul_add_signed(high_odd, a[(2 * k) + 3], of_odd, vl);
+    }
+  };
+  NibbleIntegers::with<W>(recipe, vl, [&](auto read) {
+#pragma GCC unroll 1
+    for (size_t step = 0; step != Length / k_step; ++step, a += Digits * k_step) {
+      MXKIT_DETAIL_CALL read(rows, [&](size_t k, auto first, auto second, auto third, auto fourth) {
+        MXKIT_DETAIL_CALL add_two(k, first, second);
+        MXKIT_DETAIL_CALL add_two(k + 2, third, fourth);
+      });
+    }
+  });
 }
 
 inline constexpr size_t not_moderate = SIZE_MAX;
@@ -63,19 +92,18 @@ inline constexpr size_t not_moderate = SIZE_MAX;
 /// Adds the slice's k-blocks for one row whose elements have so many `Digits`, up to one with a
 /// misfit, and returns the number of that one. `Fused` is for moderate scales of A, and B's of
 /// the `fused_scale_type`. If those turn out `not_moderate`, it adds nothing.
-template <size_t Length, int Digits, bool Fused, class Rows>
-[[gnu::noinline]] size_t add_integer_k_blocks(const Slice& slice, Rows rows) {
+template <size_t Length, int Digits, bool Fused, int W, class Rows>
+MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) {
   const size_t vl = slice.vl;
   const size_t end = slice.k_blocks.end;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
   const uint8_t* misfits = slice.target->a->misfits + (Digits == 2 ? slice.element() / 8 : 0);
   float* const totals = slice.target->sums.totals + slice.sum();
-  const std::int8_t* steps = nibble_steps(slice.recipe->b_format);
-  const auto table = IntegerRow::load(steps, 16);
-  auto farthest = ByteRow::splat(0, vl);
-  auto total = FloatRow::load(totals, vl);
-  Scales scales(slice);
+  [[maybe_unused]] const auto table = load_nibble_table<W>(slice.recipe->b_format);
+  auto farthest = U8<W>::splat(0, vl);
+  auto total = F32<W>::load(totals, vl);
+  Scales<W> scales(slice);
   size_t k_block = slice.k_blocks.begin;
   for (; k_block != end;
        ++k_block, a += Digits * Length, rows.end_k_block(), scales.next_k_block()) {
@@ -85,11 +113,16 @@ template <size_t Length, int Digits, bool Fused, class Rows>
       if (bits != 0) break;
       misfits += sizeof bits;
     }
-    HalfSums even;
-    HalfSums odd;
-    HalfSums high_even;
-    HalfSums high_odd;
-    sum_integer_k_block<Length, Digits>(rows, steps, table, a, vl, even, odd, high_even, high_odd);
+    typename I16<W>::Type even;
+    typename I16<W>::Type odd;
+    typename I16<W>::Type high_even;
+    typename I16<W>::Type high_odd;
+    if constexpr (looks_up_nibbles<W>) {
+      sum_integer_k_block<Length, Digits, W>(rows, table, a, vl, even, odd, high_even, high_odd);
+    } else {
+      sum_without_table<Length, Digits, W>(*slice.recipe, rows, a, vl, even, odd, high_even,
+                                           high_odd);
+    }
     const auto of_b = Fused ? moderate_scales<Length>(scales, farthest, vl) : scales.of_b(vl);
     auto whole = add_signed(even, odd, vl);
     if constexpr (Digits == 2) {

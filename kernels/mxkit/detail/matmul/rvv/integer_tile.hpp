@@ -5,25 +5,33 @@
 
 namespace mxkit::detail::rvv {
 
-/// For each k-block, the tile has a whole register of weights for each k, and then the scales.
-/// Whole registers load in pairs, which halves the address arithmetic that stalls an in-order core.
-inline size_t tile_k_block_bytes(size_t length) {
-  return (length + sizeof(float)) * ByteRow::lanes();
+/// For each k-block, the tile has a row of weights for each k, and then the scales.
+template <int W>
+size_t tile_k_block_bytes(size_t length) {
+  return (length + sizeof(float)) * tile_row_bytes<W>();
 }
 
 /// Fills the tile with the slice's k-blocks, and returns whether their scales are moderate.
-template <class Rows>
-[[gnu::noinline]] bool fill_integer_tile(const Slice& slice, Rows rows, std::int8_t* tile) {
+template <int W, class Rows>
+MXKIT_DETAIL_LOOP bool fill_integer_tile(const Slice<W>& slice, Rows rows, std::int8_t* tile) {
   const size_t vl = slice.vl;
   const size_t length = slice.chunk->length;
-  const size_t pitch = ByteRow::lanes();
-  Scales scales(slice);
-  const std::int8_t* steps = nibble_steps(slice.recipe->b_format);
-  const auto table = IntegerRow::load(steps, 16);
+  const size_t pitch = tile_row_bytes<W>();
+  Scales<W> scales(slice);
+  [[maybe_unused]] const auto table = load_nibble_table<W>(slice.recipe->b_format);
   const bool is_e8m0 = slice.recipe->b_scale_type == ScaleType::e8m0;
-  auto farthest = ByteRow::splat(0, vl);
+  auto farthest = U8<W>::splat(0, vl);
   for (size_t left = slice.k_blocks.size(); left != 0; --left) {
-    for (size_t k = 0; k != length; k += k_step) store_integer_step(rows, steps, table, tile, vl);
+    for (size_t k = 0; k != length; k += k_step) {
+      if constexpr (looks_up_nibbles<W>) {
+        store_integer_step<W>(rows, table, tile, vl);
+      } else {
+        NibbleIntegers::with<W>(*slice.recipe, vl, [&](auto read) {
+          MXKIT_DETAIL_CALL read(
+              rows, [&](size_t, auto... steps) { ((store(tile, steps, vl), tile += pitch), ...); });
+        });
+      }
+    }
     const auto bytes = scales.bytes_of_b(vl);
     if (is_e8m0) note_scales(farthest, bytes, vl);
     store(reinterpret_cast<float*>(tile), is_e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl),
@@ -40,7 +48,7 @@ template <class Rows>
 ///
 /// An out-of-order core needs about twelve sums in flight, which with the scaling fills the
 /// registers. Compilers spill there, and lose a third. Up to six rows sum even and odd k apart.
-template <size_t Length, size_t Rows>
+template <size_t Length, size_t Rows, int W>
 MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, const std::int8_t* a,
                                                   const float* a_scales, float unit, bool moderate,
                                                   float* totals, size_t vl) {
@@ -96,10 +104,18 @@ MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, cons
       .endif
       load_a (\k + 1), \b, \row, \x
     .endm
-    .macro add_two k, even, odd, next
+    .macro load_two even, odd
+      .if %[whole]
+        vl2r.v \even, (%[tile]); add %[tile], %[tile], %[two_rows]
+      .else
+        vle8.v \even, (%[tile]); addi %[tile], %[tile], 32
+        vle8.v \odd, (%[tile]); addi %[tile], %[tile], 32
+      .endif
+    .endm
+    .macro add_two k, even, odd, next_even, next_odd
       each_row add_product, \k, \even
       .if \k + 2 < %[length]
-        vl2r.v \next, (%[tile]); add %[tile], %[tile], %[two_rows]
+        load_two \next_even, \next_odd
       .endif
       each_row add_product, (\k + 1), \odd
     .endm
@@ -113,8 +129,8 @@ MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, cons
       .if %[split]
         vfcvt.f.x.v \wide, \wide
       .else
-        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \wide, \sum
-        vsetvli zero, zero, e32, m4, ta, ma
+        vsetvli zero, zero, %[e16]; vfwcvt.f.x.v \wide, \sum
+        vsetvli zero, zero, %[e32]
       .endif
     .endm
     # A row is stored while the next one is scaled, unless that needs its registers.
@@ -127,8 +143,8 @@ MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, cons
       .if %[split]
         vle32.v \total, (\x); convert \sum, \wide
       .else
-        vsetvli zero, zero, e16, m2, ta, ma; vfwcvt.f.x.v \wide, \sum; vle32.v \total, (\x)
-        vsetvli zero, zero, e32, m4, ta, ma
+        vsetvli zero, zero, %[e16]; vfwcvt.f.x.v \wide, \sum; vle32.v \total, (\x)
+        vsetvli zero, zero, %[e32]
       .endif
       vfmul.vf \wide, \wide, ft\row
       .if .Lmxkit_waits
@@ -145,44 +161,48 @@ MXKIT_DETAIL_INLINE void add_integer_tile_k_block(const std::int8_t*& tile, cons
       vle32.v \total, (\x); vfadd.vv \total, \total, \wide; vse32.v \total, (\x)
     .endm
 
-    vsetvli zero, %[vl], e8, m1, ta, ma
-    vl2r.v v0, (%[tile]); add %[tile], %[tile], %[two_rows]
+    vsetvli zero, %[vl], %[e8]
+    load_two v0, v1
     each_row load_a
     .irp k, 0, 4, 8, 12, 16, 20, 24, 28
       .if \k < %[length]
-        add_two \k, v0, v1, v2; add_two (\k + 2), v2, v3, v0
+        add_two \k, v0, v1, v2, v3; add_two (\k + 2), v2, v3, v0, v1
       .endif
     .endr
-    vl4r.v v0, (%[tile])
+    .if %[whole]
+      vl4r.v v0, (%[tile])
+    .else
+      vle32.v v0, (%[tile])
+    .endif
     .if %[split]
-      vsetvli zero, zero, e16, m2, ta, ma
+      vsetvli zero, zero, %[e16]
       each_row join
     .endif
-    vsetvli zero, zero, e32, m4, ta, ma
+    vsetvli zero, zero, %[e32]
     each_row find_total
     bnez %[moderate], 1f
     each_row add_rounding
     j 2f
 1:  each_row add_fused
 2:
-    .irp name, for_row, each_row, load_a, add_product, add_two, find_total, join, convert, add_fused, add_rounding
+    .irp name, for_row, each_row, load_a, add_product, load_two, add_two, find_total, join, convert, add_fused, add_rounding
       .purgem \name
     .endr
   )"
                : [tile] "+&r"(tile)
                : [a] "r"(a + 1024), [a_scales] "r"(a_scales), [totals] "r"(totals), [vl] "r"(vl),
-                 [two_rows] "r"(2 * ByteRow::lanes()), [moderate] "r"(moderate), [unit] "f"(unit),
-                 [rows] "i"(Rows), [length] "i"(Length), [split] "i"(split ? 1 : 0),
-                 [pitch] "i"(tile_pitch_bytes)
+                 [whole] "i"(W == m2 ? 1 : 0), [two_rows] "r"(2 * tile_row_bytes<W>()),
+                 MXKIT_DETAIL_VTYPES, [moderate] "r"(moderate), [unit] "f"(unit), [rows] "i"(Rows),
+                 [length] "i"(Length), [split] "i"(split ? 1 : 0), [pitch] "i"(tile_pitch_bytes)
                : "memory", "t0", "t1", "t2", "t3", "t4", "t5", "t6", "a4", "a5", "a6", "a7", "ft0",
                  "ft1", "ft2", "ft3", "ft4", "ft5", "ft6", "ft7", "ft8", "ft9", "ft10",
                  MXKIT_DETAIL_ALL_VECTORS);
-  tile += sizeof(float) * ByteRow::lanes();
+  tile += sizeof(float) * tile_row_bytes<W>();
 }
 
 /// Adds the tile's k-blocks for all of the target's rows.
-template <size_t Length>
-[[gnu::noinline]] void add_integer_tile(const Slice& slice, const std::int8_t* tile,
+template <size_t Length, int W>
+[[gnu::noinline]] void add_integer_tile(const Slice<W>& slice, const std::int8_t* tile,
                                         bool moderate) {
   const Target& target = *slice.target;
   const size_t vl = slice.vl;
@@ -197,8 +217,8 @@ template <size_t Length>
     const std::int8_t* a = bytes + (row * tile_pitch_bytes);
     const float* a_scales = scales + row;
     for (size_t left = k_blocks; left != 0; --left, a += Length, a_scales += k_block_stride)
-      add_integer_tile_k_block<Length, height()>(rest, a, a_scales, unit, moderate,
-                                                 totals + (row * panel_width), vl);
+      add_integer_tile_k_block<Length, height(), W>(rest, a, a_scales, unit, moderate,
+                                                    totals + (row * panel_width), vl);
   };
   if constexpr (Length == k_step) {
     in_heights<11, 10, 4, 2, 1>(target.rows, add);

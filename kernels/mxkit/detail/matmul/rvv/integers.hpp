@@ -1,8 +1,8 @@
 /// RVV back end: from 4-bit or int8 codes to signed bytes, for B and then for A. It needs no vector
 /// floats.
 ///
-/// A decoder of B has `with(recipe, vl, body)`, which calls `body(read)`. `read(rows, use)` takes
-/// the next `k_step` of k, and calls `use(k, four vectors)` for every fourth.
+/// A decoder of B has `with<W>(recipe, vl, body)`, which calls `body(read)`. `read(rows, use)`
+/// takes the next `k_step` of k, and calls `use(k, four vectors)` for every fourth.
 #pragma once
 
 #include "mxkit/detail/matmul/recipe.hpp"
@@ -30,25 +30,76 @@ inline constexpr NibbleTable nibble_table = [] {
   return table;
 }();
 
-using IntegerRow = Vec<std::int8_t, m1>;
-
-/// Without Zvl128b, the table is read from memory, which is much slower.
-inline constexpr bool table_fits_register = __riscv_v_min_vlen >= 128;
-
 constexpr const std::int8_t* nibble_steps(Format format) {
   return (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
 }
 
-/// Calls `body(steps_of)`, where `steps_of(codes, vl)` looks up a register of 4-bit codes.
-template <class Body>
-MXKIT_DETAIL_INLINE void with_nibble_table(Format format, Body body) {
-  const std::int8_t* steps = nibble_steps(format);
-  if constexpr (table_fits_register) {
-    const auto table = IntegerRow::load(steps, 16);
-    MXKIT_DETAIL_CALL body([&](auto codes, size_t vl) { return gather(table, codes, vl); });
+/// Whether 4-bit codes are looked up in a register at this width. That needs Zvl128b.
+template <int W>
+inline constexpr bool looks_up_nibbles =
+    W == m2 ? shortest_vlen >= 128 && !gathers_slowly_at(shortest_vlen)
+            : !gathers_slowly_at(vlen_for(W));
+
+/// It is the whole table only at a width that `looks_up_nibbles`.
+template <int W>
+MXKIT_DETAIL_INLINE auto load_nibble_table(Format format) {
+  return I8<W>::load(nibble_steps(format), looks_up_nibbles<W> ? 16 : 1);
+}
+
+/// Ends a stage of work on four vectors. Compilers would otherwise take one vector through every
+/// stage before the next, with a `vsetvli` and a stall for each.
+template <class Vector>
+MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v3) {
+  asm volatile("" : "+vr"(v0), "+vr"(v1), "+vr"(v2), "+vr"(v3));
+}
+
+/// 4-bit codes in their format's steps, without a table. An e1m2 magnitude m is m steps. An e2m1
+/// one is 0, 1, 2, 3, 4, 6, 8 or 12, which is the larger of m and 63 * m * m / 256, rounded down.
+class NibbleArithmetic {
+ public:
+  explicit NibbleArithmetic(Format format) : curve_(format == Format::e2m1 ? 63 : 0) {}
+
+  /// Calls `use(the steps of each vector of codes)`. Four vectors go through each stage together.
+  template <class Use, class... Codes>
+  MXKIT_DETAIL_INLINE void operator()(size_t vl, Use use, Codes... codes) const {
+    const auto together = [](auto&... each) {
+      if constexpr (sizeof...(each) == 4) end_stage(each...);
+    };
+    const auto with_signs = [&](auto... steps) {
+      MXKIT_DETAIL_CALL together(steps...);
+      MXKIT_DETAIL_CALL use(
+          view<std::int8_t>(__riscv_vrsub_mu(above(codes, 7, vl), steps, steps, 0, vl))...);
+    };
+    const auto of_magnitudes = [&](auto... magnitudes) {
+      const auto choose = [&](auto... curved) {
+        MXKIT_DETAIL_CALL together(curved...);
+        MXKIT_DETAIL_CALL with_signs(max(magnitudes, curved, vl)...);
+      };
+      const auto bend = [&](auto... squares) {
+        MXKIT_DETAIL_CALL together(squares...);
+        MXKIT_DETAIL_CALL choose(mul_high(squares, curve_, vl)...);
+      };
+      MXKIT_DETAIL_CALL together(magnitudes...);
+      MXKIT_DETAIL_CALL bend(mul(magnitudes, magnitudes, vl)...);
+    };
+    MXKIT_DETAIL_CALL together(codes...);
+    MXKIT_DETAIL_CALL of_magnitudes(bit_and(codes, 7, vl)...);
+  }
+
+ private:
+  uint8_t curve_;
+};
+
+/// Calls `body(decode)`, for a `decode` that is called as `NibbleArithmetic` is.
+template <int W, class Body>
+MXKIT_DETAIL_INLINE void with_nibble_decoder(Format format, Body body) {
+  if constexpr (looks_up_nibbles<W>) {
+    const auto table = load_nibble_table<W>(format);
+    MXKIT_DETAIL_CALL body([&](size_t vl, auto use, auto... codes) {
+      MXKIT_DETAIL_CALL use(gather(table, codes, vl)...);
+    });
   } else {
-    MXKIT_DETAIL_CALL body(
-        [&](auto codes, size_t vl) { return __riscv_vluxei8(steps, codes, vl); });
+    MXKIT_DETAIL_CALL body(NibbleArithmetic(format));
   }
 }
 
@@ -61,18 +112,17 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
 
 /// 4-bit codes as signed bytes, in the format's steps.
 struct NibbleIntegers {
-  template <class Body>
+  template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
-    with_nibble_table(recipe.b_format, [&](auto steps_of) {
+    with_nibble_decoder<W>(recipe.b_format, [&](auto decode) {
       const auto read = [&](auto& rows, auto use) {
         through_step<8>([&](size_t k) {
-          rows.next_four(vl, [&](auto first, auto second, auto third, auto fourth) {
-            const auto look_up = [&](size_t at, auto... codes) {
-              MXKIT_DETAIL_CALL use(at, steps_of(codes, vl)...);
-            };
+          rows.template next_four<W>(vl, [&](auto first, auto second, auto third, auto fourth) {
             const auto split = [&](size_t at, auto one, auto other) {
-              MXKIT_DETAIL_CALL look_up(at, bit_and(one, 15, vl), shift_right(one, 4, vl),
-                                        bit_and(other, 15, vl), shift_right(other, 4, vl));
+              MXKIT_DETAIL_CALL decode(
+                  vl, [&](auto... steps) { MXKIT_DETAIL_CALL use(at, steps...); },
+                  bit_and(one, 15, vl), shift_right(one, 4, vl), bit_and(other, 15, vl),
+                  shift_right(other, 4, vl));
             };
             MXKIT_DETAIL_CALL split(k, first, second);
             MXKIT_DETAIL_CALL split(k + 4, third, fourth);
@@ -86,11 +136,11 @@ struct NibbleIntegers {
 
 /// Signed bytes as they are: int8 codes.
 struct ByteIntegers {
-  template <class Body>
+  template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe&, size_t vl, Body body) {
     const auto read = [&](auto& rows, auto use) {
       through_step<4>([&](size_t k) {
-        rows.next_four(
+        rows.template next_four<W>(
             vl, [&](auto... bytes) { MXKIT_DETAIL_CALL use(k, view<std::int8_t>(bytes)...); });
       });
     };
@@ -122,20 +172,25 @@ MXKIT_DETAIL_INLINE void for_each_code_vector(const StoredCodes from, Range line
   });
 }
 
+/// A gather costs by the square of VLEN, so only short vectors look the codes up.
 inline void prepare_integers(const StoredCodes& from, Format format, Range lines, size_t k,
                              size_t count, std::int8_t* to, size_t pitch) {
   const bool nibbles = from.nibbles;
-  with_nibble_table(format, [&](auto steps_of) {
-    for_each_code_vector<m8>(
-        from, lines, k, count, pitch, [&](auto codes, size_t offset, size_t vl) {
-          if (!nibbles) return store(to + offset, view<std::int8_t>(codes), vl);
-          const auto look_up_quarters = [&]<size_t... Quarter>() {
-            return __riscv_vcreate_v_i8m1_i8m4(
-                steps_of(ByteRow::register_at<Quarter>(codes), ByteRow::lanes())...);
-          };
-          MXKIT_DETAIL_CALL store(to + offset, look_up_quarters.template operator()<0, 1, 2, 3>(),
-                                  vl);
-        });
+  const bool looks_up = looks_up_nibbles<m2> && width_at(vlen()) == m2;
+  const auto table = load_nibble_table<m2>(format);
+  for_each_code_vector<m8>(from, lines, k, count, pitch, [&](auto codes, size_t offset, size_t vl) {
+    const auto write = [&](auto steps) { store(to + offset, steps, vl); };
+    const auto look_up_quarters = [&]<size_t... Quarter>() {
+      return __riscv_vcreate_v_i8m1_i8m4(
+          gather(table, ByteRow::register_at<Quarter>(codes), ByteRow::lanes())...);
+    };
+    if (!nibbles) {
+      MXKIT_DETAIL_CALL write(view<std::int8_t>(codes));
+    } else if (looks_up) {
+      MXKIT_DETAIL_CALL write(look_up_quarters.template operator()<0, 1, 2, 3>());
+    } else {
+      NibbleArithmetic{format}(vl, write, codes);
+    }
   });
 }
 

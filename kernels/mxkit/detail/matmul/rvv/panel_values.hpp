@@ -8,25 +8,18 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
-/// Ends a stage of work on four vectors. Compilers would otherwise take one vector through every
-/// stage before the next, with a `vsetvli` and a stall for each.
-template <class Vector>
-MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v3) {
-  asm volatile("" : "+vr"(v0), "+vr"(v1), "+vr"(v2), "+vr"(v3));
-}
-
-/// Either kind of integers as the codes' values.
-template <class Integers>
+/// Either kind of integers as the codes' values, or in the format's steps unless it `Restores`.
+template <class Integers, bool Restores = true>
 struct Converted {
-  template <class Body>
+  template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const float step = step_of_format(recipe.b_format);
-    Integers::with(recipe, vl, [&](auto read_integers) {
+    Integers::template with<W>(recipe, vl, [&](auto read_integers) {
       MXKIT_DETAIL_CALL body([&](auto& rows, auto use) {
         MXKIT_DETAIL_CALL read_integers(rows, [&](size_t k, auto... bytes) {
           const auto scale = [&](auto... floats) {
             end_stage(floats...);
-            MXKIT_DETAIL_CALL use(k, fmul(floats, step, vl)...);
+            MXKIT_DETAIL_CALL use(k, (Restores ? fmul(floats, step, vl) : floats)...);
           };
           const auto convert = [&](auto... halves) {
             end_stage(halves...);
@@ -56,14 +49,14 @@ struct Fields {
 /// Any byte code by its table, at the size that the method expects. It is slow, but right for an
 /// Inf or a NaN.
 struct LookedUp {
-  template <class Body>
+  template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
     const float* table = recipe.b_table->values;
     const float factor = 1 / (recipe.method.a_factor * recipe.method.unit);
     const auto read = [&](auto& rows, auto use) {
 #pragma GCC unroll 1
       for (size_t k = 0; k < k_step; k += 4) {
-        rows.next_four(vl, [&](auto... codes) {
+        rows.template next_four<W>(vl, [&](auto... codes) {
           MXKIT_DETAIL_CALL use(k, fmul(look_up(table, codes, vl), factor, vl)...);
         });
       }

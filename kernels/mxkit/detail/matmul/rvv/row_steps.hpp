@@ -2,7 +2,7 @@
 ///
 /// On an in-order core the compiler's order costs them up to 70%: it groups the loads, and
 /// separates instructions that share a `vsetvli`. Here a packed row is loaded while the last is
-/// decoded.
+/// decoded. The steps for 4-bit codes are for a width that `looks_up_nibbles`.
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/slice.hpp"
@@ -12,11 +12,11 @@
 #define MXKIT_DETAIL_WITH_ROWS(step)                \
   ".macro stored_rows\n"                            \
   ".if %[stored]\n"                                 \
-  "  vsetvli zero, %[vl], e16, m2, ta, ma\n"        \
+  "  vsetvli zero, %[vl], %[e16]\n"                 \
   "  vlse32.v v16, (%[b]), %[stride]\n"             \
   "  addi %[b], %[b], 4\n"                          \
   "  vnsrl.wi v20, v16, 0; vnsrl.wi v22, v16, 16\n" \
-  "  vsetvli zero, zero, e8, m1, ta, ma\n"          \
+  "  vsetvli zero, zero, %[e8]\n"                   \
   "  vnsrl.wi v8, v20, 0; vnsrl.wi v9, v20, 8\n"    \
   "  vnsrl.wi v10, v22, 0; vnsrl.wi v11, v22, 8\n"  \
   ".endif\n"                                        \
@@ -26,37 +26,23 @@
   "  vle8.v \\row, (%[b]); addi %[b], %[b], 32\n"   \
   ".endif\n"                                        \
   ".endm\n"                                         \
-  "vsetvli zero, %[vl], e8, m1, ta, ma\n" step ".purgem stored_rows; .purgem packed_row"
-#define MXKIT_DETAIL_ROW_INPUTS \
-  [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl)
-/// Adds `look_up`, which decodes 4-bit codes from a register or from memory.
-#define MXKIT_DETAIL_WITH_NIBBLES(step)     \
-  ".macro look_up to, codes\n"              \
-  ".if %[gathers]\n"                        \
-  "  vrgather.vv \\to, %[table], \\codes\n" \
-  ".else\n"                                 \
-  "  vluxei8.v \\to, (%[steps]), \\codes\n" \
-  ".endif\n"                                \
-  ".endm\n" MXKIT_DETAIL_WITH_ROWS(step) "; .purgem look_up"
-#define MXKIT_DETAIL_NIBBLE_INPUTS                                                          \
-  MXKIT_DETAIL_ROW_INPUTS, [gathers] "i"(table_fits_register ? 1 : 0), [table] "vr"(table), \
-      [steps] "r"(steps)
+  "vsetvli zero, %[vl], %[e8]\n" step ".purgem stored_rows; .purgem packed_row"
+#define MXKIT_DETAIL_ROW_INPUTS                                                                    \
+  [stored] "i"(std::is_same_v<Rows, StoredRows> ? 1 : 0), [stride] "r"(rows.stride), [vl] "r"(vl), \
+      MXKIT_DETAIL_VTYPES
 
 namespace mxkit::detail::rvv {
 
 static_assert(k_step == 16 && panel_width == 32, "the assembly has these as numbers");
 
-using HalfSums = Vec<std::int16_t, m2>::Type;
-
 /// Sums a k-block of 4-bit weights times bytes of A. Even and odd k are summed apart, or each
 /// multiply-add would wait for the last. With two `Digits`, A's bytes alternate between the low
 /// sums and the high ones; with one, the high ones mean nothing.
-template <size_t Length, int Digits, class Rows>
-MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, const std::int8_t* steps,
-                                             IntegerRow::Type table, const std::int8_t* a,
-                                             size_t vl, HalfSums& even, HalfSums& odd,
-                                             HalfSums& high_even, HalfSums& high_odd) {
-  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
+template <size_t Length, int Digits, int W, class Rows, class Sums>
+MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, typename I8<W>::Type table,
+                                             const std::int8_t* a, size_t vl, Sums& even, Sums& odd,
+                                             Sums& high_even, Sums& high_odd) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
     .macro add_product sum, of_a, of_b, k
       .if \k == 0
         vwmul.vx \sum, \of_b, \of_a
@@ -69,9 +55,9 @@ MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, const std::int8_t* step
       vsrl.vi v13, \row, 4
       lb t0, \k * %[digits](%[a])
       lb t1, (\k + 1) * %[digits](%[a])
-      look_up v14, v12
+      vrgather.vv v14, %[table], v12
       packed_row \next, (\k + 2 != %[length])
-      look_up v15, v13
+      vrgather.vv v15, %[table], v13
       .if %[digits] == 2
         lb t2, \k * 2 + 1(%[a])
         lb t3, \k * 2 + 3(%[a])
@@ -95,53 +81,66 @@ MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, const std::int8_t* step
   )")
                : [b] "+&r"(rows.next), [even] "=&vr"(even), [odd] "=&vr"(odd),
                  [high_even] "=&vr"(high_even), [high_odd] "=&vr"(high_odd)
-               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a), [length] "i"(Length), [digits] "i"(Digits)
+               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a), [length] "i"(Length),
+                 [digits] "i"(Digits)
                : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12",
                  "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
 }
 
-/// Writes 4-bit weights as signed bytes, a whole register for each k, and moves `to` on.
-template <class Rows>
-MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, const std::int8_t* steps,
-                                            IntegerRow::Type table, std::int8_t*& to, size_t vl) {
-  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
-    .macro store_pair pair
-      vs2r.v \pair, (%[to]); add %[to], %[to], %[two_rows]
+/// At m2 a row of an integer tile is a whole register. Those load in pairs, which halves the
+/// address arithmetic that stalls an in-order core.
+template <int W>
+size_t tile_row_bytes() {
+  return W == m2 ? U8<W>::lanes() : panel_width;
+}
+
+/// Writes 4-bit weights as signed bytes, a row of the tile for each k, and moves `to` on.
+template <int W, class Rows>
+MXKIT_DETAIL_INLINE void store_integer_step(Rows& rows, typename I8<W>::Type table,
+                                            std::int8_t*& to, size_t vl) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+    .macro store_pair first, second
+      .if %[whole]
+        vs2r.v \first, (%[to]); add %[to], %[to], %[two_rows]
+      .else
+        vse8.v \first, (%[to]); addi %[to], %[to], 32
+        vse8.v \second, (%[to]); addi %[to], %[to], 32
+      .endif
     .endm
-    .macro decode_row row, next, low, high, last, k
+    .macro decode_row row, next, low, high, last_low, last_high, k
       vand.vi v12, \row, 15; vsrl.vi v13, \row, 4
-      look_up \low, v12; packed_row \next, (\k != 14)
-      look_up \high, v13
+      vrgather.vv \low, %[table], v12; packed_row \next, (\k != 14)
+      vrgather.vv \high, %[table], v13
       .if \k != 0
-        store_pair \last
+        store_pair \last_low, \last_high
       .endif
     .endm
     packed_row v8
     .irp k, 0, 8
       stored_rows
-      decode_row v8, v9, v14, v15, v24, \k; decode_row v9, v10, v24, v25, v14, (\k + 2)
-      decode_row v10, v11, v14, v15, v24, (\k + 4); decode_row v11, v8, v24, v25, v14, (\k + 6)
+      decode_row v8, v9, v14, v15, v24, v25, \k; decode_row v9, v10, v24, v25, v14, v15, (\k + 2)
+      decode_row v10, v11, v14, v15, v24, v25, (\k + 4); decode_row v11, v8, v24, v25, v14, v15, (\k + 6)
     .endr
-    store_pair v24
+    store_pair v24, v25
     .purgem store_pair; .purgem decode_row
   )")
                : [b] "+&r"(rows.next), [to] "+&r"(to)
-               : MXKIT_DETAIL_NIBBLE_INPUTS, [two_rows] "r"(2 * ByteRow::lanes())
+               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [whole] "i"(W == m2 ? 1 : 0),
+                 [two_rows] "r"(2 * tile_row_bytes<W>())
                : "memory", MXKIT_DETAIL_UPPER_VECTORS);
 }
 
 /// Adds 4-bit weights, in their steps, times floats of A.
-template <class Rows>
-MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps,
-                                         IntegerRow::Type table, const float* a, size_t vl,
-                                         FloatRow::Type& sum) {
-  asm volatile(MXKIT_DETAIL_WITH_NIBBLES(R"(
+template <int W, class Rows>
+MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, typename I8<W>::Type table, const float* a,
+                                         size_t vl, typename F32<W>::Type& sum) {
+  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
     .macro add_rows one, other, next, after, k
       vand.vi v12, \one, 15; vsrl.vi v13, \one, 4; vand.vi v14, \other, 15; vsrl.vi v15, \other, 4
-      look_up v16, v12; look_up v17, v13
-      look_up v18, v14; look_up v19, v15
+      vrgather.vv v16, %[table], v12; vrgather.vv v17, %[table], v13
+      vrgather.vv v18, %[table], v14; vrgather.vv v19, %[table], v15
       vwcvt.x.x.v v24, v16; vwcvt.x.x.v v26, v17
-      vsetvli zero, zero, e16, m2, ta, ma
+      vsetvli zero, zero, %[e16]
       vfwcvt.f.x.v v12, v24; vsext.vf2 v28, v18
       packed_row \next, (\k != 12)
       vfwcvt.f.x.v v20, v26; vsext.vf2 v30, v19
@@ -150,7 +149,7 @@ MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps,
       flw ft0, \k * 4(%[a]); flw ft1, \k * 4 + 4(%[a])
       vfwcvt.f.x.v v28, v30
       flw ft2, \k * 4 + 8(%[a]); flw ft3, \k * 4 + 12(%[a])
-      vsetvli zero, zero, e32, m4, ta, ma
+      vsetvli zero, zero, %[e32]
       vfmacc.vf %[sum], ft0, v12; vfmacc.vf %[sum], ft1, v20
       vfmacc.vf %[sum], ft2, v24; vfmacc.vf %[sum], ft3, v28
     .endm
@@ -158,16 +157,16 @@ MXKIT_DETAIL_INLINE void add_nibble_step(Rows& rows, const std::int8_t* steps,
     .irp k, 0, 8
       stored_rows
       add_rows v8, v9, v10, v11, \k
-      vsetvli zero, zero, e8, m1, ta, ma
+      vsetvli zero, zero, %[e8]
       add_rows v10, v11, v8, v9, (\k + 4)
       .if \k == 0 && !%[stored]
-        vsetvli zero, zero, e8, m1, ta, ma
+        vsetvli zero, zero, %[e8]
       .endif
     .endr
     .purgem add_rows
   )")
                : [b] "+&r"(rows.next), [sum] "+&vr"(sum)
-               : MXKIT_DETAIL_NIBBLE_INPUTS, [a] "r"(a)
+               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a)
                : "memory", MXKIT_DETAIL_UPPER_VECTORS, "ft0", "ft1", "ft2", "ft3");
 }
 
@@ -180,10 +179,11 @@ enum class Specials : uint8_t { on_top, at_80, none_in_six_bits };
 /// smallest, and `most_unsigned` the largest as it is.
 ///
 /// It adds the floats times those at `a` to `sum`, or if it `Stores`, writes them there as rows.
-template <Specials S, bool Restores, bool Stores, class Rows>
+template <Specials S, bool Restores, bool Stores, int W, class Rows>
 MXKIT_DETAIL_INLINE void take_fields_step(Rows& rows, const Fields& fields, const float* a,
-                                          size_t vl, FloatRow::Type& sum, IntegerRow::Type& most,
-                                          ByteRow::Type& most_unsigned) {
+                                          size_t vl, typename F32<W>::Type& sum,
+                                          typename I8<W>::Type& most,
+                                          typename U8<W>::Type& most_unsigned) {
   asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
     .macro widen half, row, next, wanted
       packed_row \next, \wanted
@@ -219,12 +219,12 @@ MXKIT_DETAIL_INLINE void take_fields_step(Rows& rows, const Fields& fields, cons
       stored_rows
       widen v24, v8, v9, (\k == 0); widen v26, v9, v10, (\k == 0)
       widen v28, v10, v11, (\k == 0); widen v30, v11, v8, 0
-      vsetvli zero, zero, e16, m2, ta, ma
+      vsetvli zero, zero, %[e16]
       vwmulsu.vx v16, v24, %[second_shift]; packed_row v8, (\k != 12)
       vwmulsu.vx v20, v26, %[second_shift]; packed_row v9, (\k != 12)
       vwmulsu.vx v24, v28, %[second_shift]; packed_row v10, (\k != 12)
       vwmulsu.vx v28, v30, %[second_shift]; packed_row v11, (\k != 12)
-      vsetvli zero, zero, e32, m4, ta, ma
+      vsetvli zero, zero, %[e32]
       vand.vx v16, v16, %[mask]
       find \k, 0; find (\k + 1), 1; find (\k + 2), 2; find (\k + 3), \next_waiting
       .if \k != 0
@@ -236,7 +236,7 @@ MXKIT_DETAIL_INLINE void take_fields_step(Rows& rows, const Fields& fields, cons
       .if \k == 12
         use v12, \next_waiting
       .elseif !%[stored]
-        vsetvli zero, zero, e8, m1, ta, ma
+        vsetvli zero, zero, %[e8]
       .endif
     .endm
     packed_row v8
@@ -257,5 +257,3 @@ MXKIT_DETAIL_INLINE void take_fields_step(Rows& rows, const Fields& fields, cons
 
 #undef MXKIT_DETAIL_WITH_ROWS
 #undef MXKIT_DETAIL_ROW_INPUTS
-#undef MXKIT_DETAIL_WITH_NIBBLES
-#undef MXKIT_DETAIL_NIBBLE_INPUTS

@@ -6,8 +6,18 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
+/// What `vsetvli` takes in assembly for elements of 8, 16 or 32 bits at a width, with tails and
+/// masks agnostic.
+constexpr int vtype_of(int bits, int width) {
+  const int sew = std::countr_zero(static_cast<unsigned>(bits / 8));
+  return 0xC0 | (sew << 3) | ((width + sew - 1) & 7);
+}
+#define MXKIT_DETAIL_VTYPES \
+  [e8] "i"(vtype_of(8, W)), [e16] "i"(vtype_of(16, W)), [e32] "i"(vtype_of(32, W))
+
 /// An inner loop's work: some k-blocks of a chunk, for `vl` columns, and for some rows from `row`
-/// on.
+/// on. Its vectors have the width `W`.
+template <int W>
 struct Slice {
   const MatmulRecipe* recipe;
   const Chunk* chunk;
@@ -36,13 +46,15 @@ struct Slice {
 };
 
 /// Wrong for 00 and FF. A byte times 256 is twice the upper half of its float.
-MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(ByteRow::Type bytes, size_t vl) {
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(Bytes bytes, size_t vl) {
   const auto doubled = __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
   return view<float>(mul_widening(doubled, uint16_t{0x8000}, vl));
 }
 
 /// Both 00, which is 2^-127, and FF, a NaN, need the first bit of the mantissa.
-MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto e8m0_values(Bytes bytes, size_t vl) {
   const auto next = add(bytes, 1, vl);
   const auto upper = mul_widening(bytes, uint8_t{128}, vl);
   const auto ends = below(next, 2, vl);
@@ -52,7 +64,8 @@ MXKIT_DETAIL_INLINE auto e8m0_values(ByteRow::Type bytes, size_t vl) {
 }
 
 /// Moves the codes' fields into fp32's, as `Fields` does, and corrects the exponent.
-MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto e4m3_values(Bytes bytes, size_t vl) {
   const auto nans = equal(add(bytes, bytes, vl), 0xFE, vl);
   const auto halves = mul_signed_by_unsigned(view<std::int8_t>(bytes), uint8_t{128}, vl);
   const auto words = view<uint32_t>(mul_signed_by_unsigned(halves, uint16_t{1 << 13}, vl));
@@ -61,9 +74,10 @@ MXKIT_DETAIL_INLINE auto e4m3_values(ByteRow::Type bytes, size_t vl) {
 }
 
 /// Steps through the scales of a slice's k-blocks.
+template <int W>
 class Scales {
  public:
-  explicit Scales(const Slice& slice)
+  explicit Scales(const Slice<W>& slice)
       : a_stride_(slice.target->k_block_stride),
         of_a_(slice.target->scales + (slice.k_blocks.begin * a_stride_) +
               (slice.row * slice.target->a->row_stride)),
@@ -74,11 +88,11 @@ class Scales {
 
   [[nodiscard]] float of_a() const { return *of_a_; }
   [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
-    return load<ByteRow>(of_b_, line_stride_, vl);
+    return load<U8<W>>(of_b_, line_stride_, vl);
   }
-  [[nodiscard]] MXKIT_DETAIL_INLINE FloatRow::Type of_b(size_t vl) const {
+  [[nodiscard]] MXKIT_DETAIL_INLINE typename F32<W>::Type of_b(size_t vl) const {
     if (!is_scale_byte(b_scale_type_))
-      return FloatRow::load(reinterpret_cast<const float*>(of_b_), vl);
+      return F32<W>::load(reinterpret_cast<const float*>(of_b_), vl);
     const auto bytes = bytes_of_b(vl);
     return b_scale_type_ == ScaleType::e8m0 ? e8m0_values(bytes, vl) : e4m3_values(bytes, vl);
   }
@@ -97,7 +111,8 @@ class Scales {
 };
 
 /// sum * (sa * sb), with both roundings.
-MXKIT_DETAIL_INLINE auto scaled(FloatRow::Type sum, float of_a, FloatRow::Type of_b, size_t vl) {
+template <class Floats>
+MXKIT_DETAIL_INLINE auto scaled(Floats sum, float of_a, Floats of_b, size_t vl) {
   return fmul(sum, fmul(of_b, of_a, vl), vl);
 }
 
