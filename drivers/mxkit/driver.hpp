@@ -34,6 +34,12 @@ void require(const char* key, const char* value);
 std::uint64_t number(const char* key);
 /// A `number` that counts something in memory. One that is too large for this CPU is refused.
 std::size_t size_argument(const char* key);
+struct SizePair {
+  std::size_t rows;
+  std::size_t columns;
+};
+/// Two such sizes in decimal, as in `128x32`.
+SizePair size_pair_argument(const char* key);
 /// Passed as fp32 bits, so that no decimal conversion stands between reference and kernel.
 float real(const char* key);
 unsigned pe_count();

@@ -5,6 +5,7 @@
 
 #include "mxkit/detail/rules.hpp"
 #include "mxkit/driver.hpp"
+#include "mxkit/quantized_view.hpp"
 #include "mxkit/sizes.hpp"
 
 namespace mxkit::driver {
@@ -62,6 +63,11 @@ void with_value_type(const char* key, const Body& body) {
   if (is(key, "fp16")) return body.template operator()<Fp16>();
   require(key, "fp32");
   body.template operator()<float>();
+}
+
+inline TileShape tile_argument(const char* key) {
+  const auto [rows, columns] = size_pair_argument(key);
+  return {rows, columns};
 }
 
 /// The tensor as [all axes but the last, the last].

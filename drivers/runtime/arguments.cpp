@@ -87,6 +87,20 @@ std::size_t size_argument(const char* key) {
   return static_cast<std::size_t>(size);
 }
 
+SizePair size_pair_argument(const char* key) {
+  const char* next = text(key);
+  const auto size_before = [&](char end) {
+    const char* const first = next;
+    std::size_t size = 0;
+    for (; digit_value(*next) < 10 && size < PTRDIFF_MAX / 10; ++next)
+      size = (size * 10) + digit_value(*next);
+    if (next == first || *next++ != end)
+      detail::fail(key, "=", text(key), " is not two sizes, such as 128x32");
+    return size;
+  };
+  return {size_before('x'), size_before('\0')};
+}
+
 float real(const char* key) {
   if (after(text(key), "0x") == nullptr || number(key) > UINT32_MAX) {
     detail::fail(key, "=", text(key), " is not the bits of an fp32 number, such as 0x3f800000");
