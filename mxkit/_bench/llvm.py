@@ -20,7 +20,7 @@ from mxkit._errors import MxkitError
 from mxkit._run.llvm_tools import programs_named
 from mxkit._wording import listed
 
-CORES = {"spacemit-x60": 256, "sifive-p670": 128}
+CORES = {"spacemit-x60": 256, "sifive-p670": 128, "sifive-x280": 512}
 """Each modelled core's VLEN."""
 
 _JUMP = re.compile(r"(j|jr|jal|jalr|ret|call|tail)\b")

@@ -20,7 +20,13 @@ def test_the_table_has_the_twin_the_floor_and_the_scaling(cli):
     need_cycle_model()
     assert "neither caches nor branch misses" in cli(SMALL, "--json figures.json", expect=0).out
     (result,) = json.loads(Path("figures.json").read_text())["results"]
-    for core, floor, target in (("spacemit-x60", 0.345, 2.2), ("sifive-p670", 0.128, 0.65)):
+    limits = {
+        "spacemit-x60": (0.345, 2.2),
+        "sifive-p670": (0.128, 0.65),
+        "sifive-x280": (0.079, 2.4),
+    }
+    assert list(result["cores"]) == list(limits)
+    for core, (floor, target) in limits.items():
         costs = {name: cost["cycles"] for name, cost in result["cores"][core].items()}
         assert costs["floor"] == pytest.approx(floor, rel=0.03)
         assert costs["floor"] < costs["kernel"] <= target < costs["scalar"]
@@ -108,8 +114,8 @@ def test_the_quantisers_table_builds_each_row_as_it_says(cli, monkeypatch):
     )
     assert extended[0] < 0.85 * plain[0]
     words = " ".join(out.split())
-    assert "plain {:.3f} / {:.3f} ".format(*plain) in words
-    assert "extended {:.3f} / {:.3f} ".format(*extended) in words
+    assert "plain {:.3f} / {:.3f} / {:.3f} ".format(*plain) in words
+    assert "extended {:.3f} / {:.3f} / {:.3f} ".format(*extended) in words
     assert "nothing selected" in cli("bench --suite quantizers --type PACK", expect=2).err
 
 
@@ -147,4 +153,4 @@ def test_products_are_measured_on_someones_own_files(cli):
     own = "--a a.npy --b b.npy --a-dtype int8 --scaling mx"
     rows = cli("bench --suite products -j 1 --b-dtype e2m1", own, expect=0).out.splitlines()[1:]
     assert rows[0].split()[:5] == ["mxfp4", "by", "mxint8", "1x32x64", "yours"]
-    assert rows[0].count(" / ") == 3 and "vwmacc" in rows[0] and rows[1].startswith("Cycles")
+    assert rows[0].count(" / ") == 6 and "vwmacc" in rows[0] and rows[1].startswith("Cycles")
