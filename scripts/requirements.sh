@@ -71,9 +71,9 @@ need_qemu() {
   lacks "$1, from QEMU 7.2 or later" "$2"
 }
 
-models_both_cores() {
+models_each_core() {
   local core
-  for core in spacemit-x60 sifive-p670; do
+  for core in spacemit-x60 sifive-p670 sifive-x280; do
     "$1" -mtriple=riscv64 -mcpu=$core <<<'vsetvli zero, a0, e8, m1, ta, ma' &>/dev/null || return 1
   done
 }
@@ -85,8 +85,8 @@ need_llvm() {
 # need_cycle_model [optional]
 need_cycle_model() {
   local program
-  for program in $(programs_named llvm-mca); do ! models_both_cores "$program" || return 0; done
-  lacks "an llvm-mca that models spacemit-x60 and sifive-p670" "$(each_version llvm-N 22 23 24)" "${1:-}"
+  for program in $(programs_named llvm-mca); do ! models_each_core "$program" || return 0; done
+  lacks "an llvm-mca that models spacemit-x60, sifive-p670 and sifive-x280" "$(each_version llvm-N 22 23 24)" "${1:-}"
 }
 
 need_python() {
