@@ -8,24 +8,35 @@ from mxkit._errors import MxkitError
 from mxkit._golden.blocks import ceil_div, round_up
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import LAYOUTS
-from mxkit._golden.quantized import Quantized, Scheme, codes_by_line, from_blocks, scales_by_line
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    codes_by_line,
+    from_blocks,
+    from_stored,
+    scales_by_line,
+)
 from mxkit._golden.tensor import PANEL, PANELS, Spec, Tensor
 
 
 @dataclass(frozen=True)
 class Column:
-    """The bytes of one column of B, top to bottom of its panel."""
+    """The bytes of one column of B, top to bottom of its panel. Tiles' scales are not in it."""
 
     scheme: Scheme
     k: int
 
     @property
+    def has_scales(self) -> bool:
+        return self.scheme.scaling.scale_byte is not None
+
+    @property
     def padded_k(self) -> int:
-        return round_up(self.k, min(self.scheme.block_size, 32) if self.scheme.has_blocks else 32)
+        return round_up(self.k, min(self.scheme.block_size, 32) if self.has_scales else 32)
 
     @property
     def blocks(self) -> int:
-        return ceil_div(self.k, self.scheme.block_size) if self.scheme.has_blocks else 0
+        return ceil_div(self.k, self.scheme.block_size) if self.has_scales else 0
 
     def _code_bytes(self, count: int) -> int:
         return self.scheme.code_spec((count,)).nbytes
@@ -53,18 +64,26 @@ def pack(matrix: Quantized) -> Tensor:
     columns, is_scale = np.zeros((round_up(n, PANEL), column.length), np.uint8), column.scale_mask()
     padded = np.pad(codes, ((0, 0), (0, column.padded_k - k)))
     columns[:n, ~is_scale] = Tensor.from_codes(padded, scheme.dtype.name).bits
-    if scheme.has_blocks:
+    if column.has_scales:
         columns[:n, is_scale] = scales_by_line(matrix)
     panels = columns.reshape(-1, PANEL, column.length).swapaxes(1, 2)
     return Tensor.of(panels, PANELS, (n, column.length))
 
 
-def unpack(packed: Tensor, scheme: Scheme, k: int) -> Quantized:
-    """The [N, K] matrix, with dense scales."""
-    scheme = replace(scheme, axis=-1, scale_layout=LAYOUTS["dense"])
+def split(packed: Tensor, scheme: Scheme, k: int) -> tuple[Tensor, Array]:
+    """The codes as [N, K], and the scale bytes as [N, blocks]."""
     column, n, name = Column(scheme, k), packed.shape[0], scheme.dtype.name
     column.check(packed.spec)
     columns = packed.bits.swapaxes(1, 2).reshape(-1, column.length)[:n]
     is_scale = column.scale_mask()
     codes = Tensor.of(columns[:, ~is_scale], name, (n, column.padded_k)).codes()[:, :k]
-    return from_blocks(scheme, codes, columns[:, is_scale, None])
+    return Tensor.from_codes(codes, name), columns[:, is_scale]
+
+
+def unpack(packed: Tensor, scheme: Scheme, k: int, tile_scales: Tensor | None = None) -> Quantized:
+    """The [N, K] matrix, with dense scales. Only a tiled one reads `tile_scales`."""
+    scheme = replace(scheme, axis=-1, scale_layout=LAYOUTS["dense"])
+    codes, scale_bytes = split(packed, scheme, k)
+    if scheme.scaling.has_tiles:
+        return from_stored(scheme, codes, tile_scales)
+    return from_blocks(scheme, codes.codes(), scale_bytes[:, :, None])

@@ -15,11 +15,10 @@ from mxkit._errors import MxkitError
 from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weight
 from mxkit._files.limits import LONGEST_SAFETENSORS_HEADER, checked_shape
 from mxkit._files.stored import Stored
-from mxkit._golden import scalings
 from mxkit._golden.blocks import round_up
 from mxkit._golden.formats import ELEMENT_FORMATS, FP32, Array
-from mxkit._golden.panels import Column, pack, unpack
-from mxkit._golden.quantized import Quantized, Scheme, code_tensor, per_tensor, scale_tensor
+from mxkit._golden.panels import Column, pack, split
+from mxkit._golden.quantized import Quantized, Scheme, scale_tensor
 from mxkit._golden.scalings import SCALINGS
 from mxkit._golden.tensor import PANEL, PANELS, Shape, Spec, Tensor
 from mxkit._golden.tiles import ROW, Tile
@@ -76,13 +75,8 @@ class Record:
         return Scheme(scaling, dtype, block_size=self.block_size or 32, tile=tile)
 
 
-def _of_panels(scheme: Scheme) -> Scheme:
-    """Panels hold scale bytes only, so tiles' codes are packed as a tensor's."""
-    return Scheme(scalings.TENSOR, scheme.dtype) if scheme.scaling.has_tiles else scheme
-
-
 def _panel_spec(scheme: Scheme, shape: Shape) -> Spec:
-    return Spec(PANELS, (shape[0], Column(_of_panels(scheme), shape[1]).length))
+    return Spec(PANELS, (shape[0], Column(scheme, shape[1]).length))
 
 
 def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Record:
@@ -91,7 +85,7 @@ def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Recor
     if scheme.scaling.has_tiles:
         tile, tile_scales = scheme.tile.within(shape), round_up(offset + size, ALIGNMENT)
         size = tile_scales - offset + Spec(FP32.name, tile.counts(shape)).nbytes
-    block_size = scheme.block_size if _of_panels(scheme).has_blocks else 0
+    block_size = scheme.block_size if scheme.scaling.scale_byte else 0
     words = scheme.dtype.name, shape, offset, size, str(scheme.scaling)
     return Record(name, *words, block_size, (tile.rows, tile.columns), tile_scales)
 
@@ -101,10 +95,9 @@ def packed_parts(record: Record, stripe: Quantized, first_row: int) -> list[tupl
     start = record.offset + first_row * _panel_spec(stripe.scheme, stripe.shape).shape[1]
     if not record.tile_scales:
         return [(start, pack(stripe).bytes)]
-    codes = per_tensor(code_tensor(stripe), _of_panels(stripe.scheme), 1.0)
     scales = scale_tensor(stripe).converted(FP32.name)
     before = first_row // record.tile[0] * scales.bits[0].nbytes
-    return [(start, pack(codes).bytes), (record.tile_scales + before, scales.bytes)]
+    return [(start, pack(stripe).bytes), (record.tile_scales + before, scales.bytes)]
 
 
 def index_text(records: list[Record]) -> bytes:
@@ -147,12 +140,12 @@ class PackedWeight(QuantizedWeight):
         stored, record, lead = self.members[0], self.record, rows.start % PANEL
         spec = _panel_spec(self.scheme, (rows.stop - rows.start + lead, self.shape[1]))
         data = stored.bytes((rows.start - lead) * spec.shape[1], spec.nbytes)
-        matrix = unpack(Tensor.of(data, PANELS, spec.shape), _of_panels(self.scheme), self.shape[1])
+        codes, scales = split(Tensor.of(data, PANELS, spec.shape), self.scheme, self.shape[1])
         if not record.tile_scales:
-            return matrix.codes[lead:], None if matrix.scales is None else matrix.scales[lead:]
+            return codes.bits[lead:], scales[lead:] if self.scheme.has_blocks else None
         own, width = self._scale_rows(rows), 4 * self.scheme.tile.counts(self.shape)[1]
         start = record.tile_scales - record.offset + own.start * width
-        return matrix.codes[lead:], stored.bytes(start, (own.stop - own.start) * width)
+        return codes.bits[lead:], stored.bytes(start, (own.stop - own.start) * width)
 
 
 def _weight(path: Path, entry: dict[str, Any], end: int) -> Weight:
