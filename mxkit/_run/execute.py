@@ -186,7 +186,7 @@ def execute(
     """Leaves this run's outputs in the directory."""
     names = [file_name(name, "output") for name in case.golden]
     if machine.needs_build:
-        refuse_lacking(case.operator, case.recipe)
+        refuse_lacking(case.operator, case.recipe, case.inputs["data"].shape)
     _check_fits(case, machine)
     if machine.launcher is None:
         machine.check_profile()

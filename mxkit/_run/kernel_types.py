@@ -66,8 +66,8 @@ def types_of(operator: Operator[Any]) -> list[KernelType]:
     return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
 
 
-def refuse_lacking(operator: Operator[Any], recipe: Recipe) -> None:
-    if lacking := recipe.golden_only_settings():
+def refuse_lacking(operator: Operator[Any], recipe: Recipe, shape: Shape) -> None:
+    if lacking := operator.golden_only_settings(recipe, shape):
         raise MxkitError(
             f"the built-in kernels lack {spell_all(lacking)}, which only golden has. Run your own "
             f"kernel with {spell('elf')}, or give `compare` a dump"
@@ -75,7 +75,7 @@ def refuse_lacking(operator: Operator[Any], recipe: Recipe) -> None:
 
 
 def type_for(operator: Operator[Any], recipe: Recipe, shape: Shape) -> KernelType:
-    refuse_lacking(operator, recipe)
+    refuse_lacking(operator, recipe, shape)
     for kind in types_of(operator):
         if kind.serves(recipe, shape):
             return kind

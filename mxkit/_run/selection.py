@@ -146,7 +146,7 @@ class Selector:
             operator.check(expanded)
             shape = self.shape or options.get("shape", (1, 1))
             if self.built_in:
-                refuse_lacking(operator, recipe)
+                refuse_lacking(operator, recipe, shape)
             if not kind.serves(recipe, shape):
                 return None
             if self.limits != NO_LIMITS:

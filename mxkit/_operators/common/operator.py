@@ -160,6 +160,10 @@ class Operator(ABC, Generic[R]):
         """The size of a case, in `unit`."""
         return inputs["data"].size
 
+    def golden_only_settings(self, recipe: R, shape: Shape) -> Settings:
+        """What the built-in kernels lack, given the main input's shape."""
+        return recipe.golden_only_settings()
+
     def type_keys(self, recipe: R, shape: Shape) -> Settings:
         """What a TYPE's row is matched against, given the main input's shape."""
         return recipe.settings()

@@ -33,8 +33,6 @@ from mxkit._wording import spell
 
 def _kind_of_operands(recipe: MatmulRecipe) -> str:
     """The key `operands` of drivers/types.mk."""
-    if any(each.has_tiles for each in recipe.scalings):
-        return "tiled"
     if recipe.b_kernel is Kernel.PACKED:
         return "packed"
     if recipe.has_plain_a or recipe.a_scaling:
@@ -109,14 +107,16 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
     def arguments(self, recipe: MatmulRecipe, inputs: Specs) -> Settings:
         return super().arguments(recipe, inputs) | {"bias": "bias" in inputs}
 
+    def golden_only_settings(self, recipe: MatmulRecipe, shape: Shape) -> Settings:
+        is_turned = len(shape) == 2 and recipe.a_kernel is Kernel.NONTAIL
+        k = shape[0] if is_turned else shape[-1]
+        return recipe.golden_only_settings() | recipe.golden_only_tiles(k)
+
     def type_keys(self, recipe: MatmulRecipe, shape: Shape) -> Settings:
         return recipe.settings() | {"operands": _kind_of_operands(recipe)}
 
     def plan(self, row: Row) -> Plan:
         return cases.plan_of(row)
-
-    def golden_only_types(self) -> dict[str, Row]:
-        return {"MATMUL_TILED": {"operands": "tiled"}}
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterable[Options]:
         return table.cases() if suite is BenchSuite.PRODUCTS else super().benchmarks(plan, suite)

@@ -124,18 +124,14 @@ def is_probing(request: Request) -> bool:
     return request.pattern is DISCRIMINATE and not has_own
 
 
-def _refuse_tiled(scheme: Scheme, what: str) -> None:
-    if scheme.scaling.has_tiles:
-        raise MxkitError(f"{what} does not make a tiled operand")
-
-
 def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Quantized, Settings]:
     """With the options that its file or its values settle."""
     if is_probing(request):
         scheme, random = recipe.scheme(side), seeded(request.seed, SIDES.index(side))
         shape = operand_shape(request, side, scheme)
         assert shape is not None
-        _refuse_tiled(scheme, spell("pattern", request.pattern))
+        if scheme.scaling.has_tiles:
+            raise MxkitError(f"{spell('pattern', request.pattern)} does not make a tiled operand")
         return probing.probing_operand(scheme, shape, side is A, random), {}
     if side is A and recipe.has_plain_a:
         return _read_plain(request, recipe), {}
@@ -190,9 +186,11 @@ def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor
 
 
 def named_inputs(recipe: MatmulRecipe, side: Side, operand: Quantized) -> Tensors:
-    if recipe.is_packed(side):
-        return {side.codes: pack(operand)}
-    return named_tensors(operand, side.codes, side.scales)
+    stored = named_tensors(operand, side.codes, side.scales)
+    if not recipe.is_packed(side):
+        return stored
+    # Tiles' scales are not among the packed bytes.
+    return (stored if operand.scheme.scaling.has_tiles else {}) | {side.codes: pack(operand)}
 
 
 def _with_stored_scale(request: Request, side: Side) -> Request:
@@ -251,7 +249,6 @@ def load_inputs(request: Request) -> tuple[MatmulRecipe, Tensors]:
     inputs: Tensors = {}
     for number, side in enumerate(SIDES):
         if edit := _EDITS[side].said(request.given):
-            _refuse_tiled(operands[side].scheme, spell(_EDITS[side].name))
             random = seeded(request.seed, 5 + number)
             operands[side] = edited(operands[side], edit, random, request.seed)
         inputs |= named_inputs(recipe, side, as_stored(request, operands[side]))

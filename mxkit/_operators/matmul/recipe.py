@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from mxkit._errors import MxkitError
 from mxkit._golden import scalings
@@ -55,6 +55,7 @@ SIDES = A, B
 RESULT_FORMATS = (*VALUE_FORMATS.values(), *FP8_FORMATS)
 SCALING = choice("scaling", SCALINGS.values(), "which elements share a scale, in B and in A")
 A_SCALING = optional_choice("a-scaling", SCALING.choices, "A's scaling, if it differs from B's")
+_TILE_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class MatmulRecipe(Summing):
             if (tile := self.value_of(side.tile)) or self.value_of(side.scale_dtype):
                 name = side.tile.name if tile else side.scale_dtype.name
                 raise common.only_with(name, lambda each: each.has_tiles)
-        elif (kernel := self.value_of(side.kernel)) is not Kernel.TAIL:
+        elif (kernel := self.value_of(side.kernel)) is Kernel.NONTAIL:
             raise MxkitError(f"{spell(side.kernel.name, kernel)} does not take a tiled operand")
 
     def _check_plain_a(self) -> None:
@@ -136,9 +137,11 @@ class MatmulRecipe(Summing):
         if self.a_kernel is not Kernel.TAIL:
             raise MxkitError(f"{plain} and [M, K], so {spell(A.kernel.name)} does not apply")
 
+    def _scaling_option(self, side: Side) -> Option[Any]:
+        return A_SCALING if side is A and self.a_scaling else SCALING
+
     def _check_scaling(self, side: Side) -> None:
-        scaling = self.scaling_of(side)
-        option = A_SCALING if side is A and self.a_scaling else SCALING
+        scaling, option = self.scaling_of(side), self._scaling_option(side)
         dtype, layout = self.value_of(side.dtype), self.value_of(side.layout)
         try:
             common.check_scaling(scaling, dtype, layout, option.name)
@@ -196,20 +199,36 @@ class MatmulRecipe(Summing):
             b = b[0], a[self.scheme(A).axis]
             Column(self.scheme(B), b[1]).check(inputs[B.codes])
         sizes = Sizes.of(a, b, self.a_kernel, self.b_kernel)
+        self.check_blocks(sizes.k)
+        return sizes
+
+    def check_blocks(self, k: int) -> None:
         schemes = (each for each in map(self.scheme, SIDES) if each.has_blocks)
-        blocks = sorted(each.blocking((sizes.k,)).block for each in schemes)
-        if blocks and blocks[-1] % blocks[0] and blocks[-1] < sizes.k:
+        blocks = sorted(each.blocking((k,)).block for each in schemes)
+        if blocks and blocks[-1] % blocks[0] and blocks[-1] < k:
             raise MxkitError(
                 f"scales cover {blocks[0]} and {blocks[-1]} of K in the two operands; one must "
                 "divide the other"
             )
-        return sizes
+
+    def golden_only_tiles(self, k: int) -> Settings:
+        """The kernels take tiles of 8-bit codes, whose width is whole steps or the whole row."""
+        lacking: Settings = {}
+        for side in SIDES:
+            if tile := self.value_of(side.tile):
+                if (dtype := self.value_of(side.dtype)).bits != 8:
+                    lacking |= {self._scaling_option(side).name: scalings.TILED}
+                    lacking |= {side.dtype.name: dtype}
+                if tile.columns % _TILE_STEP and tile.columns < k:
+                    lacking[side.tile.name] = str(tile)
+        return lacking
 
     def operand(self, side: Side, inputs: Tensors) -> Quantized:
         """As it is stored."""
         scheme, scale = self.scheme(side), self.value_of(side.scale)
         if self.is_packed(side):
-            stored = unpack(inputs[side.codes], scheme, self.sizes(specs_of(inputs)).k)
+            k = self.sizes(specs_of(inputs)).k
+            stored = unpack(inputs[side.codes], scheme, k, inputs.get(side.scales))
         else:
             stored = from_stored(scheme, inputs[side.codes], inputs.get(side.scales))
         return replace(stored, tensor_scale=scale)
