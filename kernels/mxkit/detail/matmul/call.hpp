@@ -98,7 +98,7 @@ Status multiply(const A& a, const B& b, const MatmulOptions& options, const Adde
   static_assert(Multiplies<Backend, D, P>);
   if (!can_sync<Sync>(pe)) return Status::bad_pe;
   Results results{&options, c, d, sizeof *c, sizeof *d, lines_of(a), 1, amax_d, workspace, 0};
-  Job job{.preparer = pe, .sharer = pe};
+  Job<EveryRow> job{.preparer = pe, .sharer = pe};
   const Status status = check_matmul(a, b, pe, results, job.sizes);
   if (status != Status::ok || lines_of(a) == 0 || lines_of(b) == 0) return status;
   job.room = workspace + pe.count;

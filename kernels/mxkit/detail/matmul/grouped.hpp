@@ -114,10 +114,10 @@ Status multiply_groups(const A& a, const B* experts, const Groups& groups,
 
   const size_t n = lines_of(experts[0]);
   const size_t own_floats = (results.workspace_floats / pe.count) - 1;
-  Job job{.sizes = sizes_of(a, experts[0]),
-          .room = workspace + pe.count + (pe.index * own_floats),
-          .room_floats = own_floats,
-          .sharer = pe};
+  Job<GroupRows> job{.sizes = sizes_of(a, experts[0]),
+                     .room = workspace + pe.count + (pe.index * own_floats),
+                     .room_floats = own_floats,
+                     .sharer = pe};
   uint32_t amax = 0;
   const auto multiply_group = [&](size_t expert, Range positions) {
     const size_t pieces = positions.size() * ceil_div(n, panel_width);

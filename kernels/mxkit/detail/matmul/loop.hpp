@@ -32,6 +32,9 @@ concept Multiplies =
       prepare_values(backend, recipe, values, count, floats);
       // floats[i * a stride] = values[i * another].
       widen_span(backend, values, at, count, floats, at);
+      // Whether so many of A's scales allow `add_chunk` its fastest loops. With short k-blocks they
+      // cover the band and the span, and may include rows beyond a short band's.
+      { are_fast_scales(backend, recipe, floats, count) } -> std::same_as<bool>;
       // Adds the chunk's products to the sums.
       add_chunk(backend, linked, recipe, chunk, target, tile);
       // Writes those rows and columns of D from their sums, and returns the bits of their amax.
@@ -53,6 +56,7 @@ Finisher finisher_of(const Epilogue<D>& epilogue) {
 }
 
 /// One PE's part in multiplying some rows of A by B.
+template <class RowMap>
 struct Job {
   Sizes sizes = {};
   RowMap a_rows = {};
@@ -98,10 +102,10 @@ constexpr size_t full_workspace_floats(const A& a, const B& b, unsigned pe_count
       lesser(greater(pe_count + room, workspace_floats(sizes, pe_count)), SIZE_MAX));
 }
 
-template <class Backend, class P, class A, class B>
+template <class Backend, class P, class A, class B, class RowMap>
 class MatmulLoop {
  public:
-  MXKIT_DETAIL_INLINE MatmulLoop(const A& a, const B& b, const Job& job)
+  MXKIT_DETAIL_INLINE MatmulLoop(const A& a, const B& b, const Job<RowMap>& job)
       : job_(job),
         sizes_(job.sizes),
         weights_(b),
@@ -156,6 +160,7 @@ class MatmulLoop {
             prepare_share_of_a(band, span);
             sync();
           }
+          review_scales_of_a(span);
           for_each_panel_of_share(band, group, [&](const Panel& panel) MXKIT_DETAIL_INLINED {
             if (span.begin == 0) fill_floats(Backend{}, panel.sums.totals, panel.sum_count(), 0);
             for (size_t k = span.begin; k < span.end;) k += multiply_chunk(panel, span, k);
@@ -197,6 +202,12 @@ class MatmulLoop {
       job_.a_rows.for_each_run({band.begin + down.begin, band.begin + down.end}, prepare_run);
       first = end;
     }
+  }
+
+  void review_scales_of_a(Range span) {
+    if (sizes_.a_block == 0) return;
+    const size_t count = (span.size() >> sizes_.grain_log2()) * plan_.rows;
+    work_.a.has_fast_scales = are_fast_scales(Backend{}, recipe_, work_.a_scale_at(0, 0), count);
   }
 
   /// A PE's share does not depend on the span, so it finds its sums where it left them.
@@ -272,8 +283,8 @@ class MatmulLoop {
             .finishes = done + length == k_block || k + length == sizes_.k};
   }
 
-  const Job& job_;
-  const Sizes& sizes_;
+  const Job<RowMap>& job_;
+  Sizes sizes_;
   const B& weights_;
   MatmulRecipe recipe_;
   Plan plan_;
@@ -284,10 +295,10 @@ class MatmulLoop {
 };
 
 /// Writes the PE's share of D, and returns the bits of its amax.
-template <class Backend, class P, class A, class B, class Sync>
-[[gnu::noinline]] uint32_t run_job(const A& a, const B& b, const Job& job, const Finisher& finisher,
-                                   Sync& sync) {
-  return MatmulLoop<Backend, P, A, B>(a, b, job).run(finisher, sync);
+template <class Backend, class P, class A, class B, class RowMap, class Sync>
+[[gnu::noinline]] uint32_t run_job(const A& a, const B& b, const Job<RowMap>& job,
+                                   const Finisher& finisher, Sync& sync) {
+  return MatmulLoop<Backend, P, A, B, RowMap>(a, b, job).run(finisher, sync);
 }
 
 }  // namespace mxkit::detail

@@ -86,6 +86,7 @@ struct Prepared {
   /// The strides of A's scales, which are [grains, rows]. With none, both are 0 and a 1 stands in.
   size_t grain_stride;
   size_t row_stride;
+  bool has_fast_scales = false;  ///< What the back end's `are_fast_scales` said of them.
 };
 
 /// The floats that each plane of `Prepared` takes for `span_unit` elements.

@@ -1,16 +1,25 @@
-/// Which rows of a larger matrix a matrix multiply reads or writes.
+/// Which rows of A or D a matrix multiply's *positions* stand for. Each kind of map has
+/// `for_each_run(positions, visit)`, which calls `visit(rows, done)` on each run of consecutive
+/// rows, after `done` of the positions.
 #pragma once
 
 #include "mxkit/detail/partition.hpp"
 
 namespace mxkit::detail {
 
+/// Position `i` is row `i`.
+struct EveryRow {
+  template <class Visit>
+  MXKIT_DETAIL_INLINE void for_each_run(Range positions, Visit visit) const {
+    visit(positions, 0);
+  }
+};
+
 /// Position `i` is the row `list[first + i]`, or `first + i` without a list.
-struct RowMap {
+struct GroupRows {
   const uint32_t* list = nullptr;
   size_t first = 0;
 
-  /// Calls `visit(rows, done)` on each run of consecutive rows, after `done` of the positions.
   template <class Visit>
   MXKIT_DETAIL_INLINE void for_each_run(Range positions, Visit visit) const {
     for (size_t done = 0; done < positions.size();) {

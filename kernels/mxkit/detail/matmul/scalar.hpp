@@ -38,6 +38,8 @@ void widen_span(Scalar, const In* values, size_t step, size_t count, float* to, 
   for (size_t i = 0; i < count; ++i) to[i * stride] = widen(values[i * step]);
 }
 
+inline bool are_fast_scales(Scalar, const MatmulRecipe&, const float*, size_t) { return false; }
+
 inline float scale_at(const MatmulRecipe& recipe, const ScaleGrid& grid, size_t column,
                       size_t k_block) {
   const uint8_t* scale = grid.at(column, k_block);

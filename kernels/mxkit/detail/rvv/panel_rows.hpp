@@ -1,6 +1,8 @@
 /// RVV back end: two ways to read a panel's rows of bytes, four rows at a time. A lane is a column.
 #pragma once
 
+#include <utility>
+
 #include "mxkit/detail/pack/layout.hpp"
 #include "mxkit/detail/rvv/core.hpp"
 
@@ -79,6 +81,18 @@ struct StoredRows {
   }
   void end_k_block() {}
 };
+
+/// The next `count` rows, a multiple of four, with `vl` bytes each and no gaps: where they are, or
+/// else copied to `room`.
+template <int W, class Rows>
+MXKIT_DETAIL_INLINE const uint8_t* end_to_end(Rows& rows, size_t count, size_t vl, uint8_t* room) {
+  if (std::is_same_v<Rows, PackedRows> && vl == panel_width)
+    return std::exchange(rows.next, rows.next + (count * panel_width));
+  for (uint8_t* to = room; count != 0; count -= 4)
+    MXKIT_DETAIL_CALL rows.template next_four<W>(
+        vl, [&](auto... four) MXKIT_DETAIL_INLINED { ((store(to, four, vl), to += vl), ...); });
+  return room;
+}
 
 /// Stores each vector as the next row of a panel.
 template <class T, class... Vectors>

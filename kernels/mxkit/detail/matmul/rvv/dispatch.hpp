@@ -141,11 +141,12 @@ MXKIT_DETAIL_INLINE bool add_floats(const Slice<W>& slice) {
 
 /// `add_integer_k_blocks`, fused where that may hold. Two digits times an E4M3 scale may round.
 template <class P, int Digits, int W>
-MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice<W>& slice, bool moderate_a) {
+MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice<W>& slice) {
   return with_k_block_length<P>(*slice.chunk, [&]<size_t Length>() {
     return with_rows<P>(slice, [&](auto rows) {
       if constexpr (Length == span_unit || Digits == 1) {
-        const bool may_fuse = moderate_a && slice.recipe->b_scale_type == fused_scale_type<Length>;
+        const bool may_fuse = slice.target->a->has_fast_scales &&
+                              slice.recipe->b_scale_type == fused_scale_type<Length>;
         const size_t stop =
             may_fuse ? add_integer_k_blocks<Length, Digits, true>(slice, rows) : not_moderate;
         if (stop != not_moderate) return stop;
@@ -159,10 +160,9 @@ MXKIT_DETAIL_INLINE size_t add_integer_row(const Slice<W>& slice, bool moderate_
 /// and perhaps none.
 template <class P, int W>
 MXKIT_DETAIL_INLINE void add_integer_rows(Slice<W>& slice, const Tile& tile) {
-  const bool moderate_a = has_moderate_a(slice);
   const size_t length = slice.chunk->length;
   if (tile.floats * sizeof(float) < tile_k_block_bytes<W>(length)) {
-    for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice, moderate_a);
+    for (; slice.row < slice.target->rows; ++slice.row) add_integer_row<P, 1>(slice);
     return;
   }
   auto* const bytes = reinterpret_cast<std::int8_t*>(tile.data);
@@ -171,7 +171,7 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice<W>& slice, const Tile& tile) {
     slice.k_blocks = {first, first + count};
     const bool moderate =
         with_rows<P>(slice, [&](auto rows) { return fill_integer_tile(slice, rows, bytes); }) &&
-        moderate_a;
+        slice.target->a->has_fast_scales;
     with_k_block_length<P>(
         *slice.chunk, [&]<size_t Length>() { add_integer_tile<Length>(slice, bytes, moderate); });
   });
@@ -180,12 +180,11 @@ MXKIT_DETAIL_INLINE void add_integer_rows(Slice<W>& slice, const Tile& tile) {
 /// A k-block with a misfit is summed in floats.
 template <class P, int W>
 MXKIT_DETAIL_INLINE void add_digit_rows(Slice<W>& slice) {
-  const bool moderate_a = has_moderate_a(slice);
   const size_t end = slice.chunk->k_blocks;
   for (; slice.row < slice.target->rows; ++slice.row) {
     for (size_t k_block = 0; k_block < end; ++k_block) {
       slice.k_blocks = {k_block, end};
-      k_block = add_integer_row<P, 2>(slice, moderate_a);
+      k_block = add_integer_row<P, 2>(slice);
       slice.k_blocks = {k_block, k_block + 1};
       if (k_block != end) add_floats<P, NibbleStep>(slice);
     }

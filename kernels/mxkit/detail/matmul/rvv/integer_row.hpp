@@ -10,59 +10,28 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
-/// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
-/// a k-block's sum. The sum may then take A's scale first, and B's in a fused multiply-add:
-/// - An E8M0 scale of B only moves the exponent, so it changes no rounding.
-/// - Under an E4M3 scale of B, every product is exact if A has one digit and scale bytes. The sum
-///   has at most 16 bits, and each E4M3 scale adds 4.
-///
-/// Every E4M3 scale is moderate, or 0 or NaN, which do no harm.
-inline constexpr int moderate_exponent = 50;
-
-/// Takes e8m0 bytes into `farthest`, which starts as zeros.
-template <class Bytes>
-MXKIT_DETAIL_INLINE void note_scales(Bytes& farthest, Bytes bytes, size_t vl) {
-  farthest = max(farthest, sub(bytes, f32_bias - moderate_exponent, vl), vl);
-}
-template <class Bytes>
-MXKIT_DETAIL_INLINE bool were_moderate(Bytes farthest, size_t vl) {
-  return !any(above(farthest, 2 * moderate_exponent, vl), vl);
-}
-
 /// The fused loop is built only for the usual type of B's scales at each length.
 template <size_t Length>
 inline constexpr ScaleType fused_scale_type = Length == k_step ? ScaleType::e4m3 : ScaleType::e8m0;
 
-/// B's scales of that type, which are right if `were_moderate`.
-template <size_t Length, int W>
-MXKIT_DETAIL_INLINE auto moderate_scales(const Scales<W>& scales, typename U8<W>::Type& farthest,
-                                         size_t vl) {
-  const auto bytes = scales.bytes_of_b(vl);
-  if constexpr (fused_scale_type<Length> == ScaleType::e4m3) return e4m3_values(bytes, vl);
-  note_scales(farthest, bytes, vl);
-  return ordinary_e8m0_values(bytes, vl);
-}
-
-/// Whether A's scales allow the fused multiply-add. It may look at those of other rows too.
-template <int W>
-bool has_moderate_a(const Slice<W>& slice) {
-  const MatmulRecipe& recipe = *slice.recipe;
+/// They are if they allow the fused multiply-add.
+inline bool are_fast_scales(Rvv, const MatmulRecipe& recipe, const float* scales, size_t count) {
+  if (recipe.method.arithmetic == Arithmetic::floats) return false;
   if (recipe.a_scale_type == ScaleType::e4m3) return true;
   if (recipe.a_scale_type == ScaleType::floats && recipe.b_scale_type != ScaleType::e8m0)
     return false;
-  const Target& target = *slice.target;
-  const size_t count = ((slice.k_blocks.end - 1) * target.k_block_stride) + target.rows;
   constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
-  const size_t widest = lesser(count, F32<W>::lanes());
-  auto farthest = U32<W>::splat(0, widest);
-  for_each_step(count, F32<W>::lanes(), [&](size_t first, size_t vl) {
-    const auto bits = view<uint32_t>(F32<W>::load(target.scales + first, vl));
+  const size_t widest = lesser(count, F32<m2>::lanes());
+  auto farthest = U32<m2>::splat(0, widest);
+  for_each_step(count, F32<m2>::lanes(), [&](size_t first, size_t vl) {
+    const auto bits = view<uint32_t>(F32<m2>::load(scales + first, vl));
     farthest = max_keeping_tail(farthest, farthest, sub(bits, lowest, vl), vl);
   });
   return !any(above(farthest, bits_of(power_of_two(moderate_exponent)) - lowest, widest), widest);
 }
 
-/// What `sum_integer_k_block` gives, at a width that has no table.
+/// What `sum_integer_k_block` gives, at a width that has no table. With one digit, the high
+/// sums take half of the products, so that four are in flight.
 template <size_t Length, int Digits, int W, class Rows, class Sums>
 MXKIT_DETAIL_INLINE void sum_without_table(const MatmulRecipe& recipe, Rows& rows,
                                            const std::int8_t* a, size_t vl, Sums& even, Sums& odd,
@@ -81,10 +50,19 @@ MXKIT_DETAIL_INLINE void sum_without_table(const MatmulRecipe& recipe, Rows& row
     for (size_t step = 0; step != Length / k_step; ++step, a += Digits * k_step) {
       MXKIT_DETAIL_CALL read(rows, [&](size_t k, auto first, auto second, auto third, auto fourth) {
         MXKIT_DETAIL_CALL add_two(k, first, second);
-        MXKIT_DETAIL_CALL add_two(k + 2, third, fourth);
+        if constexpr (Digits == 2) {
+          MXKIT_DETAIL_CALL add_two(k + 2, third, fourth);
+        } else {
+          high_even = mul_add_signed(high_even, a[k + 2], third, vl);
+          high_odd = mul_add_signed(high_odd, a[k + 3], fourth, vl);
+        }
       });
     }
   });
+  if constexpr (Digits == 1) {
+    even = add(even, high_even, vl);
+    odd = add(odd, high_odd, vl);
+  }
 }
 
 inline constexpr size_t not_moderate = SIZE_MAX;
@@ -95,6 +73,7 @@ inline constexpr size_t not_moderate = SIZE_MAX;
 template <size_t Length, int Digits, bool Fused, int W, class Rows>
 MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) {
   const size_t vl = slice.vl;
+  constexpr bool checks_b = Fused && fused_scale_type<Length> == ScaleType::e8m0;
   const size_t end = slice.k_blocks.end;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
@@ -117,13 +96,22 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
     typename I16<W>::Type odd;
     typename I16<W>::Type high_even;
     typename I16<W>::Type high_odd;
+    typename U16<W>::Type doubled;
     if constexpr (looks_up_nibbles<W>) {
-      sum_integer_k_block<Length, Digits, W>(rows, table, a, vl, even, odd, high_even, high_odd);
+      sum_integer_k_block<Length, Digits, checks_b>(rows, table, a, scales, vl, even, odd,
+                                                    high_even, high_odd, farthest, doubled);
     } else {
       sum_without_table<Length, Digits, W>(*slice.recipe, rows, a, vl, even, odd, high_even,
                                            high_odd);
+      if constexpr (checks_b) {
+        const auto bytes = scales.bytes_of_b(vl);
+        note_scales(farthest, bytes, vl);
+        doubled = doubled_halves(bytes, vl);
+      }
     }
-    const auto of_b = Fused ? moderate_scales<Length>(scales, farthest, vl) : scales.of_b(vl);
+    const auto of_b = checks_b ? from_doubled_halves(doubled, vl)
+                      : Fused  ? e4m3_values(scales.bytes_of_b(vl), vl)
+                               : scales.of_b(vl);
     auto whole = add_signed(even, odd, vl);
     if constexpr (Digits == 2) {
       whole = mul_add_signed(mul_add_signed(whole, 256, high_even, vl), 256, high_odd, vl);
@@ -132,8 +120,7 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
     total = Fused ? __riscv_vfmacc_tu(total, fmul(sum, scales.of_a() * unit, vl), of_b, vl)
                   : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(), of_b, vl), vl);
   }
-  if (Fused && fused_scale_type<Length> == ScaleType::e8m0 && !were_moderate(farthest, vl))
-    return not_moderate;
+  if (checks_b && !were_moderate(farthest, vl)) return not_moderate;
   store(totals, total, vl);
   return k_block;
 }

@@ -7,6 +7,7 @@
 
 #include "mxkit/detail/matmul/recipe.hpp"
 #include "mxkit/detail/rvv/bytes.hpp"
+#include "mxkit/detail/rvv/groups.hpp"
 #include "mxkit/detail/rvv/panel_rows.hpp"
 
 namespace mxkit::detail::rvv {
@@ -46,61 +47,17 @@ MXKIT_DETAIL_INLINE auto load_nibble_table(Format format) {
   return I8<W>::load(nibble_steps(format), looks_up_nibbles<W> ? 16 : 1);
 }
 
-/// Ends a stage of work on four vectors. Compilers would otherwise take one vector through every
-/// stage before the next, with a `vsetvli` and a stall for each.
-template <class Vector>
-MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v3) {
-  asm volatile("" : "+vr"(v0), "+vr"(v1), "+vr"(v2), "+vr"(v3));
-}
-
-/// 4-bit codes in their format's steps, without a table. An e1m2 magnitude m is m steps. An e2m1
-/// one is 0, 1, 2, 3, 4, 6, 8 or 12, which is the larger of m and 63 * m * m / 256, rounded down.
-class NibbleArithmetic {
- public:
-  explicit NibbleArithmetic(Format format) : curve_(format == Format::e2m1 ? 63 : 0) {}
-
-  /// Calls `use(the steps of each vector of codes)`. Four vectors go through each stage together.
-  template <class Use, class... Codes>
-  MXKIT_DETAIL_INLINE void operator()(size_t vl, Use use, Codes... codes) const {
-    const auto together = [](auto&... each) {
-      if constexpr (sizeof...(each) == 4) end_stage(each...);
-    };
-    const auto with_signs = [&](auto... steps) {
-      MXKIT_DETAIL_CALL together(steps...);
-      MXKIT_DETAIL_CALL use(
-          view<std::int8_t>(__riscv_vrsub_mu(above(codes, 7, vl), steps, steps, 0, vl))...);
-    };
-    const auto of_magnitudes = [&](auto... magnitudes) {
-      const auto choose = [&](auto... curved) {
-        MXKIT_DETAIL_CALL together(curved...);
-        MXKIT_DETAIL_CALL with_signs(max(magnitudes, curved, vl)...);
-      };
-      const auto bend = [&](auto... squares) {
-        MXKIT_DETAIL_CALL together(squares...);
-        MXKIT_DETAIL_CALL choose(mul_high(squares, curve_, vl)...);
-      };
-      MXKIT_DETAIL_CALL together(magnitudes...);
-      MXKIT_DETAIL_CALL bend(mul(magnitudes, magnitudes, vl)...);
-    };
-    MXKIT_DETAIL_CALL together(codes...);
-    MXKIT_DETAIL_CALL of_magnitudes(bit_and(codes, 7, vl)...);
-  }
-
- private:
-  uint8_t curve_;
-};
-
-/// Calls `body(decode)`, for a `decode` that is called as `NibbleArithmetic` is.
-template <int W, class Body>
-MXKIT_DETAIL_INLINE void with_nibble_decoder(Format format, Body body) {
-  if constexpr (looks_up_nibbles<W>) {
-    const auto table = load_nibble_table<W>(format);
-    MXKIT_DETAIL_CALL body([&](size_t vl, auto use, auto... codes) {
-      MXKIT_DETAIL_CALL use(gather(table, codes, vl)...);
-    });
-  } else {
-    MXKIT_DETAIL_CALL body(NibbleArithmetic(format));
-  }
+/// 4-bit codes in their format's steps, without a table.
+///
+/// An e1m2 magnitude m is m steps. An e2m1 one is 0, 1, 2, 3, 4, 6, 8 or 12, which is the larger of
+/// m and 63 * m * m / 256, rounded down.
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto computed_steps(Format format, Bytes codes, size_t vl) {
+  const uint8_t curve = format == Format::e2m1 ? 63 : 0;
+  const auto magnitudes = bit_and(codes, 7, vl);
+  const auto steps = max(magnitudes, mul_high(mul(magnitudes, magnitudes, vl), curve, vl), vl);
+  const auto negative = above(codes, 7, vl);
+  return view<std::int8_t>(__riscv_vrsub_mu(negative, steps, steps, 0, vl));
 }
 
 /// Calls `visit(k)` for each `Stride`th k below `Length`, unrolled.
@@ -114,22 +71,51 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
 struct NibbleIntegers {
   template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
-    with_nibble_decoder<W>(recipe.b_format, [&](auto decode) {
-      const auto read = [&](auto& rows, auto use) {
-        through_step<8>([&](size_t k) {
-          rows.template next_four<W>(vl, [&](auto first, auto second, auto third, auto fourth) {
-            const auto split = [&](size_t at, auto one, auto other) {
-              MXKIT_DETAIL_CALL decode(
-                  vl, [&](auto... steps) { MXKIT_DETAIL_CALL use(at, steps...); },
-                  bit_and(one, 15, vl), shift_right(one, 4, vl), bit_and(other, 15, vl),
-                  shift_right(other, 4, vl));
-            };
-            MXKIT_DETAIL_CALL split(k, first, second);
-            MXKIT_DETAIL_CALL split(k + 4, third, fourth);
-          });
-        });
+    if constexpr (looks_up_nibbles<W>) {
+      const auto table = load_nibble_table<W>(recipe.b_format);
+      MXKIT_DETAIL_CALL body([&](auto& rows, auto use) { look_up<W>(table, rows, vl, use); });
+    } else {
+      MXKIT_DETAIL_CALL body(
+          [&](auto& rows, auto use) { compute<W>(recipe.b_format, rows, vl, use); });
+    }
+  }
+
+ private:
+  template <int W, class Table, class Rows, class Use>
+  MXKIT_DETAIL_INLINE static void look_up(Table table, Rows& rows, size_t vl, Use use) {
+    const auto split = [&](size_t k, auto one, auto other) {
+      const auto gather_each = [&](auto... codes) {
+        MXKIT_DETAIL_CALL use(k, gather(table, codes, vl)...);
       };
-      MXKIT_DETAIL_CALL body(read);
+      MXKIT_DETAIL_CALL gather_each(bit_and(one, 15, vl), shift_right(one, 4, vl),
+                                    bit_and(other, 15, vl), shift_right(other, 4, vl));
+    };
+    through_step<8>([&](size_t k) {
+      rows.template next_four<W>(vl, [&](auto first, auto second, auto third, auto fourth) {
+        MXKIT_DETAIL_CALL split(k, first, second);
+        MXKIT_DETAIL_CALL split(k + 4, third, fourth);
+      });
+    });
+  }
+
+  /// The step's rows are decoded end to end in long vectors, which take far fewer instructions.
+  template <int W, class Rows, class Use>
+  MXKIT_DETAIL_INLINE static void compute(Format format, Rows& rows, size_t vl, Use use) {
+    constexpr size_t row_count = k_step / 2;
+    uint8_t room[row_count * panel_width];
+    std::int8_t even[row_count * panel_width];
+    std::int8_t odd[row_count * panel_width];
+    const uint8_t* codes = end_to_end<W>(rows, row_count, vl, room);
+    for_each_step(
+        row_count * vl, U8<m8>::lanes(), [&](size_t first, size_t lanes) MXKIT_DETAIL_INLINED {
+          const auto bytes = U8<m8>::load(codes + first, lanes);
+          store(even + first, computed_steps(format, bit_and(bytes, 15, lanes), lanes), lanes);
+          store(odd + first, computed_steps(format, shift_right(bytes, 4, lanes), lanes), lanes);
+        });
+    through_step<4>([&](size_t k) {
+      const size_t at = k / 2 * vl;
+      MXKIT_DETAIL_CALL use(k, I8<W>::load(even + at, vl), I8<W>::load(odd + at, vl),
+                            I8<W>::load(even + at + vl, vl), I8<W>::load(odd + at + vl, vl));
     });
   }
 };
@@ -173,24 +159,37 @@ MXKIT_DETAIL_INLINE void for_each_code_vector(const StoredCodes from, Range line
 }
 
 /// A gather costs by the square of VLEN, so only short vectors look the codes up.
-inline void prepare_integers(const StoredCodes& from, Format format, Range lines, size_t k,
-                             size_t count, std::int8_t* to, size_t pitch) {
-  const bool nibbles = from.nibbles;
-  const bool looks_up = looks_up_nibbles<m2> && width_at(vlen()) == m2;
+MXKIT_DETAIL_LOOP inline void prepare_nibbles(const StoredCodes& from, Format format, Range lines,
+                                              size_t k, size_t count, std::int8_t* to,
+                                              size_t pitch) {
+  const auto prepare = [&](auto steps_of) {
+    for_each_code_vector<m8>(from, lines, k, count, pitch,
+                             [&](auto codes, size_t offset, size_t vl) {
+                               MXKIT_DETAIL_CALL store(to + offset, steps_of(codes, vl), vl);
+                             });
+  };
+  if (!looks_up_nibbles<m2> || width_at(vlen()) != m2)
+    MXKIT_DETAIL_CALL return prepare(
+        [&](auto codes, size_t vl) { return computed_steps(format, codes, vl); });
   const auto table = load_nibble_table<m2>(format);
-  for_each_code_vector<m8>(from, lines, k, count, pitch, [&](auto codes, size_t offset, size_t vl) {
-    const auto write = [&](auto steps) { store(to + offset, steps, vl); };
-    const auto look_up_quarters = [&]<size_t... Quarter>() {
-      return __riscv_vcreate_v_i8m1_i8m4(
-          gather(table, ByteRow::register_at<Quarter>(codes), ByteRow::lanes())...);
-    };
-    if (!nibbles) {
-      MXKIT_DETAIL_CALL write(view<std::int8_t>(codes));
-    } else if (looks_up) {
-      MXKIT_DETAIL_CALL write(look_up_quarters.template operator()<0, 1, 2, 3>());
-    } else {
-      NibbleArithmetic{format}(vl, write, codes);
-    }
+  MXKIT_DETAIL_CALL prepare([&](auto codes, size_t) {
+    MXKIT_DETAIL_CALL return from_registers<std::int8_t, m4>([&](auto index) {
+      return gather(table, ByteRow::register_at<index>(codes), ByteRow::lanes());
+    });
+  });
+}
+
+/// int8 codes are their own steps.
+inline void prepare_bytes(const StoredCodes& from, Range lines, size_t k, size_t count,
+                          std::int8_t* to, size_t pitch) {
+  const size_t step = from.nontail ? from.stride : 1;
+  const size_t line_step = from.nontail ? 1 : from.stride;
+  const auto* codes = reinterpret_cast<const std::int8_t*>(from.codes) + (k * step);
+  for_each_step(count, I8<m8>::lanes(), [&](size_t first, size_t vl) {
+    const std::int8_t* source = codes + (first * step) + (lines.begin * line_step);
+    std::int8_t* target = to + first;
+    for (size_t left = lines.size(); left != 0; --left, source += line_step, target += pitch)
+      store(target, load<I8<m8>>(source, step, vl), vl);
   });
 }
 
@@ -200,7 +199,11 @@ MXKIT_DETAIL_INLINE void prepare_padded_integers(const StoredCodes& from, Format
                                                  size_t at) {
   const size_t count = lesser(ks.end, from.k) - ks.begin;
   const size_t padding = ks.size() - count;
-  prepare_integers(from, format, lines, ks.begin, count, a.integers + at, a.pitch);
+  if (from.nibbles) {
+    prepare_nibbles(from, format, lines, ks.begin, count, a.integers + at, a.pitch);
+  } else {
+    prepare_bytes(from, lines, ks.begin, count, a.integers + at, a.pitch);
+  }
   for (size_t line = lines.begin; padding != 0 && line < lines.end; ++line, at += a.pitch)
     zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(a.integers + at + count), 1, padding);
 }

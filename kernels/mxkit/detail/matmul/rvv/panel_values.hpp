@@ -8,6 +8,13 @@
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
 
+/// Ends a stage of work on four vectors. Compilers would otherwise take one vector through every
+/// stage before the next, with a `vsetvli` and a stall for each.
+template <class Vector>
+MXKIT_DETAIL_INLINE void end_stage(Vector& v0, Vector& v1, Vector& v2, Vector& v3) {
+  asm volatile("" : "+vr"(v0), "+vr"(v1), "+vr"(v2), "+vr"(v3));
+}
+
 /// Either kind of integers as the codes' values, or in the format's steps unless it `Restores`.
 template <class Integers, bool Restores = true>
 struct Converted {

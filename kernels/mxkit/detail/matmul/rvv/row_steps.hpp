@@ -38,16 +38,35 @@ static_assert(k_step == 16 && panel_width == 32, "the assembly has these as numb
 /// Sums a k-block of 4-bit weights times bytes of A. Even and odd k are summed apart, or each
 /// multiply-add would wait for the last. With two `Digits`, A's bytes alternate between the low
 /// sums and the high ones; with one, the high ones mean nothing.
-template <size_t Length, int Digits, int W, class Rows, class Sums>
+///
+/// If it `TakesScales`, it also does `note_scales` and `doubled_halves` on B's scale bytes, a step
+/// beside each of the last rows, where none waits for the one before.
+template <size_t Length, int Digits, bool TakesScales, int W, class Rows, class Sums>
 MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, typename I8<W>::Type table,
-                                             const std::int8_t* a, size_t vl, Sums& even, Sums& odd,
-                                             Sums& high_even, Sums& high_odd) {
-  asm volatile(MXKIT_DETAIL_WITH_ROWS(R"(
+                                             const std::int8_t* a, const Scales<W>& scales,
+                                             size_t vl, Sums& even, Sums& odd, Sums& high_even,
+                                             Sums& high_odd, typename U8<W>::Type& farthest,
+                                             typename U16<W>::Type& doubled) {
+  asm volatile(
+      MXKIT_DETAIL_WITH_ROWS(R"(
     .macro add_product sum, of_a, of_b, k
       .if \k == 0
         vwmul.vx \sum, \of_b, \of_a
       .else
         vwmacc.vx \sum, \of_a, \of_b
+      .endif
+    .endm
+    .macro take_scales left
+      .if \left == 8
+        bne %[line_stride], %[one], 1f
+        vle8.v v16, (%[scales])
+        j 2f
+1:      vlse8.v v16, (%[scales]), %[line_stride]
+2:
+      .elseif \left == 4
+        vsub.vx v17, v16, %[lowest]; vwmulu.vx %[doubled], v16, %[half]
+      .elseif \left == 2
+        vmaxu.vv %[farthest], %[farthest], v17; vwmaccu.vx %[doubled], %[half], v16
       .endif
     .endm
     .macro add_row row, next, k
@@ -58,6 +77,9 @@ MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, typename I8<W>::Type ta
       vrgather.vv v14, %[table], v12
       packed_row \next, (\k + 2 != %[length])
       vrgather.vv v15, %[table], v13
+      .if %[takes_scales]
+        take_scales (%[length] - \k)
+      .endif
       .if %[digits] == 2
         lb t2, \k * 2 + 1(%[a])
         lb t3, \k * 2 + 3(%[a])
@@ -77,14 +99,16 @@ MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, typename I8<W>::Type ta
         add_row v10, v11, (\k + 4); add_row v11, v8, (\k + 6)
       .endif
     .endr
-    .purgem add_product; .purgem add_row
+    .purgem add_product; .purgem take_scales; .purgem add_row
   )")
-               : [b] "+&r"(rows.next), [even] "=&vr"(even), [odd] "=&vr"(odd),
-                 [high_even] "=&vr"(high_even), [high_odd] "=&vr"(high_odd)
-               : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a), [length] "i"(Length),
-                 [digits] "i"(Digits)
-               : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12",
-                 "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
+      : [b] "+&r"(rows.next), [even] "=&vr"(even), [odd] "=&vr"(odd), [high_even] "=&vr"(high_even),
+        [high_odd] "=&vr"(high_odd), [farthest] "+&vr"(farthest), [doubled] "=&vr"(doubled)
+      : MXKIT_DETAIL_ROW_INPUTS, [table] "vr"(table), [a] "r"(a), [length] "i"(Length),
+        [takes_scales] "i"(TakesScales ? 1 : 0), [scales] "r"(scales.first_of_b()),
+        [line_stride] "r"(scales.line_stride()), [one] "r"(1), [half] "r"(128),
+        [lowest] "r"(f32_bias - moderate_exponent), [digits] "i"(Digits)
+      : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12", "v13",
+        "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
 }
 
 /// At m2 a row of an integer tile is a whole register. Those load in pairs, which halves the

@@ -45,10 +45,32 @@ struct Slice {
   }
 };
 
-/// Wrong for 00 and FF. A byte times 256 is twice the upper half of its float.
+/// Scales are *moderate* from 2^-50 to 2^50. A product of two such is normal, and so is that times
+/// a k-block's sum. The sum may then take A's scale first, and B's in a fused multiply-add:
+/// - An E8M0 scale of B only moves the exponent, so it changes no rounding.
+/// - Under an E4M3 scale of B, every product is exact if A has one digit and scale bytes. The sum
+///   has at most 16 bits, and each E4M3 scale adds 4.
+///
+/// Every E4M3 scale is moderate, or 0 or NaN, which do no harm.
+inline constexpr int moderate_exponent = 50;
+
+/// Takes e8m0 bytes into `farthest`, which starts as zeros.
 template <class Bytes>
-MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(Bytes bytes, size_t vl) {
-  const auto doubled = __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
+MXKIT_DETAIL_INLINE void note_scales(Bytes& farthest, Bytes bytes, size_t vl) {
+  farthest = max(farthest, sub(bytes, f32_bias - moderate_exponent, vl), vl);
+}
+template <class Bytes>
+MXKIT_DETAIL_INLINE bool were_moderate(Bytes farthest, size_t vl) {
+  return !any(above(farthest, 2 * moderate_exponent, vl), vl);
+}
+
+/// An e8m0 byte times 256 is twice the upper half of its float, unless it is 00 or FF.
+template <class Bytes>
+MXKIT_DETAIL_INLINE auto doubled_halves(Bytes bytes, size_t vl) {
+  return __riscv_vwmaccu(mul_widening(bytes, uint8_t{128}, vl), 128, bytes, vl);
+}
+template <class Halves>
+MXKIT_DETAIL_INLINE auto from_doubled_halves(Halves doubled, size_t vl) {
   return view<float>(mul_widening(doubled, uint16_t{0x8000}, vl));
 }
 
@@ -56,11 +78,9 @@ MXKIT_DETAIL_INLINE auto ordinary_e8m0_values(Bytes bytes, size_t vl) {
 template <class Bytes>
 MXKIT_DETAIL_INLINE auto e8m0_values(Bytes bytes, size_t vl) {
   const auto next = add(bytes, 1, vl);
-  const auto upper = mul_widening(bytes, uint8_t{128}, vl);
-  const auto ends = below(next, 2, vl);
-  const auto doubled = __riscv_vwmaccu(upper, 128, bytes, vl);
-  const auto mended = __riscv_vwaddu_wx_mu(ends, doubled, doubled, 0x80, vl);
-  return view<float>(mul_widening(mended, uint16_t{0x8000}, vl));
+  const auto doubled = doubled_halves(bytes, vl);
+  return from_doubled_halves(__riscv_vwaddu_wx_mu(below(next, 2, vl), doubled, doubled, 0x80, vl),
+                             vl);
 }
 
 /// Moves the codes' fields into fp32's, as `Fields` does, and corrects the exponent.
@@ -86,6 +106,8 @@ class Scales {
         line_stride_(slice.chunk->scales.line_stride),
         b_scale_type_(slice.recipe->b_scale_type) {}
 
+  [[nodiscard]] const uint8_t* first_of_b() const { return of_b_; }
+  [[nodiscard]] size_t line_stride() const { return line_stride_; }
   [[nodiscard]] float of_a() const { return *of_a_; }
   [[nodiscard]] MXKIT_DETAIL_INLINE auto bytes_of_b(size_t vl) const {
     return load<U8<W>>(of_b_, line_stride_, vl);
