@@ -38,8 +38,8 @@ template <class Backend = detail::Backend, class D, class Sync = NoSync,
                                     const MatmulOptions& options, const detail::AddendOf<D>* c,
                                     D* d, float* amax_d, float* workspace, Pe pe = {},
                                     Sync sync = {}) {
-  return detail::multiply_groups<Backend, detail::Linked{}>(a, experts, groups, options, c, d,
-                                                            amax_d, workspace, pe, sync);
+  return detail::multiply_groups<Backend, detail::Linked{}>(
+      a, detail::ExpertViews<B>{experts}, groups, options, c, d, amax_d, workspace, pe, sync);
 }
 
 /// `grouped_matmul` for operands of the schemes `OfA` and `OfB`, which links only their loops and
@@ -50,13 +50,8 @@ template <FixedScheme OfA, FixedScheme OfB, class Backend = detail::Backend, cla
                                     const MatmulOptions& options, const detail::AddendOf<D>* c,
                                     D* d, float* amax_d, float* workspace, Pe pe = {},
                                     Sync sync = {}) {
-  using namespace detail;
-  static_assert(is_scheme(OfA) && is_scheme(OfB), "mxkit: the scaling does not have that Format");
-  const bool has_experts = experts != nullptr && groups.count != 0;
-  if (!has_scheme(a.scheme, OfA) || (has_experts && !has_scheme(experts->scheme, OfB)))
-    return Status::bad_option;
-  return multiply_groups<Backend, linked_for(OfA, OfB)>(a, experts, groups, options, c, d, amax_d,
-                                                        workspace, pe, sync);
+  return detail::multiply_fixed_groups<Backend, OfA, OfB>(
+      a, detail::ExpertViews<B>{experts}, groups, options, c, d, amax_d, workspace, pe, sync);
 }
 
 }  // namespace mxkit

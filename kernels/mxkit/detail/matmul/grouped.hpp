@@ -4,6 +4,8 @@
 /// on to the next expert without waiting, however few rows each one has.
 #pragma once
 
+#include <utility>
+
 #include "mxkit/detail/matmul/call.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
@@ -12,6 +14,14 @@ namespace mxkit::detail {
 constexpr size_t grouped_workspace_floats(const Sizes& sizes, unsigned pe_count) {
   return pe_count * workspace_floats(sizes, 1);
 }
+
+/// The experts as an array of views. The C interface has another type, which makes them as needed.
+template <class B>
+struct ExpertViews {
+  const B* all;
+
+  const B& operator[](size_t expert) const { return all[expert]; }
+};
 
 inline size_t position_count(const Groups& groups) {
   return groups.count == 0 ? 0 : groups.ends[groups.count - 1];
@@ -69,17 +79,17 @@ constexpr bool are_alike(const auto& one, const auto& other) {
 }
 
 /// It also settles D's rows and the workspace's size.
-template <class A, class B>
-[[gnu::noinline]] Status check_groups(const A& a, const B* experts, const Groups& groups, Pe pe,
+template <class A, class Experts>
+[[gnu::noinline]] Status check_groups(const A& a, Experts experts, const Groups& groups, Pe pe,
                                       Results& results) {
-  if (groups.count != 0 && (experts == nullptr || groups.ends == nullptr))
+  if (groups.count != 0 && (experts.all == nullptr || groups.ends == nullptr))
     return Status::bad_option;
   Status status = check_operand(a, pe);
   if (status != Status::ok) return status;
   if (!has_valid_rows(groups, lines_of(a))) return Status::bad_option;
   results.rows = groups.d_rows != nullptr ? groups.d_row_count : position_count(groups);
   status = for_each_group(groups, [&](size_t expert, Range) {
-    const B& b = experts[expert];
+    const auto& b = experts[expert];
     const Status of_operands = check_operands(a, b, pe);
     if (of_operands != Status::ok) return of_operands;
     if (!are_alike(b, experts[0])) return Status::bad_option;
@@ -93,17 +103,18 @@ template <class A, class B>
     return Regions{values_at(results.d, results.shape(lines_of(experts[0])), results.d_bytes),
                    array_at(results.amax_d),
                    array_at(results.workspace, results.workspace_floats),
-                   array_at(experts, groups.count),
+                   array_at(experts.all, groups.count),
                    array_at(groups.ends, groups.count),
                    array_at(groups.a_rows, position_count(groups)),
                    array_at(groups.d_rows, position_count(groups))};
   });
 }
 
-template <class Backend, Linked L, class A, class B, class D, class Sync>
-Status multiply_groups(const A& a, const B* experts, const Groups& groups,
+template <class Backend, Linked L, class A, class Experts, class D, class Sync>
+Status multiply_groups(const A& a, Experts experts, const Groups& groups,
                        const MatmulOptions& options, const AddendOf<D>* c, D* d, float* amax_d,
                        float* workspace, Pe pe, Sync& sync) {
+  using B = std::remove_cvref_t<decltype(experts[0])>;
   using P = LinkedOperands<kind_of<A>, L, std::is_same_v<B, PackedView>>;
   static_assert(Multiplies<Backend, D, P>);
   if (!can_sync<Sync>(pe)) return Status::bad_pe;
@@ -125,11 +136,11 @@ Status multiply_groups(const A& a, const B* experts, const Groups& groups,
       job.sizes.m = positions.size();
       job.a_rows = {groups.a_rows, positions.begin};
       job.d_rows = {groups.d_rows, positions.begin};
-      Epilogue<D> epilogue = epilogue_of(a, experts[expert], options, c, d);
+      const B& b = experts[expert];
+      Epilogue<D> epilogue = epilogue_of(a, b, options, c, d);
       if (options.bias != nullptr) epilogue.bias += expert * n;
       NoSync alone;
-      amax = greater(amax, run_job<Backend, P>(a, experts[expert], job,
-                                               finisher_of<Backend>(epilogue), alone));
+      amax = greater(amax, run_job<Backend, P>(a, b, job, finisher_of<Backend>(epilogue), alone));
     }
     // The first PEs get the pieces that are left over, so those that just had one go last.
     const auto left_over = static_cast<unsigned>(pieces % pe.count);
@@ -141,6 +152,18 @@ Status multiply_groups(const A& a, const B* experts, const Groups& groups,
     publish_amax(amax, amax_d, workspace, pe, sync);
   });
   return Status::ok;
+}
+
+/// `multiply_groups` that links only the loops for two schemes.
+template <class Backend, FixedScheme OfA, FixedScheme OfB, class Experts, class... Rest>
+Status multiply_fixed_groups(const QuantizedView& a, Experts experts, const Groups& groups,
+                             Rest&&... rest) {
+  static_assert(is_scheme(OfA) && is_scheme(OfB), "mxkit: the scaling does not have that Format");
+  const bool has_experts = experts.all != nullptr && groups.count != 0;
+  if (!has_scheme(a.scheme, OfA) || (has_experts && !has_scheme(experts[0].scheme, OfB)))
+    return Status::bad_option;
+  return multiply_groups<Backend, linked_for(OfA, OfB)>(a, experts, groups,
+                                                        std::forward<Rest>(rest)...);
 }
 
 }  // namespace mxkit::detail
