@@ -15,7 +15,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 PANEL = 32
 PANELS = "panels"
-"""The type of packed weights: [N, bytes of one column], stored as [N / PANEL, bytes, PANEL]."""
+"""The type of packed weights: [N, bytes of one column], stored as [N / PANEL, bytes, PANEL].
+Several experts' have one more axis before those."""
 BYTE_TYPES = ("e8m0", "uint8", PANELS)
 """What a case may hold that is not a format."""
 
@@ -44,7 +45,8 @@ class Spec:
     @property
     def stored_shape(self) -> Shape:
         if self.dtype == PANELS:
-            return -(-self.shape[0] // PANEL), *self.shape[1:], PANEL
+            *experts, n, length = self.shape
+            return *experts, -(-n // PANEL), length, PANEL
         return (*self.shape[:-1], (self.shape[-1] + 1) // 2) if self.packed else self.shape
 
     @property

@@ -73,7 +73,10 @@ def _specs(entries: dict[str, Any]) -> Specs:
         for name, entry in entries.items()
     }
     for name, spec in specs.items():
-        if spec.dtype not in (*FORMATS, *BYTE_TYPES) or spec.nbytes != entries[name]["bytes"]:
+        if (
+            spec.dtype not in (*FORMATS, *BYTE_TYPES, "uint32")
+            or spec.nbytes != entries[name]["bytes"]
+        ):
             raise MxkitError(f"the type, shape and size of '{name}' disagree")
     return specs
 
