@@ -102,6 +102,9 @@ struct Barrier {
   void operator()() const;
 };
 
+/// Makes it a fault if the kernel calls its `Barrier` more often. Call it before `launch`.
+void limit_waits(unsigned most);
+
 /// Calls `kernel(pe)` on every PE. It may return a `Status`.
 template <class Kernel>
 void launch(const Kernel& kernel) {

@@ -24,9 +24,11 @@ struct Launch {
   Pass pass;
   Status statuses[platform::most_pes];
   unsigned frm_at_return[platform::most_pes];
+  unsigned waits;  ///< Those of PE 0, in the call for the result.
 };
 Launch running;
 unsigned launches = 0;
+unsigned most_waits = ~0U;
 
 void wait_turns(unsigned turns) {
   for (unsigned turn = 0; turn < turns; ++turn) platform::barrier();
@@ -68,6 +70,12 @@ void leave_kernel(Pe pe) {
   }
 }
 
+void check_waits() {
+  if (running.waits <= most_waits) return;
+  detail::fault("the kernel called the barrier ", running.waits,
+                " time(s), and may call it at most ", most_waits);
+}
+
 void run_pe(unsigned index) {
   const Pe pe{index, running.count};
   detail::swap_frm(detail::entry_frm(pe));
@@ -75,6 +83,7 @@ void run_pe(unsigned index) {
   enter_kernel(pe);
   running.statuses[index] = running.call(running.kernel, pe);
   leave_kernel(pe);
+  if (index == 0) check_waits();
   if (running.pass == Pass::result) time_further_calls(pe);
   running.frm_at_return[index] = detail::swap_frm(0);
   platform::barrier();
@@ -146,6 +155,7 @@ void check_further_passes() {
 void Barrier::operator()() const {
   if (running.pass == Pass::result) {
     mxkit_wait_begin();
+    if (pe.index == 0) ++running.waits;
     detail::wait_untimed(pe);
     mxkit_wait_end();
   } else {
@@ -154,10 +164,12 @@ void Barrier::operator()() const {
   }
 }
 
+void limit_waits(unsigned most) { most_waits = most; }
+
 void detail::launch(Status (*call)(const void*, Pe), const void* kernel, bool has_vectors) {
   ++launches;
   if (has_vectors) ask_for(Stress::vxrm);
-  running = {call, kernel, pe_count(), current_pass(), {}, {}};
+  running = {call, kernel, pe_count(), current_pass(), {}, {}, 0};
   if (running.pass == Pass::check && running.count > 1) begin_turns();
   platform::run_pes(running.count, run_pe);
   if (is_in_force(Stress::frm) && !is_asked_for(Stress::frm)) return;

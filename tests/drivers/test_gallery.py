@@ -36,6 +36,7 @@ STRUCTURAL = {
     "stride_ignored": (1, "output.bin changes when rows have gaps"),
     "assumes_alignment": (1, "output.bin changes when buffers have only their element's"),
     "frm_not_restored": (1, "did not restore frm"),
+    "waits_too_often": (1, "called the barrier 1 time.*at most 0"),
     "reads_past_end": (2, "past the end of input.bin"),
     "reads_before_start": (2, "before the start of input.bin, at offset -1"),
     "writes_past_end": (2, "past the end of output.bin"),

@@ -118,6 +118,7 @@ struct Kernel {
 
   void operator()(Pe pe) const {
     if (has("frm_not_restored")) asm volatile("fsrmi 0");
+    if (has("waits_too_often")) Barrier{pe}();
     if (has("frm_not_set")) return share_of(pe);
     with_nearest_even([&] { share_of(pe); });
   }
@@ -152,6 +153,7 @@ void run() {
 void run_case() {
   try_unaligned_buffers();
   try_rounding_modes();
+  limit_waits(0);
   if (is("dtype", "e2m1")) return run<Format::e2m1>();
   require("dtype", "e4m3");
   run<Format::e4m3>();
