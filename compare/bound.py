@@ -74,12 +74,12 @@ def _steps_between(a: Array, b: Array, fmt: Format) -> Array:
 
 @np.errstate(all="ignore")
 def within_bound(reference: Reference, dumps: Dumps) -> Allowance:
-    if (product := reference.product()) is None:
+    if not (products := [each.product for each in reference.groups()]):
         raise MxkitError(
             f"{spell('accumulation', 'any')} is for matrix multiplies, and this case is not one"
         )
-    exact, radius = _exact_and_radius(product)
-    scale, out = product.epilogue.result_scale, product.epilogue.out
+    exact, radius = map(np.concatenate, zip(*map(_exact_and_radius, products), strict=True))
+    scale, out = products[0].epilogue.result_scale, products[0].epilogue.out
     ranges = {
         "data": [(exact + side * radius) * scale for side in (-1, 1)],
         "amax": [np.max(np.abs(exact) + side * radius).reshape(1) for side in (-1, 1)],

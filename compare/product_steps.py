@@ -1,6 +1,6 @@
 """How one result of a matrix multiply came about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from mxkit._golden.accumulators.plain_sums import Term, groups
 from mxkit._golden.accumulators.units import Accumulator
 from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import VALUE_FORMATS
+from mxkit._golden.grouped import Group
 from mxkit._golden.product import Product, accumulate, sum_products, unrounded_result
 
 _K_A_STEP = 32
@@ -24,7 +25,7 @@ def _block_steps(one: Product) -> Iterator[tuple[str, str]]:
         else:
             part = sum_products(of_a, of_b, exact)[0, 0]
             a, b = (each.scales_at(ks.start)[0] for each in (one.a, one.b))
-            total, how = total + part * (a * b), f"{part:.9g} times scales {a:g} and {b:g}; "
+            total, how = total + part * (a * b), f"{part:.9g} times scales {a:.9g} and {b:.9g}; "
         yield f"k {ks.start}..{ks.stop - 1}", f"{how}so far {total:.9g}"
 
 
@@ -65,12 +66,15 @@ def _order(one: Product) -> str:
 
 
 @np.errstate(all="ignore")
-def product_steps(product: Product, output: str, index: int) -> list[tuple[str, str]]:
+def product_steps(parts: Sequence[Group], output: str, index: int) -> list[tuple[str, str]]:
     if output == "amax":
         return [("amax", "the largest magnitude of the result before it is rounded; NaN if any is")]
-    one = product.one_result(index)
+    n = len(parts[0].product.b.codes)
+    rows, product, expert = next(each for each in parts if index // n in each.rows)
+    one = product.one_result(index - rows.start * n)
     a, b, end = one.a, one.b, one.epilogue
     steps = [
+        *[("expert", f"{expert}, which has rows {rows[0]}..{rows[-1]}")] * (expert is not None),
         *(_group_steps(one, one.accumulator) if one.accumulator else _block_steps(one)),
         ("sum", f"{accumulate(one)[0, 0]:.9g}: {a.values.size} products {_order(one)}"),
         ("factors", f"alpha {end.alpha:.9g}, scale-a {a.scale:.9g}, scale-b {b.scale:.9g}"),

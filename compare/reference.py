@@ -9,6 +9,7 @@ from mxkit._compare.product_steps import product_steps
 from mxkit._compare.views import BlockView
 from mxkit._golden.choices import Round
 from mxkit._golden.formats import Array, Format, decode
+from mxkit._golden.grouped import Group
 from mxkit._golden.product import Product
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Spec, Tensor, Tensors
@@ -86,8 +87,13 @@ class Reference:
         return self
 
     def product(self) -> Product | None:
-        """The matrix multiply whose result and its maximum are the outputs `data` and `amax`."""
+        """The plain product whose result and its maximum are the outputs `data` and `amax`."""
         return None
+
+    def groups(self) -> list[Group]:
+        """The plain products that give the rows of `data`, in their order. It may have none."""
+        product = self.product()
+        return [Group(range(len(product.a.codes)), product)] if product else []
 
     def other_layouts(self, output: str) -> dict[str, Spec]:
         """For a scale output, its spec under each layout that gives it another size."""
@@ -95,8 +101,8 @@ class Reference:
 
     def steps(self, output: str, index: int) -> Steps:
         """For an element of an output that no view has."""
-        if product := self.product():
-            return product_steps(product, output, index)
+        if groups := self.groups():
+            return product_steps(groups, output, index)
         if output not in self.unrounded:
             return []
         value, dtype = self.unrounded[output].flat[index], self.tensors[output].dtype

@@ -80,7 +80,7 @@ class ListedReference(SearchableReference[Recipe]):
             if value != now[name]
         ]
         yield from ({}, *singles)
-        lines = self.tensors["data"].shape[-1] if self.product() else 1
+        lines = self.tensors["data"].shape[-1] if self.groups() else 1
         if self.inputs["data"].spec.size * lines <= _MOST_WORK_FOR_PAIRS:
             pairs = itertools.combinations(singles, 2)
             yield from (one | other for one, other in pairs if one.keys() != other.keys())

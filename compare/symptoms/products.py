@@ -1,6 +1,6 @@
 """Results of a matrix multiply that are the sum of other terms than golden's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,8 @@ from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, background, nearly_all, observed
 from mxkit._golden.cast import encode
 from mxkit._golden.formats import Array, Format, decode
+from mxkit._golden.grouped import Group
 from mxkit._golden.operand import Operand
-from mxkit._golden.product import Product
 
 _SAMPLE = 192
 _MOST_CUTS = 512
@@ -48,21 +48,34 @@ def _factors(operand: Operand) -> tuple[Array, Array]:
     return operand.under_block_scales() * operand.scale, subnormal
 
 
-def _results(errors: Errors, product: Product, elements: Array) -> _Results:
-    end, elements = product.epilogue, elements[background(len(elements), _SAMPLE)]
+def _terms(group: Group, elements: Array) -> tuple[Array, Array, Array, Array]:
+    """For those of the elements that are in the group: their terms and addends, and which terms
+    have a subnormal code of A, and of B."""
+    product, end = group.product, group.product.epilogue
     rows, columns = divmod(elements, len(product.b.codes))
+    inside = (group.rows.start <= rows) & (rows < group.rows.stop)
+    rows, columns = rows[inside] - group.rows.start, columns[inside]
     a, of_a = _factors(product.a.lines(rows))
     b, of_b = _factors(product.b.lines(columns))
-    addends = np.zeros(len(elements))
+    addends = np.zeros(len(rows))
     if end.c is not None:
         addends += end.beta * end.scale_c * end.c[rows, columns]
     if end.bias is not None:
         addends += end.bias[columns]
-    actual = decode(errors.data.view(end.out.storage)[elements], end.out.name)
-    terms, addends = (each * end.result_scale for each in (end.alpha * a * b, addends))
+    return end.alpha * a * b * end.result_scale, addends * end.result_scale, of_a, of_b
+
+
+def _results(errors: Errors, groups: Sequence[Group], elements: Array) -> _Results:
+    out, elements = (
+        groups[0].product.epilogue.out,
+        np.sort(elements[background(len(elements), _SAMPLE)]),
+    )
+    by_group = (_terms(group, elements) for group in groups)
+    terms, addends, of_a, of_b = map(np.concatenate, zip(*by_group, strict=True))
+    actual = decode(errors.data.view(out.storage)[elements], out.name)
     kept = np.isfinite(terms.sum(axis=1) + addends + actual)
     subnormal = {"both operands": (of_a | of_b)[kept], "A": of_a[kept], "B": of_b[kept]}
-    return _Results(terms[kept], subnormal, addends[kept], actual[kept], end.out)
+    return _Results(terms[kept], subnormal, addends[kept], actual[kept], out)
 
 
 def _best_range(wrong: _Results, sign: int) -> tuple[int, int]:
@@ -89,10 +102,10 @@ def _best_range(wrong: _Results, sign: int) -> tuple[int, int]:
 
 
 def other_terms(errors: Errors) -> Iterator[Symptom]:
-    if errors.name != "data" or errors.count < 8 or (product := errors.reference.product()) is None:
+    if errors.name != "data" or errors.count < 8 or not (groups := errors.reference.groups()):
         return
-    wrong = _results(errors, product, errors.elements)
-    usual = _results(errors, product, background(errors.golden.spec.size))
+    wrong = _results(errors, groups, errors.elements)
+    usual = _results(errors, groups, background(errors.golden.spec.size))
     ks = np.arange(wrong.terms.shape[1])
     # Errors within the noise would fit any guess that changes little.
     if 2 * wrong.follow(np.ones(len(ks))).sum() >= len(wrong.actual):

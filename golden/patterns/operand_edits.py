@@ -70,13 +70,11 @@ class Lines:
         self.codes[line, : ks.start] = self.codes[line, ks.stop :] = 0
 
     def set_float_scales(self, exponents: Array) -> None:
-        """With random signs and mantissas, and as near to these exponents as is finite."""
+        """With random mantissas, and as near to these exponents as is finite."""
         fmt, shape = self.scheme.scale_dtype, self.scales.shape
         fields = np.clip(exponents + fmt.bias, 0, 2 * fmt.bias)
-        bits = (fields << fmt.mantissa_bits) + self.random.randint(
-            1 << fmt.mantissa_bits, size=shape
-        )
-        self.scales[:] = bits + fmt.sign_bit * self.random.randint(2, size=shape)
+        mantissas = self.random.randint(1 << fmt.mantissa_bits, size=shape)
+        self.scales[:] = (fields << fmt.mantissa_bits) + mantissas
 
 
 def _rare_floats(fmt: Format) -> list[int]:
@@ -92,7 +90,7 @@ def _rare_float_scales(lines: Lines) -> None:
     fmt, height = lines.scheme.scale_dtype, lines.span.rows
     rare = _rare_floats(fmt)
     for turn, (row, block, ks) in enumerate(lines.sites(len(lines.scales)), lines.seed):
-        lines.scales[row, block] = scale = rare[turn % len(rare)]
+        lines.scales[row, block] = rare[turn % len(rare)]
         if 0 < abs(decode(lines.scales[row, block : block + 1], fmt.name)[0]) < 2.0**-13:
             lines.keep_only(slice(row * height, (row + 1) * height), ks)
 

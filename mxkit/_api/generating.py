@@ -1,7 +1,7 @@
 """Making golden data."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack, overload
 
 from numpy.typing import NDArray
@@ -36,11 +36,14 @@ from mxkit._options.common import OUT_DTYPE
 from mxkit._wording import arguments_named
 
 
+def _as_case(value: object) -> object:
+    if isinstance(value, list | tuple) and any(isinstance(each, Golden) for each in value):
+        return list(map(_as_case, value))
+    return inside(value) if isinstance(value, Golden) else value
+
+
 def _generate(op: object, keywords: Mapping[str, object]) -> Golden:
-    given = {
-        name: inside(value) if isinstance(value, Golden) else value
-        for name, value in by_option_name(keywords).items()
-    }
+    given = {name: _as_case(value) for name, value in by_option_name(keywords).items()}
     with file_errors():
         return Golden._of(generate(given | {"op": op}))
 
@@ -99,13 +102,23 @@ def dequantize(
     return as_array(decoding.dequantize(tensor, OUT_DTYPE.parse(out_dtype)))
 
 
+def _is_quantized(operand: object) -> bool:
+    """Or a sequence of such experts."""
+    parts = operand if isinstance(operand, list | tuple) else [operand]
+    return any(isinstance(each, Golden | Quantized) for each in parts)
+
+
 def matmul(
-    a: Data | Golden | Quantized, b: Data | Golden | Quantized, **options: Unpack[MatmulOptions]
+    a: Data | Golden | Quantized,
+    b: Data | Golden | Quantized | Sequence[Golden | Quantized],
+    **options: Unpack[MatmulOptions],
 ) -> Golden:
-    """A [..., K] times B [N, K] transposed. Each is an array, or a quantiser's result."""
+    """A [..., K] times B [N, K] transposed. Each is an array, or a quantiser's result.
+
+    With `group_ends`, B is [experts, N, K], or a sequence of a quantiser's results.
+    """
     operands = {
-        f"{side}_from" if isinstance(each, Golden | Quantized) else side: each
-        for side, each in (("a", a), ("b", b))
+        f"{side}_from" if _is_quantized(each) else side: each for side, each in (("a", a), ("b", b))
     }
     with arguments_named({"a-from": "a", "b-from": "b"}):
         return _generate(MATMUL.name, {**options, **operands})

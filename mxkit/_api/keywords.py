@@ -124,9 +124,10 @@ class _ProductOptions(TypedDict, total=False):
     alpha: Number
     beta: Number
     scale_a: Number
-    scale_b: Number
+    scale_b: Number | Sequence[Number] | str
     scale_c: Number
     scale_d: Number
+    group_ends: ArrayLike
     accumulator: str
     group: SupportsIndex
     align_bits: SupportsIndex
@@ -185,7 +186,7 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     b: Data
     from_: Golden | Quantized | PathLike
     a_from: Golden | Quantized | PathLike
-    b_from: Golden | Quantized | PathLike
+    b_from: Golden | Quantized | PathLike | Sequence[Golden | Quantized]
 
 
 class ExportOptions(_QuantizerOptions, _RecipeOptions, StorageOptions, total=False):

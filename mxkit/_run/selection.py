@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from mxkit._errors import MxkitError
 from mxkit._gen.generate import OtherOperatorsOption, expand, generate, settled_options
 from mxkit._gen.registry import find_operator
@@ -58,6 +60,8 @@ def _as_written(given: Given, sources: Sequence[Source]) -> Options:
             written[name] = tuple(map(scalar, value))
         elif isinstance(single := scalar(value), str | int | float):
             written[name] = single
+        elif isinstance(value, np.ndarray):
+            written[name] = tuple(value.tolist())
         else:
             written[name] = type_names.find_type(value) or str(value)
     return written
@@ -119,6 +123,7 @@ class Selector:
             fitted["axis"] = max(len(self.shape) - 2, 0)
         fitted |= self._settled(kind.operator_name)
         merged: Options = {"op": kind.operator_name} | fitted | self.given
+        merged = kind.operator.reconciled(merged, self.given)
         # A command says nothing of a False, which would leave such a flag on.
         flags = (each.name for each in kind.operator.recipe.options() if each.default is True)
         return merged | {name: "false" for name in flags if merged.get(name) is False}
@@ -131,7 +136,9 @@ class Selector:
         elif self.shape:
             self.limits.check_shape(operator, recipe, self.shape)
         elif shape := SHAPE.said(options):
-            return options | {SHAPE.name: self.limits.fitted(operator, recipe, shape)}
+            options = options | {SHAPE.name: self.limits.fitted(operator, recipe, shape)}
+            options = operator.reconciled(options, self.given)
+            self.limits.check_shape(operator, recipe, options[SHAPE.name])
         return options
 
     def _job(self, kind: KernelType, options: Options) -> tuple[str, Job] | None:

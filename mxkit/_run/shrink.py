@@ -14,6 +14,7 @@ from mxkit._gen.storage import scratch_directory
 from mxkit._golden.formats import VALUE_FORMATS, Array
 from mxkit._golden.tensor import Shape, Tensor, Tensors, same_tensors, shape_text
 from mxkit._operators.common.case import Case, case_of
+from mxkit._operators.common.operator import Recipe
 from mxkit._run.check import Status, Trial, Verdict
 from mxkit._run.device import whole_block
 from mxkit._run.execute import Crash, find_elf
@@ -53,36 +54,42 @@ class _Shrinker:
         verdict = trial.run(self.machine)
         return verdict, signs_of(trial, verdict)
 
-    def _failing_alike(self, inputs: Tensors) -> tuple[Case[Any], Verdict] | None:
+    def _failing_alike(self, recipe: Recipe, inputs: Tensors) -> tuple[Case[Any], Verdict] | None:
         """Like the first run: a kernel that refuses a smaller shape has not failed."""
         case = self.case
         try:
             origin = {"pattern": "shrunk"}
-            candidate = case_of(case.operator, case.recipe, inputs, case.seed, origin)
+            candidate = case_of(case.operator, recipe, inputs, case.seed, origin)
         except MxkitError:
             # A plugin's reference may refuse a shape too.
             return None
         verdict, signs = self._run(candidate)
         return (candidate, verdict) if signs & self.signs else None
 
-    def _keep_inputs(self, inputs: Tensors) -> bool:
+    def _keep(self, recipe: Recipe, inputs: Tensors) -> bool:
         if self.runs_left <= 0 or same_tensors(inputs, self.case.inputs):
             return False
-        if found := self._failing_alike(inputs):
+        if found := self._failing_alike(recipe, inputs):
             self.case, self.verdict = found
         return found is not None
+
+    def _cut(
+        self, recipe: Recipe, inputs: Tensors, axis: int, window: slice
+    ) -> tuple[Recipe, Tensors]:
+        smaller = self.operator.cut(recipe, inputs, axis, window)
+        return self.operator.cut_recipe(recipe, axis, window), smaller
 
     def fails_on_anything(self) -> bool:
         """Whether the least input of all, one block of zeros, fails alike."""
         recipe, inputs = self.case.recipe, self.case.inputs
         for axis in range(len(self.sizes)):
             grain = self.grain(recipe, self.operator.sizes(recipe, inputs), axis)
-            inputs = self.operator.cut(recipe, inputs, axis, slice(grain))
+            recipe, inputs = self._cut(recipe, inputs, axis, slice(grain))
         zeros = {
             name: Tensor(inputs[name].spec, np.zeros_like(inputs[name].bits))
             for name in self.operator.simplified
         }
-        return self._failing_alike(inputs | zeros) is not None
+        return self._failing_alike(recipe, inputs | zeros) is not None
 
     def _windows(self, axis: int) -> Iterator[slice]:
         """Parts of an axis, larger cuts first. Blocks stay aligned, and whole if they were."""
@@ -96,7 +103,7 @@ class _Shrinker:
 
     def shrink_shape(self) -> None:
         while any(
-            self._keep_inputs(self.operator.cut(self.case.recipe, self.case.inputs, axis, window))
+            self._keep(*self._cut(self.case.recipe, self.case.inputs, axis, window))
             for axis in range(len(self.sizes))
             for window in self._windows(axis)
         ):
@@ -111,7 +118,9 @@ class _Shrinker:
         """Puts these values into the input, if it then still fails alike."""
         inputs, bits = self.case.inputs, self.bits.copy()
         bits.reshape(-1)[places] = values
-        return self._keep_inputs(inputs | {self.name: Tensor(inputs[self.name].spec, bits)})
+        return self._keep(
+            self.case.recipe, inputs | {self.name: Tensor(inputs[self.name].spec, bits)}
+        )
 
     def zero_values(self) -> None:
         pending = [np.flatnonzero(self.bits)]

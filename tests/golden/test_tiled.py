@@ -72,7 +72,7 @@ def test_a_part_of_a_product_spans_one_tile():
     [
         "--op fp8-tiled --shape 5x300 --tile 2x128 --scale-dtype input",
         "--op dequantize --shape 5x300 --tile 2x128",
-        "--op matmul --shape 2x5x300 --scaling tiled --a-tile 1x128",
+        "--op matmul --shape 2x5x300 --scaling tiled --a-tile 1x16",
     ],
 )
 def test_its_cases_are_stored_explained_and_left_to_golden(cli, words):
@@ -95,7 +95,7 @@ def test_identify_names_a_tile_and_an_arithmetic():
         ("--op fp8-tiled --shape 4x32 --tile 128", "rows by columns"),
         ("--op fp8-tiled --shape 4x32 --dtype int8", "must be e4m3"),
         ("--op matmul --shape 1x4x32 --scaling mx --tile 1x32", "goes with --scaling tiled"),
-        ("--op matmul --shape 1x4x32 --scaling tiled --b-kernel packed", "tiled operand"),
+        ("--op matmul --shape 1x4x32 --scaling tiled --b-kernel nontail", "tiled operand"),
         ("--op matmul --shape 1x4x32 --scaling tiled --accumulator hopper", "tiled"),
         ("--op matmul --scaling tiled --pattern discriminate", "tiled operand"),
         ("--op matmul --shape 1x4x300 --scaling tiled --a-tile 1x100", "must divide"),

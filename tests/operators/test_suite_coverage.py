@@ -42,6 +42,14 @@ def test_every_case_meets_a_short_and_a_long_vector_unless_it_is_large(tasks):
         assert task.job.pe or (vlens >= {128, 256} and 1 in pes and len(pes) > 1), task.job
 
 
+def test_no_default_case_of_a_product_is_lost_to_a_mistake_in_its_options():
+    for name in ("MATMUL_TILED", "MATMUL_GROUPED", "MATMUL_MIXED", "MATMUL_PACKED", "MATMUL_INT8"):
+        selector = Selector([name], {}, Machine())
+        (kind,) = selector.kinds
+        for case in selector.pairings(kind, full=False):
+            assert selector.jobs([(kind, case)])
+
+
 def test_no_extra_case_is_ruled_out_by_a_mistake_in_its_options():
     for kind in kernel_types().values():
         selector = Selector([kind.name], {}, Machine())
@@ -68,9 +76,11 @@ def test_a_launcher_gets_every_case_of_every_type(tasks):
 @pytest.mark.parametrize(
     ("options", "kind"),
     [
-        ({"op": "matmul", "scaling": "tiled"}, "MATMUL_TILED"),
-        ({"op": "matmul", "scaling": "tiled", "a_dtype": "bf16"}, "MATMUL_TILED"),
-        ({"op": "matmul", "scaling": "mx", "a_scaling": "tiled", "a_tile": "1x32"}, "MATMUL_TILED"),
+        ({"op": "matmul", "scaling": "tiled", "b_dtype": "e2m1"}, "MATMUL_TILED"),
+        (
+            {"op": "matmul", "scaling": "tiled", "b_dtype": "e3m2", "a_dtype": "bf16"},
+            "MATMUL_MIXED",
+        ),
         ({"op": "dequantize", "scaling": "tiled"}, "DEQUANTIZE_TILED"),
         ({"op": "dequantize", "tile": "1x128"}, "DEQUANTIZE_TILED"),
         ({"preset": "ggml"}, "TAIL_LOG2_FLOOR_FP4"),

@@ -144,6 +144,10 @@ class Operator(ABC, Generic[R]):
         """The inputs, with only this slice of that axis."""
         return inputs | {"data": cut_tensor(inputs["data"], axis, window)}
 
+    def cut_recipe(self, recipe: R, axis: int, window: slice) -> R:
+        """The recipe of those inputs."""
+        return recipe
+
     # How a case reaches a kernel.
 
     in_tree = True
@@ -172,6 +176,10 @@ class Operator(ABC, Generic[R]):
 
     @abstractmethod
     def plan(self, row: Row) -> Plan: ...
+
+    def reconciled(self, options: Options, given: Given) -> Options:
+        """A planned case, mended after the user's `given` options or another shape changed it."""
+        return options
 
     def golden_only_types(self) -> dict[str, Row]:
         """More TYPEs by name, for what golden has and only a user's kernel can serve."""

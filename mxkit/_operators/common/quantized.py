@@ -118,7 +118,7 @@ def with_scales(
     if name not in request:
         raise MxkitError(f"codes need their block scales: give {spell(name)}")
     spec = scheme.scale_spec(codes.shape)
-    stored = request.reader.stored(request.given[name], spec, spell(name))
+    stored = request.read(name, spec)
     if scheme.dtype.bits == 4 and (order := GIVEN_NIBBLES.within(request.given).nibbles):
         scheme = replace(scheme, nibbles=order)
     return in_standard_order(from_stored(scheme, codes, as_scales(stored, spec, spell(name)), amax))

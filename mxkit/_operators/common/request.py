@@ -13,6 +13,7 @@ from mxkit._golden.formats import Format
 from mxkit._golden.patterns.families import Target
 from mxkit._golden.patterns.table import PATTERNS, generate_pattern
 from mxkit._golden.tensor import Shape, Spec, Tensor
+from mxkit._operators.common.stacks import Member
 from mxkit._options.common import IN_DTYPE, SEED, check_axis
 from mxkit._options.option import Given, Option, optional, optional_choice, pick
 from mxkit._options.record import Settings
@@ -74,9 +75,15 @@ class Request:
                 )
         return Request(self.given | found)
 
+    def read(self, name: str, spec: Spec | None) -> Tensor:
+        """The tensor that this option gives, as its file has it."""
+        if isinstance(source := self.given[name], Member):
+            return source.read(self.reader, spec, spell(name))
+        return self.reader.stored(source, spec, spell(name))
+
     def stored(self, name: str, spec: Spec | None, format_option: str | None = None) -> Tensor:
-        """The tensor that this option gives. `format_option` is the one that names its codes."""
-        found = self.reader.stored(self.given[name], spec, spell(name))
+        """`read`, with its type known. `format_option` is the one that names its codes."""
+        found = self.read(name, spec)
         if isinstance(found, Unnamed):
             naming = format_option if found.dtype == "uint8" else IN_DTYPE.name
             if naming not in self.given:

@@ -6,26 +6,27 @@ from dataclasses import replace
 from mxkit._errors import MxkitError
 from mxkit._golden.choices import Kernel
 from mxkit._golden.formats import FP8_FORMATS
+from mxkit._golden.grouped import multiply_groups
 from mxkit._golden.product import multiply
-from mxkit._golden.quantized import slice_of
-from mxkit._golden.tensor import Shape, Specs, Tensor, Tensors, specs_of
+from mxkit._golden.tensor import Shape, Specs, Tensors, specs_of
 from mxkit._operators.common.multiplying import MultiplyingOperator
-from mxkit._operators.common.operator import cut_tensor
 from mxkit._operators.common.plans import BenchSuite, Options, Plan, Row
 from mxkit._operators.common.request import C_PATTERN, Request
 from mxkit._operators.matmul import cases, table
+from mxkit._operators.matmul.cutting import cut_inputs, cut_recipe
+from mxkit._operators.matmul.fitting import fit_groups
 from mxkit._operators.matmul.inputs import (
     INPUT_OPTIONS,
     SOURCES,
     is_probing,
     load_inputs,
-    named_inputs,
     refuse_second_scale,
     settled_by_sources,
 )
-from mxkit._operators.matmul.operands import as_matrix, operand_axis
-from mxkit._operators.matmul.recipe import SIDES, MatmulRecipe, Side
+from mxkit._operators.matmul.operands import operand_axis
+from mxkit._operators.matmul.recipe import SCALE_B, SIDES, MatmulRecipe, Side
 from mxkit._operators.matmul.reference import MatmulReference
+from mxkit._options.groups import GROUP_ENDS
 from mxkit._options.option import Given
 from mxkit._options.record import Settings
 from mxkit._wording import spell
@@ -33,6 +34,8 @@ from mxkit._wording import spell
 
 def _kind_of_operands(recipe: MatmulRecipe) -> str:
     """The key `operands` of drivers/types.mk."""
+    if recipe.ends:
+        return "grouped"
     if recipe.b_kernel is Kernel.PACKED:
         return "packed"
     if recipe.has_plain_a or recipe.a_scaling:
@@ -63,6 +66,9 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
             )
         if is_probing(request := Request(given)):
             return
+        if request.shape and not any(source.name in given for source in SOURCES):
+            recipe.check_blocks(request.shape[-1])
+            recipe.check_rows(request.shape[0])
         for side in SIDES:
             if side.name not in given:
                 refuse_second_scale(request, side, recipe.scaling_of(side))
@@ -75,7 +81,10 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
                     )
 
     def outputs(self, recipe: MatmulRecipe, inputs: Tensors) -> Tensors:
-        return multiply(recipe.product(inputs), recipe.sizes(specs_of(inputs)).result)
+        shape = recipe.sizes(specs_of(inputs)).result
+        if recipe.ends:
+            return multiply_groups(recipe.groups(inputs), shape)
+        return multiply(recipe.product(inputs), shape)
 
     def output_specs(self, recipe: MatmulRecipe, inputs: Specs) -> Specs:
         return recipe.sizes(inputs).output_specs(recipe.out_dtype)
@@ -89,23 +98,15 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
         return max(map(of, SIDES))
 
     def cut(self, recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
-        """A batch becomes a matrix."""
-        smaller = dict(inputs)
-        for side in SIDES:
-            operand = recipe.operand(side, inputs)
-            own = operand_axis(side, operand.scheme, axis)
-            kept = slice(None) if own is None else window
-            cut = slice_of(operand, own or 0, kept, as_matrix(operand.shape))
-            smaller |= named_inputs(recipe, side, cut)
-        if c := inputs.get("c"):
-            c = Tensor.of(c.bits, c.dtype, as_matrix(c.shape))
-            smaller["c"] = c if axis == 2 else cut_tensor(c, axis, window)
-        if "bias" in inputs and axis == 1:
-            smaller["bias"] = cut_tensor(inputs["bias"], 0, window)
-        return smaller
+        return cut_inputs(recipe, inputs, axis, window)
+
+    def cut_recipe(self, recipe: MatmulRecipe, axis: int, window: slice) -> MatmulRecipe:
+        return cut_recipe(recipe, axis, window)
 
     def arguments(self, recipe: MatmulRecipe, inputs: Specs) -> Settings:
-        return super().arguments(recipe, inputs) | {"bias": "bias" in inputs}
+        found = super().arguments(recipe, inputs) | {"bias": "bias" in inputs}
+        in_files = {"experts": len(recipe.ends), GROUP_ENDS.name: None, SCALE_B.name: None}
+        return found | (in_files if recipe.ends else {})
 
     def golden_only_settings(self, recipe: MatmulRecipe, shape: Shape) -> Settings:
         is_turned = len(shape) == 2 and recipe.a_kernel is Kernel.NONTAIL
@@ -117,6 +118,9 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
 
     def plan(self, row: Row) -> Plan:
         return cases.plan_of(row)
+
+    def reconciled(self, options: Options, given: Given) -> Options:
+        return fit_groups(options, given)
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterable[Options]:
         return table.cases() if suite is BenchSuite.PRODUCTS else super().benchmarks(plan, suite)

@@ -64,7 +64,16 @@ _AIMS: dict[str, Options] = {
 }
 
 
+def _base(name: str) -> Options:
+    """An fp32 result rounds away no wrong step."""
+    return pairing(name) | {"out-dtype": "fp32", "pattern": "normal"}
+
+
 def aimed(name: str, *aims: str) -> list[Options]:
-    """A pairing's cases: these, or else all. An fp32 result rounds away no wrong step."""
-    base = pairing(name) | {"out-dtype": "fp32", "pattern": "normal"}
-    return [base | _AIMS[aim] for aim in aims or _AIMS]
+    """A pairing's cases: these, or else all."""
+    return [_base(name) | _AIMS[aim] for aim in aims or _AIMS]
+
+
+def shaped(name: str, shape: tuple[int, int, int], a: str = "", b: str = "") -> Options:
+    """A case that only this pairing has. `a` and `b` are planted in the operands."""
+    return _base(name) | _planted(shape, a, b)

@@ -8,8 +8,10 @@ from mxkit._golden.formats import FP8_FORMATS, VALUE_FORMATS
 from mxkit._golden.patterns import probing
 from mxkit._golden.scalings import Scaling
 from mxkit._operators.common.plans import Options, Plan, Row
+from mxkit._operators.matmul import tiled_cases
 from mxkit._operators.matmul.aimed_cases import aimed
 from mxkit._operators.matmul.extra_cases import large, longest_sums, rare_pairs, scale_ladders
+from mxkit._operators.matmul.grouped_cases import grouped_plan
 from mxkit._operators.matmul.pairings import PACKED, pairing
 from mxkit._operators.matmul.recipe import RESULT_FORMATS, SCALING
 from mxkit._operators.matmul.summing import ACCUMULATOR
@@ -185,6 +187,9 @@ _EXTRA = {
         *scale_ladders(("nvfp4 by mxint8", 1), ("nvfp4 by mxint8", 5))[-4:],
         *longest_sums("nvfp4 by mxfp8"),
         *large("mxfp4 by bf16", 1, (3, 1, 66001)),
+        # All of A is prepared at once: as digits, and in several bands with its scales.
+        *large("nvfp4 by mxfp8", 4, (7, 3, 13000)),
+        *large("mxfp8 by nvfp4", 4, (50, 33, 1100)),
     ],
     "packed": [
         *rare_pairs(_PAIRINGS["packed"]),
@@ -195,13 +200,12 @@ _EXTRA = {
         *longest_sums("nvfp4 by mxfp8"),
         *large("mxfp4 by mxint8", 3, (1, 66001, 33)),
         *large("mxfp4 by mxint8", 1, (2, 33, 66001)),
+        # The driver gives 4 PEs room for all of A, and 3 PEs half of that under an odd M.
+        *large("mxfp4 by bf16", 4, (32, 33, 2880), (2, 3, 30000)),
+        *large("mxfp4 by mxint8", 4, (100, 33, 2880)),
+        *large("mxfp4 by mxint8", 3, (101, 33, 2880)),
     ],
 }
-_TILED_SCENARIOS: list[Options] = [
-    {"shape": (130, 259, 384)},
-    {"shape": (15, 137, 200), "pattern": "heavy-tailed"},
-    {"shape": (1, 129, 129), "pattern": "normal", "out-dtype": "fp32"},
-]
 
 
 def _alike_kernels(scaling: Scaling) -> list[Options]:
@@ -220,10 +224,8 @@ def _alike_kernels(scaling: Scaling) -> list[Options]:
 
 def plan_of(row: Row) -> Plan:
     kind = row.get("scaling", row["operands"])
-    if kind == "tiled":
-        extra: list[Options] = [{"shape": each} for each in ((17, 4096, 4), (2, 17, 66001))]
-        scenarios = _TILED_SCENARIOS + _SCENARIOS + _GENERAL
-        return Plan(_alike_kernels(scalings.TILED), scenarios, extra=extra)
+    if kind == "grouped":
+        return grouped_plan()
     needs = PACKED if kind == "packed" else {}
     fixed = needs | {"poison-padding": True}
     if "scaling" in row:
@@ -231,11 +233,13 @@ def plan_of(row: Row) -> Plan:
         kernels = _alike_kernels(scaling)
         own = [
             *_SCENARIOS,
-            *(_SCENARIOS[0] | extra for extra in _SCALING_SCENARIOS.get(scaling, ())),
+            *(_SCENARIOS[0] | each for each in _SCALING_SCENARIOS.get(scaling, ())),
         ]
         # One loop and one epilogue serve every scaling.
         shared = _GENERAL + _EPILOGUES
-        if not scaling.has_blocks:
+        if scaling.has_tiles:
+            own = tiled_cases.SCENARIOS
+        elif not scaling.has_blocks:
             own, shared = own + shared, []
         further = []
     else:
@@ -248,13 +252,16 @@ def plan_of(row: Row) -> Plan:
         further = [
             kernel | each for kernel in kernels for each in _SCENARIOS + _GENERAL + _STORAGES
         ]
-    further += [each for name in _PAIRINGS.get(kind, ()) for each in aimed(name)]
+    names = _PAIRINGS.get(kind, []) + tiled_cases.PAIRINGS.get(kind, [])
+    further += [each for name in names for each in aimed(name)]
+    own = own + _AIMED.get(kind, []) + tiled_cases.AIMED.get(kind, [])
+    extra = _EXTRA.get(kind, []) + tiled_cases.EXTRA.get(kind, [])
     return Plan(
         kernels,
-        [each | fixed for each in own + _AIMED.get(kind, [])],
+        [each | fixed for each in own],
         shared=[each | fixed for each in shared],
         further=[each | fixed for each in further],
-        extra=[each | fixed for each in _EXTRA.get(kind, ())],
+        extra=[each | fixed for each in extra],
         needs=needs,
         with_option={
             ACCUMULATOR.name: [each | fixed | {"out-dtype": "fp32"} for each in _OF_MATRIX_UNITS]

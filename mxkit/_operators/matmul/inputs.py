@@ -1,5 +1,6 @@
 """The inputs of `matmul`: two operands, C and a bias."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,15 +11,15 @@ from mxkit._errors import MxkitError
 from mxkit._files.conversion import Unnamed, as_codes, as_values, holds_codes, holds_integers
 from mxkit._golden.choices import Kernel
 from mxkit._golden.formats import E4M3, FORMATS
+from mxkit._golden.grouped import stacked
 from mxkit._golden.nvfp4 import AmaxFrom
 from mxkit._golden.nvfp4_arithmetic import reciprocal
-from mxkit._golden.panels import pack
 from mxkit._golden.patterns import probing
 from mxkit._golden.patterns.families import Target
 from mxkit._golden.patterns.operand_edits import OPERAND_EDITS, edited
 from mxkit._golden.patterns.table import DISCRIMINATE, generate_pattern, seeded
 from mxkit._golden.product import Sizes
-from mxkit._golden.quantized import Quantized, Scheme, named_tensors, per_tensor, with_tensor_scale
+from mxkit._golden.quantized import Quantized, Scheme, per_tensor, with_tensor_scale
 from mxkit._golden.quantizers import quantize_as
 from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
@@ -37,10 +38,17 @@ from mxkit._operators.common.quantized import (
     with_scales,
 )
 from mxkit._operators.common.request import B_PATTERN, C_PATTERN, Request
-from mxkit._operators.matmul.operands import operand_shape, operand_values, stored_operand
+from mxkit._operators.matmul.experts import expert_requests, routing_inputs
+from mxkit._operators.matmul.operands import (
+    named_inputs,
+    operand_shape,
+    operand_values,
+    stored_operand,
+)
 from mxkit._operators.matmul.recipe import A_SCALING, SCALING, SIDES, A, B, MatmulRecipe, Side
 from mxkit._operators.matmul.summing import CEnters
 from mxkit._options.common import IN_DTYPE
+from mxkit._options.groups import GROUP_ENDS, PerExpert
 from mxkit._options.option import Option, optional, optional_choice, pick
 from mxkit._options.record import Settings
 from mxkit._wording import spell
@@ -160,12 +168,13 @@ def _read_operand(request: Request, recipe: MatmulRecipe, side: Side) -> tuple[Q
 
 
 def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor:
+    stream = 4 if name == "c" else 3
     if name == "c" and (pattern := C_PATTERN.said(request.given)):
         request.forbid((name,), f"{spell(C_PATTERN.name)} generates it")
         target = Target(FORMATS[spec.dtype], E4M3, 32, binades=4)
-        return generate_pattern(pattern, spec.shape, -1, target, request.seed, 2 + len(as_matrix))
+        return generate_pattern(pattern, spec.shape, -1, target, request.seed, stream)
     if name not in request:
-        random = seeded(request.seed, 2 + len(as_matrix))
+        random = seeded(request.seed, stream)
         if name == "c" and is_probing(request):
             return Tensor.from_values(probing.probing_addends(spec.shape, random), spec.dtype)
         return Tensor.from_values(random.standard_normal(spec.shape), spec.dtype)
@@ -183,14 +192,6 @@ def _addend(request: Request, name: str, spec: Spec, as_matrix: Shape) -> Tensor
     if holds_integers(stored) and (stored.dtype, spec.dtype) != ("uint16", "bf16"):
         raise MxkitError(f"{what} holds integers; save it as floats")
     return request.reader.values(stored, spec.shape, FORMATS[spec.dtype], what)
-
-
-def named_inputs(recipe: MatmulRecipe, side: Side, operand: Quantized) -> Tensors:
-    stored = named_tensors(operand, side.codes, side.scales)
-    if not recipe.is_packed(side):
-        return stored
-    # Tiles' scales are not among the packed bytes.
-    return (stored if operand.scheme.scaling.has_tiles else {}) | {side.codes: pack(operand)}
 
 
 def _with_stored_scale(request: Request, side: Side) -> Request:
@@ -226,32 +227,66 @@ def _already_quantized(request: Request) -> tuple[Request, dict[Side, Quantized]
 
 def settled_by_sources(request: Request) -> Settings:
     """Tensor scales are left to each case, which reads them itself."""
+    request = expert_requests(request)[0]
     found = _already_quantized(request)[0].given
     names = found.keys() - request.given.keys() - {side.scale.name for side in SIDES}
     return {name: found[name] for name in sorted(names)}
+
+
+def _load_operands(
+    request: Request, sides: Sequence[Side]
+) -> tuple[MatmulRecipe, dict[Side, Quantized]]:
+    """Of a plain product."""
+    request, operands = _already_quantized(request)
+    recipe = MatmulRecipe.parse(request.given)
+    for side in sides:
+        if side not in operands:
+            operands[side], settled = _read_operand(request, recipe, side)
+            recipe = recipe.changed(settled)
+        elif side.name not in request:
+            recipe = recipe.changed(_own_tensor_scale(request, side, operands[side]))
+        if edit := _EDITS[side].said(request.given):
+            random = seeded(request.seed, 5 + SIDES.index(side))
+            operands[side] = edited(operands[side], edit, random, request.seed)
+        operands[side] = as_stored(request, operands[side])
+    return recipe, operands
+
+
+def _with_other_experts(
+    recipe: MatmulRecipe, first: Quantized, others: Sequence[Request], ends: PerExpert[int]
+) -> tuple[MatmulRecipe, Tensors]:
+    """The grouped recipe and B's inputs, from the first expert's recipe and weights."""
+    scales, stored = [*recipe.expert_scales], [named_inputs(recipe, B, first)]
+    for expert, request in enumerate(others, 1):
+        own, operands = _load_operands(request, [B])
+        if (own.scheme(B), operands[B].shape) != (recipe.scheme(B), first.shape):
+            raise MxkitError(
+                f"expert {expert} is {operands[B]} and expert 0 is {first}; all must have one "
+                "shape and one scheme"
+            )
+        scales += own.expert_scales
+        stored.append(named_inputs(recipe, B, operands[B]))
+    grouped = replace(recipe, group_ends=ends).with_expert_scales(scales)
+    weights = {name: stacked([each[name] for each in stored]) for name in stored[0]}
+    return grouped, weights | routing_inputs(grouped)
 
 
 def load_inputs(request: Request) -> tuple[MatmulRecipe, Tensors]:
     if is_probing(request):
         usual = {"shape": probing.SHAPE, "out-dtype": "fp32", "beta": 1.0}
         request = Request(usual | request.given)
-    request, operands = _already_quantized(request)
-    recipe = MatmulRecipe.parse(request.given)
-    for side in SIDES:
-        if side not in operands:
-            operands[side], settled = _read_operand(request, recipe, side)
-            recipe = recipe.changed(settled)
-        elif side.name not in request:
-            recipe = recipe.changed(_own_tensor_scale(request, side, operands[side]))
+    first, *others = expert_requests(request)
+    recipe, operands = _load_operands(first, SIDES)
     a, b = operands[A], operands[B]
     kernels = (Kernel.along(each.scheme.axis, len(each.shape)) for each in (a, b))
     sizes = Sizes.of(a.shape, b.shape, *kernels)
-    inputs: Tensors = {}
-    for number, side in enumerate(SIDES):
-        if edit := _EDITS[side].said(request.given):
-            random = seeded(request.seed, 5 + number)
-            operands[side] = edited(operands[side], edit, random, request.seed)
-        inputs |= named_inputs(recipe, side, as_stored(request, operands[side]))
+    inputs = named_inputs(recipe, A, a)
+    if ends := GROUP_ENDS.said(request.given):
+        recipe, weights = _with_other_experts(recipe, b, others, ends)
+        recipe.check_rows(sizes.m)
+    else:
+        weights = named_inputs(recipe, B, b)
+    inputs |= weights
     if recipe.beta != 0 or "c" in request:
         if "c" not in request and any(source.name in request for source in SOURCES):
             raise MxkitError(f"{spell('beta')} is not 0, so {spell('c')} is needed")
@@ -259,7 +294,8 @@ def load_inputs(request: Request) -> tuple[MatmulRecipe, Tensors]:
         c = _addend(request, "c", spec, (sizes.m, sizes.n))
         inputs |= {"c": c} if recipe.beta != 0 else {}
     if "bias" in request or _GENERATE_BIAS.within(request.given):
-        inputs["bias"] = _addend(request, "bias", Spec("fp32", (sizes.n,)), (sizes.n,))
+        shape = (len(recipe.ends), sizes.n) if recipe.ends else (sizes.n,)
+        inputs["bias"] = _addend(request, "bias", Spec("fp32", shape), shape)
     return recipe, inputs
 
 

@@ -5,11 +5,12 @@ import math
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_values
 from mxkit._golden.formats import BF16, FP32
+from mxkit._golden.panels import pack
 from mxkit._golden.patterns.families import Target
-from mxkit._golden.quantized import Scheme
-from mxkit._golden.tensor import Shape, Spec, Tensor, shape_text
+from mxkit._golden.quantized import Quantized, Scheme, named_tensors
+from mxkit._golden.tensor import Shape, Spec, Tensor, Tensors, shape_text
 from mxkit._operators.common.request import B_PATTERN, Request
-from mxkit._operators.matmul.recipe import SIDES, A, Side
+from mxkit._operators.matmul.recipe import SIDES, A, MatmulRecipe, Side
 from mxkit._wording import spell
 
 
@@ -57,3 +58,11 @@ def operand_values(request: Request, side: Side, scheme: Scheme, stored: Tensor)
     """All arithmetic is in fp32, so float64 is rounded to that first."""
     fmt = request.in_dtype or (FP32 if stored.dtype == "float64" else None)
     return as_values(stored, operand_shape(request, side, scheme), fmt, spell(side.name))
+
+
+def named_inputs(recipe: MatmulRecipe, side: Side, operand: Quantized) -> Tensors:
+    stored = named_tensors(operand, side.codes, side.scales)
+    if not recipe.is_packed(side):
+        return stored
+    # Tiles' scales are not among the packed bytes.
+    return (stored if operand.scheme.scaling.has_tiles else {}) | {side.codes: pack(operand)}

@@ -1,14 +1,18 @@
 """The options of `matmul`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
+
+import numpy as np
 
 from mxkit._errors import MxkitError
 from mxkit._golden import scalings
 from mxkit._golden.choices import Kernel, ScaleSign
 from mxkit._golden.formats import BF16, ELEMENT_FORMATS, FORMATS, FP8_FORMATS, VALUE_FORMATS, Format
+from mxkit._golden.grouped import Group, filled_groups, member
 from mxkit._golden.layouts import Layout
+from mxkit._golden.operand import Operand
 from mxkit._golden.panels import Column, unpack
 from mxkit._golden.product import Epilogue, Product, Sizes
 from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored
@@ -17,6 +21,7 @@ from mxkit._golden.tensor import Specs, Tensors, specs_of
 from mxkit._golden.tiles import Tile
 from mxkit._operators.matmul.summing import C_ENTERS, CEnters, Summing
 from mxkit._options import common
+from mxkit._options.groups import GROUP_ENDS, PerExpert, one_or_each
 from mxkit._options.option import Given, Option, Plain, choice, optional_choice, plain
 from mxkit._options.record import Settings, setting
 from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
@@ -55,6 +60,14 @@ SIDES = A, B
 RESULT_FORMATS = (*VALUE_FORMATS.values(), *FP8_FORMATS)
 SCALING = choice("scaling", SCALINGS.values(), "which elements share a scale, in B and in A")
 A_SCALING = optional_choice("a-scaling", SCALING.choices, "A's scaling, if it differs from B's")
+SCALE_B: Option[float | PerExpert[float]] = Option(
+    B.scale.name,
+    B.scale.default,
+    f"{B.scale.help}; a grouped product may have one for each expert, with commas between them",
+    convert=one_or_each,
+)
+OF_EACH_EXPERT = B.codes, B.scales, "bias"
+"""In a grouped product, these inputs have the expert as their first axis."""
 _TILE_STEP = 32
 
 
@@ -76,7 +89,7 @@ class MatmulRecipe(Summing):
     alpha: float = setting(Option("alpha", 1.0, "the factor of A times B"))
     beta: float = setting(Option("beta", 0.0, "the factor of C, which is not read when this is 0"))
     scale_a: float = setting(A.scale)
-    scale_b: float = setting(B.scale)
+    scale_b: float | PerExpert[float] = setting(SCALE_B)
     scale_c: float = setting(Option("scale-c", 1.0, "C's tensor scale, a second factor of C"))
     scale_d: float = setting(
         Option("scale-d", 1.0, "multiplies the result before it is cast to FP8")
@@ -86,6 +99,7 @@ class MatmulRecipe(Summing):
     a_scale_dtype: Format | None = setting(A.scale_dtype)
     tile: Tile | None = setting(B.tile)
     scale_dtype: Format | None = setting(B.scale_dtype)
+    group_ends: PerExpert[int] | None = setting(GROUP_ENDS)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -116,9 +130,11 @@ class MatmulRecipe(Summing):
         if self.block_size != common.BLOCK_SIZE.default and not has_size:
             raise common.only_with("block-size", lambda each: each.takes_block_size)
         self.accumulator(self.scheme(A), self.scheme(B))
+        factors = [(SCALE_B.name, each) for each in self.expert_scales]
         if self.c_enters is CEnters.START:
-            for name in ("alpha", "beta", "scale-a", "scale-b", "scale-c"):
-                if (value := self.settings()[name]) != 1:
+            others = ("alpha", "beta", "scale-a", "scale-c")
+            for name, value in [*((name, self.settings()[name]) for name in others), *factors]:
+                if value != 1:
                     start = spell(C_ENTERS.name, self.c_enters)
                     raise MxkitError(f"{start} needs {spell(name, 1)}, not {value:g}")
 
@@ -153,6 +169,38 @@ class MatmulRecipe(Summing):
                 f"{scaling.name.upper()} blocks run along rows; for a transposed operand, use the "
                 "quantiser's columnwise output"
             )
+
+    @property
+    def ends(self) -> tuple[int, ...]:
+        """Empty without groups."""
+        return self.group_ends.values if self.group_ends else ()
+
+    @staticmethod
+    def scales_for(scale: float | PerExpert[float], experts: int) -> tuple[float, ...]:
+        """B's tensor scale for each of so many experts, or for B alone if there are none."""
+        if not isinstance(scale, PerExpert):
+            return (scale,) * max(experts, 1)
+        if len(scale.values) != experts:
+            found = f"has {experts} group(s)" if experts else "is not given"
+            raise MxkitError(
+                f"{spell(SCALE_B.name)} has {len(scale.values)} numbers, one for each expert, but "
+                f"{spell(GROUP_ENDS.name)} {found}"
+            )
+        return scale.values
+
+    @property
+    def expert_scales(self) -> tuple[float, ...]:
+        return self.scales_for(self.scale_b, len(self.ends))
+
+    def with_expert_scales(self, scales: Sequence[float]) -> Self:
+        """Those that are all the same bits become one number."""
+        are_alike = len({each.hex() for each in scales}) == 1
+        return replace(self, scale_b=scales[0] if are_alike else PerExpert(tuple(scales)))
+
+    def for_expert(self, expert: int, inputs: Tensors) -> tuple[Self, Tensors]:
+        """The plain product of all of A by one expert."""
+        own = {name: member(inputs[name], expert) for name in OF_EACH_EXPERT if name in inputs}
+        return replace(self, group_ends=None, scale_b=self.expert_scales[expert]), inputs | own
 
     @property
     def has_plain_a(self) -> bool:
@@ -194,13 +242,24 @@ class MatmulRecipe(Summing):
         return {name: plain(value) for name, value in shown.items()}
 
     def sizes(self, inputs: Specs) -> Sizes:
-        a, b = inputs[A.codes].shape, inputs[B.codes].shape
+        a, weights = inputs[A.codes].shape, inputs[B.codes]
+        if self.group_ends:
+            weights = replace(weights, shape=weights.shape[1:])
+        b = weights.shape
         if self.is_packed(B):
             b = b[0], a[self.scheme(A).axis]
-            Column(self.scheme(B), b[1]).check(inputs[B.codes])
+            Column(self.scheme(B), b[1]).check(weights)
         sizes = Sizes.of(a, b, self.a_kernel, self.b_kernel)
         self.check_blocks(sizes.k)
+        self.check_rows(sizes.m)
         return sizes
+
+    def check_rows(self, m: int) -> None:
+        if self.ends and self.ends[-1] != m:
+            raise MxkitError(
+                f"{spell(GROUP_ENDS.name)} must end at A's number of rows, {m}, and not at "
+                f"{self.ends[-1]}"
+            )
 
     def check_blocks(self, k: int) -> None:
         schemes = (each for each in map(self.scheme, SIDES) if each.has_blocks)
@@ -233,14 +292,32 @@ class MatmulRecipe(Summing):
             stored = from_stored(scheme, inputs[side.codes], inputs.get(side.scales))
         return replace(stored, tensor_scale=scale)
 
-    def product(self, inputs: Tensors) -> Product:
-        c = bias = None
-        if self.beta != 0:
-            c = inputs["c"].values().reshape(-1, inputs["c"].shape[-1])
-        if "bias" in inputs:
-            bias = inputs["bias"].values()
-        factors = self.alpha, self.beta, self.scale_c, self.scale_d
-        epilogue = Epilogue(self.out_dtype, *factors, c, bias)
+    def _read(self, side: Side, inputs: Tensors) -> Operand:
         sign = ScaleSign.IGNORE if self.unit.ignores_scale_sign else self.scale_sign
-        a, b = (as_read(self.operand(side, inputs), sign) for side in SIDES)
-        return Product.of(a, b, epilogue, self.accumulator(a.scheme, b.scheme))
+        return Operand.of(as_read(self.operand(side, inputs), sign))
+
+    def _epilogue(self, inputs: Tensors) -> Epilogue:
+        """Without its bias."""
+        c = inputs["c"].values().reshape(-1, inputs["c"].shape[-1]) if self.beta != 0 else None
+        return Epilogue(self.out_dtype, self.alpha, self.beta, self.scale_c, self.scale_d, c)
+
+    def _times_b(self, a: Operand, epilogue: Epilogue, inputs: Tensors) -> Product:
+        if "bias" in inputs:
+            epilogue = replace(epilogue, bias=inputs["bias"].values())
+        accumulator = self.accumulator(self.scheme(A), self.scheme(B))
+        return Product(a, self._read(B, inputs), epilogue, accumulator)
+
+    def product(self, inputs: Tensors) -> Product:
+        """For a recipe without groups."""
+        return self._times_b(self._read(A, inputs), self._epilogue(inputs), inputs)
+
+    def groups(self, inputs: Tensors) -> list[Group]:
+        """For a recipe with groups: those that have rows."""
+        a, epilogue, found = self._read(A, inputs), self._epilogue(inputs), []
+        for expert, rows in filled_groups(self.ends):
+            plain, own = self.for_expert(expert, inputs)
+            whole = plain._times_b(a, epilogue, own)
+            found.append(
+                Group(rows, whole.submatrix(np.s_[rows.start : rows.stop], np.s_[:]), expert)
+            )
+        return found

@@ -1,16 +1,21 @@
 """What `compare`, `identify` and `explain` know of the outputs of `matmul`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mxkit._compare.searchable import ListedReference, error_counts
 from mxkit._golden.choices import ScaleSign
 from mxkit._golden.formats import formats_of_width
+from mxkit._golden.grouped import Group, filled_groups
 from mxkit._golden.product import Product
 from mxkit._golden.tensor import Dumps, Tensor
+from mxkit._operators.common.operator import cut_tensor
+from mxkit._operators.matmul.cutting import cut_inputs
+from mxkit._operators.matmul.operands import as_matrix
 from mxkit._operators.matmul.recipe import RESULT_FORMATS, SIDES, MatmulRecipe
 from mxkit._operators.matmul.search import Finder, find_accumulators, find_neighbours
+from mxkit._operators.matmul.summing import CEnters
 from mxkit._options.option import Plain
 
 
@@ -42,12 +47,27 @@ class MatmulReference(ListedReference[MatmulRecipe]):
         if not dumps["data"].fits(spec) or any(each.has_tiles for each in self.recipe.scalings):
             return []
         dump = Tensor.of(dumps["data"].data, spec.dtype, spec.shape)
-        found = find(self.recipe, self.inputs, dump)
-        # The search checks only D, and a dump may have an amax too.
+        if self.recipe.ends:
+            found = self._by_largest_group(find, dump)
+        else:
+            found = find(self.recipe, self.inputs, dump)
+            if len(dumps) == 1:
+                return found
+        # The search checks neither an amax nor the other groups.
         return [
-            each
-            for each in found
-            if len(dumps) == 1 or not any(error_counts(self._outputs(each), dumps).values())
+            each for each in found if not any(error_counts(self._outputs(each), dumps).values())
+        ]
+
+    def _by_largest_group(self, find: Finder, dump: Tensor) -> list[MatmulRecipe]:
+        recipe = self.recipe
+        expert, rows = max(filled_groups(recipe.ends), key=lambda each: len(each[1]))
+        plain, inputs = recipe.for_expert(expert, self.inputs)
+        window = slice(rows.start, rows.stop)
+        own = cut_tensor(Tensor.of(dump.bits, dump.dtype, as_matrix(dump.shape)), 0, window)
+        return [
+            replace(each, group_ends=recipe.group_ends, scale_b=recipe.scale_b)
+            for each in find(plain, cut_inputs(plain, inputs, 0, window), own)
+            if each.c_enters is CEnters.END or recipe.scale_b == 1
         ]
 
     def described(self, recipe: MatmulRecipe) -> dict[str, Plain]:
@@ -56,5 +76,8 @@ class MatmulReference(ListedReference[MatmulRecipe]):
     def optional_outputs(self) -> list[str]:
         return ["amax"]
 
-    def product(self) -> Product:
-        return self.recipe.product(self.inputs)
+    def product(self) -> Product | None:
+        return None if self.recipe.ends else self.recipe.product(self.inputs)
+
+    def groups(self) -> list[Group]:
+        return self.recipe.groups(self.inputs) if self.recipe.ends else super().groups()
