@@ -8,7 +8,7 @@ from mxkit._bench import board
 from mxkit._bench.baseline import TOLERANCE
 from mxkit._bench.figures import time_of, time_unit
 from mxkit._bench.llvm import CORES, model_version
-from mxkit._bench.products import products_table
+from mxkit._bench.products import groups_table, products_table
 from mxkit._bench.quantizers import quantizers_table
 from mxkit._bench.suite import PE_COUNTS
 from mxkit._report import UncheckedReport, table
@@ -83,10 +83,12 @@ class BenchReport(UncheckedReport):
 
     def _tables(self) -> list[str]:
         usual = [each for each in self.results if not {"product", "quantizer"} & each.keys()]
+        products = [each for each in self.results if "product" in each]
         return [
             *(_cost_table(usual, core) for core in self.results[0]["cores"] if usual),
             quantizers_table([each for each in self.results if "quantizer" in each]),
-            products_table([each for each in self.results if "product" in each]),
+            products_table(products),
+            groups_table(products),
             _scaling_table(self.results),
         ]
 

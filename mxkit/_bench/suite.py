@@ -43,6 +43,10 @@ class Benchmark:
         dtype = options.get("in-dtype") or options.get("out-dtype")
         words = [
             products.title(options) if self.in_products_table else dtype,
+            self.in_products_table
+            and "group-ends" in options
+            and options.get("b-kernel") == "packed"
+            and "packed",
             "x".join(map(str, shape)) if isinstance(shape, tuple) else shape,
             options.get("pattern") != "normal" and options.get("pattern"),
             "block-size" in options and f"block {options['block-size']}",
@@ -139,7 +143,7 @@ def _small_twin(job: Job) -> Options:
     operator = job.kind.operator
     files = ["tensor", *(each.name for each in operator.sources if each.replaces_pattern)]
     kept = {name: value for name, value in job.options.items() if name not in files}
-    return kept | {"shape": operator.twin_shape(kept)}
+    return operator.reconciled(kept | {"shape": operator.twin_shape(kept)}, {})
 
 
 def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:

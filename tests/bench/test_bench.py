@@ -81,6 +81,7 @@ def test_the_products_table_has_bare_loops_and_several_pes(cli, monkeypatch):
         monkeypatch.setattr(module, "HEADLINE", [row])
         monkeypatch.setattr(module, "ON_SEVERAL_PES", row)
         monkeypatch.setattr(module, "SERIES", [("fp8 by fp8", (2, 128, 32))])
+    monkeypatch.setattr(table, "GROUPED", [("fp8 by fp8", (3, 128, 32), "2,2,3")])
     monkeypatch.setattr(table, "_WITH_OUTLIERS", ())
     out = cli("bench --suite products -j 1 --json figures.json", expect=0).out
     found = {
@@ -97,6 +98,15 @@ def test_the_products_table_has_bare_loops_and_several_pes(cli, monkeypatch):
     assert f"fp8 by fp8 1x128x32 normal {cells}" in " ".join(out.split())
     assert "fp8 by fp8 2x128x32 normal" in " ".join(out.split())
     assert "4 PE" in out
+    one, two, both = (
+        [core["kernel"]["cycles"] for core in each["cores"].values()]
+        for rows in (1, 2, 3)
+        for each in json.loads(Path("figures.json").read_text())["results"]
+        if each["product"]["shape"][0] == rows and each["product"]["storage"] == "packed"
+    )
+    apart = (np.array(one) + 2 * np.array(two)) / 3
+    cells = " ".join(" / ".join(f"{x:.3f}" for x in each) for each in (both, apart, both / apart))
+    assert f"fp8 by fp8 3x128x32 2,2,3 packed {cells}" in " ".join(out.split())
 
 
 def test_the_quantisers_table_builds_each_row_as_it_says(cli, monkeypatch):
