@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/driver_arguments.hpp"
+#include "mxkit/operands.hpp"
 
 namespace mxkit::driver {
 

@@ -94,8 +94,9 @@ SizePair size_pair_argument(const char* key) {
     std::size_t size = 0;
     for (; digit_value(*next) < 10 && size < PTRDIFF_MAX / 10; ++next)
       size = (size * 10) + digit_value(*next);
-    if (next == first || *next++ != end)
+    if (next == first || *next != end)
       detail::fail(key, "=", text(key), " is not two sizes, such as 128x32");
+    ++next;
     return size;
   };
   return {size_before('x'), size_before('\0')};
