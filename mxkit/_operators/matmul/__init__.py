@@ -14,7 +14,7 @@ from mxkit._operators.common.plans import BenchSuite, Options, Plan, Row
 from mxkit._operators.common.request import C_PATTERN, Request
 from mxkit._operators.matmul import cases, table
 from mxkit._operators.matmul.cutting import cut_inputs, cut_recipe
-from mxkit._operators.matmul.fitting import fit_groups
+from mxkit._operators.matmul.fitting import fitted
 from mxkit._operators.matmul.inputs import (
     INPUT_OPTIONS,
     SOURCES,
@@ -120,7 +120,7 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
         return cases.plan_of(row)
 
     def reconciled(self, options: Options, given: Given) -> Options:
-        return fit_groups(options, given)
+        return fitted(options, given)
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterable[Options]:
         return table.cases() if suite is BenchSuite.PRODUCTS else super().benchmarks(plan, suite)
