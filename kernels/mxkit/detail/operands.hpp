@@ -118,12 +118,10 @@ MXKIT_DETAIL_INLINE Status check_operands(const A& a, const B& b, Pe pe) {
     return has_tiles(operand) && block_of(operand) % block_unit != 0;
   };
   if (has_odd_tiles(a) || has_odd_tiles(b)) return Status::bad_block_size;
-  const auto is_one_block = [](const auto& operand) {
-    return has_tiles(operand) && has_whole_rows(operand);
-  };
   const size_t k_block = k_block_of(a, b);
-  const bool nested = k_block <= block_unit || greater(block_of(a), block_of(b)) % k_block == 0 ||
-                      is_one_block(a) || is_one_block(b);
+  const size_t longer = greater(block_of(a), block_of(b));
+  const bool is_whole_row = (has_tiles(a) || has_tiles(b)) && longer >= k_of(a);
+  const bool nested = k_block <= block_unit || longer % k_block == 0 || is_whole_row;
   return nested ? Status::ok : Status::bad_option;
 }
 

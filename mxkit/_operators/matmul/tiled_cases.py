@@ -67,6 +67,8 @@ AIMED = {
         shaped("e5m2/5x32/bf16 by e4m3/1x64", (13, 70, 203)),
         shaped("int8/1x0/fp16 by fp32", (2, 33, 103)),
         shaped("e4m3/48x64 by nvfp4", (9, 70, 200)),
+        # A block that is the whole row need not be a multiple of the tile.
+        shaped("mxfp8 by e4m3/1x64", (2, 33, 90)) | {"block-size": 96},
     ],
 }
 """Those of the smoke suite."""
