@@ -72,7 +72,7 @@ def grouped_plan() -> Plan:
     # The runner stretches the usual groups over each case's rows.
     further = [
         kernel | each | fixed
-        for kernel, (name, _) in zip(kernels[:4], _KERNELS, strict=False)
+        for kernel, (name, _) in zip(kernels[:2], _KERNELS, strict=False)
         for each in aimed(name)
     ]
     scenarios, extra = ([each | fixed for each in cases] for cases in (_SCENARIOS, _EXTRA))

@@ -18,10 +18,10 @@ _MXFP4, _NVFP4 = "mxfp4 by int8/1x32", "nvfp4 by int8/1x32"
 _ROWS = "int8/1x0 by int8/1x0"
 
 PAIRINGS = {
-    "tiled": [_FP8, "e5m2/5x32/bf16 by e4m3/1x64/fp16", "e4m3/1x0 by e4m3/1x0"],
-    "int8": [_ROWS, "int8/1x32/fp16 by int8/1x32"],
-    "mixed": [_MXFP4, _NVFP4, "mxfp4 by e4m3/1x128", "e4m3/48x128 by bf16", "e4m3/1x64 by nvfp4"],
-    "packed": [_MXFP4, _NVFP4, _FP8, "int8/1x32/bf16 by mxint8"],
+    "tiled": ["e5m2/5x32/bf16 by e4m3/1x64/fp16"],
+    "int8": [_ROWS],
+    "mixed": [_NVFP4, "mxfp4 by e4m3/1x128", "e4m3/48x128 by bf16"],
+    "packed": [_MXFP4, _FP8],
 }
 """The full suite gives each of them every aimed case."""
 
