@@ -1,6 +1,5 @@
 /// Grouped products, held to the definition of each expert's own product.
 #include <deque>
-#include <numeric>
 
 #include "products.hpp"
 
@@ -97,20 +96,25 @@ TEST(Grouped, ReadsAndWritesTokensWhereTheyLie) {
   }
 }
 
-TEST(Grouped, PesShareSingleRowsEvenly) {
+TEST(Grouped, PesShareTheWorkEvenly) {
   std::mt19937 random(3);
-  Rows ends(8);
-  std::iota(ends.begin(), ends.end(), 1);
-  const Matrix a(mxint8, MatrixShape{8, 32}, random);
-  for (const std::size_t n : {32, 96, 160}) {
-    const Layer layer(mxfp4, 8, {n, 32}, random);
-    std::vector<float> workspace(grouped_matmul_workspace_floats(a.view, layer.experts[0], 4));
-    for (unsigned index = 0; index < 4; ++index) {
-      std::vector<float> d(8 * n, untouched);
-      ASSERT_EQ(grouped_matmul(a.view, layer.experts.data(), {ends.data(), 8}, {}, nullptr,
-                               d.data(), nullptr, workspace.data(), {index, 4}, Sync([] {})),
-                Status::ok);
-      EXPECT_EQ(std::ranges::count(d, untouched), 6 * n);
+  const std::array routings{Rows{1, 2, 3, 4, 5, 6, 7, 8},
+                            Rows{1, 3, 4, 6, 7, 9, 10, 12, 13, 13, 16}, Rows{1, 2, 3, 20}};
+  for (const Rows& ends : routings) {
+    const std::size_t m = ends.back();
+    const Matrix a(mxint8, MatrixShape{m, 32}, random);
+    for (const std::size_t n : {32, 96, 160}) {
+      const Layer layer(mxfp4, ends.size(), {n, 32}, random);
+      layer.expect_right(a.view, {ends.data(), ends.size()}, m, 4);
+      std::vector<float> workspace(grouped_matmul_workspace_floats(a.view, layer.experts[0], 4));
+      for (unsigned index = 0; index < 4; ++index) {
+        std::vector<float> d(m * n, untouched);
+        ASSERT_EQ(
+            grouped_matmul(a.view, layer.experts.data(), {ends.data(), ends.size()}, {}, nullptr,
+                           d.data(), nullptr, workspace.data(), {index, 4}, Sync([] {})),
+            Status::ok);
+        EXPECT_EQ(std::ranges::count(d, untouched), m * n * 3 / 4);
+      }
     }
   }
 }
@@ -139,6 +143,8 @@ TEST(Grouped, RefusesBadRoutingAndWritesNothing) {
   EXPECT_EQ(status({1, 2, 3}, {}, {5000, 0, 1}), Status::bad_option);
   EXPECT_EQ(status({1, 2, 3}, {}, {4999, 0, 4999}), Status::bad_option);
 
+  layer.experts[1].codes = reinterpret_cast<const std::uint8_t*>(workspace.data());
+  EXPECT_EQ(status({1, 2, 3}), Status::bad_overlap);
   layer.experts[1].codes = nullptr;
   EXPECT_EQ(status({1, 1, 3}), Status::ok) << "an expert without rows need not be loaded";
   EXPECT_EQ(status({1, 2, 3}), Status::bad_option);

@@ -102,13 +102,14 @@ struct NibbleIntegers {
   template <int W, class Rows, class Use>
   MXKIT_DETAIL_INLINE static void compute(Format format, Rows& rows, size_t vl, Use use) {
     constexpr size_t row_count = k_step / 2;
+    using Long = U8<lesser(W + 3, m8)>;
     uint8_t room[row_count * panel_width];
     std::int8_t even[row_count * panel_width];
     std::int8_t odd[row_count * panel_width];
     const uint8_t* codes = end_to_end<W>(rows, row_count, vl, room);
     for_each_step(
-        row_count * vl, U8<m8>::lanes(), [&](size_t first, size_t lanes) MXKIT_DETAIL_INLINED {
-          const auto bytes = U8<m8>::load(codes + first, lanes);
+        row_count * vl, Long::lanes(), [&](size_t first, size_t lanes) MXKIT_DETAIL_INLINED {
+          const auto bytes = Long::load(codes + first, lanes);
           store(even + first, computed_steps(format, bit_and(bytes, 15, lanes), lanes), lanes);
           store(odd + first, computed_steps(format, shift_right(bytes, 4, lanes), lanes), lanes);
         });
