@@ -52,8 +52,11 @@ struct ExponentEncoder {
 
   template <class Bits, class Bytes>
   MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Bits bits, Bytes keys, size_t vl) {
-    const auto halves = to_halves<typename Recipe::Input>(bits, vl);
-    return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(halves, keys, vl);
+    if constexpr (sizeof(typename Recipe::Input) == 4) {
+      return encode_fp32<Recipe::format, Recipe::round, can_overflow<Recipe>>(bits, keys, vl);
+    } else {
+      return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(bits, keys, vl);
+    }
   }
 };
 
@@ -93,7 +96,7 @@ struct Fp16Encoder {
   }
 };
 
-/// fp32 to int8, for which sticky bf16 is a bit too short. The key is the exponent field of the
+/// fp32 to int8, in fewer steps than `ExponentEncoder` would take. The key is the exponent field of the
 /// inverse scale. A scaled value is under 2, and one ulp of `offset` is one step of int8, so their
 /// sum is rounded once and ends in the code.
 template <class Recipe>
@@ -124,7 +127,7 @@ inline constexpr uint8_t highest_served = highest_scale;
 template <class Recipe>
 inline constexpr uint8_t highest_served<IntegerEncoder<Recipe>> = highest_scale - 1;
 
-/// `Fp16Encoder` without vector floats, by way of sticky bf16.
+/// `Fp16Encoder` without vector floats, by way of the bits of fp32.
 template <class Recipe>
 struct WideningEncoder : ExponentEncoder<Recipe> {
   static constexpr int width = m4;
@@ -132,9 +135,10 @@ struct WideningEncoder : ExponentEncoder<Recipe> {
   template <class Halves, class Bytes>
   MXKIT_DETAIL_INLINE static Bytes encode(const Recipe&, Halves halves, Bytes keys, size_t vl) {
     const auto magnitudes = bit_and(halves, half_magnitude, vl);
-    const auto sticky = to_sticky_bf16(fp16_words(magnitudes, vl), vl);
+    const auto words = fp16_words(magnitudes, vl);
     return encode_bf16<Recipe::format, Recipe::round, can_overflow<Recipe>>(
-        bit_or(sticky, bit_xor(halves, magnitudes, vl), vl), keys, vl);
+        bit_or(narrow(words, 16, vl), bit_xor(halves, magnitudes, vl), vl), keys, vl,
+        narrow(words, 0, vl));
   }
 };
 

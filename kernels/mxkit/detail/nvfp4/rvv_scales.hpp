@@ -52,10 +52,11 @@ void nvfp4_reciprocals(Rvv, float decode_scale, Nvfp4Recipe<In, M>& recipe) {
   });
 }
 
-/// The scale bytes for sticky bf16 `ratios`, which are not negative.
-template <class Halves>
-MXKIT_DETAIL_INLINE auto scale_bytes(Halves ratios, size_t vl) {
-  return min(round_unscaled<Format::e4m3>(ratios, vl), spec_of(Format::e4m3).largest_code, vl);
+/// The scale bytes for `ratios`, which are not negative. They are as `round_bf16` takes them.
+template <class Halves, class Lower = NoLowerHalves>
+MXKIT_DETAIL_INLINE auto scale_bytes(Halves ratios, size_t vl, Lower lower = {}) {
+  return min(round_unscaled<Format::e4m3>(ratios, vl, lower), spec_of(Format::e4m3).largest_code,
+             vl);
 }
 
 /// Writes the scales of `count` blocks from their largest magnitudes, and any `factors`. A block
@@ -67,8 +68,8 @@ void choose_scales(const Nvfp4Recipe<In, M>& recipe, const In* maxima, size_t co
   const float amax_to_scale = recipe.amax_to_scale;
   for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
     const auto largest = load_values<m4>(maxima + first, 1, vl);
-    const auto chosen =
-        scale_bytes(to_sticky_bf16(view<uint32_t>(fmul(largest, amax_to_scale, vl)), vl), vl);
+    const auto ratios = view<uint32_t>(fmul(largest, amax_to_scale, vl));
+    const auto chosen = scale_bytes(narrow(ratios, 16, vl), vl, narrow(ratios, 0, vl));
     store(scales + first, chosen, vl);
     const auto of_blocks = look_up(recipe.reciprocals, chosen, vl);
     if (factors != nullptr) store(factors + first, of_blocks, vl);

@@ -50,6 +50,25 @@ MXKIT_DETAIL_INLINE auto widen_magnitudes(Bits bits, size_t vl) {
   }
 }
 
+/// Bits that have no sign, and are in the order of the magnitudes: twice the magnitude's own. On
+/// some cores adding costs half of what masking does.
+template <class Bits>
+MXKIT_DETAIL_INLINE Bits doubled(Bits bits, size_t vl) {
+  return add(bits, bits, vl);
+}
+
+/// The magnitudes of finite values of type `T` as fp32.
+template <class T, class Bits>
+MXKIT_DETAIL_INLINE auto to_magnitudes(Bits bits, size_t vl) {
+  if constexpr (std::is_same_v<T, Fp16>) {
+    return fmul(view<float>(mul_widening(doubled(bits, vl), 1 << 12, vl)), 0x1p112F, vl);
+  } else if constexpr (std::is_same_v<T, Bf16>) {
+    return view<float>(mul_widening(doubled(bits, vl), 0x8000, vl));
+  } else {
+    return view<float>(bit_and(bits, f32_magnitude, vl));
+  }
+}
+
 /// The fp32 bits of finite magnitudes, with vector floats or without.
 template <class T, class Bits>
 MXKIT_DETAIL_INLINE auto magnitude_words(Bits bits, size_t vl) {
