@@ -1,4 +1,4 @@
-"""FP8 with a float scale for each tile."""
+"""FP8 or int8 with a float scale for each tile."""
 
 from dataclasses import dataclass
 

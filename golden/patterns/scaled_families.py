@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import RandomState
 
-from mxkit._golden.formats import E4M3, Array
+from mxkit._golden.formats import E4M3, Array, decode
 from mxkit._golden.patterns.families import Target, anchored, codes_and_ties, signed
 
 _NUDGES = (-2, -1, 0, 0, 1, 2)
@@ -67,6 +67,41 @@ def scale_ties(random: RandomState, count: int, target: Target) -> Array:
 def subnormal_scales(random: RandomState, count: int, target: Target) -> Array:
     low = codes_and_ties(E4M3, 1 << E4M3.mantissa_bits)
     return _under_scales(random, random.choice(np.append(low, low[1] / 4), count), target)
+
+
+def _under_float_scales(random: RandomState, scales: Array, target: Target) -> Array:
+    """Ties of the elements, in blocks whose maxima ask for about these scales."""
+    largest = target.element.largest
+    anchors = target.finish(scales * largest, random.choice((-1, 0, 0, 1), len(scales)))
+    maxima = decode(anchors.astype(target.source.storage), target.source.name)
+    factors = maxima.astype(np.float64)[:, None] / largest
+    body = random.choice(target.grid(), (len(scales), target.block)) * factors
+    return anchored(random, _near(random, body, target), anchors, target)
+
+
+def float_scale_ties(random: RandomState, count: int, target: Target) -> Array:
+    """Half of the scales are so short that every type holds them."""
+    bits = random.choice((8, 24), count)
+    mantissas = np.floor(np.ldexp(1 + random.random_sample(count), bits - 1))
+    scales = np.ldexp(mantissas, random.randint(-10, 0, count) - bits)
+    return _under_float_scales(random, scales, target)
+
+
+_VANISHING_SCALES = (2.0**-150, 2.0**-134, 2.0**-25)
+"""The largest that fp32, bf16 and fp16 hold as 0."""
+_EDGE_SCALES = (*_VANISHING_SCALES, *(1.4 * 2.0**each for each in (-149, -133, -24)), 65520.0)
+
+
+def edge_scales(random: RandomState, count: int, target: Target) -> Array:
+    """They vanish in some type, or round so far down that elements saturate, or overflow it."""
+    return _under_float_scales(random, np.resize(_EDGE_SCALES, count), target)
+
+
+def far_scales(random: RandomState, count: int, target: Target) -> Array:
+    """Near the ends of fp32's range, a reciprocal or a remainder loses bits."""
+    exponents = np.resize((-126, -120, -114, -108, -65, -64, 63, 64, 110, 126), count)
+    scales = np.ldexp(1 + random.random_sample(count), exponents)
+    return _under_float_scales(random, scales, target)
 
 
 def ordinary_operand(random: RandomState, count: int, target: Target, factor: float = 1) -> Array:

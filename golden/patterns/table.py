@@ -37,6 +37,7 @@ _ORDINARY = (families.ties, families.thresholds, families.subnormals, families.z
 _RARE = (families.tiny, families.huge, families.random_bits, families.nonfinite, families.ties)
 _TWO_LEVEL = (scaled.element_ties, scaled.scale_ties, scaled.element_ties, scaled.subnormal_scales)
 _PER_TENSOR = (scaled.tensor_ties, scaled.tensor_subnormals, scaled.tensor_ties)
+_RARE_SCALES = (scaled.edge_scales, scaled.far_scales, scaled.float_scale_ties, scaled.only_zeros)
 _OPERAND_LINES = (
     scaled.ordinary_operand,
     scaled.subnormal_operand,
@@ -88,6 +89,11 @@ PATTERNS = by_name(
         "ties, subnormals and overflow under the tensor's scale, and the amax at an edge",
         sections=((*_PER_TENSOR, scaled.input_subnormals, families.zeros),),
         peak=lambda target: 1.5 * target.element.largest * target.unit,
+    ),
+    Pattern(
+        "float-scales",
+        "ties under a float scale for each block, and scales at the ends of their types' ranges",
+        sections=((scaled.float_scale_ties,), _RARE_SCALES),
     ),
     Pattern(
         "operands",

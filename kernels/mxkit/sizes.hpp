@@ -42,6 +42,12 @@ constexpr std::size_t nvfp4_scale_bytes(const MatrixShape& shape,
   return detail::scale_map(shape, detail::nvfp4_block, options.scale_layout).bytes();
 }
 
+/// How many float scales a matrix in such tiles has. It is 0 for an empty tensor.
+constexpr std::size_t tile_scale_count(const MatrixShape& shape, TileShape tile = {}) {
+  const detail::TileGrid grid(tile, shape.rows, shape.columns);
+  return grid.down * grid.across;
+}
+
 /// The `tensor_scale` of an NVFP4 tensor, from the amax that its quantiser was given. It is 1 for a
 /// null pointer, 0 or Inf.
 inline float nvfp4_operand_scale(const float* amax) {

@@ -16,7 +16,7 @@ BitsOf<In> cast_by_correcting(const In* values, size_t count, Divisor divisor, F
     const auto bits = load_bits<m4>(values + first, 1, vl);
     // Either is a step of the encoding too.
     const auto unsigned_bits =
- sizeof(In) == 2 ? doubled(bits, vl) : bit_and(bits, magnitude_mask<In>, vl);
+        sizeof(In) == 2 ? doubled(bits, vl) : bit_and(bits, magnitude_mask<In>, vl);
     largest = max_keeping_tail(largest, largest, unsigned_bits, vl);
     store(&codes[first].bits, encode_quotients<F, In>(bits, divisor, vl), vl);
   });
@@ -46,8 +46,7 @@ uint32_t cast_span(Rvv, const In* values, size_t count, float scale, Fp8<F>* cod
     const float step = scale * smallest_value<F>;
     const Divisor divisor{step, 1 / step};
     for_each_step(count, piece, [&](size_t first, size_t length) {
-      const auto found =
-          cast_by_correcting(values + first, length, divisor, codes + first);
+      const auto found = cast_by_correcting(values + first, length, divisor, codes + first);
       if (found >= infinity_bits<In>) mend_nonfinite(values + first, length, codes + first);
       amax = greater(amax, found);
     });

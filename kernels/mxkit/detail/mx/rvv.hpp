@@ -39,7 +39,7 @@ bool scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* s
   constexpr uint32_t ignored = sizeof(In) == 4 ? ignored_amax_bits<Recipe> : 0;
   if (!by_exponents || room.has_met_zeros)
     measure_span<ignored>(values, count, blocks * groups, maxima);
-  if (groups != 1) keep_largest_of_runs(maxima, groups, blocks);
+  if (groups != 1) keep_largest_of_runs(maxima, groups, blocks, maxima);
   return choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.bytes), blocks, scales,
                                    flags);
 }

@@ -96,9 +96,9 @@ struct Fp16Encoder {
   }
 };
 
-/// fp32 to int8, in fewer steps than `ExponentEncoder` would take. The key is the exponent field of the
-/// inverse scale. A scaled value is under 2, and one ulp of `offset` is one step of int8, so their
-/// sum is rounded once and ends in the code.
+/// fp32 to int8, in fewer steps than `ExponentEncoder` would take. The key is the exponent field of
+/// the inverse scale. A scaled value is under 2, and one ulp of `offset` is one step of int8, so
+/// their sum is rounded once and ends in the code.
 template <class Recipe>
 struct IntegerEncoder {
   static constexpr int width = m4;

@@ -63,15 +63,15 @@ MXKIT_DETAIL_INLINE void measure_groups(size_t count, size_t groups, uint16_t* m
   });
 }
 
-/// Leaves the largest of each `run` neighbouring items at the start of `items`, `count` of them.
+/// Writes the largest of each `run` neighbouring items, `count` of them. `to` may be `items`.
 template <class Bits>
-void keep_largest_of_runs(Bits* items, size_t run, size_t count) {
+void keep_largest_of_runs(const Bits* items, size_t run, size_t count, Bits* to) {
   using Lanes = Vec<Bits, m1>;
   for_each_step(count, Lanes::lanes(), [&](size_t first, size_t vl) {
     auto largest = Lanes::splat(0, vl);
     for (size_t item = 0; item < run; ++item)
-      largest = max(largest, Lanes::load(items + (first * run) + item, run, vl), vl);
-    store(items + first, largest, vl);
+      largest = max(largest, load<Lanes>(items + (first * run) + item, run, vl), vl);
+    store(to + first, largest, vl);
   });
 }
 

@@ -1,7 +1,7 @@
-"""`fp8-tiled`, which only golden has. Its arithmetic is in golden/tiled.py."""
+"""`fp8-tiled`. Its arithmetic is in golden/tiled.py."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,9 +20,10 @@ from mxkit._golden.quantized import Quantized, from_stored, named_tensors, scale
 from mxkit._golden.tensor import Shape, Specs, Tensors, specs_of
 from mxkit._golden.tiles import USUAL_TILES, Tile
 from mxkit._operators.common.operator import INPUT, Operator, Source
-from mxkit._operators.common.plans import Options, Plan, Row
+from mxkit._operators.common.plans import Plan, Row
 from mxkit._operators.common.request import Request
 from mxkit._operators.fp8.recipe import ROUND
+from mxkit._operators.fp8_tiled import cases
 from mxkit._options import common
 from mxkit._options.conventions import options_for
 from mxkit._options.option import Given, normalized
@@ -31,16 +32,14 @@ from mxkit._options.record import Record, Settings, departures, setting
 from mxkit._options.tiles import AS_INPUT, SCALE_DTYPE, TILE
 from mxkit._wording import spell
 
-_DTYPE = common.type_option("dtype", scalings.TILED.formats, "the element format")
-_SCALES = Source("scales", "the tiles' scales, in place of those that their maxima give")
-_SCENARIOS: list[Options] = [
-    {"shape": (256, 384)},
-    {"shape": (130, 200), "pattern": "normal"},
-    {"shape": (3, 300), "pattern": "corners"},
-    {"shape": (129, 1), "pattern": "zeros"},
-    {"shape": (2, 3), "pattern": "nonfinite"},
-]
-_LARGE: list[Options] = [{"shape": each, "pattern": "normal"} for each in ((17, 66001), (66001, 3))]
+_FORMATS = scalings.TILED.formats
+_DTYPE = replace(
+    common.type_option("dtype", _FORMATS, "the element format"),
+    golden_only_values=tuple(fmt for fmt in _FORMATS if fmt.name not in cases.KERNEL_FORMATS),
+)
+_SCALES = Source(
+    "scales", "the tiles' scales, in place of those that their maxima give (golden only)"
+)
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,6 @@ class TiledRecipe(tiled.Recipe, Record):
         if normalized(given.get(SCALE_DTYPE.name)) == AS_INPUT:
             given = {**given, SCALE_DTYPE.name: common.IN_DTYPE.within(given)}
         return super().parse(given)
-
-    def golden_only_settings(self) -> Settings:
-        return {"op": Fp8Tiled.name}
 
 
 @dataclass(frozen=True)
@@ -104,12 +100,11 @@ class TiledReference(ListedReference[TiledRecipe]):
 
 class Fp8Tiled(Operator[TiledRecipe]):
     name = "fp8-tiled"
-    description = "quantise to FP8 with a float scale for each tile, row or tensor (golden only)"
+    description = "quantise to FP8 or int8 with a float scale for each tile, row or tensor"
     recipe = TiledRecipe
     reference_type = TiledReference
     presets = presets_of(scalings.TILED)
     sources = (INPUT, _SCALES)
-    in_tree = False
 
     def load(self, request: Request) -> tuple[TiledRecipe, Tensors]:
         element = TiledRecipe.parse(request.given).dtype
@@ -150,7 +145,7 @@ class Fp8Tiled(Operator[TiledRecipe]):
         return super().arguments(recipe, inputs) | {"scales": "scale" in inputs}
 
     def plan(self, row: Row) -> Plan:
-        return Plan([{"in-dtype": name} for name in VALUE_FORMATS], _SCENARIOS, extra=_LARGE)
+        return cases.PLAN
 
 
 FP8_TILED = Fp8Tiled()
