@@ -43,8 +43,7 @@ uint32_t cast_span(Rvv, const In* values, size_t count, float scale, Fp8<F>* cod
   constexpr size_t piece = 1024;
   BitsOf<In> amax = 0;
   if (is_moderate(scale)) {
-    const float step = scale * smallest_value<F>;
-    const Divisor divisor{step, 1 / step};
+    const Divisor divisor = divisor_of(scale * smallest_value<F>);
     for_each_step(count, piece, [&](size_t first, size_t length) {
       const auto found = cast_by_correcting(values + first, length, divisor, codes + first);
       if (found >= infinity_bits<In>) mend_nonfinite(values + first, length, codes + first);

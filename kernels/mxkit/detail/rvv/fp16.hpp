@@ -32,7 +32,11 @@ MXKIT_DETAIL_INLINE auto fp16_words(Halves magnitudes, size_t vl) {
 
 template <class Halves>
 MXKIT_DETAIL_INLINE auto widen_fp16(Halves halves, size_t vl) {
-  if constexpr (lmul_of<Halves> == m2) {
+  if constexpr (lmul_of<Halves> == mf2) {
+    return __riscv_vfwcvt_f(__riscv_vreinterpret_f16mf2(halves), vl);
+  } else if constexpr (lmul_of<Halves> == m1) {
+    return __riscv_vfwcvt_f(__riscv_vreinterpret_f16m1(halves), vl);
+  } else if constexpr (lmul_of<Halves> == m2) {
     return __riscv_vfwcvt_f(__riscv_vreinterpret_f16m2(halves), vl);
   } else {
     return __riscv_vfwcvt_f(__riscv_vreinterpret_f16m4(halves), vl);

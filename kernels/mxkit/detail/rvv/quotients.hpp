@@ -26,23 +26,21 @@ constexpr bool is_moderate(float scale) {
 template <Format F>
 inline constexpr float smallest_value = decode(F, 1);
 
-/// A moderate scale times the format's `smallest_value`, so that quotients count such steps.
+/// A divisor s, as `quotients` needs it.
 struct Divisor {
-  float step;
-  float reciprocal;  ///< 1 / step, rounded.
+  float negated;     ///< -s.
+  float reciprocal;  ///< 1 / s, rounded.
 };
+constexpr Divisor divisor_of(float value) { return {-value, 1 / value}; }
 
-/// Finite `dividends` over the divisor, as a division rounds them wherever that decides a code.
-///
 /// With r = 1 / s and q = x r, both rounded, q + r (x - q s) in two fused steps is the rounded
-/// quotient, unless a step leaves the normal range (Brisebarre, Muller and Raina, 2004). A quotient
-/// that gets a code other than 0 is at least 1/2, and s at least 2^-81. So x is at least 2^-82, and
-/// x - q s a multiple of 2^-130: nothing underflows. A smaller quotient is off by less than 2^-68.
-/// If q overflows, the result is a NaN, which saturates as a positive quotient would.
+/// quotient, unless a step leaves the normal range (Brisebarre, Muller and Raina, 2004). Where x is
+/// at least 2^-82, x - q s is a multiple of 2^-130, and is exact. If q overflows, the result is a
+/// NaN.
 template <class Floats>
 MXKIT_DETAIL_INLINE Floats quotients(Floats dividends, Divisor divisor, size_t vl) {
   const auto rough = fmul(dividends, divisor.reciprocal, vl);
-  return fmul_add(rough, divisor.reciprocal, fmul_sub(dividends, divisor.step, rough, vl), vl);
+  return fmul_add(rough, divisor.reciprocal, fmul_add(dividends, divisor.negated, rough, vl), vl);
 }
 
 /// The codes of magnitudes that count steps of `smallest_value`, not yet saturated.
@@ -62,7 +60,11 @@ MXKIT_DETAIL_INLINE auto round_steps(Floats steps, size_t vl) {
   return narrow_rounding<ties_even>(codes, 0, vl);
 }
 
-/// The codes of finite values of type `In`, from their `bits`. For int8, no quotient may overflow.
+/// The codes of finite values of type `In`, from their `bits`. The divisor is a moderate scale
+/// times `smallest_value`, and so at least 2^-81.
+///
+/// A quotient that gets a code other than 0 is at least 1/2, so nothing underflows. A smaller one
+/// is off by less than 2^-68. One that overflows saturates as it should, but not in int8.
 template <Format F, class In, class Bits>
 MXKIT_DETAIL_INLINE auto encode_quotients(Bits bits, Divisor divisor, size_t vl) {
   if constexpr (spec_of(F).is_integer && !std::is_same_v<In, Fp16>) {

@@ -9,30 +9,27 @@ namespace mxkit::detail::rvv {
 /// Narrower tiles share a vector, and wider ones get their own.
 inline constexpr size_t narrowest_own_tile = 16;
 
-/// Calls `body(width)` with the narrowest width whose step holds so many lanes, or else with m4. An
+/// Calls `body(width)` with the narrowest width whose step holds so many lanes, which m4's must. An
 /// instruction costs what its LMUL does however few lanes are on.
 template <class Body>
 MXKIT_DETAIL_INLINE void with_width_for(size_t lanes, Body body) {
+  if (lanes <= step_of<mf2>()) return body(std::integral_constant<int, mf2>());
   if (lanes <= step_of<m1>()) return body(std::integral_constant<int, m1>());
   if (lanes <= step_of<m2>()) return body(std::integral_constant<int, m2>());
   body(std::integral_constant<int, m4>());
 }
 
-/// By a reduction for each tile of a row.
+/// By a reduction for each tile of a row, where one step of width `W` holds a tile.
 template <int W, class In>
 MXKIT_DETAIL_LOOP void reduce_tiles(const In* values, size_t columns, size_t width, In* maxima) {
   using Bits = BitsOf<In>;
-  const size_t step = step_of<W>();
-  for_each_step(columns, width, [&](size_t first, size_t length) {
-    const size_t lanes = lesser(step, length);
-    auto largest = doubled(load_bits<W>(values + first, 1, lanes), lanes);
-    for (size_t done = lanes; done < length; done += step) {
-      const size_t vl = lesser(step, length - done);
-      const auto bits = doubled(load_bits<W>(values + first + done, 1, vl), vl);
-      largest = max_keeping_tail(largest, largest, bits, vl);
-    }
-    *maxima++ = std::bit_cast<In>(static_cast<Bits>(largest_lane<Bits>(largest, lanes) / 2));
-  });
+  const auto zero = Vec<Bits, m1>::splat(0, 1);
+  const auto reduce = [&](size_t vl) {
+    const auto magnitudes = bit_and(load_bits<W>(values, 1, vl), magnitude_mask<In>, vl);
+    store(reinterpret_cast<Bits*>(maxima++), __riscv_vredmaxu(magnitudes, zero, vl), 1);
+  };
+  for (; columns > width; columns -= width, values += width) MXKIT_DETAIL_CALL reduce(width);
+  MXKIT_DETAIL_CALL reduce(columns);
 }
 
 /// For 16-bit values in tiles of whole groups of 32, by folding many at once.
@@ -54,7 +51,13 @@ void measure_row(const In* values, size_t columns, size_t width, size_t count, I
     if (width % 32 == 0 && width <= widest_folded)
       return fold_tiles(values, columns, width / 32, count, maxima);
   }
-  with_width_for(width, [&](auto lmul) { reduce_tiles<lmul>(values, columns, width, maxima); });
+  if (width <= step_of<m4>()) {
+    return with_width_for(width,
+                          [&](auto lmul) { reduce_tiles<lmul>(values, columns, width, maxima); });
+  }
+  for_each_step(columns, width, [&](size_t first, size_t length) {
+    *maxima++ = std::bit_cast<In>(largest_magnitude<false>(values + first, length));
+  });
 }
 
 /// By way of the maxima of the columns, for a patch that has few enough.
