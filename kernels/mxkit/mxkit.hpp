@@ -10,3 +10,4 @@
 #include "mxkit/nvfp4_quantize.hpp"
 #include "mxkit/pack.hpp"
 #include "mxkit/quantized_view.hpp"
+#include "mxkit/tiled_quantize.hpp"
