@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 import pytest
 from support import in_sweep, llvm_tool, run_ok
@@ -14,21 +15,25 @@ from mxkit._run.machine import Machine
 ELEMENTS_FOR_EACH_WRITE = 256
 """At the P670's VLEN no step has more than 128 elements, and most have 16 or 32."""
 TYPES = ("bf16", "fp16", "fp32")
-PRODUCT = "op=matmul scaling=tensor shape=64x64x32"
+
+
+@cache
+def writers(elf):
+    listing = run_ok([llvm_tool("objdump"), "-d", "--no-show-raw-insn", "--mattr=+v", elf])
+    found = re.findall(r"\n *([0-9a-f]+):\s+csr\w+\s.*\b(?:vxrm|vcsr)\b", listing)
+    return [int(address, 16) for address in found]
 
 
 def writes_and_elements(words, march=None):
-    options = {"shape": "32x512", "pattern": "normal"} | dict(
-        word.split("=") for word in words.split()
-    )
-    case, machine = generate(options), Machine(march=march)
+    """A product's elements are those of D."""
+    given = dict(word.split("=") for word in words.split())
+    case = generate({"shape": "32x512", "pattern": "normal"} | given)
+    machine = Machine(march=march)
     elf = find_elf(case, machine)
-    listing = run_ok([llvm_tool("objdump"), "-d", "--no-show-raw-insn", "--mattr=+v", elf])
-    writers = re.findall(r"\n *([0-9a-f]+):\s+csr\w+\s.*\b(?:vxrm|vcsr)\b", listing)
     (trace,) = trace_case(case, elf, machine, "sifive-p670")
     executed = Counter(trace)
-    size = case.golden["data"].size if "matmul" in words else case.inputs["data"].size
-    return sum(executed[int(address, 16)] for address in writers), size
+    counted = case.golden if given.get("op") in ("matmul", "dequantize") else case.inputs
+    return sum(executed[address] for address in writers(elf)), counted["data"].bits.size
 
 
 def test_the_writes_of_a_kernel_that_rounds_are_seen():
@@ -56,12 +61,20 @@ def test_the_writes_of_a_kernel_that_rounds_are_seen():
         "op=dequantize scaling=mx dtype=e4m3 axis=0",
         "op=dequantize scaling=mx dtype=int8",
         *(f"op=dequantize scaling=nvfp4 out-dtype={each}" for each in TYPES[:2]),
-        *(f"{PRODUCT} out-dtype={each}" for each in ("bf16", "fp16", "e4m3")),
+        "op=dequantize scaling=tiled tile=1x128",
     ],
 )
 def test_no_step_writes_vxrm(words):
     writes, elements = writes_and_elements(words)
     assert writes * ELEMENTS_FOR_EACH_WRITE <= elements
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp16", "e4m3"])
+def test_no_row_of_a_product_writes_vxrm(dtype):
+    """A step is at most one row of a panel of 32 columns."""
+    words = f"op=matmul scaling=tensor shape=64x64x32 out-dtype={dtype}"
+    writes, elements = writes_and_elements(words)
+    assert writes * 2 * 32 <= elements
 
 
 @pytest.mark.parametrize("dtype", ["fp16", in_sweep("fp32")])

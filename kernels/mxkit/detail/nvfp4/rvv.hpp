@@ -35,11 +35,13 @@ MXKIT_DETAIL_LOOP void encode_band(const Nvfp4Recipe<In, M>& recipe, const Band<
               even, odd, [&] { return random.template pairs<m2>(2 * pair, vl); }, vl);
           store(pairs.bytes[pair] + first, bytes, vl);
         };
-        const size_t whole = band.rows / 2;
-        for (size_t pair = 0; pair < whole; ++pair, values += 2 * stride)
+        // Every path meets the last pair, so the compiler sets `vxrm` before the outer loop.
+        const size_t last = (band.rows - 1) / 2;
+        for (size_t pair = 0; pair < last; ++pair, values += 2 * stride)
           MXKIT_DETAIL_CALL encode(pair, scaled(values), scaled(values + stride));
-        if (band.rows % 2 != 0)
-          MXKIT_DETAIL_CALL encode(whole, scaled(values), F32<m2>::splat(0, vl));
+        MXKIT_DETAIL_CALL encode(
+            last, scaled(values),
+            band.rows % 2 == 0 ? scaled(values + stride) : F32<m2>::splat(0, vl));
       });
 }
 

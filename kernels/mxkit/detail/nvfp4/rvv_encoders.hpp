@@ -26,11 +26,12 @@ struct QuickNibbles {
   }
 };
 
-/// For any value.
+/// For any product, whose NaN is positive and so saturates to the code that a NaN has.
 struct NearestNibbles {
   template <class Floats, class Random>
   MXKIT_DETAIL_INLINE static auto encode(Floats scaled, Random, size_t vl) {
-    return cast<Format::e2m1>(scaled, vl);
+    const auto exponent = unscaled<Format::e2m1, lmul_of<Floats> - 1>(vl);
+    return encode_fp32<Format::e2m1, Round::rint, true>(view<uint32_t>(scaled), exponent, vl);
   }
 };
 
