@@ -21,6 +21,16 @@ _MX: Options = _BF16 | {"op": "mx-quant", "algo": "ocp", "dtype": "e4m3"}
 _NVFP4: Options = _BF16 | {"op": "nvfp4", "shape": (128, 256)}
 _GIVEN: Options = _NVFP4 | {"amax": 4.5}
 _DECODE: Options = _WIDE | {"op": "dequantize", "scaling": "mx", "out-dtype": "bf16"}
+_TILED: Options = _BF16 | {"op": "fp8-tiled"}
+_INT8: Options = _TILED | {"dtype": "int8", "tile": "1x32"}
+_OF_TILES: dict[str, Options] = {
+    "FP8 in tiles of 128x128": _TILED | {"tile": "128x128", "shape": (256, 256)},
+    "FP8 in tiles of 1x128": _TILED | {"tile": "1x128"},
+    "FP8 in tiles of a row": _TILED | {"tile": "1x0"},
+    "int8 in tiles of 1x32": _INT8,
+    "int8 in tiles of 1x32, from fp32": _INT8 | {"in-dtype": "fp32"},
+    "int8 in tiles of 1x32, from fp32, 1x1024": _INT8 | {"in-dtype": "fp32", "shape": (1, 1024)},
+}
 _OF_NVFP4: dict[str, Options] = {
     "NVFP4 both, amax measured": _NVFP4,
     "NVFP4 rowwise, amax given": _GIVEN | {"outputs": "rowwise"},
@@ -43,6 +53,7 @@ ROWS = [
     QuantizerRow("dequantise MXFP4 to bf16", _DECODE | {"dtype": "e2m1"}),
     QuantizerRow("dequantise NVFP4 to bf16", _DECODE | {"scaling": "nvfp4"}),
     QuantizerRow("fp8_cast", _BF16 | {"op": "fp8-cast", "generate-state": True}),
+    *(QuantizerRow(*row) for row in _OF_TILES.items()),
     QuantizerRow("MX tail to FP8, 256x40", _MX | {"shape": (256, 40)}),
     QuantizerRow("MX tail to FP4, ocp", _MX | {"dtype": "e2m1"}),
     QuantizerRow("MX tail to FP8, ocp, with Zvfh", _MX, "zvfh"),

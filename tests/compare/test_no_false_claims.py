@@ -15,7 +15,7 @@ RECIPES = {
     "fp8-cast": [{}],
     "fp8-dot": [{}],
     "pack": [{}, {"dtype": "e2m1"}],
-    "fp8-tiled": [{}, {"tile": "1x32"}],
+    "fp8-tiled": [{}, {"tile": "1x32"}, {"tile": "1x32", "dtype": "int8"}],
 }
 SHAPES = [(64, 256), (62, 64), (4, 64), (1, 32), (33, 70), (3, 1000)]
 PATTERNS = ["normal", "normal", "heavy-tailed", "half-zero", "corners", "outliers"]

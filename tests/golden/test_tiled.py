@@ -70,7 +70,7 @@ def test_a_part_of_a_product_spans_one_tile():
 @pytest.mark.parametrize(
     "words",
     [
-        "--op fp8-tiled --shape 5x300 --tile 2x128 --scale-dtype input",
+        "--op fp8-tiled --shape 5x300 --tile 2x128 --scale-dtype input --dtype e2m1",
         "--op dequantize --shape 5x300 --tile 2x128",
         "--op matmul --shape 2x5x300 --scaling tiled --a-tile 1x16",
     ],
@@ -80,6 +80,12 @@ def test_its_cases_are_stored_explained_and_left_to_golden(cli, words):
     assert mxkit.compare("c", mxkit.Golden.load("c").outputs)
     cli("explain c 1,4", expect=0)
     assert "lack" in cli("exec c", expect=2).err
+
+
+def test_the_built_in_kernel_refuses_given_scales(cli):
+    values = weights(4, 40, dtype=np.float32)
+    mxkit.quantize(values, op="fp8-tiled", tile="0x0", scales=np.float32([1])).save("c")
+    assert "no kernel for scales=yes" in cli("exec c", expect=2).err
 
 
 def test_identify_names_a_tile_and_an_arithmetic():
@@ -93,7 +99,7 @@ def test_identify_names_a_tile_and_an_arithmetic():
     ("words", "said"),
     [
         ("--op fp8-tiled --shape 4x32 --tile 128", "rows by columns"),
-        ("--op fp8-tiled --shape 4x32 --dtype int8", "must be e4m3"),
+        ("--op fp8-tiled --shape 4x32 --dtype e1m2", "must be e4m3"),
         ("--op matmul --shape 1x4x32 --scaling mx --tile 1x32", "goes with --scaling tiled"),
         ("--op matmul --shape 1x4x32 --scaling tiled --b-kernel nontail", "tiled operand"),
         ("--op matmul --shape 1x4x32 --scaling tiled --accumulator hopper", "tiled"),

@@ -89,6 +89,9 @@ TEST(Overlap, EveryQuantiserRefusesIt) {
     return nvfp4_quantize(m.at<float>(4), m.at<float>(5), {m.at(0), m.at(1), m.at(2), m.at(3)},
                           shape, dense);
   });
+  expect_overlaps_refused(2, 3, [](Arena& m) {
+    return tiled_quantize<Format::int8>(m.at<float>(2), m.at(0), m.at<float>(1), shape, {1, 32});
+  });
   const auto cast = [](Arena& m) {
     return fp8_cast<Format::e4m3>(m.at<float>(4), m.at(0), shape, state_at(m, 2, 5),
                                   m.at<float>(1));

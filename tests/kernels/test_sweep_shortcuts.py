@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mxkit
-from mxkit._golden.cast import cast
+from mxkit._golden.cast import cast, encode
 from mxkit._golden.formats import E2M1, FLT_MAX, FORMATS, FP8_FORMATS, decode
 from mxkit._golden.nvfp4 import element_factors, scale_bytes
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
@@ -142,3 +142,35 @@ def test_the_cast_of_every_value_under_many_scales(dtype, element, tmp_path):
             values = np.arange(1 << 16).astype(np.uint16)
         options = genre | {"gradient": "e5m2" in element.name, "history_peak": peak}
         check(mxkit.quantize(values[None], op="fp8-cast", in_dtype=dtype, **options), tmp_path)
+
+
+TILE_FORMATS = [*FP8_FORMATS, FORMATS["int8"]]
+
+
+@pytest.mark.parametrize("dtype", ["e4m3", "e4m3fnuz", "int8"])
+def test_the_float_scale_of_every_fp32_mantissa(dtype, tmp_path):
+    """The other formats' largest values have the mantissa of e4m3's."""
+    maxima = (np.arange(1 << 23, dtype=np.uint32) | 0x3F800000).view(np.float32)
+    check(mxkit.quantize(maxima[None], op="fp8-tiled", dtype=dtype, tile="1x1"), tmp_path)
+
+
+@pytest.mark.parametrize("element", TILE_FORMATS, ids=lambda each: each.name)
+@pytest.mark.parametrize("dtype", [*HALVES, "fp32"])
+def test_tiles_of_every_value_under_many_maxima(dtype, element, tmp_path):
+    """A row for each maximum, which is one tile."""
+    edges = [element.largest * 2.0**power * by for power in (-64, 64) for by in (0.99, 1, 1.01)]
+    rows = []
+    for peak in [*EXTREME_AMAXES, *edges, *amaxes(40, 4)]:
+        leader = min(int(encode(np.float32([peak]), dtype)[0]), FORMATS[dtype].largest_code)
+        if dtype == "fp32":
+            steps = np.arange(0, 127, 0.5) / 64 * peak / element.largest
+            near = steps.astype(np.float32).view(np.int32)[:, None] + np.arange(-4, 5)
+            ties = near.clip(0) if element.is_integer else near_every_tie(element, steps[128])
+            bits = np.resize(np.append(leader, ties), 1 << 14)
+        else:
+            bits = np.arange(1 << 15)
+        bits = np.minimum(bits, leader).astype(FORMATS[dtype].storage)
+        rows.append(np.concatenate([bits, bits | FORMATS[dtype].sign_bit]))
+    values = np.stack(rows).view(np.float32) if dtype == "fp32" else np.stack(rows)
+    options = {"op": "fp8-tiled", "dtype": element.name, "in_dtype": dtype, "tile": "1x0"}
+    check(mxkit.quantize(values, **options), tmp_path)

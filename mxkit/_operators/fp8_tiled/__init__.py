@@ -63,7 +63,7 @@ class TiledReference(ListedReference[TiledRecipe]):
     def _alternatives(self) -> dict[str, Iterable[Any]]:
         options: OptionTuple = (_DTYPE, SCALE_DTYPE, ROUND)
         found = {each.name: each.choices for each in (*options, *options_for(scalings.TILED))}
-        return {**found, TILE.name: USUAL_TILES}
+        return {**found, TILE.name: (*USUAL_TILES, Tile(1, 32))}
 
     def optional_outputs(self) -> list[str]:
         return ["scale"] if "scale" in self.inputs else []
@@ -92,7 +92,7 @@ class TiledReference(ListedReference[TiledRecipe]):
         how = "as given"
         if "scale" not in self.inputs:
             amax = tiled.tile_maxima(self.inputs["data"], recipe.scheme).flat[tile]
-            how = f"from its amax {amax:.9g} / {recipe.dtype.largest:g}, in {recipe.scale_dtype}"
+            how = f"from its amax {amax:.9g} / {recipe.dtype.largest:.9g}, in {recipe.scale_dtype}"
         scale = self.tensors["scale"].values().flat[tile]
         steps = [("scale", f"{scale:.9g} for tile {tile}, {how}")]
         return rounded.steps_around(steps, recipe.round, recipe.dtype) if rounded else steps
