@@ -14,7 +14,7 @@ namespace mxkit::detail {
 
 /// What this operator needs from a back end. `count` is the number of the patch's tiles.
 template <class B, class In, Format F, class Scale>
-concept QuantizesTiles = requires(B backend, const Patch<In>& patch, size_t count, In* maxima,
+concept QuantizesTiles = requires(B backend, const TilePatch<In>& patch, size_t count, In* maxima,
                                   Scale* stored, float* scales) {
   // The largest magnitude of each tile, where a NaN is the largest.
   measure_tiles(backend, patch, count, maxima);
@@ -48,7 +48,7 @@ inline constexpr size_t largest_unshared_tile = 256;
 
 /// About those of a tile's elements. It is cut across its longer side.
 template <class In>
-constexpr Patch<In> part_of(const Patch<In>& tile, Range elements) {
+constexpr TilePatch<In> part_of(const TilePatch<In>& tile, Range elements) {
   const size_t rows = tile.shape.rows;
   const size_t columns = tile.shape.columns;
   if (rows >= columns)
@@ -59,7 +59,7 @@ constexpr Patch<In> part_of(const Patch<In>& tile, Range elements) {
 /// Writes the scales of the `count` tiles of `measured`, and the codes of `encoded`, which is the
 /// same patch or a part of its one tile. A part may be empty.
 template <Format F, class Backend, class In, class Scale>
-[[gnu::noinline]] void quantize_patch(const Patch<In>& measured, const Patch<In>& encoded,
+[[gnu::noinline]] void quantize_patch(const TilePatch<In>& measured, const TilePatch<In>& encoded,
                                       size_t count, Scale* stored) {
   In maxima[most_tiles];
   float scales[most_tiles];
@@ -70,7 +70,7 @@ template <Format F, class Backend, class In, class Scale>
 
 /// The PE that has a tile's first element writes its scale.
 template <Format F, class Backend, class In, class Scale>
-[[gnu::noinline]] void quantize_part(const Patch<In>& tile, Range elements, Scale* stored) {
+[[gnu::noinline]] void quantize_part(const TilePatch<In>& tile, Range elements, Scale* stored) {
   elements.end = lesser(elements.end, tile.shape.rows * tile.shape.columns);
   Scale unused;
   quantize_patch<F, Backend>(tile, part_of(tile, elements), 1,
@@ -79,7 +79,7 @@ template <Format F, class Backend, class In, class Scale>
 
 /// The part of one band from one cut to another.
 template <Format F, class Backend, class In, class Scale>
-void quantize_band(const Patch<In>& band, TileCut from, TileCut to, Scale* stored) {
+void quantize_band(const TilePatch<In>& band, TileCut from, TileCut to, Scale* stored) {
   const auto part = [&](size_t tile, Range elements) {
     quantize_part<F, Backend>(band.tiles({tile, tile + 1}), elements, stored + tile);
   };
@@ -91,7 +91,7 @@ void quantize_band(const Patch<In>& band, TileCut from, TileCut to, Scale* store
   const size_t most = lesser(greater(longest / band.tile_columns, 1), most_tiles);
   for (size_t first = from.tile; first < to.tile; first += most) {
     const size_t count = lesser(most, to.tile - first);
-    const Patch<In> patch = band.tiles({first, first + count});
+    const TilePatch<In> patch = band.tiles({first, first + count});
     quantize_patch<F, Backend>(patch, patch, count, stored + first);
   }
   if (to.offset != 0) part(to.tile, {0, to.offset});
@@ -124,7 +124,7 @@ void quantize_bands(const In* values, uint8_t* codes, Scale* scales, MatrixShape
     from = cut_before(mine.begin, shape, grid);
     to = cut_before(mine.end, shape, grid);
   }
-  const Patch<In> whole{values, codes, shape, grid.tile_columns};
+  const TilePatch<In> whole{values, codes, shape, grid.tile_columns};
   for (size_t band = from.band; band <= to.band; ++band) {
     const Range rows{band * grid.tile_rows, lesser((band + 1) * grid.tile_rows, shape.rows)};
     quantize_band<F, Backend>(whole.slice(rows, {0, shape.columns}),

@@ -7,20 +7,20 @@ namespace mxkit::detail {
 
 /// Tiles that lie side by side, of which the last may be narrower; or a part of one tile.
 template <class In>
-struct Patch {
+struct TilePatch {
   const In* values;
   uint8_t* codes;
   MatrixShape shape;  ///< Neither stride is 0, unless there is one row.
   size_t tile_columns;
 
-  [[nodiscard]] constexpr Patch slice(Range rows, Range columns) const {
+  [[nodiscard]] constexpr TilePatch slice(Range rows, Range columns) const {
     return {values + (rows.begin * shape.value_stride) + columns.begin,
             codes + (rows.begin * shape.code_stride) + columns.begin,
             {rows.size(), columns.size(), shape.value_stride, shape.code_stride},
             tile_columns};
   }
 
-  [[nodiscard]] constexpr Patch tiles(Range which) const {
+  [[nodiscard]] constexpr TilePatch tiles(Range which) const {
     return slice({0, shape.rows},
                  {which.begin * tile_columns, lesser(which.end * tile_columns, shape.columns)});
   }

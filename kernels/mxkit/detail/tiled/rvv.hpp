@@ -63,7 +63,7 @@ inline bool find_divisors(const float* scales, size_t count, float smallest, Til
 
 /// Calls `body(values, codes)` on each row.
 template <class In, class Body>
-MXKIT_DETAIL_INLINE void for_each_row(const Patch<In>& patch, Body body) {
+MXKIT_DETAIL_INLINE void for_each_row(const TilePatch<In>& patch, Body body) {
   const In* values = patch.values;
   uint8_t* codes = patch.codes;
   size_t rows = patch.shape.rows;
@@ -81,7 +81,7 @@ MXKIT_DETAIL_INLINE void encode_step(const In* values, uint8_t* codes, Divisor d
 
 /// For tiles that one step of width `W` holds. The codes under moderate scales are right.
 template <Format F, int W, class In>
-MXKIT_DETAIL_LOOP void encode_short_tiles(const Patch<In> patch, const TileDivisors& divisors) {
+MXKIT_DETAIL_LOOP void encode_short_tiles(const TilePatch<In> patch, const TileDivisors& divisors) {
   const size_t width = patch.tile_columns;
   for_each_row(patch, [&](const In* values, uint8_t* codes) {
     size_t tile = 0;
@@ -94,7 +94,7 @@ MXKIT_DETAIL_LOOP void encode_short_tiles(const Patch<In> patch, const TileDivis
 
 /// The same for tiles of several steps.
 template <Format F, class In>
-MXKIT_DETAIL_LOOP void encode_long_tiles(const Patch<In> patch, const TileDivisors& divisors) {
+MXKIT_DETAIL_LOOP void encode_long_tiles(const TilePatch<In> patch, const TileDivisors& divisors) {
   const size_t step = step_of<m4>();
   for_each_row(patch, [&](const In* values, uint8_t* codes) {
     size_t tile = 0;
@@ -114,7 +114,7 @@ MXKIT_DETAIL_LOOP void encode_long_tiles(const Patch<In> patch, const TileDiviso
 
 /// For any values under any scales. Each lane owns a column of the patch.
 template <Format F, class In>
-MXKIT_DETAIL_LOOP void encode_by_dividing(const Patch<In> patch, const float* scales) {
+MXKIT_DETAIL_LOOP void encode_by_dividing(const TilePatch<In> patch, const float* scales) {
   const bool is_one_tile = patch.shape.columns <= patch.tile_columns;
   for_each_step(patch.shape.columns, step_of<m2>(), [&](size_t first, size_t vl) {
     auto offsets = U16<m2>::splat(0, vl);
@@ -132,7 +132,7 @@ MXKIT_DETAIL_LOOP void encode_by_dividing(const Patch<In> patch, const float* sc
 }
 
 template <Format F, class In>
-void encode_tiles(Rvv, const Patch<In>& patch, size_t count, const float* scales) {
+void encode_tiles(Rvv, const TilePatch<In>& patch, size_t count, const float* scales) {
   if (patch.tile_columns < narrowest_own_tile) return encode_by_dividing<F>(patch, scales);
   TileDivisors divisors;
   const bool are_moderate = find_divisors(scales, count, smallest_value<F>, divisors);

@@ -62,7 +62,7 @@ void measure_row(const In* values, size_t columns, size_t width, size_t count, I
 
 /// By way of the maxima of the columns, for a patch that has few enough.
 template <class In>
-[[gnu::noinline]] void measure_by_columns(const Patch<In>& patch, size_t count, In* maxima) {
+[[gnu::noinline]] void measure_by_columns(const TilePatch<In>& patch, size_t count, In* maxima) {
   const size_t columns = patch.shape.columns;
   const size_t width = patch.tile_columns;
   In of_columns[longest_tall_patch];
@@ -75,7 +75,7 @@ template <class In>
 }
 
 template <class In>
-void measure_tiles(Rvv, const Patch<In>& patch, size_t count, In* maxima) {
+void measure_tiles(Rvv, const TilePatch<In>& patch, size_t count, In* maxima) {
   const size_t width = patch.tile_columns;
   if (patch.shape.rows == 1 && width >= narrowest_own_tile)
     return measure_row(patch.values, patch.shape.columns, width, count, maxima);

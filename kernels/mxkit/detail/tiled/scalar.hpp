@@ -8,9 +8,9 @@ MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 template <class In>
-void measure_tiles(Scalar, const Patch<In>& patch, size_t count, In* maxima) {
+void measure_tiles(Scalar, const TilePatch<In>& patch, size_t count, In* maxima) {
   for (size_t index = 0; index < count; ++index) {
-    const Patch<In> tile = patch.tiles({index, index + 1});
+    const TilePatch<In> tile = patch.tiles({index, index + 1});
     BitsOf<In> largest = 0;
     for (size_t row = 0; row < tile.shape.rows; ++row) {
       const In* values = tile.values + (row * tile.shape.value_stride);
@@ -33,9 +33,9 @@ void scale_tiles(Scalar, const In* maxima, size_t count, float largest, Scale* s
 }
 
 template <Format F, class In>
-void encode_tiles(Scalar, const Patch<In>& patch, size_t count, const float* scales) {
+void encode_tiles(Scalar, const TilePatch<In>& patch, size_t count, const float* scales) {
   for (size_t index = 0; index < count; ++index) {
-    const Patch<In> tile = patch.tiles({index, index + 1});
+    const TilePatch<In> tile = patch.tiles({index, index + 1});
     for (size_t row = 0; row < tile.shape.rows; ++row) {
       const In* values = tile.values + (row * tile.shape.value_stride);
       uint8_t* codes = tile.codes + (row * tile.shape.code_stride);
