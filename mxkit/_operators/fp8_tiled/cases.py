@@ -66,6 +66,7 @@ _SHARES = [
     _case((100, 90), "128x128", "normal"),
     _case((19, 300), "0x0", "normal"),
     _case((36, 39), "20x20", "normal"),
+    _case((20, 61), "20x20", "normal"),
     _case((1, 2), "1x1", "normal"),
 ]
 _TOGETHER = in_pairs(
