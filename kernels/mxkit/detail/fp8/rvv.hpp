@@ -26,12 +26,12 @@ BitsOf<In> cast_by_correcting(const In* values, size_t count, Divisor divisor, F
 /// No moderate scale changes an Inf or a NaN.
 template <class In, Format F>
 [[gnu::noinline]] void mend_nonfinite(const In* values, size_t count, Fp8<F>* codes) {
-  constexpr uint16_t infinity = infinity_bits<std::conditional_t<sizeof(In) == 4, Bf16, In>>;
+  constexpr BitsOf<In> infinity = infinity_bits<In>;
   for_each_step(count, step_of<m4>(), [&](size_t first, size_t vl) {
-    const auto halves = load_halves<m4>(values + first, vl);
-    const auto magnitudes = bit_and(halves, half_magnitude, vl);
-    const auto saturated =
-        finish_codes<F, false>(U8<m4>::splat(spec_of(F).largest_code, vl), halves, vl);
+    const auto bits = load_bits<m4>(values + first, 1, vl);
+    const auto magnitudes = bit_and(bits, magnitude_mask<In>, vl);
+    const auto saturated = finish_codes<F, false>(U8<m4>::splat(spec_of(F).largest_code, vl),
+                                                  to_halves<In, 0xFFFF>(bits, vl), vl);
     __riscv_vse8(above(magnitudes, infinity - 1, vl), &codes[first].bits,
                  merge(saturated, spec_of(F).nan_code, above(magnitudes, infinity, vl), vl), vl);
   });

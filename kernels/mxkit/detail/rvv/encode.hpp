@@ -1,6 +1,8 @@
 /// RVV back end: rounding to element codes, in 8- and 16-bit integer lanes.
 ///
 /// Writing `vxrm` flushes some cores' pipelines, so all of a loop's shifts must round the same way.
+/// GCC 14 takes `vxrm` to survive a call, so a function that rounds must not round again after
+/// calling one that rounds another way.
 #pragma once
 
 #include "mxkit/detail/rvv/vectors.hpp"
