@@ -61,7 +61,7 @@ class RunSettings(Record):
         _several(
             VLEN,
             "vector lengths in bits; by default the core's least, 256 and 1024, though the "
-            "built-in kernels get 1024 on a few cases only; the full suite takes all",
+            "built-in kernels get 512 or 1024 on some cases only; the full suite takes all",
         )
     )
     shard: tuple[int, int] = setting(
@@ -190,7 +190,8 @@ def plan_tasks(
         built = {builder: builder.build_types(kinds) for builder in builders}
     work = (settings.work_dir or build_root() / "build/cases").absolute()
     is_default = settings.suite is Suite.SMOKE and not settings.vlens and machine.launcher is None
-    wide = _for_long_vectors(every_job) if is_default and not users_kernel else []
+    adds_long_vectors = is_default and not users_kernel
+    wide = _for_long_vectors(every_job) if adds_long_vectors else []
     turns = {job.folder: turn for turn, job in enumerate(every_job)}
 
     def machines(job: Job) -> list[Machine]:
@@ -200,6 +201,9 @@ def plan_tasks(
         takes_turns = is_usual and len(vlens) > 1 and not users_kernel
         pairs = _pairs(job, turns[job.folder], own, vlens, takes_turns)
         pairs += [(own[0], LONGEST_VLEN)] * (job in wide)
+        if adds_long_vectors and job.kind.plan.changes_with_vlen and not job.pe:
+            # The count of set bits does not fall into step with any pattern among the cases.
+            pairs += [(own[0], max(LONGEST_VLEN >> turns[job.folder].bit_count() % 2, *vlens))]
         chosen = [replace(machine, pe=count, vlen=vlen) for count, vlen in dict.fromkeys(pairs)]
         return _with_other_vl(settings, chosen)
 

@@ -1,4 +1,6 @@
-"""The paths that only a build with an extension has."""
+"""The paths that only a build with an extension, or for a named core, has."""
+
+import re
 
 import pytest
 from support import in_sweep, llvm_tool, run_ok
@@ -32,3 +34,27 @@ def test_fp16_by_zvfh(kind, suite, cli, request):
     request.getfixturevalue("with_zvfh")
     assert fp16_conversions(kind) > 0
     cli(f"run --type {kind} --suite {suite} -j 1 --work-dir cases", CONVERTING[kind], expect=0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "gathers", "widths"),
+    [
+        ("-DMXKIT_CORE=sifive_x280", False, {1, 0}),
+        ("-DMXKIT_CORE=spacemit_x60", True, {1}),
+        in_sweep("-DMXKIT_CORE=spacemit_a100", True, {1, -1}),
+        in_sweep("-DMXKIT_SLOW_GATHERS=0", True, {1, 0, -1}),
+        in_sweep("-DMXKIT_SLOW_GATHERS=1", False, {1, 0, -1}),
+    ],
+)
+def test_a_build_for_one_core_has_its_loops_and_runs_on_any(
+    flags, gathers, widths, cli, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("MXKIT_CXXFLAGS", flags)
+    monkeypatch.setenv("MXKIT_BUILD_DIR", str(tmp_path / "build"))
+    elf = Builder().build("MATMUL_NVFP4")
+    listing = run_ok([llvm_tool("objdump"), "-dC", "--mattr=+v", elf])
+    assert ("vrgather.vv" in listing) == gathers
+    assert {int(each) for each in re.findall(r"Slice<(-?\d)>", listing)} == widths
+    for rows in (1, 13):
+        options = f"--shape {rows}x40x300 --pattern normal --pe 1 --vlen 128,512,1024"
+        cli("run --type MATMUL_NVFP4 -j 1 --work-dir cases", options, expect=0)

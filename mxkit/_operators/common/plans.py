@@ -38,6 +38,9 @@ class Plan:
     leads: bool = True
     """If not, another TYPE has the same loops. Unless this one is asked for, the smoke suite then
     leaves out its extra cases, and runs its later kernels on few machines."""
+    changes_with_vlen: bool = False
+    """Its inner loops have forms of their own for long vectors, which the smoke suite then gives
+    every case but the large ones."""
     needs: Options = field(default_factory=dict)
     """Without a TYPE, someone's own kernel gets these cases only if it asks for these options."""
     with_option: Mapping[str, Sequence[Options]] = field(default_factory=dict)

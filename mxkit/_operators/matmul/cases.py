@@ -262,6 +262,7 @@ def plan_of(row: Row) -> Plan:
         shared=[each | fixed for each in shared],
         further=[each | fixed for each in further],
         extra=[each | fixed for each in extra],
+        changes_with_vlen=True,
         needs=needs,
         with_option={
             ACCUMULATOR.name: [each | fixed | {"out-dtype": "fp32"} for each in _OF_MATRIX_UNITS]
