@@ -187,6 +187,9 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     from_: Golden | Quantized | PathLike
     a_from: Golden | Quantized | PathLike
     b_from: Golden | Quantized | PathLike | Sequence[Golden | Quantized]
+    gguf: bool
+    lookup: ArrayLike
+    k_padding: SupportsIndex
 
 
 class ExportOptions(_QuantizerOptions, _RecipeOptions, StorageOptions, total=False):

@@ -49,6 +49,8 @@ class Benchmark:
             and "packed",
             "x".join(map(str, shape)) if isinstance(shape, tuple) else shape,
             options.get("pattern") != "normal" and options.get("pattern"),
+            options.get("gguf") and f"gguf {options['scaling']}",
+            "lookup" in options and "lookup",
             "block-size" in options and f"block {options['block-size']}",
         ]
         return " ".join([self.job.kind.name, *(str(word) for word in words if word)])

@@ -59,7 +59,7 @@ class Limits(Record):
         """The nearest shape that the device serves."""
         room, limit_of = self._room(operator, shape)
         blocks = [1] * len(shape)
-        if self.whole_blocks:
+        if self.whole_blocks or operator.takes_only_whole_blocks(recipe):
             # Where blocks span all the rows together, the innermost of their axes can hold them.
             found = ((at, whole_block(operator, recipe, shape, at)) for at in range(len(shape)))
             for at, size in {limit_of[at]: (at, size) for at, size in found if size > 1}.values():

@@ -40,6 +40,7 @@ _WITHOUT_VECTOR_FLOATS = {
     "nvfp4": "only amax",
     "matmul": "only sums of 4-bit or int8 codes",
     "pack": "all",
+    "unpack": "all",
 }
 """What each operator still does in vectors on such a core, as capabilities.hpp says."""
 

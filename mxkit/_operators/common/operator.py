@@ -140,6 +140,10 @@ class Operator(ABC, Generic[R]):
         """This axis is cut only at multiples of the result."""
         return 1
 
+    def takes_only_whole_blocks(self, recipe: R) -> bool:
+        """Whether a shape that is no multiple of the grain is refused."""
+        return False
+
     def cut(self, recipe: R, inputs: Tensors, axis: int, window: slice) -> Tensors:
         """The inputs, with only this slice of that axis."""
         return inputs | {"data": cut_tensor(inputs["data"], axis, window)}
