@@ -55,6 +55,7 @@ MATMUL_MIXED.row               := matmul operands=mixed
 MATMUL_PACKED.row              := matmul operands=packed
 MATMUL_GROUPED.row             := matmul operands=grouped
 PACK.row                       := pack
+UNPACK.row                     := unpack
 FP8_CAST.row                   := fp8-cast
 FP8_DOT.row                    := fp8-dot
 FP8_TILED.row                  := fp8-tiled

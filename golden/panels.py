@@ -1,5 +1,6 @@
 """Packed weights: the operand B in panels of 32 columns, as docs/numerics.md lays them out."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from mxkit._golden.quantized import (
     scales_by_line,
 )
 from mxkit._golden.tensor import PANEL, PANELS, Spec, Tensor
+from mxkit._golden.tiles import Tile
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,16 @@ class Column:
 
     @property
     def padded_k(self) -> int:
-        return round_up(self.k, min(self.scheme.block_size, 32) if self.has_scales else 32)
+        return round_up(self.k, self.unit)
 
     @property
     def blocks(self) -> int:
         return ceil_div(self.k, self.scheme.block_size) if self.has_scales else 0
+
+    @property
+    def unit(self) -> int:
+        """K is padded to a multiple of this."""
+        return min(self.scheme.block_size, 32) if self.has_scales else 32
 
     def _code_bytes(self, count: int) -> int:
         return self.scheme.code_spec((count,)).nbytes
@@ -50,6 +57,17 @@ class Column:
         mask = np.zeros(self.length, bool)
         mask[np.arange(self.blocks) * (1 + self._code_bytes(self.scheme.block_size))] = True
         return mask
+
+    @staticmethod
+    def of_length(scheme: Scheme, length: int, padding: int) -> "Column":
+        """The one with so many bytes, whose codes end in so many zeros."""
+        unit = Column(scheme, 1).unit
+        units = range(1, length + 1)
+        count = bisect_left(units, length, key=lambda each: Column(scheme, each * unit).length) + 1
+        found = Column(scheme, count * unit - padding)
+        if padding >= unit or found.length != length:
+            raise MxkitError(f"no K gives {length} bytes of {scheme} with a padding of {padding}")
+        return found
 
     def check(self, packed: Spec) -> None:
         if packed.dtype != PANELS or packed.shape[1:] != (self.length,):
@@ -87,3 +105,17 @@ def unpack(packed: Tensor, scheme: Scheme, k: int, tile_scales: Tensor | None = 
     if scheme.scaling.has_tiles:
         return from_stored(scheme, codes, tile_scales)
     return from_blocks(scheme, codes.codes(), scale_bytes[:, :, None])
+
+
+def look_up(matrix: Quantized, rows: Array) -> Quantized:
+    """Some rows of what `unpack` gives. Each takes its own copy of its tiles' scales."""
+    scheme, shape = matrix.scheme, (len(rows), matrix.shape[1])
+    codes = Tensor.of(matrix.codes[rows], scheme.dtype.name, shape)
+    if not scheme.has_blocks:
+        return from_stored(scheme, codes, None)
+    if scheme.scaling.has_tiles:
+        scheme = replace(scheme, tile=Tile(1, scheme.tile.columns))
+    spec = scheme.scale_spec(shape)
+    return from_stored(
+        scheme, codes, Tensor.of(scales_by_line(matrix)[rows], spec.dtype, spec.shape)
+    )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxkit/detail/pack/scalar.hpp"
+#include "mxkit/gguf_view.hpp"
 
 #define MXKIT_DETAIL_OPERATOR pack
 #include "mxkit/detail/include_backend.hpp"
@@ -11,10 +12,14 @@ namespace mxkit::detail {
 /// What this operator needs from a back end.
 template <class B>
 concept Packs =
-    requires(B backend, const StoredCodes& from, size_t column, Range ks, uint8_t* rows) {
+    MovesBytes<B> && requires(B backend, const StoredCodes& from, size_t column, Range ks,
+                              uint8_t* rows, BytePairs<uint8_t> target,
+                              BytePairs<const uint8_t> source, size_t pairs, size_t lanes) {
       // The rows of codes of the panel from `column` on, for whole bytes of k. What lies outside
       // the matrix is zero.
       pack_codes(backend, from, column, ks, rows);
+      // A target pair is the two low nibbles of a source pair, and then its two high nibbles.
+      regroup_nibbles(backend, target, source, pairs, lanes);
     };
 
 template <class Backend>
@@ -44,6 +49,48 @@ Status pack_share(const QuantizedView& from, uint8_t* bytes, Pe pe) {
       row[line] = column + line < codes.lines ? from.scales[run.offset + (line * run.stride)] : 0;
   };
   for_each_piece(ceil_div(codes.lines, panel_width), panels.padded_k(), unit, unit, pe, piece);
+  return Status::ok;
+}
+
+/// For rows of GGUF blocks, which are read or written.
+constexpr Status check_gguf(const GgufView& view, Pe pe) {
+  if (pe.index >= pe.count) return Status::bad_pe;
+  const size_t row_bytes = gguf_row_bytes(view.scaling, view.k);
+  const bool fits = fits_memory(view.n, greater(view.stride, view.k)) &&
+                    fits_memory(round_up(view.n, panel_width), row_bytes);
+  if (!gguf_block_of(view.scaling).divides(view.k) || !fits) return Status::bad_option;
+  if (view.stride != 0 && view.stride < row_bytes) return Status::bad_stride;
+  return view.blocks != nullptr || view.n == 0 || view.k == 0 ? Status::ok : Status::bad_option;
+}
+
+/// Of a checked view.
+constexpr Region blocks_at(const GgufView& view) {
+  const size_t row_bytes = gguf_row_bytes(view.scaling, view.k);
+  return {view.blocks, view.n, row_bytes, greater(view.stride, row_bytes)};
+}
+
+template <class Backend>
+Status pack_share(const GgufView& from, uint8_t* bytes, Pe pe) {
+  static_assert(Packs<Backend>);
+  const Status status = check_gguf(from, pe);
+  if (status != Status::ok || from.n == 0 || from.k == 0) return status;
+  if (bytes == nullptr) return Status::bad_option;
+  const Region rows = blocks_at(from);
+  const size_t panels = ceil_div(from.n, panel_width);
+  const size_t panel_bytes = rows.width * panel_width;
+  if (share_a_byte(array_at(bytes, panels * panel_bytes), rows)) return Status::bad_overlap;
+
+  const GgufBlock block = gguf_block_of(from.scaling);
+  const auto piece = [&](size_t panel, size_t byte, size_t count) {
+    const size_t line = panel * panel_width;
+    const size_t lanes = lesser(panel_width, from.n - line);
+    uint8_t* const to = bytes + (panel * panel_bytes) + (byte * panel_width);
+    if (lanes != panel_width) zero_bytes(Backend{}, to, 1, count * panel_width);
+    const StoredBlocks<const uint8_t> stored{from.blocks + (line * rows.stride) + byte,
+                                             rows.stride};
+    move_blocks(Backend{}, block, PanelBlocks<uint8_t>{to, 1}, stored, lanes);
+  };
+  for_each_piece(panels, rows.width, block.bytes(), block.bytes(), pe, piece);
   return Status::ok;
 }
 

@@ -1,7 +1,8 @@
-/// RVV back end: from stored codes to a panel's rows.
+/// RVV back end: moving codes between stored weights and a panel's rows.
 #pragma once
 
 #include "mxkit/detail/operands.hpp"
+#include "mxkit/detail/pack/gguf_block.hpp"
 #include "mxkit/detail/rvv/bytes.hpp"
 #include "mxkit/detail/rvv/panel_rows.hpp"
 
@@ -45,6 +46,30 @@ inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, ui
     if (from.nontail) return pack_columns(from, column + first, present, to + first, vl);
     pack_lines(from, column + first, present, to + first, vl);
   });
+}
+
+template <class Bytes>
+inline void regroup_in(BytePairs<uint8_t> to, BytePairs<const uint8_t> from, size_t pairs,
+                       size_t lanes) {
+  for_each_step(lanes, Bytes::lanes(), [&](size_t lane, size_t vl) {
+    const uint8_t* source = from.first + (lane * from.lane_stride);
+    uint8_t* target = to.first + (lane * to.lane_stride);
+    for (size_t left = pairs; left != 0; --left, source += from.next, target += to.next) {
+      const auto first = Bytes::load(source, from.lane_stride, vl);
+      const auto second = Bytes::load(source + from.apart, from.lane_stride, vl);
+      store(target, to.lane_stride, mul_add(bit_and(first, 0x0F, vl), 16, second, vl), vl);
+      store(target + to.apart, to.lane_stride,
+            bit_or(shift_right(first, 4, vl), bit_and(second, 0xF0, vl), vl), vl);
+    }
+  });
+}
+
+/// A strided access may cost by the vector's length, whatever `vl` is.
+inline void regroup_nibbles(Rvv, BytePairs<uint8_t> to, BytePairs<const uint8_t> from, size_t pairs,
+                            size_t lanes) {
+  if (lanes <= Vec<uint8_t, mf2>::lanes())
+    return regroup_in<Vec<uint8_t, mf2>>(to, from, pairs, lanes);
+  regroup_in<Vec<uint8_t, m1>>(to, from, pairs, lanes);
 }
 
 }  // namespace mxkit::detail::rvv
