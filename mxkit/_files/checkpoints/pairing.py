@@ -26,19 +26,14 @@ from mxkit._files.checkpoints.weights import (
 )
 from mxkit._files.stored import Stored
 from mxkit._golden import scalings
-from mxkit._golden.conventions import split_nibbles
-from mxkit._golden.formats import E2M1, ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
+from mxkit._golden.formats import ELEMENT_FORMATS, FP8_FORMATS, VALUE_FORMATS
+from mxkit._golden.gguf_blocks import GGUF_BLOCKS
 from mxkit._golden.layouts import LAYOUTS, Layout
 from mxkit._golden.quantized import Scheme
 from mxkit._golden.tensor import Spec
 
 _FP8_TYPES = tuple(each.name for each in FP8_FORMATS)
 _NOT_CODES = (*FLOAT_TYPES, "BOOL", "I64", "U64", "C64")
-_GGUF_BLOCKS = {
-    "MXFP4": (Scheme(scalings.MX, E2M1, nibbles=split_nibbles), 1),
-    "NVFP4": (Scheme(scalings.NVFP4, E2M1, nibbles=split_nibbles), 4),
-}
-"""The scheme, and how many blocks have their scales together."""
 _HARMLESS = ("_shape", "_zero_point")
 """Beside codes that mxkit reads, as long as the zero points are 0."""
 
@@ -85,7 +80,7 @@ class _Pairing:
         self._finder = Families(model.tensors, named)
         found = [
             self._finder.of_blocks(each)
-            if each.dtype in _GGUF_BLOCKS
+            if each.dtype in GGUF_BLOCKS
             else self._finder.of_codes(each)
             for each in model.tensors.values()
             if each.dtype not in _NOT_CODES
@@ -219,8 +214,8 @@ class _Pairing:
         """None for a tensor that is not quantised."""
         codes, unexplained = family.codes, self._finder.unexplained(family)
         try:
-            if codes.dtype in _GGUF_BLOCKS and codes.size:
-                scheme, together = _GGUF_BLOCKS[codes.dtype]
+            if (block := GGUF_BLOCKS.get(codes.dtype)) and codes.size:
+                scheme, together = block.scheme, block.scales
                 return InterleavedWeight(**_fields(family), scheme=scheme, scales_together=together)
             if self._has_unknown_method and _is_matrix(family):
                 self._refuse_unread(family)
