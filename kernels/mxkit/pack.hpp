@@ -52,9 +52,8 @@ constexpr std::size_t packed_bytes(const GgufView& weights) {
 /// - `bad_stride`: the stride is shorter than a row.
 template <class Backend = detail::Backend>
 Packed pack(const GgufView& weights, std::uint8_t* bytes, Pe pe = {}) {
-  return {
-      detail::pack_share<Backend>(weights, bytes, pe),
-      {bytes, detail::gguf_scheme(weights.scaling), weights.n, weights.k, weights.tensor_scale}};
+  return {detail::pack_share<Backend>(weights, bytes, pe),
+          {bytes, {weights.scaling, Format::e2m1}, weights.n, weights.k, weights.tensor_scale}};
 }
 
 }  // namespace mxkit

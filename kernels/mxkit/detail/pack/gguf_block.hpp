@@ -24,7 +24,10 @@ constexpr GgufBlock gguf_block_of(Scaling scaling) {
   return scaling == Scaling::nvfp4 ? GgufBlock{.runs = 4, .run_bytes = 8} : GgufBlock{};
 }
 
-constexpr Scheme gguf_scheme(Scaling scaling) { return {scaling, Format::e2m1}; }
+constexpr bool has_gguf_blocks(const Scheme& scheme) {
+  return scheme.format == Format::e2m1 &&
+         block_size_of(scheme) == 2 * gguf_block_of(scheme.scaling).run_bytes;
+}
 
 /// Lane i's pair j is the byte at `first + i * lane_stride + j * next`, and the one `apart` later.
 template <class Byte>

@@ -169,12 +169,10 @@ Status unpack_gguf_share(const PackedView& from, const WantedRows& rows, uint8_t
                          size_t stride, Pe pe) {
   static_assert(Packs<Backend>);
   const GgufView to{blocks, from.scheme.scaling, rows.count, from.k, stride};
-  const Scheme own = gguf_scheme(to.scaling);
   Status status = check_wanted(from, rows, pe);
   if (status == Status::ok) status = check_gguf(to, pe);
   if (status != Status::ok) return status;
-  if (from.scheme.format != own.format || block_size_of(from.scheme) != block_size_of(own))
-    return Status::bad_option;
+  if (!has_gguf_blocks(from.scheme)) return Status::bad_option;
   const Region of_blocks = blocks_at(to);
   status = check_outputs_apart(of_blocks, {}, from, rows);
   if (status != Status::ok || !of_blocks.has_bytes()) return status;
