@@ -133,6 +133,10 @@ def _check_replaceable(path: Path, mark: bytes, source: Checkpoint) -> None:
         raise MxkitError(f"{path} is the model itself; choose another directory")
 
 
+def _has_odd_tiles(record: Record) -> bool:
+    return record.tile[1] % 32 != 0 and record.tile[1] < record.shape[-1]
+
+
 def export(path: Path, directory: Path, recipe: ExportRecipe, settings: ExportSettings) -> Export:
     model = open_checkpoint(path, given=settings)
     _check_whole(model)
@@ -154,6 +158,9 @@ def export(path: Path, directory: Path, recipe: ExportRecipe, settings: ExportSe
             raise MxkitError(f"cannot write {data}: {error.strerror}") from None
         finally:
             partial.unlink(missing_ok=True)
-    if tiled := sum(bool(each.tile_scales) for each in written):
-        warn(f"{tiled} tensor(s) have float scales by tile, which the matmul kernels cannot run")
+    if odd := sum(map(_has_odd_tiles, written)):
+        warn(
+            f"{odd} tensor(s) have tiles that are neither a multiple of 32 wide nor a whole row, "
+            "which the matmul kernels cannot run"
+        )
     return Export(data, header, written, preamble.size)

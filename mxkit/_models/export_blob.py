@@ -16,7 +16,7 @@ from mxkit._files.checkpoints.weights import PlainWeight, QuantizedWeight, Weigh
 from mxkit._golden import scalings
 from mxkit._golden.blocks import round_up
 from mxkit._golden.chunks import chunks
-from mxkit._golden.formats import FP8_FORMATS, Array
+from mxkit._golden.formats import Array
 from mxkit._golden.quantized import Quantized, Scheme, code_tensor, per_tensor, scale_tensor
 from mxkit._golden.tensor import PANEL
 from mxkit._golden.tiles import WHOLE
@@ -31,9 +31,10 @@ from mxkit._wording import printable
 
 
 def _for_kernels(scheme: Scheme) -> Scheme:
-    """One tile is a tensor scale, which the kernels have."""
+    """One tile of FP8 is a tensor scale."""
     is_one_tile = scheme.scaling.has_tiles and scheme.tile == WHOLE
-    return Scheme(scalings.TENSOR, scheme.dtype) if is_one_tile else scheme
+    is_per_tensor = is_one_tile and scalings.TENSOR.takes(scheme.dtype)
+    return Scheme(scalings.TENSOR, scheme.dtype) if is_per_tensor else scheme
 
 
 def _as_kernels_take_it(stripe: Quantized) -> Quantized:
@@ -83,9 +84,10 @@ class BlobWriter:
                 record = Record(ref.name, stored.dtype, stored.shape, offset, stored.nbytes)
             elif len(weight.expert_shape) != 2:
                 raise MxkitError(f"{weight} is neither a matrix nor a stack of them")
-            elif scheme.scaling.has_tiles and scheme.dtype not in FP8_FORMATS:
+            elif scheme.scaling.has_tiles and scheme.dtype.bits != 8:
                 raise MxkitError(
-                    f"{weight}: an export holds float scales for FP8 only, not for {scheme.dtype}"
+                    f"{weight}: an export holds float scales for int8 and FP8 only, not for "
+                    f"{scheme.dtype}"
                 )
             else:
                 record = blob.packed_record(

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from mxkit._errors import MxkitError
-from mxkit._files.checkpoints.blob import Preamble, Record
+from mxkit._files.checkpoints.blob import PANELS_OF_32, Preamble, Record
 from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS
 from mxkit._wording import printable
 
@@ -40,11 +40,15 @@ def _float(value: float) -> str:
     return f"{digits.rstrip('0').rstrip('.')}p{exponent}f"
 
 
+def _constant(word: str) -> str:
+    return f"MXKIT_EXPORT_{word.upper().replace('-', '_')}"
+
+
 def _entry(record: Record) -> str:
     *leading, columns = record.shape or (1,)
     words = (
-        f"MXKIT_EXPORT_{(record.scaling or 'plain').upper()}",
-        f"MXKIT_EXPORT_{record.dtype.upper() if record.dtype in _TYPES else 'OTHER'}",
+        _constant(record.scaling or "plain"),
+        _constant(record.dtype if record.dtype in _TYPES else "other"),
     )
     places = record.offset, record.bytes, math.prod(leading), columns
     fields = (
@@ -54,6 +58,7 @@ def _entry(record: Record) -> str:
         f"{record.block_size}u",
         _float(record.tensor_scale),
         *(f"{each}u" for each in (*record.tile, record.tile_scales)),
+        _constant(record.packed_layout or PANELS_OF_32),
     )
     return f"    {{{', '.join(fields)}}},"
 

@@ -1,5 +1,4 @@
 import json
-import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -13,6 +12,7 @@ import mxkit
 from mxkit._golden.formats import ELEMENT_FORMATS
 
 STORED = ROOT / "tests/stored/export-1"
+LATEST = ROOT / "tests/stored/export-2"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 LISTING = r"""
 #include <stdio.h>
@@ -28,6 +28,35 @@ int main(int count, char **words) {
     printf(" %d %d %d %a\n", (int)t->offset, (int)t->rows, (int)t->columns, t->tensor_scale);
   }
   return weights_find("none") != NULL;
+}
+"""
+VIEWING = r"""
+#include <mxkit/export_view.hpp>
+#include "weights.h"
+mxkit::PackedView VIEW(const void *blob, const char *name) {
+  const mxkit_export_tensor &entry = *weights_find(name);
+#if WEIGHTS_FORMAT_VERSION == 1
+  if (entry.scaling == MXKIT_EXPORT_TILED) return mxkit::export_view(blob, entry);
+#else
+  mxkit_export_tensor later = entry;
+  later.packed_layout = static_cast<mxkit_export_layout>(1);
+  if (mxkit_export_view(blob, later).layout != mxkit::PackedLayout{1}) return {};
+#endif
+  return mxkit_export_view(blob, entry);
+}
+"""
+MULTIPLYING = r"""
+#include <cstdio>
+#include <mxkit/matmul.hpp>
+mxkit::PackedView old_view(const void *, const char *), new_view(const void *, const char *);
+static float blob[1 << 12], identity[64 * 64], d[64 * 3], work[1 << 14];
+int main(int, char **words) {
+  if (std::fread(blob, 1, sizeof blob, std::fopen(words[2], "rb")) == 0) return 1;
+  const mxkit::PackedView b = (words[1][0] == 'o' ? old_view : new_view)(blob, words[3]);
+  for (size_t at = 0; at < b.k; ++at) identity[at * (b.k + 1)] = 1;
+  const mxkit::ValueView a{identity, mxkit::MatrixShape{b.k, b.k}};
+  if (mxkit::matmul(a, b, {}, nullptr, d, nullptr, work) != mxkit::Status::ok) return 1;
+  for (size_t at = 0; at < b.k * b.n; ++at) std::printf("%.9g ", d[at]);
 }
 """
 
@@ -64,7 +93,6 @@ def test_matrices_are_what_gen_and_pack_make_and_the_rest_is_copied(tmp_path, op
     assert "in_dtype" in options or mxkit.audit(export.blob, tmp_path / "m")
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
 @pytest.mark.parametrize("path", sorted(CHECKPOINTS.glob("*-*")), ids=lambda path: path.stem)
 def test_a_quantised_checkpoint_keeps_its_values(tmp_path, path):
     export = mxkit.export(path, tmp_path)
@@ -74,6 +102,18 @@ def test_a_quantised_checkpoint_keeps_its_values(tmp_path, path):
         before, after = (mxkit.dequantize(f"{each}:{name}") for each in (path, export.blob))
         assert before.tobytes() == after.tobytes()
     assert mxkit.audit(tmp_path, ORIGINAL.with_suffix(path.suffix), jobs=1)
+
+
+@pytest.mark.parametrize(("dtype", "tile"), [("e5m2", "16x32"), ("int8", "1x32"), ("int8", "0x0")])
+def test_tiles_are_packed_codes_and_then_fp32_scales(tmp_path, dtype, tile):
+    values, options = weights(37, 75), {"op": "fp8-tiled", "dtype": dtype, "tile": tile}
+    export = mxkit.export(save(tmp_path / "m", {"w": values}), tmp_path / "out", **options)
+    case, (entry,) = mxkit.quantize(values, **options), export.tensors
+    panels = mxkit.golden("pack", from_=case).outputs["data"]
+    assert entry["scaling"] == "tiled" and entry["tile_scales"] == entry["offset"] + panels.nbytes
+    assert bytes_of(export, entry) == panels.tobytes() + case.outputs["scale"].tobytes()
+    assert np.array_equal(mxkit.dequantize(f"{export.blob}:w"), mxkit.dequantize(case))
+    assert mxkit.audit(export.blob, tmp_path / "m")
 
 
 def test_which_floats_are_quantised(cli):
@@ -94,8 +134,9 @@ def test_which_floats_are_quantised(cli):
     assert set(packed("mixed")[0]) == set(LAYERS)
     found, said = packed("mixed --dtype e2m1")
     assert set(found) == {"embed", *LAYERS} and "keep their values" in said
-    assert "cannot run" in packed("floats --op fp8-tiled")[1]
-    assert "cannot run" not in packed("floats --op fp8-tiled --tile 0x0")[1]
+    assert "2 tensor(s) have tiles" in packed("floats --op fp8-tiled --tile 1x48")[1]
+    for tile in ("128x128", "1x32", "0x0"):
+        assert "cannot run" not in packed(f"floats --op fp8-tiled --tile {tile}")[1]
     assert mxkit.audit("out", "floats")
 
 
@@ -116,7 +157,7 @@ def test_the_header_is_c_keeps_names_as_text_and_checks_its_blob(tmp_path):
     for changed, in_c, in_python in (
         (data[:100] + bytes([data[100] ^ 1]) + data[101:], "damaged", "CRC-32"),
         (data[:-1], "truncated", "truncated"),
-        (data[:8] + b"\2" + data[9:], "format version", "format version 2"),
+        (data[:8] + b"\3" + data[9:], "format version", "format version 3"),
         (other.read_bytes(), "another blob", None),
     ):
         export.blob.write_bytes(changed)
@@ -199,23 +240,60 @@ def test_bad_options_are_refused_before_anything_is_written(cli, words, said):
     assert not Path("out").exists()
 
 
-def test_an_index_that_lies_is_refused(cli):
-    data = (STORED / "weights.bin").read_bytes()
+def with_first_entry(stored, **fields):
+    """A blob that is sound but for these fields."""
+    data = (stored / "weights.bin").read_bytes()
     start = struct.unpack_from("<Q", data, 24)[0]
+    index = json.loads(data[start:])
+    rest = data[64:start] + json.dumps([index[0] | fields, *index[1:]]).encode()
+    sizes = struct.pack("<IQ", zlib.crc32(rest), 64 + len(rest))
+    Path("b.bin").write_bytes(data[:12] + sizes + data[24:64] + rest)
+    return "b.bin"
+
+
+def test_an_index_that_lies_is_refused(cli):
     for key, value in (("offset", 1 << 40), ("shape", [99, 99]), ("scaling", "x"), ("dtype", 3)):
-        index = json.loads(data[start:])
-        index[0][key] = value
-        rest = data[64:start] + json.dumps(index).encode()
-        sizes = struct.pack("<IQ", zlib.crc32(rest), 64 + len(rest))
-        Path("b.bin").write_bytes(data[:12] + sizes + data[24:64] + rest)
-        assert "damaged index" in cli("audit b.bin", expect=2).err
+        assert (
+            "damaged index" in cli("audit", with_first_entry(STORED, **{key: value}), expect=2).err
+        )
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
-def test_a_stored_export_still_opens_and_is_written_the_same(tmp_path):
+@pytest.mark.parametrize("verb", ["audit", "export -o out", "gen --op unpack -o case --input"])
+def test_a_later_layout_is_refused_by_name(cli, verb):
+    later = with_first_entry(LATEST, packed_layout="panels-of-128", bytes=4608, lanes=128)
+    assert "divided.weight is packed as 'panels-of-128'" in cli(verb, later, expect=2).err
+
+
+@pytest.mark.parametrize("stored", [STORED, LATEST], ids=lambda path: path.name)
+def test_a_stored_export_still_opens_and_is_written_the_same(tmp_path, stored):
     for name, expected in np.load(STORED / "values.npz").items():
-        assert mxkit.dequantize(f"{STORED}:{name}").tobytes() == expected.tobytes()
-    shutil.copy(STORED / "weights.h", tmp_path)
+        assert mxkit.dequantize(f"{stored}:{name}").tobytes() == expected.tobytes()
+    again = mxkit.export(stored, tmp_path / "again", jobs=1)
+    assert again.blob.read_bytes() == (LATEST / "weights.bin").read_bytes()
+    old = (stored / "weights.bin").read_bytes()
+    tensors = slice(64, struct.unpack_from("<Q", old, 24)[0])
+    assert again.blob.read_bytes()[tensors] == old[tensors]
+    for each in again.tensors:
+        assert each["packed_layout"] == ("panels-of-32" if each["scaling"] else None)
     (tmp_path / "list.c").write_text(LISTING)
-    run_ok(["gcc", "-std=c99", *STRICT, "list.c", "-o", "list"], cwd=tmp_path)
-    run_ok([tmp_path / "list", mxkit.export(STORED, tmp_path / "again").blob])
+    run_ok(["gcc", "-std=c99", *STRICT, f"-I{stored}", "list.c", "-o", "list"], cwd=tmp_path)
+    run_ok([tmp_path / "list", stored / "weights.bin"])
+
+
+def test_both_versions_run_in_one_program_but_not_in_one_file(tmp_path):
+    new = mxkit.export(STORED, tmp_path, jobs=1)
+    compile_cpp = ["g++", "-std=c++20", *STRICT, f"-I{ROOT}/kernels"]
+    for name, folder in (("old", STORED), ("new", tmp_path)):
+        words = [f"-I{folder}", f"-DVIEW={name}_view", "-c", "-xc++", "-", "-o", f"{name}.o"]
+        run_ok([*compile_cpp, *words], input=VIEWING, cwd=tmp_path)
+    run_ok([*compile_cpp, "old.o", "new.o", "-xc++", "-"], input=MULTIPLYING, cwd=tmp_path)
+    for version, blob in (("old", STORED / "weights.bin"), ("new", new.blob)):
+        for name, expected in np.load(STORED / "values.npz").items():
+            found = run_ok([tmp_path / "a.out", version, blob, name]).split()
+            np.testing.assert_allclose(np.float32(found), expected.T.reshape(-1), rtol=2e-7)
+
+    mxkit.export(STORED, tmp_path, name="second", jobs=1)
+    headers = [f'#include "{each}"' for each in (STORED / "weights.h", tmp_path / "second.h")]
+    for both in (headers, headers[::-1]):
+        finished = run(["gcc", "-fsyntax-only", "-xc", "-"], input="\n".join(both))
+        assert finished.returncode and "two format versions" in finished.stderr

@@ -26,7 +26,10 @@ from mxkit._options.option import pick
 from mxkit._wording import printable
 
 MAGIC = b"MXKITWTS"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 differs only in that its index names no packed layout."""
+PANELS_OF_32 = "panels-of-32"
+"""The packed layout of golden/panels.py."""
 ALIGNMENT = 64
 _LAYOUT = struct.Struct("<8sIIQQ32x")
 _READ_AT_ONCE = 1 << 18
@@ -67,6 +70,8 @@ class Record:
     """The offset of the tiles' scales. They are fp32, and `bytes` includes them."""
     tensor_scale: float = 1.0
     tensor_divisor: float | None = None
+    packed_layout: str | None = None
+    """None unless it is packed."""
 
     @property
     def scheme(self) -> Scheme:
@@ -87,7 +92,8 @@ def packed_record(name: str, scheme: Scheme, shape: Shape, offset: int) -> Recor
         size = tile_scales - offset + Spec(FP32.name, tile.counts(shape)).nbytes
     block_size = scheme.block_size if scheme.scaling.scale_byte else 0
     words = scheme.dtype.name, shape, offset, size, str(scheme.scaling)
-    return Record(name, *words, block_size, (tile.rows, tile.columns), tile_scales)
+    tiles = (tile.rows, tile.columns), tile_scales
+    return Record(name, *words, block_size, *tiles, packed_layout=PANELS_OF_32)
 
 
 def packed_parts(record: Record, stripe: Quantized, first_row: int) -> list[tuple[int, Array]]:
@@ -148,7 +154,14 @@ class PackedWeight(QuantizedWeight):
         return codes.bits[lead:], stored.bytes(start, (own.stop - own.start) * width)
 
 
+class _UnknownLayout(Exception):
+    """The index is sound, and from a later release."""
+
+
 def _weight(path: Path, entry: dict[str, Any], end: int) -> Weight:
+    # This comes first, since another layout may have other sizes and further fields.
+    if "packed_layout" in entry and entry["packed_layout"] not in (None, PANELS_OF_32):
+        raise _UnknownLayout(f"{entry['name']} is packed as '{entry['packed_layout']}'")
     shape = checked_shape(entry["shape"], "a tensor", may_be_empty=True) if entry["shape"] else ()
     record = Record(**entry | {"shape": shape, "tile": tuple(entry["tile"])})
     if not PREAMBLE_BYTES <= record.offset <= record.offset + record.bytes <= end:
@@ -170,9 +183,10 @@ def read_blob(path: Path) -> list[Weight]:
     held = path.stat().st_size
     start = np.fromfile(path, np.uint8, PREAMBLE_BYTES).tobytes()
     found = Preamble(*_LAYOUT.unpack(start.ljust(PREAMBLE_BYTES, b"\0")))
-    if held >= PREAMBLE_BYTES and found.version != FORMAT_VERSION:
+    if held >= PREAMBLE_BYTES and not 1 <= found.version <= FORMAT_VERSION:
         raise MxkitError(
-            f"{path} has format version {found.version}; this mxkit reads version {FORMAT_VERSION}"
+            f"{path} has format version {found.version}; this mxkit reads versions 1 to "
+            f"{FORMAT_VERSION}"
         )
     if held != found.size:
         problem = "too long" if held > found.size >= PREAMBLE_BYTES else "truncated"
@@ -184,5 +198,9 @@ def read_blob(path: Path) -> list[Weight]:
             raise ValueError("it is not where the blob says")
         index = json.loads(np.fromfile(path, np.uint8, offset=found.index_offset).tobytes())
         return [_weight(path, entry, found.index_offset) for entry in index]
+    except _UnknownLayout as error:
+        raise MxkitError(
+            f"{path}: {printable(str(error))}; this mxkit knows only the layout '{PANELS_OF_32}'"
+        ) from None
     except (MxkitError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise MxkitError(f"{path} has a damaged index: {printable(str(error))}") from None
