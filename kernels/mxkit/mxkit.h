@@ -23,7 +23,8 @@ enum {
   MXKIT_BAD_PE,         /* The index is not below the count, or several PEs have no sync. */
   MXKIT_BAD_BLOCK_SIZE, /* It is not 0, a multiple of 32 up to 1024 for MX, or 16 for NVFP4. */
   MXKIT_BAD_STRIDE,     /* A stride is shorter than its row. */
-  MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout. */
+  MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout, or the packed layout is
+                           unknown. */
   MXKIT_BAD_OPTION,     /* An enumerator, a null or misaligned pointer, a size that is too large, or
                            a tensor that the kernel does not take. */
   MXKIT_BAD_OVERLAP,    /* An output shares bytes with another buffer of the call. */
@@ -56,7 +57,7 @@ enum {
  * without block scales. Packed weights hide theirs, so they must name their scaling. The numbers
  * are those of an export's header. */
 typedef int mxkit_scaling;
-enum { MXKIT_SCALING_DEFAULT, MXKIT_PER_TENSOR, MXKIT_MX, MXKIT_NVFP4 };
+enum { MXKIT_SCALING_DEFAULT, MXKIT_PER_TENSOR, MXKIT_MX, MXKIT_NVFP4, MXKIT_TILED };
 
 typedef int mxkit_storage;
 enum {
@@ -75,6 +76,9 @@ enum {
   MXKIT_SCALES_PADDED
 };
 
+/* The orders of packed bytes. The numbers are those of an export's header. */
+enum { MXKIT_PANELS_OF_32 };
+
 /* How a tensor is stored. A field that is 0 has its default, and 0 rows or columns is empty. */
 typedef struct mxkit_layout {
   mxkit_type type;
@@ -87,6 +91,10 @@ typedef struct mxkit_layout {
   size_t inner;
   size_t block_size; /* 32 by default for MX, and always 16 for NVFP4. */
   mxkit_scale_layout scale_layout;
+  size_t tile_rows; /* These three are for MXKIT_TILED only. A size of 0 is the whole axis. */
+  size_t tile_columns;
+  mxkit_type tile_scale_type; /* MXKIT_BF16, MXKIT_FP16 or MXKIT_FP32, which is the default. */
+  int packed_layout;          /* MXKIT_PANELS_OF_32. */
 } mxkit_layout;
 
 /* A tensor to be read. It owns nothing. */
@@ -97,6 +105,7 @@ typedef struct mxkit_tensor {
   const float* tensor_scale; /* Null means 1. */
   const float* amax;         /* For NVFP4 only. Unless null or 0, it gives the tensor scale. */
   size_t scale_stride;       /* For a slice: see docs/kernels.md. */
+  const void* tile_scales;   /* For MXKIT_TILED only, packed or not: a scale for each tile. */
 } mxkit_tensor;
 
 /* Who is calling. All PEs make the same call. A null `mxkit_pe*` means the only PE. */
@@ -197,11 +206,42 @@ typedef struct mxkit_dequantize_kernel mxkit_dequantize_kernel;
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
                               void* values, size_t value_stride, const mxkit_pe* pe);
 
-/* ---- Matrix multiply ---- */
+/* ---- Packed weights ---- */
 
 /* Rearranges weights [n, k], or non-tail [k, n], into `bytes`. To multiply by those, give a tensor
  * of n rows and k columns with MXKIT_PACKED and the weights' other fields. It does not wait. */
 mxkit_status mxkit_pack(const mxkit_tensor* weights, uint8_t* bytes, const mxkit_pe* pe);
+
+/* GGUF's blocks have a layout of MXKIT_E2M1, MXKIT_MX or MXKIT_NVFP4, and columns that are whole
+ * blocks. This gives the bytes of a row, or 0 for any other layout. */
+size_t mxkit_gguf_row_bytes(const mxkit_layout* weights);
+
+/* `mxkit_pack` for such blocks. The layout is MXKIT_TAIL, and its stride is that of the blocks'
+ * rows. `mxkit_packed_bytes` takes it too. It does not wait. */
+mxkit_status mxkit_pack_gguf(const mxkit_layout* weights, const uint8_t* blocks, uint8_t* bytes,
+                             const mxkit_pe* pe);
+
+/* Row i of a result is row `rows[i]` of the weights. A null `mxkit_lookup*` means all rows. */
+typedef struct mxkit_lookup {
+  const uint32_t* rows;
+  size_t count;
+} mxkit_lookup;
+
+/* Bytes to allocate for the scales of `mxkit_unpack`. Of the lookup, only the count is read. */
+size_t mxkit_unpacked_scale_bytes(const mxkit_layout* weights, const mxkit_lookup* lookup);
+
+/* Copies packed weights into codes and dense scales. `scales` is null under MXKIT_PER_TENSOR.
+ * Unless it is null, the caller's own `result` gets the tensor, which `mxkit_dequantize` takes once
+ * all PEs have returned. It shares the weights' tensor scale and amax. It does not wait. */
+mxkit_status mxkit_unpack(const mxkit_tensor* weights, const mxkit_lookup* lookup, uint8_t* codes,
+                          size_t code_stride, void* scales, mxkit_tensor* result,
+                          const mxkit_pe* pe);
+
+/* The same into GGUF's blocks, whose rows are `stride` bytes apart; 0 means no gap. */
+mxkit_status mxkit_unpack_gguf(const mxkit_tensor* weights, const mxkit_lookup* lookup,
+                               uint8_t* blocks, size_t stride, const mxkit_pe* pe);
+
+/* ---- Matrix multiply ---- */
 
 /* a, b: `any` codes by `any`; values of bf16, fp16 or fp32 by `any`; or mxint8 by mxfp4 or nvfp4,
  * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed.

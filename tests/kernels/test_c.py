@@ -157,6 +157,41 @@ def pack_call(library, of=("e2m1", "mx")):
     return Call("pack", {"weights": tensor, "bytes": out["data"]}, out, case)
 
 
+def pack_gguf_call(library, scaling="nvfp4"):
+    case = mxkit.golden("pack", scaling=scaling, gguf=True, shape=(37, 128), pattern="normal")
+    out, blocks = buffers(case), case.inputs["data"]
+    of_blocks = layout("e2m1", scaling, 37, 128, stride=blocks.shape[1] + 3)
+    assert library.call("gguf_row_bytes", weights=of_blocks) == blocks.shape[1]
+    assert library.call("packed_bytes", weights=of_blocks) == out["data"].nbytes
+    arguments = {"weights": of_blocks, "blocks": np.pad(blocks, ((0, 0), (0, 3)))}
+    return Call("pack_gguf", arguments | {"bytes": out["data"]}, out, case)
+
+
+def unpack_call(library, of=("e2m1", "mx"), lookup="36,0,33", gguf=False, **tiles):
+    options = {"dtype": of[0], "scaling": of[1], "gguf": gguf, "lookup": lookup}
+    options |= {"tile": (16, 48), "scale_dtype": tiles["tile_scale_type"]} if tiles else {}
+    case = mxkit.golden("unpack", shape=(37, 128), pattern="normal", **options)
+    out, given = buffers(case), case.inputs
+    packed = layout(*of, 37, 128, storage="packed", **tiles)
+    scales = {"tile_scales": given["scale"]} if tiles else {}
+    arguments = {"weights": struct("tensor", layout=packed, data=given["data"], **scales)}
+    rows = {"lookup": struct("lookup", rows=given["lookup"], count=3)} if lookup else {}
+    if gguf:
+        return Call("unpack_gguf", arguments | rows | {"blocks": out["data"]}, out, case)
+    assert library.call("unpacked_scale_bytes", weights=packed, **rows) == out["scale"].nbytes
+    arguments |= rows | {"codes": out["data"], "scales": out["scale"]}
+    return Call("unpack", arguments, out, case)
+
+
+def unpack_gguf_call(library):
+    return unpack_call(library, ("e2m1", "nvfp4"), gguf=True)
+
+
+def unpack_tiles_call(library, lookup="36,0,33"):
+    tiles = {"tile_rows": 16, "tile_columns": 48, "tile_scale_type": "bf16"}
+    return unpack_call(library, ("int8", "tiled"), lookup, **tiles)
+
+
 def matmul_call(library, kernel=("mxint8", "mxfp4", "packed"), out_dtype="bf16"):
     a_name, b_name, storage = kernel
     schemes = {"mxint8": ("int8", "mx"), "mxfp4": ("e2m1", "mx"), "nvfp4": ("e2m1", "nvfp4")}
@@ -190,6 +225,7 @@ def matmul_call(library, kernel=("mxint8", "mxfp4", "packed"), out_dtype="bf16")
 
 
 CALLS = [mx_call, nvfp4_call, fp8_call, dequantize_call, pack_call, matmul_call]
+CALLS += [pack_gguf_call, unpack_call, unpack_gguf_call, unpack_tiles_call]
 
 
 @pytest.mark.parametrize("pe_count", [1, 3])
@@ -210,6 +246,27 @@ def test_options_and_layouts_reach_the_kernel(library):
         matmul_call(library, ("mxint8", "nvfp4", "stored"), out_dtype).check(library)
 
 
+def test_all_rows_are_unpacked_without_a_lookup(library):
+    unpack_call(library, lookup=None, gguf=True).check(library)
+    unpack_tiles_call(library, lookup=None).check(library)
+
+
+def test_an_unpacked_tensor_is_dequantised_and_a_row_past_the_last_is_refused(library):
+    call, result = unpack_tiles_call(library), struct("tensor")
+    rows = np.array([0, 37, 1], np.uint32)
+    for wrong in (rows, rows.ctypes.data + 1):
+        lookup = struct("lookup", rows=wrong, count=3)
+        assert call.status(library, lookup=lookup, result=result) == ENUMS["bad_option"]
+    assert call.wrote_nothing() and result.data is None
+    assert call.status(library, result=result) == ENUMS["ok"]
+    assert library.call("scale_bytes", layout=result.layout) == call.outputs["scale"].nbytes
+    values, kernel = np.zeros((3, 128), np.float32), library.kernel("dequantize", "fp32")
+    assert library.call("dequantize", kernel=kernel, values=values, **{"from": result}) == 0
+    tiles = {"dtype": "int8", "tile": (16, 48), "scale_dtype": "bf16", "out_dtype": "fp32"}
+    whole = mxkit.golden("dequantize", shape=(37, 128), pattern="normal", **tiles)
+    assert np.array_equal(values, whole.outputs["data"][[36, 0, 33]])
+
+
 @pytest.mark.sweep
 def test_every_kernel_that_the_header_names_gives_goldens_bytes():
     whole = Library("whole", EVERY_PART)
@@ -224,14 +281,15 @@ def test_every_kernel_that_the_header_names_gives_goldens_bytes():
 
 def spoilt(arguments):
     """Changes that each make one pointer null, or one enumerator or size illegal."""
-    left_alone = {"layout", "options", "amax", "amax_d", "bias"}
+    left_alone = {"layout", "options", "amax", "amax_d", "bias", "lookup"}
     enums = {"type", "scaling", "storage", "scale_layout", "d_type", "blocks"}
+    enums |= {"tile_scale_type", "packed_layout"}
     for name, value in arguments.items():
         is_pointer = name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure)
-        if name in enums:
+        if name in enums and not is_pointer:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
-        elif name in ("rows", "columns", "history_length"):
+        elif name in ("rows", "columns", "history_length", "count") and not is_pointer:
             yield {name: 2**63 + 1}
         elif is_pointer and name not in left_alone:
             yield {name: None}

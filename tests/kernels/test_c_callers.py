@@ -15,7 +15,7 @@ PROGRAM = """
 #include <stdio.h>
 #include <string.h>
 %s
-static float x[32], d[32], work[1 << 12], c = 100;
+static float x[64], d[32], work[1 << 12], c = 100;
 static uint8_t codes[32], scales[512] = {130};
 static mxkit_tensor a = {{MXKIT_FP32, MXKIT_PER_TENSOR, 1, 32}, x};
 static mxkit_tensor b = {{MXKIT_E4M3, MXKIT_MX, 1, 32}, codes, scales};
@@ -35,6 +35,7 @@ int main(void) {
 }
 """
 NVFP4 = "b.layout = (mxkit_layout){MXKIT_E2M1, MXKIT_NVFP4, 1, 32}; scales[0] = 0x40"
+TILED = "b.layout.scaling = MXKIT_TILED; b.scales = NULL; b.tile_scales = &c"
 UNNAMED = "b.layout = (mxkit_layout){.type = MXKIT_E4M3, .rows = 1, .columns = 32}"
 UNWRITTEN = -1
 
@@ -77,6 +78,11 @@ def call(tmp_path_factory):
             UNWRITTEN,
         ),
         ("a.scales = scales", "WITH(.alpha = 1)", "BAD_SCALING", UNWRITTEN),
+        ("b.tile_scales = &c", "DEQUANTIZE()", "BAD_SCALING", UNWRITTEN),
+        ("b.layout.tile_rows = 1", "DEQUANTIZE()", "BAD_SCALING", UNWRITTEN),
+        (TILED, "WITH(.alpha = 1)", "OK", 3200),
+        (f"{TILED}; b.tile_scales = ODD(x)", "WITH(.alpha = 1)", "BAD_OPTION", UNWRITTEN),
+        ("a.layout.scaling = MXKIT_TILED", "WITH(.alpha = 1)", "BAD_OPTION", UNWRITTEN),
         ("b.amax = &c", "DEQUANTIZE()", "BAD_SCALING", UNWRITTEN),
         (f"{NVFP4}; codes[0] = 5; b.layout.block_size = 16", "DEQUANTIZE()", "OK", 6),
         (f"{NVFP4}; b.layout.block_size = 32", "DEQUANTIZE()", "BAD_BLOCK_SIZE", UNWRITTEN),
@@ -105,14 +111,19 @@ def test_flushing_subnormals_changes_no_byte(call):
     assert call("scales[0] = 0", expression, "OK", "#include <xmmintrin.h>") == 2.0**-127
 
 
+BLOB = "__attribute__((aligned(4))) static uint8_t blob[WEIGHTS_BYTES];"
+TILES = (
+    "b.layout.tile_rows = e->tile_rows; b.layout.tile_columns = e->tile_columns;"
+    "if (e->tile_scales) b.tile_scales = blob + e->tile_scales"
+)
 BY_HAND = (
     "b = (mxkit_tensor){{e->type, e->scaling, e->rows, e->columns, MXKIT_PACKED}};"
     "b.data = blob + e->offset; b.layout.block_size = e->block_size;"
-    "b.tensor_scale = &e->tensor_scale"
+    f"b.tensor_scale = &e->tensor_scale; {TILES}"
 )
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
+@pytest.mark.filterwarnings("ignore:.*kernels cannot run")
 @pytest.mark.parametrize(
     "how", [BY_HAND, "b = mxkit_export_operand(blob, e)"], ids=["copied", "made"]
 )
@@ -123,13 +134,37 @@ BY_HAND = (
         ({"block_size": 64}, "OK", 96),
         ({"op": "nvfp4"}, "OK", 96),
         ({"op": "fp8-tiled", "tile": "0x0"}, "OK", 96),
-        ({"op": "fp8-tiled", "tile": "1x0"}, "BAD_OPTION", UNWRITTEN),
+        ({"op": "fp8-tiled", "tile": "1x0"}, "OK", 96),
+        ({"op": "fp8-tiled", "tile": "2x32", "dtype": "int8"}, "OK", 96),
+        ({"op": "fp8-tiled", "tile": "1x16"}, "BAD_BLOCK_SIZE", UNWRITTEN),
     ],
 )
 def test_an_exports_entry_is_an_operand(call, tmp_path, how, options, status, first):
     model = save(tmp_path / "m", {"w": np.full((4, 32), 3, np.float32)})
     export = mxkit.export(model, tmp_path / "out", jobs=1, **options)
-    head = f'#include "{export.header}"\nstatic uint8_t blob[WEIGHTS_BYTES];'
+    head = f'#include "{export.header}"\n{BLOB}'
     read = f'fread(blob, 1, sizeof blob, fopen("{export.blob}", "rb"))'
     before = f"{read}; const struct mxkit_export_tensor* e = weights_tensors; {how}"
     assert call(before, "PACKED()", status, head) == pytest.approx(first, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "status"),
+    [
+        ("mxfp4.weight", "", "OK"),
+        ("divided.weight", "", "OK"),
+        ("tiled.weight", TILES, "OK"),
+        ("tiled.weight", "", "BAD_OPTION"),
+        ("mxfp4.weight", "b.layout.packed_layout = 1", "BAD_LAYOUT"),
+    ],
+)
+def test_an_entry_of_format_version_1_is_an_operand(call, name, more, status):
+    stored = ROOT / "tests/stored/export-1"
+    head = f'#include "{stored}/weights_with_operand.h"\n{BLOB}'
+    before = (
+        f'fread(blob, 1, sizeof blob, fopen("{stored}/weights.bin", "rb"));'
+        f'const struct mxkit_export_tensor* e = weights_find("{name}");'
+        f"b = mxkit_export_operand(blob, e); a.layout.columns = 64; {more}"
+    )
+    first = np.load(stored / "values.npz")[name][0, :32].sum() if status == "OK" else UNWRITTEN
+    assert call(before, "PACKED()", status, head) == pytest.approx(first, rel=1e-5)

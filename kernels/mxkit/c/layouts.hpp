@@ -8,7 +8,8 @@
 namespace mxkit::detail::c {
 
 static_assert(MXKIT_INT8 == static_cast<int>(Format::int8) && MXKIT_BF16 == format_count);
-static_assert(MXKIT_NVFP4 - 1 == static_cast<int>(Scaling::nvfp4));
+static_assert(MXKIT_TILED - 1 == static_cast<int>(Scaling::tiled));
+static_assert(MXKIT_PANELS_OF_32 == static_cast<int>(PackedLayout::panels_of_32));
 static_assert(MXKIT_SCALES_PADDED - 1 == static_cast<int>(ScaleLayout::padded));
 static_assert(MXKIT_BAD_FACTOR == static_cast<int>(Status::bad_factor));
 
@@ -40,7 +41,18 @@ constexpr Scheme scheme_of(const mxkit_layout& layout) {
   if (layout.block_size != 0) scheme.block_size = layout.block_size;
   if (layout.scale_layout != MXKIT_SCALES_DEFAULT)
     scheme.scale_layout = static_cast<ScaleLayout>(layout.scale_layout - 1);
+  scheme.tile = {layout.tile_rows, layout.tile_columns};
   return scheme;
+}
+
+constexpr mxkit_type tile_scale_type_of(const mxkit_layout& layout) {
+  return layout.tile_scale_type == 0 ? MXKIT_FP32 : layout.tile_scale_type;
+}
+
+inline TileScales tile_scales_of(const mxkit_layout& layout, const void* scales) {
+  if (layout.tile_scale_type == MXKIT_BF16) return static_cast<const Bf16*>(scales);
+  if (layout.tile_scale_type == MXKIT_FP16) return static_cast<const Fp16*>(scales);
+  return static_cast<const float*>(scales);
 }
 
 constexpr const ScalingSpec& scaling_spec_of(const mxkit_layout& layout) {
@@ -62,13 +74,27 @@ constexpr QuantizedView view_of(const mxkit_layout& layout) {
           .shape = nontail ? CodeShape(sizes_of(layout)) : CodeShape(matrix_of(layout))};
 }
 
+/// For a layout whose sizes and other enumerators are legal.
+constexpr Status check_tiles(const mxkit_layout& layout) {
+  const mxkit_type type = tile_scale_type_of(layout);
+  if (type < MXKIT_BF16 || type > MXKIT_FP32) return Status::bad_option;
+  if (!scaling_spec_of(layout).has_tiles()) {
+    const bool names_tiles =
+        layout.tile_rows != 0 || layout.tile_columns != 0 || layout.tile_scale_type != 0;
+    return names_tiles ? Status::bad_scaling : Status::ok;
+  }
+  return fits_memory(layout.rows, layout.columns, sizeof(float)) ? Status::ok : Status::bad_option;
+}
+
 /// A null layout is a bad one.
 inline Status check_layout(const mxkit_layout* given) {
   if (given == nullptr) return Status::bad_option;
   const mxkit_layout& layout = *given;
-  if (!is_up_to(layout.scale_layout, MXKIT_SCALES_PADDED)) return Status::bad_layout;
+  if (!is_up_to(layout.scale_layout, MXKIT_SCALES_PADDED) ||
+      !is_up_to(layout.packed_layout, MXKIT_PANELS_OF_32))
+    return Status::bad_layout;
   const bool in_range = is_up_to(layout.type, MXKIT_FP32) &&
-                        is_up_to(layout.scaling, MXKIT_NVFP4) &&
+                        is_up_to(layout.scaling, MXKIT_TILED) &&
                         is_up_to(layout.storage, MXKIT_PACKED);
   const bool has_axes = layout.storage == MXKIT_NONTAIL || (layout.outer <= 1 && layout.inner <= 1);
   const NonTailShape sizes = sizes_of(layout, holds_values(layout) ? layout.stride : 0);
@@ -76,11 +102,12 @@ inline Status check_layout(const mxkit_layout* given) {
     return Status::bad_option;
   if (layout.storage == MXKIT_PACKED && layout.scaling == MXKIT_SCALING_DEFAULT)
     return Status::bad_scaling;
+  if (const Status of_tiles = check_tiles(layout); of_tiles != Status::ok) return of_tiles;
   const ScalingSpec& scaling = scaling_spec_of(layout);
   if (!scaling.has_chosen_block() && layout.block_size != 0 && layout.block_size != scaling.block)
     return Status::bad_block_size;
   if (holds_values(layout)) {
-    const bool is_plain = !scaling.has_scale_bytes() && layout.storage == MXKIT_TAIL;
+    const bool is_plain = scaling.scale_type == ScaleType::none && layout.storage == MXKIT_TAIL;
     return is_plain ? Status::ok : Status::bad_option;
   }
   const QuantizedView view = view_of(layout);
@@ -114,9 +141,12 @@ Status check_with_values(const Kernel* kernel, const mxkit_layout* layout, const
 /// so they are held apart from the outputs here.
 inline Status check_scales(const mxkit_tensor& tensor, const Region& output = {},
                            const Region& workspace = {}) {
-  if (!are_aligned_floats(tensor.tensor_scale, tensor.amax)) return Status::bad_option;
+  if (!are_aligned_floats(tensor.tensor_scale, tensor.amax) ||
+      !is_aligned(tensor.tile_scales, tile_scale_type_of(tensor.layout)))
+    return Status::bad_option;
   const ScalingSpec& scaling = scaling_spec_of(tensor.layout);
   if ((!scaling.has_scale_bytes() && tensor.scales != nullptr) ||
+      (!scaling.has_tiles() && tensor.tile_scales != nullptr) ||
       (!scaling.has_amax && amax_or_zero(tensor.amax) != 0)) {
     return Status::bad_scaling;
   }
@@ -133,14 +163,22 @@ inline QuantizedView view_of(const mxkit_tensor& tensor) {
   view.tensor_scale = tensor.tensor_scale == nullptr ? 1 : *tensor.tensor_scale;
   view.amax = amax_or_zero(tensor.amax);
   view.scale_stride = tensor.scale_stride;
+  view.tile_scales = tile_scales_of(tensor.layout, tensor.tile_scales);
   return view;
 }
 
-inline Operand operand_of(const mxkit_tensor& tensor) {
+inline PackedView packed_view_of(const mxkit_tensor& tensor) {
   const QuantizedView codes = view_of(tensor);
   const mxkit_layout& layout = tensor.layout;
-  return {codes,
-          {codes.codes, codes.scheme, layout.rows, layout.columns, codes.tensor_scale, codes.amax},
+  return {codes.codes,        codes.scheme,       layout.rows,
+          layout.columns,     codes.tensor_scale, codes.amax,
+          codes.scale_stride, codes.tile_scales,  static_cast<PackedLayout>(layout.packed_layout)};
+}
+
+inline Operand operand_of(const mxkit_tensor& tensor) {
+  const mxkit_layout& layout = tensor.layout;
+  return {view_of(tensor),
+          packed_view_of(tensor),
           tensor.data,
           {layout.rows, layout.columns, layout.stride}};
 }
