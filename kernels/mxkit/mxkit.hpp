@@ -3,6 +3,7 @@
 
 #include "mxkit/capabilities.hpp"
 #include "mxkit/dequantize.hpp"
+#include "mxkit/export_view.hpp"
 #include "mxkit/fp8_delayed.hpp"
 #include "mxkit/grouped_matmul.hpp"
 #include "mxkit/matmul.hpp"
@@ -11,3 +12,4 @@
 #include "mxkit/pack.hpp"
 #include "mxkit/quantized_view.hpp"
 #include "mxkit/tiled_quantize.hpp"
+#include "mxkit/unpack.hpp"

@@ -16,6 +16,7 @@ RECIPES = {
     "fp8-dot": [{}],
     "pack": [{}, {"dtype": "e2m1"}],
     "fp8-tiled": [{}, {"tile": "1x32"}, {"tile": "1x32", "dtype": "int8"}],
+    "unpack": [{}, {"dtype": "e2m1", "lookup": "random-9"}],
 }
 SHAPES = [(64, 256), (62, 64), (4, 64), (1, 32), (33, 70), (3, 1000)]
 PATTERNS = ["normal", "normal", "heavy-tailed", "half-zero", "corners", "outliers"]

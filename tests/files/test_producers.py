@@ -84,7 +84,6 @@ def test_a_preset_gives_the_bytes_of_the_file(folder, options):
     assert mxkit.compare(case, {"data": f"{LLAMA / folder}:{DOWN}"})
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_an_export_keeps_the_values(tmp_path, folder):
     refusal = (
@@ -210,7 +209,6 @@ def test_modelopts_mixed_precision(tmp_path):
     assert faults(mxkit.audit(older, original)) == [("activation-scale", "b.input_scale")]
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
 @pytest.mark.parametrize("experts", ["fp4", "nvfp4"])
 def test_deepseek_v4(tmp_path, experts):
     expert, dense = "layers.0.ffn.experts.0.w2.weight", "layers.0.attn.wo.weight"

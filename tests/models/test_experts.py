@@ -162,7 +162,6 @@ def test_experts_are_exported_and_surveyed_along_k(tmp_path, layout):
     assert found["MX e2m1 ocp"] == pytest.approx(10 * np.log10(signal / noise))
 
 
-@pytest.mark.filterwarnings("ignore:.*float scales by tile")
 def test_fp8_that_is_stored_as_k_by_n_is_turned_for_an_export(tmp_path):
     tensors = {}
     for name, stack in LAYOUTS["qwen3_vl_moe"].items():

@@ -11,8 +11,6 @@ from quantized import as_modelopt_nvfp4, as_mxfp4, verdicts
 import mxkit
 from mxkit._models import matrices
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*float scales by tile")
-
 
 @pytest.fixture
 def narrow(monkeypatch):

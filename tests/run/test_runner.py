@@ -31,7 +31,10 @@ ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
         ("gen --shape 4x32 -o c --amax-floor 1", "cublas only"),
         ("gen --shape 4x32 -o c --block-size 48", "multiple of 32"),
         ("gen --shape 4x32 -o c --axis 2", "out of range"),
-        ("gen --shape 4x32 -o c --scaling 2d", "goes with --op dequantize, matmul, nvfp4 or pack"),
+        (
+            "gen --shape 4x32 -o c --scaling 2d",
+            "goes with --op dequantize, matmul, nvfp4, pack or unpack",
+        ),
         ("gen --shape 4x32 -o c --op nvfp4 --amax nan", "not negative"),
         ("gen --shape 0x32 -o c", "would prove nothing"),
         ("gen -o c", "--shape"),
