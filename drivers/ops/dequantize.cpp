@@ -1,4 +1,5 @@
-/// `dequantize`: every block scaling, in each of its formats and directions, to every value type.
+/// `dequantize`: every scaling by blocks or tiles, in each of its formats and directions, to every
+/// value type.
 #include "mxkit/dequantize.hpp"
 
 #include "quantized_input.hpp"
@@ -56,10 +57,11 @@ void run_case() {
   try_rounding_modes();
   with_choice<Scaling>("scaling", []<Scaling S>() {
     with_choice<Format>("dtype", []<Format F>() {
-      if constexpr (spec_of(S).has_scale_bytes() && spec_of(S).formats.has(F)) {
+      constexpr bool has_scales = spec_of(S).has_scale_bytes() || spec_of(S).has_tiles();
+      if constexpr (has_scales && spec_of(S).formats.has(F)) {
         with_value_type("out-dtype", []<class Out>() { dequantize_either_direction<S, F, Out>(); });
       } else {
-        refuse(spec_of(S).has_scale_bytes() ? "dtype" : "scaling");
+        refuse(has_scales ? "dtype" : "scaling");
       }
     });
   });

@@ -30,6 +30,16 @@ from mxkit._operators.dequantize.inputs import QuantizedInputOperator, read_oper
 from mxkit._operators.dequantize.recipe import DequantizeRecipe
 from mxkit._options.common import TENSOR_DIVISOR, TENSOR_MULTIPLIER, check_axis
 from mxkit._options.record import Settings
+from mxkit._options.tiles import TILE
+
+
+def _tile_step(operand: Quantized, index: int) -> Steps:
+    scheme, shape = operand.scheme, operand.shape
+    if not scheme.scaling.has_tiles:
+        return []
+    tile, (row, column) = scheme.tile.within(shape), divmod(index, shape[-1])
+    place = f"[{row // tile.rows}, {column // tile.columns}]"
+    return [("tile", f"{place}, of {tile} elements under one {scheme.scale_dtype} scale")]
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,8 @@ class DequantizeReference(ListedReference[DequantizeRecipe]):
         value, out = fmt.values[code], self.recipe.out_dtype
         return [
             ("code", f"0x{code:02x} = {value:g} in {fmt}"),
-            ("scale", f"0x{scale:02x}, a factor of {factor:.9g}"),
+            *_tile_step(operand, index),
+            ("scale", f"0x{scale:0{2 * scale.itemsize}x}, a factor of {factor:.9g}"),
             ("product", f"{value * factor:.9g} in fp32, rounded to nearest even in {out}"),
         ]
 
@@ -103,7 +114,10 @@ class Dequantize(QuantizedInputOperator[DequantizeRecipe]):
         return {f"DEQUANTIZE_{name.upper()}": {"scaling": name} for name in lacking}
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterable[Options]:
-        return benchmarks.of_elements(plan, suite, value_type="out-dtype")
+        yield from benchmarks.of_elements(plan, suite, value_type="out-dtype")
+        if suite is BenchSuite.CLIFFS and SCALINGS[plan.kernels[0]["scaling"]].has_tiles:
+            usual = next(benchmarks.of_elements(plan, BenchSuite.STANDARD, value_type="out-dtype"))
+            yield from (usual | {TILE.name: tile} for tile in ("1x32", "1x0", "0x1", "1x48"))
 
 
 DEQUANTIZE = Dequantize()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import cycle
 
 from mxkit._golden.choices import built_in
-from mxkit._golden.formats import E2M1, FLT_MAX, FP8_FORMATS, VALUE_FORMATS, Format
+from mxkit._golden.formats import E2M1, FLT_MAX, VALUE_FORMATS, Format
 from mxkit._golden.scalings import SCALINGS
 from mxkit._operators.common.pairs import each_of, in_pairs
 from mxkit._operators.common.plans import Options, Plan, Row, has_format
@@ -86,12 +86,36 @@ _NVFP4_EXTRA: list[Options] = [
     *({"shape": shape, "scale-layout": "padded"} for shape in ((67, 48), (7, 144))),
     *_LARGE,
 ]
+# Without a pattern, every code meets scales of all kinds.
 _TILED_SCENARIOS: list[Options] = [
-    {"shape": (256, 384)},
-    {"shape": (130, 200), "pattern": "normal"},
-    {"shape": (3, 300), "pattern": "heavy-tailed"},
-    {"shape": (129, 1), "pattern": "zeros"},
-    {"shape": (2, 3), "pattern": "nonfinite"},
+    {"shape": (96, 352), "tile": "1x32"},
+    {"shape": (260, 300), "pattern": "normal"},
+    # Rows of one tile, joined or apart, whose scales may change within a group of 32.
+    {"shape": (41, 50), "tile": "3x0", "scale-dtype": "bf16"},
+    {"shape": (70, 48), "tile": "2x0", "scale-dtype": "fp16", "tensor-multiplier": 0.013},
+    {"shape": (33, 70), "tile": "0x0", "pattern": "corners"},
+    # Spans that start within a tile, and tiles that are wider than a span.
+    {"shape": (5, 4500), "tile": "2x96", "scale-dtype": "fp16", "pattern": "normal"},
+    {"shape": (3, 2100), "tile": "2x700", "pattern": "normal"},
+    {"shape": (4, 1100), "tile": "1x511", "scale-dtype": "bf16", "pattern": "normal"},
+    # Narrow tiles, and rows whose last tile is cut short.
+    {"shape": (7, 600), "tile": "0x1", "scale-dtype": "fp16"},
+    {"shape": (37, 259), "tile": "1x1", "out-dtype": "fp32", "dtype": "int8"},
+    {"shape": (37, 259), "tile": "1x1", "out-dtype": "fp32", "dtype": "e5m2fnuz"},
+    {"shape": (2, 9, 131), "tile": "4x3", "tensor-multiplier": 3e30},
+    {"shape": (9, 100), "tile": "1x64", "pattern": "zeros"},
+]
+_TILED_EXTRA: list[Options] = [
+    *in_pairs(
+        each_of("shape", (2, 3), (67, 96), (131, 45), (3, 4224)),
+        each_of("tile", "1x32", "5x48", "1x0", "0x64", "1x3"),
+        each_of("scale-dtype", *VALUE_FORMATS),
+        each_of("dtype", "e4m3", "int8", "e5m2"),
+        _OUT_TYPES,
+        _TENSOR_SCALES,
+    ),
+    {"shape": (17, 66001), "tile": "2x1", "pattern": "normal", "pe": 1},
+    {"shape": (66001, 3), "tile": "1x2", "pattern": "normal", "pe": 3},
 ]
 
 
@@ -99,7 +123,6 @@ def _kernels(row: Row, formats: Iterable[Format]) -> list[Options]:
     return [
         {"scaling": row["scaling"], "dtype": fmt.name, "out-dtype": out}
         for fmt in built_in(formats)
-        if has_format(row, fmt)
         for out in VALUE_FORMATS
     ]
 
@@ -112,9 +135,10 @@ def plan_of(row: Row) -> Plan:
     """A scaling gets the cases of the one that it resembles, without those that it cannot have."""
     scaling = SCALINGS[row["scaling"]]
     if scaling.has_tiles:
-        large = [{"shape": each["shape"], "pattern": "normal"} for each in _LARGE]
-        return Plan(_kernels(row, FP8_FORMATS), _TILED_SCENARIOS, extra=large)
-    kernels = _kernels(row, scaling.formats)
+        of_tiles = (fmt for fmt in scaling.formats if fmt.bits == 8)
+        return Plan(_kernels(row, of_tiles), _TILED_SCENARIOS, extra=_TILED_EXTRA)
+    formats = [fmt for fmt in scaling.formats if has_format(row, fmt)]
+    kernels = _kernels(row, formats)
     if scaling.has_fp8_scales:
         return Plan(kernels, _poisoned(_NVFP4_SCENARIOS), extra=_poisoned(_NVFP4_EXTRA))
     if "dtype" in row:

@@ -2,11 +2,14 @@
 
 from typing import TypeVar
 
+import numpy as np
+
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_codes, as_values, holds_codes
 from mxkit._golden.formats import FP32
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, given_amax
 from mxkit._golden.patterns.families import Target
+from mxkit._golden.patterns.table import seeded
 from mxkit._golden.quantized import (
     Quantized,
     Scheme,
@@ -20,7 +23,7 @@ from mxkit._golden.quantized import (
     with_tensor_scale,
 )
 from mxkit._golden.quantizers import quantize_as
-from mxkit._golden.tensor import Shape, Specs, Tensors
+from mxkit._golden.tensor import Shape, Specs, Tensor, Tensors
 from mxkit._operators.common.operator import Operator, Source, axis_arguments
 from mxkit._operators.common.quantized import (
     GIVEN_NIBBLES,
@@ -46,6 +49,24 @@ def _amax(request: Request) -> Amax:
     return DequantizeRecipe.parse(request.given).amax if "amax" in request else AmaxFrom.AUTO
 
 
+def _every_code_in_tiles(shape: Shape, scheme: Scheme, seed: int) -> Quantized:
+    """Codes in turn, under random scales of either sign.
+
+    Half of the scales are near 1, where fp16 results are finite. The others have any exponent, and
+    most often one at an end of the range. A quarter have no mantissa: powers of two, zeros and Inf.
+    """
+    random, fmt, counts = seeded(seed), scheme.scale_dtype, scheme.tile.counts(shape)
+    top = (1 << fmt.exponent_bits) - 1
+    ranges = [(fmt.bias - 14, fmt.bias + 6)] * 4 + [(0, top)] * 2 + [(0, 1), (top - 1, top)]
+    least, most = np.array(ranges).T[:, random.randint(len(ranges), size=counts)]
+    mantissas = random.randint(1 << fmt.mantissa_bits, size=counts) * (random.rand(*counts) < 0.75)
+    signs = random.randint(2, size=counts) * fmt.sign_bit
+    bits = signs | random.randint(least, most + 1) << fmt.mantissa_bits | mantissas
+    codes = np.resize(np.arange(1 << scheme.dtype.bits, dtype=np.uint8), shape)
+    scales = Tensor.of(bits.astype(fmt.storage), fmt.name)
+    return from_stored(scheme, Tensor.from_codes(codes, scheme.dtype.name), scales)
+
+
 def _from_options(request: Request, kind: type[SchemeRecipe]) -> Quantized:
     scheme, shape, amax = kind.parse(request.given).scheme, request.shape, _amax(request)
     if "input" not in request:
@@ -55,7 +76,9 @@ def _from_options(request: Request, kind: type[SchemeRecipe]) -> Quantized:
                 f"give {spell('from')}, or {spell('input')} and {spell('scales')}, or "
                 f"{spell('shape')}"
             )
-        if request.pattern is None and not scheme.scaling.has_tiles:
+        if request.pattern is None and scheme.scaling.has_tiles:
+            return _every_code_in_tiles(shape, scheme, request.seed)
+        if request.pattern is None:
             return every_pair(shape, scheme, request.seed % 256)
         target = Target(FP32, scheme.dtype, scheme.block_size)
         return quantize_as(request.generated(shape, scheme.axis, target, "corners"), scheme, amax)

@@ -17,7 +17,7 @@ from mxkit._golden.tiles import Tile
 from mxkit._operators.nvfp4.recipe import amax_option
 from mxkit._options import common
 from mxkit._options.option import Given, Option, choice
-from mxkit._options.record import Record, setting
+from mxkit._options.record import Record, Settings, setting
 from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
 from mxkit._wording import spell
 
@@ -103,6 +103,13 @@ class DequantizeRecipe(SchemeRecipe):
         if (self.tile or self.scale_dtype) and not self.scaling.has_tiles:
             name = _TILE.name if self.tile else _SCALE_DTYPE.name
             raise common.only_with(name, lambda each: each.has_tiles)
+
+    def golden_only_settings(self) -> Settings:
+        """The kernels' tiles hold 8-bit codes."""
+        lacking = super().golden_only_settings()
+        if self.scaling.has_tiles and self.dtype.bits != 8:
+            return lacking | {_SCALING.name: self.scaling, common.DTYPE.name: self.dtype}
+        return lacking
 
     @property
     def scheme(self) -> Scheme:

@@ -18,11 +18,14 @@ concept Dequantizes =
     MovesBytes<B> && DecodesFloats<B> &&
     requires(B backend, const CodeTable& table, const uint8_t* codes, size_t count, float* factors,
              std::integral_constant<int, 4> group_log2, Out* values, const DecodeRecipe<S>& recipe,
-             const MatrixShape& shape,
+             const MatrixShape& shape, const Fp16* scales, Repeats repeats,
              void (*general)(const uint8_t*, size_t, const uint8_t*, Out*),
              void (*body)(decltype(general))) {
       // values[i] = the value of code i times factors[i >> group_log2], which is 0, 4 or 5.
       dequantize_span(backend, group_log2, table, codes, count, factors, values);
+      // factors[i] = the scale whose run has item i, for up to `most_tile_factors` items. The
+      // scales may be of any value type.
+      repeat_scales(backend, scales, repeats, count, factors);
       // Calls `body(decode)`, for a `decode(codes, count, a scale byte a group, values)` that gives
       // the bytes that `general` gives. It may simply be `general`.
       with_span_decoder(backend, recipe, values, shape, general, body);
@@ -52,17 +55,17 @@ template <class Backend, Scaling S, class Out>
   dequantize_span(Backend{}, group_log2, *recipe.elements, codes, count, factors, values);
 }
 
-/// Calls `visit(row, first, count, codes, values)` on the PE's spans of whole units.
+/// Calls `visit(row, first, count, codes, values)` on the PE's spans of whole units, which have up
+/// to `longest` elements.
 template <class Out, class Visit>
-void for_each_span(const QuantizedView& from, Out* values, MatrixShape shape, size_t unit, Pe pe,
-                   Visit visit) {
+void for_each_span(const QuantizedView& from, Out* values, const MatrixShape& shape, size_t unit,
+                   size_t longest, Pe pe, Visit visit) {
   const FormatSpec spec = spec_of(from.scheme.format);
-  shape = joined_rows(shape, from.scheme.format, unit);
   const auto piece = [&](size_t row, size_t first, size_t count) {
     visit(row, first, count, from.codes + (row * shape.code_stride) + spec.bytes(first),
           values + (row * shape.value_stride) + first);
   };
-  for_each_piece(shape.rows, shape.columns, unit, longest_decoded_span / unit * unit, pe, piece);
+  for_each_piece(shape.rows, shape.columns, unit, longest / unit * unit, pe, piece);
 }
 
 template <class Backend, Scaling S, class Out>
@@ -73,6 +76,7 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
   const size_t groups = block >> group_log2_of<S>;
   const ScaleMap map = scale_map(from);
   const DecodeRecipe<S> recipe{from.scheme.format, &elements, tensor_factors<S>(from)};
+  const MatrixShape joined = joined_rows(shape, recipe.format, block);
   const auto general = [&](const uint8_t* codes, size_t count, const uint8_t* scales, Out* to) {
     dequantize_groups<Backend>(recipe, codes, count, scales, to);
   };
@@ -90,10 +94,9 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
       }
       decode(codes, count, scales, to);
     };
-    for_each_span(from, values, shape, block, pe, span);
+    for_each_span(from, values, joined, block, longest_decoded_span, pe, span);
   };
-  with_span_decoder(Backend{}, recipe, values, joined_rows(shape, recipe.format, block), general,
-                    body);
+  with_span_decoder(Backend{}, recipe, values, joined, general, body);
 }
 
 template <class Backend, Scaling S, class Out>
@@ -122,17 +125,59 @@ void dequantize_share(const QuantizedView& from, const CodeTable& elements, Out*
       });
 }
 
-/// Without block scales, every group has the same factor.
-template <class Backend, class Out>
-void dequantize_uniformly(const QuantizedView& from, const CodeTable& elements, Out* values,
-                          const MatrixShape& shape, Pe pe) {
-  constexpr std::integral_constant<int, std::countr_zero(block_unit)> group_log2;
-  float factors[(longest_decoded_span >> group_log2) + spread_slack];
-  fill_floats(Backend{}, factors, std::extent_v<decltype(factors)>, from.tensor_scale);
-  const auto span = [&](size_t, size_t, size_t count, const uint8_t* codes, Out* to) {
-    dequantize_span(Backend{}, group_log2, elements, codes, count, factors, to);
+/// Each tile's row is a whole number of groups, or is the matrix's.
+template <class Backend, int GroupLog2, class Out>
+void dequantize_tiles_by_group(const QuantizedView& from, const CodeTable& elements, Out* values,
+                               const MatrixShape& shape, const TileGrid& grid, Pe pe) {
+  constexpr size_t longest = lesser(longest_decoded_span, most_tile_factors << GroupLog2);
+  const size_t groups_a_tile = ceil_div(grid.tile_columns, 1 << GroupLog2);
+  const TensorFactors of_tensor{{from.tensor_scale, 1}};
+  float factors[(longest >> GroupLog2) + spread_slack];
+  // The rows of a tile share their factors, which are kept if the next span lies right below.
+  size_t kept_until_row = 0;
+  Range kept_columns{};
+  const auto span = [&](size_t row, size_t first, size_t count, const uint8_t* codes, Out* to) {
+    if (row >= kept_until_row || first != kept_columns.begin || first + count > kept_columns.end) {
+      const size_t groups = ceil_div(count, 1 << GroupLog2);
+      const Repeats repeats{groups_a_tile, (first >> GroupLog2) % groups_a_tile};
+      with_floats(from.tile_scales, [&](const auto* scales) {
+        repeat_scales(Backend{}, scales + grid.index(row, first), repeats, groups, factors);
+      });
+      of_tensor.apply(Backend{}, factors, groups);
+      kept_until_row = round_up(row + 1, grid.tile_rows);
+      kept_columns = {first, first + count};
+    }
+    dequantize_span(Backend{}, std::integral_constant<int, GroupLog2>(), elements, codes, count,
+                    factors, to);
   };
-  for_each_span(from, values, shape, 1, pe, span);
+  for_each_span(from, values, shape, block_unit, longest, pe, span);
+}
+
+template <class Backend, class Out>
+void dequantize_tiles(const QuantizedView& from, const CodeTable& elements, Out* values,
+                      MatrixShape shape, Pe pe) {
+  TileGrid grid = tile_grid(from);
+  // If the tiles and their scales follow each other in memory, the matrix is one long row.
+  const bool in_order =
+      grid.across == 1 || (grid.tile_rows == 1 && shape.columns % grid.tile_columns == 0);
+  if (in_order && grid.stride == grid.across) {
+    const MatrixShape joined = joined_rows(shape, from.scheme.format, 1);
+    if (joined.rows == 1) grid = {{1, grid.tile_rows * grid.tile_columns}, 1, joined.columns};
+    shape = joined;
+  }
+  if (grid.across == 1 || grid.tile_columns % block_unit == 0) {
+    constexpr int group_log2 = std::countr_zero(block_unit);
+    return dequantize_tiles_by_group<Backend, group_log2>(from, elements, values, shape, grid, pe);
+  }
+  dequantize_tiles_by_group<Backend, 0>(from, elements, values, shape, grid, pe);
+}
+
+/// A tensor that has one scale is one tile.
+inline QuantizedView as_one_tile(const QuantizedView& view) {
+  return {.codes = view.codes,
+          .scheme = {.scaling = Scaling::tiled, .format = view.scheme.format, .tile = {0, 0}},
+          .shape = view.shape.matrix(),
+          .tile_scales = &view.tensor_scale};
 }
 
 template <class Shape>
@@ -157,10 +202,12 @@ Status dequantize_as(const QuantizedView& from, const CodeTable& elements, Out* 
   if (status != Status::ok) return status;
   const Shape full = with_strides(shape, from.scheme.format);
   with_nearest_even([&] {
-    if constexpr (!spec_of(S).has_scale_bytes()) {
-      dequantize_uniformly<Backend>(from, elements, values, full, pe);
-    } else {
+    if constexpr (spec_of(S).has_scale_bytes()) {
       dequantize_share<Backend, S>(from, elements, values, full, pe);
+    } else if constexpr (spec_of(S).has_tiles()) {
+      dequantize_tiles<Backend>(from, elements, values, full, pe);
+    } else {
+      dequantize_tiles<Backend>(as_one_tile(from), elements, values, full, pe);
     }
   });
   return Status::ok;

@@ -1,4 +1,4 @@
-/// What the back ends need to know about dequantising one tail tensor.
+/// What the back ends need to know about dequantising one tensor.
 #pragma once
 
 #include "mxkit/detail/view_geometry.hpp"
@@ -22,6 +22,14 @@ template <Scaling S>
 inline constexpr int group_log2_of = std::countr_zero(lesser(block_unit, spec_of(S).block));
 
 inline constexpr size_t longest_decoded_span = 4096;
+
+/// Each scale stands for a run of `each` items, and the first `skipped` of those are left out.
+struct Repeats {
+  size_t each;
+  size_t skipped;
+};
+
+inline constexpr size_t most_tile_factors = 512;
 
 template <Scaling S>
 struct DecodeRecipe {

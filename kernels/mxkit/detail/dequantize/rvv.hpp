@@ -252,5 +252,25 @@ void dequantize_span(Rvv, std::integral_constant<int, GroupLog2>, const CodeTabl
   });
 }
 
+template <class Scale>
+void repeat_scales(Rvv, const Scale* scales, Repeats repeats, size_t count, float* factors) {
+  if (repeats.each == 1) {
+    return for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+      store(factors + first, load_values<m2>(scales + first, 1, vl), vl);
+    });
+  }
+  // A run that is longer than any call's items is cut short. Numbers then stay so small that the
+  // reciprocal, rounded up, gives every quotient.
+  const auto each = static_cast<uint32_t>(lesser(repeats.each, most_tile_factors));
+  const size_t skipped = each - lesser(repeats.each - repeats.skipped, each);
+  const uint32_t reciprocal = (~uint32_t{0} / each) + 1;
+  const auto* const bits = reinterpret_cast<const BitsOf<Scale>*>(scales);
+  for_each_step(count, step_of<m2>(), [&](size_t first, size_t vl) {
+    const auto items = add(U32<m2>::iota(vl), static_cast<uint32_t>(skipped + first), vl);
+    const auto offsets = mul(mul_high(items, reciprocal, vl), uint32_t{sizeof(Scale)}, vl);
+    store(factors + first, to_values<Scale>(__riscv_vluxei32(bits, offsets, vl), vl), vl);
+  });
+}
+
 }  // namespace mxkit::detail::rvv
 MXKIT_DETAIL_IEEE_END
