@@ -11,14 +11,13 @@ from mxkit._compare.reference import Steps
 from mxkit._compare.searchable import ListedReference
 from mxkit._errors import MxkitError
 from mxkit._files.conversion import as_bits
-from mxkit._golden.formats import E2M1, Format
+from mxkit._golden.formats import E2M1
 from mxkit._golden.gguf_blocks import gguf_block_of
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.panels import Column, pack
 from mxkit._golden.quantized import Quantized, Scheme, named_tensors, slice_of
-from mxkit._golden.scalings import TILED, Scaling
+from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import PANEL, PANELS, Shape, Spec, Specs, Tensor, Tensors, shape_text
-from mxkit._golden.tiles import Tile
 from mxkit._operators.common.operator import axis_arguments
 from mxkit._operators.common.pairs import each_of, in_pairs
 from mxkit._operators.common.plans import BenchSuite, Options, Plan, Row
@@ -26,10 +25,9 @@ from mxkit._operators.common.quantized import GIVEN_NIBBLES, as_stored, from_che
 from mxkit._operators.common.request import SHAPE, Request
 from mxkit._operators.dequantize.inputs import QuantizedInputOperator, read_operand, scheme_settings
 from mxkit._operators.dequantize.recipe import SchemeRecipe, scaling_option
-from mxkit._options.common import check_axis, only_with
+from mxkit._options.common import check_axis
 from mxkit._options.option import Given, Option
 from mxkit._options.record import Settings, setting
-from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
 from mxkit._wording import spell, warn
 
 # Only a format's width matters. Someone's own kernel gets GGUF blocks only if it asks for them.
@@ -83,8 +81,6 @@ _FURTHER_SHAPES = ((1, 1), (32, 2112), (300, 17))
 
 
 _DENSE = LAYOUTS["dense"]
-_SCALING = scaling_option(lambda _: True)
-_TILE, _SCALE_DTYPE = tile_options("", "the")
 _GGUF = Option(
     "gguf", False, "the weights that are not packed are GGUF's MXFP4 or NVFP4 blocks, row by row"
 )
@@ -92,39 +88,20 @@ _GGUF = Option(
 
 @dataclass(frozen=True)
 class PackRecipe(SchemeRecipe):
-    scaling: Scaling = setting(_SCALING)
-    tile: Tile | None = setting(_TILE)
-    scale_dtype: Format | None = setting(_SCALE_DTYPE)
+    scaling: Scaling = setting(scaling_option(lambda _: True))
     gguf: bool = setting(_GGUF)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """Unless they are given, a tile implies its scaling, and GGUF implies its format."""
-        scaling = _SCALING.said(given) or (TILED if _TILE.name in given else _SCALING.default)
-        implied: dict[str, object] = {"scaling": scaling}
-        if scaling.has_tiles:
-            implied |= {each.name: each.default for each in (TILE, SCALE_DTYPE)}
-        elif scaling.has_blocks and _GGUF.within(given):
-            implied["dtype"] = E2M1
-        return super().parse({**implied, **given})
+        """GGUF's blocks imply their format."""
+        return super().parse({"dtype": E2M1, **given} if _GGUF.within(given) else given)
 
     def check(self) -> None:
         super().check()
-        if (self.tile or self.scale_dtype) and not self.scaling.has_tiles:
-            name = _TILE.name if self.tile else _SCALE_DTYPE.name
-            raise only_with(name, lambda each: each.has_tiles)
         if self.gguf:
             gguf_block_of(self.scheme)
             if self.axis not in (-1, 1):
                 raise MxkitError(f"{spell('axis')} does not apply: GGUF's blocks run along rows")
-
-    def golden_only_settings(self) -> Settings:
-        has_narrow_tiles = self.scaling.has_tiles and self.dtype.bits < 8
-        return super().golden_only_settings() | ({"dtype": self.dtype} if has_narrow_tiles else {})
-
-    @property
-    def scheme(self) -> Scheme:
-        return with_tiles(super().scheme, self.tile, self.scale_dtype)
 
     @property
     def is_dense(self) -> bool:

@@ -168,7 +168,9 @@ def pack_gguf_call(library, scaling="nvfp4"):
 
 
 def unpack_call(library, of=("e2m1", "mx"), lookup="36,0,33", gguf=False, **tiles):
-    options = {"dtype": of[0], "scaling": of[1], "gguf": gguf, "lookup": lookup}
+    options = {"dtype": of[0], "scaling": of[1], "gguf": gguf} | (
+        {"lookup": lookup} if lookup else {}
+    )
     options |= {"tile": (16, 48), "scale_dtype": tiles["tile_scale_type"]} if tiles else {}
     case = mxkit.golden("unpack", shape=(37, 128), pattern="normal", **options)
     out, given = buffers(case), case.inputs

@@ -107,7 +107,7 @@ def test_bad_options_are_refused(cli, words, said):
 @pytest.mark.parametrize("op", ["pack", "unpack"])
 def test_narrow_tiles_are_golden_only(cli, op):
     cli(f"gen --op {op} --tile 1x16 --dtype e2m1 --shape 2x32 -o case", expect=0)
-    assert "lack --dtype e2m1" in cli("exec case", expect=2).err
+    assert "lack --scaling tiled --dtype e2m1" in cli("exec case", expect=2).err
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The one quantised input of `dequantize` and of `pack`."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -40,6 +40,7 @@ from mxkit._operators.common.quantized import (
 from mxkit._operators.common.request import SHAPE, Request
 from mxkit._operators.dequantize.recipe import TENSOR_SCALES, DequantizeRecipe, SchemeRecipe
 from mxkit._options.common import TENSOR_DIVISOR, TENSOR_MULTIPLIER
+from mxkit._options.option import Option
 from mxkit._options.record import Settings
 from mxkit._options.tiles import SCALE_DTYPE, TILE
 from mxkit._wording import spell
@@ -147,7 +148,7 @@ class QuantizedInputOperator(Operator[_R]):
         Source("scales", "the block scales, if the input is a file of codes"),
         Source("from", "a quantiser's case, or a checkpoint's weight", True, replaces_pattern=True),
     )
-    input_options = (GIVEN_NIBBLES, POISON_PADDING)
+    input_options: tuple[Option[Any], ...] = (GIVEN_NIBBLES, POISON_PADDING)
 
     def settles(self, request: Request) -> Settings:
         check_nibble_order(request, "scales")

@@ -1,4 +1,4 @@
-"""The options of `dequantize`, and those among them that `pack` has too."""
+"""The options of `dequantize`, and those among them that `pack` and `unpack` have too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,6 @@ from mxkit._wording import spell
 
 _TILE, _SCALE_DTYPE = tile_options("", "the")
 TENSOR_SCALES = ("amax", common.TENSOR_MULTIPLIER.name, common.TENSOR_DIVISOR.name)
-_IMPLYING = dict.fromkeys(TENSOR_SCALES, scalings.NVFP4) | {_TILE.name: scalings.TILED}
 
 
 def scaling_option(takes: Callable[[Scaling], bool]) -> Option[Scaling]:
@@ -44,12 +43,18 @@ class SchemeRecipe(Record):
     axis: int = setting(common.AXIS)
     block_size: int = setting(common.BLOCK_SIZE)
     scale_layout: Layout = setting(common.any_layout_option("scale-layout", "the"))
+    tile: Tile | None = setting(_TILE)
+    scale_dtype: Format | None = setting(_SCALE_DTYPE)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """The scaling sets the defaults of the format and the layout."""
-        scaling = cls.options()[0].within(given)
-        implied = {"dtype": scaling.formats[0], "scale-layout": scaling.layouts[0]}
+        """A tile implies its scaling, and the scaling sets the other defaults."""
+        usual = scalings.TILED if _TILE.name in given else scalings.MX
+        scaling = cls.options()[0].said(given) or usual
+        implied: dict[str, object] = {"scaling": scaling, "dtype": scaling.formats[0]}
+        implied["scale-layout"] = scaling.layouts[0]
+        if scaling.has_tiles:
+            implied |= {each.name: each.default for each in (TILE, SCALE_DTYPE)}
         return super().parse({**implied, **given})
 
     def check(self) -> None:
@@ -60,10 +65,21 @@ class SchemeRecipe(Record):
             )
         if self.block_size != common.BLOCK_SIZE.default and not self.scaling.takes_block_size:
             raise common.only_with("block-size", lambda each: each.takes_block_size)
+        if (self.tile or self.scale_dtype) and not self.scaling.has_tiles:
+            name = _TILE.name if self.tile else _SCALE_DTYPE.name
+            raise common.only_with(name, lambda each: each.has_tiles)
+
+    def golden_only_settings(self) -> Settings:
+        """The kernels' tiles hold 8-bit codes."""
+        lacking = super().golden_only_settings()
+        if self.scaling.has_tiles and self.dtype.bits != 8:
+            return lacking | {_SCALING.name: self.scaling, common.DTYPE.name: self.dtype}
+        return lacking
 
     @property
     def scheme(self) -> Scheme:
-        return Scheme(self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size)
+        scheme = Scheme(self.scaling, self.dtype, self.scale_layout, self.axis, self.block_size)
+        return with_tiles(scheme, self.tile, self.scale_dtype)
 
     def stored(self, inputs: Tensors, amax: float = 0.0) -> Quantized:
         return from_stored(self.scheme, inputs["data"], inputs.get("scale"), amax)
@@ -81,18 +97,12 @@ class DequantizeRecipe(SchemeRecipe):
     scale_sign: ScaleSign = setting(common.SCALE_SIGN)
     tensor_multiplier: float | None = setting(common.TENSOR_MULTIPLIER)
     tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
-    tile: Tile | None = setting(_TILE)
-    scale_dtype: Format | None = setting(_SCALE_DTYPE)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
-        """Unless a scaling is given, a tensor scale implies NVFP4, and a tile implies tiles."""
-        usual = next((each for name, each in _IMPLYING.items() if name in given), scalings.MX)
-        scaling = _SCALING.said(given) or usual
-        implied: dict[str, object] = {"scaling": scaling}
-        if scaling.has_tiles:
-            implied |= {each.name: each.default for each in (TILE, SCALE_DTYPE)}
-        return super().parse({**implied, **given})
+        """Unless a scaling is given, a tensor scale implies NVFP4."""
+        has_tensor_scale = any(name in given for name in TENSOR_SCALES)
+        return super().parse({"scaling": scalings.NVFP4, **given} if has_tensor_scale else given)
 
     def check(self) -> None:
         super().check()
@@ -100,20 +110,6 @@ class DequantizeRecipe(SchemeRecipe):
         common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
         if has_amax and not self.scaling.has_amax:
             raise common.only_with("amax", lambda each: each.has_amax)
-        if (self.tile or self.scale_dtype) and not self.scaling.has_tiles:
-            name = _TILE.name if self.tile else _SCALE_DTYPE.name
-            raise common.only_with(name, lambda each: each.has_tiles)
-
-    def golden_only_settings(self) -> Settings:
-        """The kernels' tiles hold 8-bit codes."""
-        lacking = super().golden_only_settings()
-        if self.scaling.has_tiles and self.dtype.bits != 8:
-            return lacking | {_SCALING.name: self.scaling, common.DTYPE.name: self.dtype}
-        return lacking
-
-    @property
-    def scheme(self) -> Scheme:
-        return with_tiles(super().scheme, self.tile, self.scale_dtype)
 
     def operand(self, inputs: Tensors) -> Quantized:
         """With its tensor scale, and its block scales as they are read."""
