@@ -35,9 +35,15 @@ void unpack_case(const PackedView& weights, std::size_t rows, auto... lookup) {
   }
   MatrixShape shape{rows, weights.k};
   std::uint8_t* codes = output(pitch_codes(shape, weights.scheme.format));
-  void* scales = scale_output(weights, unpacked_scale_bytes(weights, lookup...));
+  const std::size_t scale_bytes = unpacked_scale_bytes(weights, lookup...);
+  void* scales = scale_output(weights, scale_bytes);
   launch([&](Pe pe) {
-    return unpack(weights, lookup..., codes, scales, shape.code_stride, pe).status;
+    const auto [status, view] = unpack(weights, lookup..., codes, scales, shape.code_stride, pe);
+    // No file shows the view, so it is held to the buffers here.
+    const mxkit::detail::Region seen = mxkit::detail::scales_at(view);
+    const bool fits =
+        view.codes == codes && seen.first == scales && seen.rows * seen.stride == scale_bytes;
+    return status == Status::ok && !fits ? Status::bad_layout : status;
   });
 }
 

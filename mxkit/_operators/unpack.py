@@ -65,8 +65,10 @@ _SCENARIOS: list[Options] = [
             _TILED | {"shape": (70, 200), "tile": "16x48", "lookup": "random-33"},
             _TILED | {"shape": (70, 200), "tile": "8x32", "scale-dtype": "bf16"},
             _TILED | {"shape": (40, 9), "tile": "1x0", "scale-dtype": "fp16", "lookup": "random-5"},
-            GGUF_MXFP4 | {"shape": (37, 3200)},
-            GGUF_NVFP4 | {"shape": (70, 1216), "lookup": "random-35"},
+            GGUF_MXFP4 | {"shape": (83, 224)},
+            GGUF_NVFP4 | {"shape": (37, 320)},
+            GGUF_MXFP4 | {"shape": (37, 3200), "lookup": "random-5"},
+            GGUF_NVFP4 | {"shape": (70, 2240), "lookup": "random-35"},
         )
     ),
 ]
@@ -83,6 +85,7 @@ _EXTRA: list[Options] = [
         KERNELS[3] | {"shape": (3, 3), "lookup": "random-66001", "pe": 3},
         {"shape": (2, 132001), "pe": 3},
         GGUF_MXFP4 | {"shape": (2, 132000), "pe": 1},
+        GGUF_MXFP4 | {"shape": (2, 132000), "lookup": "random-2", "pe": 3},
     )
 ]
 

@@ -72,7 +72,7 @@ struct PanelBlocks {
 template <class Backend, class To, class From>
 void move_blocks(Backend backend, GgufBlock block, const To& to, const From& from, size_t lanes) {
   for (size_t run = 0; run < block.runs; ++run) {
-    copy_bytes(backend, to.scale(block, run), to.lane_stride, from.scale(block, run),
+    copy_lanes(backend, to.scale(block, run), to.lane_stride, from.scale(block, run),
                from.lane_stride, lanes);
     regroup_nibbles(backend, to.codes(block, run), from.codes(block, run), block.run_bytes / 2,
                     lanes);

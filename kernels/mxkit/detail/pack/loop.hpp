@@ -18,6 +18,8 @@ concept Packs =
       // The rows of codes of the panel from `column` on, for whole bytes of k. What lies outside
       // the matrix is zero.
       pack_codes(backend, from, column, ks, rows);
+      // `copy_bytes`, where the count is often less than a vector holds.
+      copy_lanes(backend, rows, lanes, source.first, lanes, lanes);
       // A target pair is the two low nibbles of a source pair, and then its two high nibbles.
       regroup_nibbles(backend, target, source, pairs, lanes);
     };
@@ -69,6 +71,19 @@ constexpr Region blocks_at(const GgufView& view) {
   return {view.blocks, view.n, row_bytes, greater(view.stride, row_bytes)};
 }
 
+/// Calls `visit(stored, packed, lanes)` on the PE's share of the blocks of whole panels, with the
+/// offsets of a block in the `rows` and in the packed bytes. A lane is one of a panel's lines.
+template <class Visit>
+void for_each_gguf_block(GgufBlock block, const Region& rows, Pe pe, Visit visit) {
+  const auto piece = [&](size_t panel, size_t byte, size_t) {
+    const size_t line = panel * panel_width;
+    visit((line * rows.stride) + byte, (line * rows.width) + (byte * panel_width),
+          lesser(panel_width, rows.rows - line));
+  };
+  for_each_piece(ceil_div(rows.rows, panel_width), rows.width, block.bytes(), block.bytes(), pe,
+                 piece);
+}
+
 template <class Backend>
 Status pack_share(const GgufView& from, uint8_t* bytes, Pe pe) {
   static_assert(Packs<Backend>);
@@ -76,21 +91,15 @@ Status pack_share(const GgufView& from, uint8_t* bytes, Pe pe) {
   if (status != Status::ok || from.n == 0 || from.k == 0) return status;
   if (bytes == nullptr) return Status::bad_option;
   const Region rows = blocks_at(from);
-  const size_t panels = ceil_div(from.n, panel_width);
-  const size_t panel_bytes = rows.width * panel_width;
-  if (share_a_byte(array_at(bytes, panels * panel_bytes), rows)) return Status::bad_overlap;
+  if (share_a_byte(array_at(bytes, round_up(from.n, panel_width) * rows.width), rows))
+    return Status::bad_overlap;
 
   const GgufBlock block = gguf_block_of(from.scaling);
-  const auto piece = [&](size_t panel, size_t byte, size_t count) {
-    const size_t line = panel * panel_width;
-    const size_t lanes = lesser(panel_width, from.n - line);
-    uint8_t* const to = bytes + (panel * panel_bytes) + (byte * panel_width);
-    if (lanes != panel_width) zero_bytes(Backend{}, to, 1, count * panel_width);
-    const StoredBlocks<const uint8_t> stored{from.blocks + (line * rows.stride) + byte,
-                                             rows.stride};
-    move_blocks(Backend{}, block, PanelBlocks<uint8_t>{to, 1}, stored, lanes);
-  };
-  for_each_piece(panels, rows.width, block.bytes(), block.bytes(), pe, piece);
+  for_each_gguf_block(block, rows, pe, [&](size_t stored, size_t packed, size_t lanes) {
+    if (lanes != panel_width) zero_bytes(Backend{}, bytes + packed, 1, block.bytes() * panel_width);
+    move_blocks(Backend{}, block, PanelBlocks<uint8_t>{bytes + packed, 1},
+                StoredBlocks<const uint8_t>{from.blocks + stored, rows.stride}, lanes);
+  });
   return Status::ok;
 }
 

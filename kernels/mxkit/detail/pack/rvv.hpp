@@ -48,28 +48,39 @@ inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, ui
   });
 }
 
-template <class Bytes>
-inline void regroup_in(BytePairs<uint8_t> to, BytePairs<const uint8_t> from, size_t pairs,
+/// Calls `body.operator()<Bytes>(first, vl)` over `lanes` lanes, with the shortest vector that
+/// holds them. A strided access may cost by the vector's length, whatever `vl` is.
+template <int Lmul = mf4, class Body>
+MXKIT_DETAIL_INLINE void for_each_tight_step(size_t lanes, Body body) {
+  using Bytes = Vec<uint8_t, Lmul>;
+  if constexpr (Lmul != m1) {
+    if (lanes > Bytes::lanes()) return for_each_tight_step<Lmul + 1>(lanes, body);
+  }
+  for_each_step(lanes, Bytes::lanes(),
+                [&](size_t first, size_t vl) { body.template operator()<Bytes>(first, vl); });
+}
+
+inline void copy_lanes(Rvv, uint8_t* to, size_t stride, const uint8_t* from, size_t from_stride,
                        size_t lanes) {
-  for_each_step(lanes, Bytes::lanes(), [&](size_t lane, size_t vl) {
+  for_each_tight_step(lanes, [&]<class Bytes>(size_t lane, size_t vl) {
+    store(to + (lane * stride), stride, load<Bytes>(from + (lane * from_stride), from_stride, vl),
+          vl);
+  });
+}
+
+inline void regroup_nibbles(Rvv, BytePairs<uint8_t> to, BytePairs<const uint8_t> from, size_t pairs,
+                            size_t lanes) {
+  for_each_tight_step(lanes, [&]<class Bytes>(size_t lane, size_t vl) {
     const uint8_t* source = from.first + (lane * from.lane_stride);
     uint8_t* target = to.first + (lane * to.lane_stride);
     for (size_t left = pairs; left != 0; --left, source += from.next, target += to.next) {
-      const auto first = Bytes::load(source, from.lane_stride, vl);
-      const auto second = Bytes::load(source + from.apart, from.lane_stride, vl);
+      const auto first = load<Bytes>(source, from.lane_stride, vl);
+      const auto second = load<Bytes>(source + from.apart, from.lane_stride, vl);
       store(target, to.lane_stride, mul_add(bit_and(first, 0x0F, vl), 16, second, vl), vl);
       store(target + to.apart, to.lane_stride,
             bit_or(shift_right(first, 4, vl), bit_and(second, 0xF0, vl), vl), vl);
     }
   });
-}
-
-/// A strided access may cost by the vector's length, whatever `vl` is.
-inline void regroup_nibbles(Rvv, BytePairs<uint8_t> to, BytePairs<const uint8_t> from, size_t pairs,
-                            size_t lanes) {
-  if (lanes <= Vec<uint8_t, mf2>::lanes())
-    return regroup_in<Vec<uint8_t, mf2>>(to, from, pairs, lanes);
-  regroup_in<Vec<uint8_t, m1>>(to, from, pairs, lanes);
 }
 
 }  // namespace mxkit::detail::rvv

@@ -23,6 +23,11 @@ inline void pack_codes(Scalar, const StoredCodes& from, size_t column, Range ks,
   }
 }
 
+inline void copy_lanes(Scalar, uint8_t* to, size_t stride, const uint8_t* from, size_t from_stride,
+                       size_t lanes) {
+  copy_bytes(Scalar{}, to, stride, from, from_stride, lanes);
+}
+
 inline void regroup_nibbles(Scalar, BytePairs<uint8_t> to, BytePairs<const uint8_t> from,
                             size_t pairs, size_t lanes) {
   for (size_t lane = 0; lane < lanes; ++lane) {

@@ -55,11 +55,11 @@ inline Status check_outputs_apart(const Region& codes, const Region& scales, con
 inline constexpr size_t unpack_span = 512;
 
 /// Calls `visit(index, column, first, count)` on the PE's share of the result's rows, in pieces of
-/// whole units that fit a span, or of one unit. `first` and `count` are bytes of the packed row,
-/// which has `length` of them and starts at `column`.
+/// up to `most` whole units. `first` and `count` are bytes of the packed row, which has `length` of
+/// them and starts at `column`.
 template <class Visit>
 void for_each_row_piece(const PackedView& from, const WantedRows& rows, size_t length, size_t unit,
-                        Pe pe, Visit visit) {
+                        size_t most, Pe pe, Visit visit) {
   const size_t panel_bytes = PanelMap(from.scheme, from.k).bytes(panel_width);
   const auto piece = [&](size_t band, size_t first, size_t count) {
     const size_t end = lesser((band + 1) * panel_width, rows.count);
@@ -69,8 +69,7 @@ void for_each_row_piece(const PackedView& from, const WantedRows& rows, size_t l
             count);
     }
   };
-  const size_t longest = greater(unpack_span / unit, 1) * unit;
-  for_each_piece(ceil_div(rows.count, panel_width), length, unit, longest, pe, piece);
+  for_each_piece(ceil_div(rows.count, panel_width), length, unit, most * unit, pe, piece);
 }
 
 /// For a scaling without scale bytes, whose packed row is the row of codes.
@@ -80,7 +79,7 @@ void unpack_codes(const PackedView& from, const WantedRows& rows, ByteRows<uint8
     copy_bytes(Backend{}, codes.first + (index * codes.stride) + first, 1,
                column + (first * panel_width), panel_width, count);
   };
-  for_each_row_piece(from, rows, codes.length, block_unit, pe, piece);
+  for_each_row_piece(from, rows, codes.length, block_unit, unpack_span / block_unit, pe, piece);
 }
 
 /// The packed row is gathered in whole vectors, and then its scales and codes are parted.
@@ -95,14 +94,15 @@ void unpack_blocks(const PackedView& from, const WantedRows& rows, ByteRows<uint
     uint8_t row[greater(unpack_span, 1 + 1024)];
     copy_bytes(Backend{}, row, 1, column + (first * panel_width), panel_width, count);
     const size_t block = first / unit;
-    copy_bytes(Backend{}, scales + (index * blocks) + block, 1, row, unit, ceil_div(count, unit));
+    copy_lanes(Backend{}, scales + (index * blocks) + block, 1, row, unit, ceil_div(count, unit));
     uint8_t* const to = codes.first + (index * codes.stride) + (block * each);
     const size_t whole = count / unit;
     copy_rows(Backend{}, {to, each, each}, {row + 1, unit, each}, whole);
     if (const size_t rest = count % unit; rest != 0)
       copy_bytes(Backend{}, to + (whole * each), 1, row + (whole * unit) + 1, 1, rest - 1);
   };
-  for_each_row_piece(from, rows, blocks + codes.length, unit, pe, piece);
+  for_each_row_piece(from, rows, blocks + codes.length, unit, greater(unpack_span / unit, 1), pe,
+                     piece);
 }
 
 template <class Backend>
@@ -163,7 +163,6 @@ Quantized unpack_share(const PackedView& from, const WantedRows& rows, uint8_t* 
   return {status, to};
 }
 
-/// A lane is one of the row's blocks.
 template <class Backend>
 Status unpack_gguf_share(const PackedView& from, const WantedRows& rows, uint8_t* blocks,
                          size_t stride, Pe pe) {
@@ -178,13 +177,21 @@ Status unpack_gguf_share(const PackedView& from, const WantedRows& rows, uint8_t
   if (status != Status::ok || !of_blocks.has_bytes()) return status;
 
   const GgufBlock block = gguf_block_of(to.scaling);
+  if (!rows.is_listed) {
+    for_each_gguf_block(block, of_blocks, pe, [&](size_t stored, size_t packed, size_t lanes) {
+      move_blocks(Backend{}, block, StoredBlocks<uint8_t>{blocks + stored, of_blocks.stride},
+                  PanelBlocks<const uint8_t>{from.bytes + packed, 1}, lanes);
+    });
+    return status;
+  }
+  // Listed rows are no neighbours, so a lane is one of a row's blocks.
   const size_t unit = block.bytes();
   const auto piece = [&](size_t index, const uint8_t* column, size_t first, size_t count) {
     const StoredBlocks<uint8_t> stored{blocks + (index * of_blocks.stride) + first, unit};
     const PanelBlocks<const uint8_t> packed{column + (first * panel_width), unit * panel_width};
     move_blocks(Backend{}, block, stored, packed, count / unit);
   };
-  for_each_row_piece(from, rows, of_blocks.width, unit, pe, piece);
+  for_each_row_piece(from, rows, of_blocks.width, unit, panel_width, pe, piece);
   return status;
 }
 
