@@ -27,6 +27,8 @@ void mxkit::driver::run_case() {
                          real("epsilon")};
   const llm::Memory memory{.rotations = input<float>(positions * model.head_size, "rotations"),
                            .activations = output<float>(model.floats_in_a_step(), "activations"),
+                           .codes = scratch<std::uint8_t>(model.hidden),
+                           .scales = scratch<std::uint8_t>(model.hidden),
                            .residual = scratch<float>(model.hidden),
                            .keys = scratch<float>(model.layers * positions * model.key_size),
                            .values = scratch<float>(model.layers * positions * model.key_size),

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "mxkit/dequantize.hpp"
 #include "mxkit/matmul.hpp"
 #include "mxkit/platform.hpp"
 #include "weights.h"
@@ -74,25 +73,6 @@ struct Model {
     const std::uint32_t bits = reinterpret_cast<const std::uint16_t*>(bytes)[index];
     if (plain.type == MXKIT_EXPORT_BF16) return std::bit_cast<float>(bits << 16);
     return std::bit_cast<float>((bits >> 15 << 31) | ((bits & 0x7FFF) << 13)) * 0x1p112F;
-  }
-
-  /// This PE's share of a word's row of the embedding. In a panel of 32 rows, the bytes of one row
-  /// are 32 apart: a block's scale, its codes, and then the next block.
-  void embed(std::size_t word, float* row, mxkit::Pe pe) const {
-    mxkit::PackedView packed = mxkit_export_view(blob, embedding);
-    packed.scheme.scale_layout = mxkit::ScaleLayout::dense;
-    const mxkit::MatrixShape block{1, embedding.block_size};
-    const std::size_t block_bytes = 1 + mxkit::code_bytes(packed.scheme.format, block);
-    const std::size_t blocks = hidden / block.columns;
-    const std::uint8_t* first =
-        packed.bytes + (word / 32 * 32 * blocks * block_bytes) + (word % 32);
-    for (std::size_t at = pe.index; at < blocks; at += pe.count) {
-      std::uint8_t bytes[1 + 32];
-      for (std::size_t i = 0; i < block_bytes; ++i) bytes[i] = first[32 * ((at * block_bytes) + i)];
-      const mxkit::QuantizedView view{bytes + 1, bytes, packed.scheme, block, packed.tensor_scale};
-      if (mxkit::dequantize(view, row + (at * block.columns)) != mxkit::Status::ok)
-        fail("the embedding is not quantised in blocks");
-    }
   }
 };
 

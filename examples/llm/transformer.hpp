@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "model.hpp"
+#include "mxkit/dequantize.hpp"
+#include "mxkit/unpack.hpp"
 
 namespace llm {
 
@@ -11,6 +13,8 @@ namespace llm {
 struct Memory {
   const float* rotations;  ///< For each position, half a head of cosines and as many sines.
   float* activations;      ///< Each product's input and result, in order, for the latest word.
+  std::uint8_t* codes;     ///< A row of the embedding, with its `scales`.
+  std::uint8_t* scales;
   float* residual;
   float* keys;  ///< [layer, position, key], as `values` is.
   float* values;
@@ -37,8 +41,7 @@ class Transformer {
 
   void read(std::size_t word, std::size_t position) {
     next_ = memory_.activations;
-    model_.embed(word, memory_.residual, pe_);
-    sync_();
+    embed(static_cast<std::uint32_t>(word));
     for (std::size_t layer = 0; layer < model_.layers; ++layer) {
       const float* x = normalized(tensor(layer, "input_layernorm"));
       const float* query = product(x, tensor(layer, "self_attn.q_proj"));
@@ -65,6 +68,17 @@ class Transformer {
 
  private:
   float* take(std::size_t count) { return std::exchange(next_, next_ + count); }
+
+  void embed(std::uint32_t word) const {
+    const mxkit::Quantized row = mxkit::unpack(mxkit_export_view(model_.blob, model_.embedding),
+                                               {&word, 1}, memory_.codes, memory_.scales, 0, pe_);
+    sync_();
+    if (row.status != mxkit::Status::ok ||
+        mxkit::dequantize(row.view, memory_.residual, 0, pe_) != mxkit::Status::ok) {
+      fail("the embedding is not quantised in blocks");
+    }
+    sync_();
+  }
 
   /// Calls `work` for each index on one PE, and waits until all are done.
   template <class Work>
