@@ -197,6 +197,16 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
                             const mxkit_layout* to, uint8_t* codes, const mxkit_fp8_state* state,
                             float* scratch, const mxkit_pe* pe);
 
+/* ---- A float scale for each tile ----
+ * type: bf16, fp16, fp32.  format: e4m3, e5m2, e4m3fnuz, e5m2fnuz, int8. */
+typedef struct mxkit_tiled_kernel mxkit_tiled_kernel;
+#define MXKIT_TILED_KERNEL(type, format) MXKIT_DETAIL_KERNEL_2(tiled, type, format)
+
+/* `to` must have the kernel's format, and `scales` its tile_scale_type. It does not wait. */
+mxkit_status mxkit_tiled_quantize(const mxkit_tiled_kernel* kernel, const void* values,
+                                  size_t value_stride, const mxkit_layout* to, uint8_t* codes,
+                                  void* scales, const mxkit_pe* pe);
+
 /* ---- Dequantising ----
  * type: bf16, fp16, fp32. */
 typedef struct mxkit_dequantize_kernel mxkit_dequantize_kernel;
@@ -243,9 +253,9 @@ mxkit_status mxkit_unpack_gguf(const mxkit_tensor* weights, const mxkit_lookup* 
 
 /* ---- Matrix multiply ---- */
 
-/* a, b: `any` codes by `any`; values of bf16, fp16 or fp32 by `any`; or mxint8 by mxfp4 or nvfp4,
- * which link a fraction of the code and take MX blocks of 32 only.  storage: B's, stored or packed.
- */
+/* a, b: `any` codes by `any`, or values of bf16, fp16 or fp32 by `any`. These link a fraction of
+ * the code, and take MX blocks of 32 only: mxint8 or tiled_int8 by mxfp4 or nvfp4, and tiled_e4m3
+ * by tiled_e4m3.  storage: B's, stored or packed. */
 typedef struct mxkit_matmul_kernel mxkit_matmul_kernel;
 #define MXKIT_MATMUL_KERNEL(a, b, storage) MXKIT_DETAIL_KERNEL_3(matmul, a, b, storage)
 
@@ -262,18 +272,48 @@ typedef struct mxkit_matmul_options {
   float* amax_d;     /* Gets the largest magnitude of D before it is rounded, unless null. */
   size_t stride;     /* Elements from one row of C or D to the next; 0 means n. */
   int from_defaults; /* Set by MXKIT_MATMUL_DEFAULTS. */
+  size_t workspace_floats; /* The workspace's size, if it is larger than the call needs. */
 } mxkit_matmul_options;
-#define MXKIT_MATMUL_DEFAULTS {1, 0, 1, 1, NULL, NULL, NULL, 0, 1}
+#define MXKIT_MATMUL_DEFAULTS {1, 0, 1, 1, NULL, NULL, NULL, 0, 1, 0}
 
 /* Floats to allocate for the workspace, or 0 if a layout is not legal. */
 size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
                                      unsigned pe_count);
+/* The same for one that holds all of A. Give it as the options' workspace_floats, and the call
+ * waits at most three times. */
+size_t mxkit_matmul_full_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
+                                          unsigned pe_count);
 
 /* D = alpha * A * B^T + beta * C + bias, for A of [m, k] and B of [n, k]. A non-tail operand has k
  * rows. `d_type` is a type of values or an FP8 format. It waits. */
 mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor* a,
                           const mxkit_tensor* b, const mxkit_matmul_options* options,
                           mxkit_type d_type, void* d, float* workspace, const mxkit_pe* pe);
+
+/* ---- The grouped matrix multiply of a mixture of experts ----
+ * a, b, storage: as for MXKIT_MATMUL_KERNEL. */
+typedef struct mxkit_grouped_kernel mxkit_grouped_kernel;
+#define MXKIT_GROUPED_KERNEL(a, b, storage) MXKIT_DETAIL_KERNEL_3(grouped, a, b, storage)
+
+/* Sorted by expert, each pair of a token and an expert has a position. */
+typedef struct mxkit_groups {
+  const uint32_t* ends;   /* The position at which each expert's group ends. It may be empty. */
+  size_t count;           /* How many experts there are: at least one. */
+  const uint32_t* a_rows; /* The row of A for each position. Null means the position itself. */
+  const uint32_t* d_rows; /* Likewise its row of C and D, which no other position may have. */
+  size_t d_row_count;     /* How many rows C and D have. It is read only with d_rows. */
+} mxkit_groups;
+
+/* Floats to allocate for the workspace, whatever the routing, or 0 if a layout is not legal. */
+size_t mxkit_grouped_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* expert,
+                                             unsigned pe_count);
+
+/* `mxkit_matmul` of each group's rows by its own tensor among `experts`. The bias is [count, n]. It
+ * waits twice. */
+mxkit_status mxkit_grouped_matmul(const mxkit_grouped_kernel* kernel, const mxkit_tensor* a,
+                                  const mxkit_tensor* experts, const mxkit_groups* groups,
+                                  const mxkit_matmul_options* options, mxkit_type d_type, void* d,
+                                  float* workspace, const mxkit_pe* pe);
 
 /* NOLINTEND(modernize-use-using, performance-enum-size) */
 

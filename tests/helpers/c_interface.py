@@ -51,6 +51,12 @@ def struct(name, **fields):
     return made
 
 
+def array_of(structs):
+    made = (type(structs[0]) * len(structs))(*structs)
+    made.given = structs
+    return made
+
+
 def changed(original, **fields):
     return struct(type(original).__name__.removeprefix("mxkit_"), **original.given | fields)
 
@@ -83,5 +89,8 @@ class Library:
         )
         values = (given.get(each, 0) for each in types)
         return function(
-            *(ctypes.addressof(v) if isinstance(v, ctypes.Structure) else _in_c(v) for v in values)
+            *(
+                ctypes.addressof(v) if isinstance(v, ctypes.Structure | ctypes.Array) else _in_c(v)
+                for v in values
+            )
         )

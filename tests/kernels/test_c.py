@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from c_interface import ENUMS, Library, changed, struct
+from c_interface import ENUMS, Library, array_of, changed, struct
 from support import ROOT, in_sweep, llvm_tool, run, run_ok
 
 import mxkit
 from mxkit._files.writing import locked
 
 EVERY_PART = (ROOT / "kernels/mxkit/c/parts.txt").read_text().split()
-FEW_PARTS = ["mx-int8", "nvfp4", "fp8", "dequantize", "matmul-mxint8"]
+FEW_PARTS = ["mx-int8", "nvfp4", "fp8", "tiled", "dequantize", "matmul-mxint8", "matmul-tiled"]
 UNWRITTEN = 0xA5
 
 
@@ -129,9 +129,30 @@ def fp8_call(library, kernel=("fp32", "e5m2fnuz")):
     return Call("fp8_cast", arguments, out, case)
 
 
+def tiled_call(library, kernel=("bf16", "int8"), scale_type="fp16"):
+    options = {"in_dtype": kernel[0], "dtype": kernel[1], "scale_dtype": scale_type}
+    case = mxkit.golden("fp8-tiled", shape=(9, 70), tile=(4, 32), pattern="normal", **options)
+    out = buffers(case)
+    to = layout(kernel[1], "tiled", 9, 70, tile_rows=4, tile_columns=32, tile_scale_type=scale_type)
+    assert library.call("scale_bytes", layout=to) == out["scale"].nbytes
+    arguments = {
+        "kernel": library.kernel("tiled", *kernel),
+        "values": case.inputs["data"],
+        "to": to,
+    }
+    return Call(
+        "tiled_quantize", arguments | {"codes": out["data"], "scales": out["scale"]}, out, case
+    )
+
+
 def weights(dtype, scaling, shape, seed=0):
     """A quantiser's case, and its result as an `mxkit_tensor`."""
     options = {"shape": shape, "pattern": "normal", "seed": seed}
+    if scaling == "tiled":
+        case = mxkit.golden("fp8-tiled", dtype=dtype, tile=(2, 32), **options)
+        tiles = layout(dtype, scaling, *shape, tile_rows=2, tile_columns=32)
+        stored = {"data": case.outputs["data"], "tile_scales": case.outputs["scale"]}
+        return case, struct("tensor", layout=tiles, **stored)
     if scaling == "nvfp4":
         case = mxkit.golden("nvfp4", outputs="rowwise", **options)
     else:
@@ -194,40 +215,74 @@ def unpack_tiles_call(library, lookup="36,0,33"):
     return unpack_call(library, ("int8", "tiled"), lookup, **tiles)
 
 
-def matmul_call(library, kernel=("mxint8", "mxfp4", "packed"), out_dtype="bf16"):
+SCHEMES = {
+    "mxint8": ("int8", "mx"),
+    "mxfp4": ("e2m1", "mx"),
+    "nvfp4": ("e2m1", "nvfp4"),
+    "tiled_int8": ("int8", "tiled"),
+    "tiled_e4m3": ("e4m3", "tiled"),
+    "any": ("e4m3", "mx"),
+}
+
+
+def product_call(library, function, kernel, out_dtype, **grouping):
+    """A call without its weights and its workspace, and a tensor for each expert."""
     a_name, b_name, storage = kernel
-    schemes = {"mxint8": ("int8", "mx"), "mxfp4": ("e2m1", "mx"), "nvfp4": ("e2m1", "nvfp4")}
-    schemes["any"] = ("e4m3", "mx")
-    b_case, b = weights(*schemes[b_name], (37, 70))
-    options = {"alpha": 0.75, "generate_bias": True, "out_dtype": out_dtype}
-    if a_name in schemes:
-        left, a = weights(*schemes[a_name], (3, 70), seed=1)
+    count = len(grouping.get("group_ends", [1]))
+    b_cases, bs = zip(
+        *(weights(*SCHEMES[b_name], (37, 70), 2 * seed) for seed in range(count)), strict=True
+    )
+    options = {"alpha": 0.75, "generate_bias": True, "out_dtype": out_dtype} | grouping
+    if a_name in SCHEMES:
+        left, a = weights(*SCHEMES[a_name], (3, 70), seed=1)
     else:
         left = np.random.default_rng(1).standard_normal((3, 70), np.float32)
         options["a_dtype"] = a_name
-    case = mxkit.matmul(left, b_case, **options)
-    if a_name not in schemes:
+    case = mxkit.matmul(left, list(b_cases) if grouping else b_cases[0], **options)
+    if a_name not in SCHEMES:
         a = struct("tensor", layout=layout(a_name, "per_tensor", 3, 70), data=case.inputs["data"])
     if storage == "packed":
-        packed = mxkit.golden("pack", from_=b_case).outputs["data"]
-        b = changed(b, layout=changed(b.given["layout"], storage="packed"), data=packed)
+        packed = (mxkit.golden("pack", from_=each).outputs["data"] for each in b_cases)
+        bs = [
+            changed(b, layout=changed(b.given["layout"], storage="packed"), data=data)
+            for b, data in zip(bs, packed, strict=True)
+        ]
     out = buffers(case)
-    floats = library.call("matmul_workspace_floats", a=a.layout, b=b.layout, pe_count=3)
     given = {"alpha": 0.75, "scale_c": 1, "scale_d": 1, "bias": case.inputs["bias"]}
     arguments = {
-        "kernel": library.kernel("matmul", *kernel),
+        "kernel": library.kernel(function.removesuffix("_matmul"), *kernel),
         "a": a,
-        "b": b,
         "options": struct("matmul_options", **given, amax_d=out["amax"]),
         "d_type": out_dtype,
         "d": out["data"],
+    }
+    return Call(function, arguments, out, case), bs
+
+
+def matmul_call(library, kernel=("mxint8", "mxfp4", "packed"), out_dtype="bf16"):
+    call, (b,) = product_call(library, "matmul", kernel, out_dtype)
+    layouts = {"a": call.arguments["a"].layout, "b": b.layout}
+    floats = library.call("matmul_workspace_floats", **layouts, pe_count=3)
+    call.arguments |= {"b": b, "workspace": np.zeros(floats, np.float32)}
+    return call
+
+
+def grouped_call(library, kernel=("tiled_int8", "nvfp4", "packed")):
+    ends = np.array([1, 1, 3], np.uint32)
+    call, bs = product_call(library, "grouped_matmul", kernel, "fp32", group_ends=ends.tolist())
+    layouts = {"a": call.arguments["a"].layout, "expert": bs[0].layout}
+    floats = library.call("grouped_matmul_workspace_floats", **layouts, pe_count=3)
+    call.arguments |= {
+        "experts": array_of(bs),
+        "groups": struct("groups", ends=ends, count=3),
         "workspace": np.zeros(floats, np.float32),
     }
-    return Call("matmul", arguments, out, case)
+    return call
 
 
 CALLS = [mx_call, nvfp4_call, fp8_call, dequantize_call, pack_call, matmul_call]
 CALLS += [pack_gguf_call, unpack_call, unpack_gguf_call, unpack_tiles_call]
+CALLS += [tiled_call, grouped_call]
 
 
 @pytest.mark.parametrize("pe_count", [1, 3])
@@ -246,6 +301,62 @@ def test_options_and_layouts_reach_the_kernel(library):
     dequantize_call(library, ("fp32",), ("e3m2", "mx")).check(library)
     for out_dtype in ("fp16", "fp32", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"):
         matmul_call(library, ("mxint8", "nvfp4", "stored"), out_dtype).check(library)
+
+
+def test_float_scales_reach_the_kernels(library):
+    for scale_type in ("bf16", "fp32"):
+        tiled_call(library, ("fp32", "e4m3"), scale_type).check(library)
+    for storage in ("stored", "packed"):
+        matmul_call(library, ("tiled_e4m3", "tiled_e4m3", storage)).check(library)
+    matmul_call(library, ("tiled_int8", "mxfp4", "packed")).check(library)
+    grouped_call(library, ("mxint8", "mxfp4", "stored")).check(library)
+
+
+def test_a_full_workspace_is_used_and_a_short_one_is_refused(library):
+    source, a = weights("int8", "mx", (60, 2880))
+    b_case, b = weights("e2m1", "mx", (3, 2880))
+    case = mxkit.matmul(source, b_case)
+    out, layouts = buffers(case), {"a": a.layout, "b": b.layout, "pe_count": 1}
+    least = library.call("matmul_workspace_floats", **layouts)
+    full = library.call("matmul_full_workspace_floats", **layouts)
+    waits = []
+    sync = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(waits.append)
+    arguments = {"a": a, "b": b, "d_type": "bf16", "d": out["data"]}
+    arguments["kernel"] = library.kernel("matmul", "mxint8", "mxfp4", "stored")
+    arguments["pe"] = struct("pe", count=1, sync=ctypes.cast(sync, ctypes.c_void_p).value)
+    call = Call("matmul", arguments | {"workspace": np.zeros(full, np.float32)}, out, case)
+
+    def status(floats):
+        options = struct("matmul_options", alpha=1, amax_d=out["amax"], workspace_floats=floats)
+        return call.status(library, options=options)
+
+    assert status(least - 1) == status(2**63) == ENUMS["bad_option"] and call.wrote_nothing()
+    assert status(full) == ENUMS["ok"] and len(waits) == 3
+    mxkit.assert_matches(case, out)
+
+
+def test_a_grouped_product_follows_its_lists_and_checks_every_expert_with_rows(library):
+    call = grouped_call(library)
+    groups, experts = call.arguments["groups"], call.arguments["experts"].given
+    rows = np.array([0, 2, 1, 0], np.uint32)
+
+    def with_last(**change):
+        return {"experts": array_of([*experts[:2], changed(experts[2], **change)])}
+
+    for change in (
+        with_last(data=None),
+        with_last(amax=call.outputs["data"]),
+        with_last(layout=changed(experts[2].given["layout"], storage="tail")),
+        with_last(layout=changed(experts[2].given["layout"], scaling=256 + ENUMS["nvfp4"])),
+        {"groups": changed(groups, count=0)},
+        {"groups": changed(groups, a_rows=rows.ctypes.data + 1)},
+        {"groups": changed(groups, d_rows=rows, d_row_count=2)},
+    ):
+        assert call.status(library, **change) != ENUMS["ok"] and call.wrote_nothing()
+    unloaded = array_of([experts[0], struct("tensor"), experts[2]])
+    swapped = changed(groups, a_rows=rows, d_rows=np.array([2, 0, 1], np.uint32), d_row_count=3)
+    assert call.status(library, experts=unloaded, groups=swapped) == ENUMS["ok"]
+    assert np.array_equal(call.outputs["data"], call.case.outputs["data"][::-1])
 
 
 def test_all_rows_are_unpacked_without_a_lookup(library):
@@ -277,7 +388,7 @@ def test_every_kernel_that_the_header_names_gives_goldens_bytes():
     names = re.findall(r"mxkit_detail_(\w+);", header)
     assert len(names) > 300
     for name in names:
-        operation, *kernel = re.findall("dynamic_range|[^_]+", name)
+        operation, *kernel = re.findall("dynamic_range|(?<=_)tiled_[^_]+|[^_]+", name)
         makers[operation](whole, tuple(kernel)).check(whole)
 
 
@@ -287,7 +398,9 @@ def spoilt(arguments):
     enums = {"type", "scaling", "storage", "scale_layout", "d_type", "blocks"}
     enums |= {"tile_scale_type", "packed_layout"}
     for name, value in arguments.items():
-        is_pointer = name == "kernel" or isinstance(value, np.ndarray | ctypes.Structure)
+        is_pointer = name == "kernel" or isinstance(
+            value, np.ndarray | ctypes.Structure | ctypes.Array
+        )
         if name in enums and not is_pointer:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
@@ -304,7 +417,7 @@ def spoilt(arguments):
 def test_a_bad_enumerator_pointer_or_size_is_refused_with_nothing_written(library, make):
     call = make(library)
     changes = [*spoilt(call.arguments), {"pe": struct("pe", index=1, count=1)}]
-    if call.function in ("fp8_cast", "matmul"):
+    if call.function in ("fp8_cast", "matmul", "grouped_matmul"):
         changes.append({"pe": struct("pe", index=0, count=2)})
     # These are legal: an output without codes is left out, and packed weights hold their scales.
     changes = [

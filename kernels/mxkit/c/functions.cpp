@@ -1,6 +1,6 @@
-/// The C interface's functions. They check their arguments, and hand them to a kernel.
+/// The C interface's functions, but for those of products.cpp. They check their arguments, and hand
+/// them to a kernel.
 #include "mxkit/c/layouts.hpp"
-#include "mxkit/matmul.hpp"
 #include "mxkit/pack.hpp"
 #include "mxkit/unpack.hpp"
 
@@ -9,21 +9,12 @@ using namespace mxkit::detail::c;
 
 namespace {
 
-mxkit_status in_c(Status status) { return static_cast<mxkit_status>(status); }
-
 /// What the quantisers have in common.
 template <class Kernel>
 Status check_quantizer(const Kernel* kernel, const void* values, size_t value_stride,
                        const mxkit_layout* to, mxkit_scaling scaling) {
   const Status status = check_with_values(kernel, to, values, value_stride);
   return status == Status::ok && scaling_of(*to) != scaling ? Status::bad_option : status;
-}
-
-Status check_operands(const mxkit_layout* a, const mxkit_layout* b) {
-  Status status = check_layout(a);
-  if (status == Status::ok) status = check_layout(b);
-  if (status != Status::ok) return status;
-  return a->storage == MXKIT_PACKED || holds_values(*b) ? Status::bad_option : status;
 }
 
 /// The layout and the pointers of what `mxkit_unpack` reads.
@@ -61,18 +52,6 @@ mxkit_tensor unpacked_tensor(const mxkit_tensor& weights, const QuantizedView& v
   tensor.scale_stride = 0;
   tensor.tile_scales = view.tile_scales.data();
   return tensor;
-}
-
-/// By its bits, since a caller's floating-point mode may take subnormals for zero.
-bool is_zero(float value) { return (detail::bits_of(value) & detail::f32_magnitude) == 0; }
-
-/// Fills in the factors that a caller may have left out, unless one of them has no safe default.
-Status settle_factors(mxkit_matmul_options& options) {
-  if (options.from_defaults != 0) return Status::ok;
-  if (is_zero(options.scale_c)) options.scale_c = 1;
-  if (is_zero(options.scale_d)) options.scale_d = 1;
-  const bool drops_c = options.c != nullptr && is_zero(options.beta);
-  return is_zero(options.alpha) || drops_c ? Status::bad_factor : Status::ok;
 }
 
 }  // namespace
@@ -114,13 +93,6 @@ size_t mxkit_unpacked_scale_bytes(const mxkit_layout* weights, const mxkit_looku
   if (lookup == nullptr) return unpacked_scale_bytes(packed_view_of(tensor));
   if (!detail::fits_memory(lookup->count, weights->columns, sizeof(float))) return 0;
   return unpacked_scale_bytes(packed_view_of(tensor), {nullptr, lookup->count});
-}
-
-size_t mxkit_matmul_workspace_floats(const mxkit_layout* a, const mxkit_layout* b,
-                                     unsigned pe_count) {
-  if (check_operands(a, b) != Status::ok) return 0;
-  if (!detail::fits_memory(pe_count, detail::most_floats_a_pe, sizeof(float))) return 0;
-  return matmul_workspace_floats(view_of(*a), view_of(*b), pe_count);
 }
 
 mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values,
@@ -190,6 +162,18 @@ mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, 
       kernel->cast(values, codes, matrix_of(*to, value_stride), own, scratch, caller_of(pe)));
 }
 
+mxkit_status mxkit_tiled_quantize(const mxkit_tiled_kernel* kernel, const void* values,
+                                  size_t value_stride, const mxkit_layout* to, uint8_t* codes,
+                                  void* scales, const mxkit_pe* pe) {
+  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_TILED);
+  if (status != Status::ok) return in_c(status);
+  const Scheme scheme = scheme_of(*to);
+  const mxkit_type scale_type = tile_scale_type_of(*to);
+  if (scheme.format != kernel->format || !is_aligned(scales, scale_type)) return MXKIT_BAD_OPTION;
+  return in_c(kernel->quantize(values, codes, scales, scale_type, matrix_of(*to, value_stride),
+                               scheme.tile, caller_of(pe).pe));
+}
+
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,
                               void* values, size_t value_stride, const mxkit_pe* pe) {
   if (from == nullptr) return MXKIT_BAD_OPTION;
@@ -251,43 +235,4 @@ mxkit_status mxkit_unpack_gguf(const mxkit_tensor* weights, const mxkit_lookup* 
   const Pe own = caller_of(pe).pe;
   if (lookup == nullptr) return in_c(unpack_gguf(view, blocks, stride, own));
   return in_c(unpack_gguf(view, Lookup{lookup->rows, lookup->count}, blocks, stride, own));
-}
-
-mxkit_status mxkit_matmul(const mxkit_matmul_kernel* kernel, const mxkit_tensor* a,
-                          const mxkit_tensor* b, const mxkit_matmul_options* options,
-                          mxkit_type d_type, void* d, float* workspace, const mxkit_pe* pe) {
-  if (kernel == nullptr || a == nullptr || b == nullptr) return MXKIT_BAD_OPTION;
-  Status status = check_operands(&a->layout, &b->layout);
-  if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
-  const mxkit_matmul_options defaults = MXKIT_MATMUL_DEFAULTS;
-  mxkit_matmul_options given = options == nullptr ? defaults : *options;
-  const mxkit_type a_type = holds_values(a->layout) ? a->layout.type : of_codes;
-  const bool suits_kernel =
-      a_type == kernel->a_type && (b->layout.storage == MXKIT_PACKED) == kernel->b_is_packed;
-  const mxkit_type c_type = detail::greater<int>(d_type, MXKIT_BF16);
-  const bool are_aligned = is_aligned(a->data, a->layout.type) && is_aligned(d, d_type) &&
-                           is_aligned(given.c, c_type) &&
-                           are_aligned_floats(given.bias, given.amax_d, workspace);
-  const MatrixShape result{detail::lines_of(view_of(a->layout)),
-                           detail::lines_of(view_of(b->layout)), given.stride};
-  if (!suits_kernel || !are_aligned || !detail::is_addressable(result, bytes_of(c_type)))
-    return MXKIT_BAD_OPTION;
-  const detail::Region of_d = detail::values_at(d, result, bytes_of(d_type));
-  const detail::Region of_work = detail::array_at(
-      workspace, mxkit_matmul_workspace_floats(&a->layout, &b->layout, caller_of(pe).pe.count));
-  status = settle_factors(given);
-  if (status == Status::ok) status = check_scales(*a, of_d, of_work);
-  if (status == Status::ok) status = check_scales(*b, of_d, of_work);
-  if (status != Status::ok) return in_c(status);
-  const MatmulCall call{
-      operand_of(*a),
-      operand_of(*b),
-      {given.alpha, given.beta, given.scale_c, given.scale_d, given.bias, given.stride},
-      given.c,
-      d_type,
-      d,
-      given.amax_d,
-      workspace};
-  return in_c(kernel->multiply(call, caller_of(pe)));
 }

@@ -48,6 +48,7 @@
 #define MXKIT_DETAIL_FP8_all(X) \
   MXKIT_DETAIL_TYPES(X, e4m3) MXKIT_DETAIL_TYPES(X, e5m2) MXKIT_DETAIL_TYPES(X, e4m3fnuz) \
   MXKIT_DETAIL_TYPES(X, e5m2fnuz)
+#define MXKIT_DETAIL_TILED_all(X) MXKIT_DETAIL_FP8_all(X) MXKIT_DETAIL_TYPES(X, int8)
 
 /* X(type) */
 #define MXKIT_DETAIL_DEQUANTIZE_all(X) X(bf16) X(fp16) X(fp32)
@@ -60,9 +61,12 @@
 #define MXKIT_DETAIL_MATMUL_fp32(X) MXKIT_DETAIL_STORAGES(X, fp32, any)
 #define MXKIT_DETAIL_MATMUL_mxint8(X) \
   MXKIT_DETAIL_STORAGES(X, mxint8, mxfp4) MXKIT_DETAIL_STORAGES(X, mxint8, nvfp4)
+#define MXKIT_DETAIL_MATMUL_tiled(X) \
+  MXKIT_DETAIL_STORAGES(X, tiled_int8, mxfp4) MXKIT_DETAIL_STORAGES(X, tiled_int8, nvfp4) \
+  MXKIT_DETAIL_STORAGES(X, tiled_e4m3, tiled_e4m3)
 #define MXKIT_DETAIL_MATMUL_all(X) \
   MXKIT_DETAIL_MATMUL_any(X) MXKIT_DETAIL_MATMUL_bf16(X) MXKIT_DETAIL_MATMUL_fp16(X) \
-  MXKIT_DETAIL_MATMUL_fp32(X) MXKIT_DETAIL_MATMUL_mxint8(X)
+  MXKIT_DETAIL_MATMUL_fp32(X) MXKIT_DETAIL_MATMUL_mxint8(X) MXKIT_DETAIL_MATMUL_tiled(X)
 
 #define MXKIT_DETAIL_DECLARE_MX(type, format, rule, round, direction) \
   extern const mxkit_mx_kernel mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction;
@@ -70,14 +74,18 @@
   extern const mxkit_nvfp4_kernel mxkit_detail_nvfp4_##type##_##round;
 #define MXKIT_DETAIL_DECLARE_FP8(type, format) \
   extern const mxkit_fp8_kernel mxkit_detail_fp8_##type##_##format;
+#define MXKIT_DETAIL_DECLARE_TILED(type, format) \
+  extern const mxkit_tiled_kernel mxkit_detail_tiled_##type##_##format;
 #define MXKIT_DETAIL_DECLARE_DEQUANTIZE(type) \
   extern const mxkit_dequantize_kernel mxkit_detail_dequantize_##type;
 #define MXKIT_DETAIL_DECLARE_MATMUL(a, b, storage) \
-  extern const mxkit_matmul_kernel mxkit_detail_matmul_##a##_##b##_##storage;
+  extern const mxkit_matmul_kernel mxkit_detail_matmul_##a##_##b##_##storage; \
+  extern const mxkit_grouped_kernel mxkit_detail_grouped_##a##_##b##_##storage;
 
 MXKIT_DETAIL_MX_all(MXKIT_DETAIL_DECLARE_MX)
 MXKIT_DETAIL_NVFP4_all(MXKIT_DETAIL_DECLARE_NVFP4)
 MXKIT_DETAIL_FP8_all(MXKIT_DETAIL_DECLARE_FP8)
+MXKIT_DETAIL_TILED_all(MXKIT_DETAIL_DECLARE_TILED)
 MXKIT_DETAIL_DEQUANTIZE_all(MXKIT_DETAIL_DECLARE_DEQUANTIZE)
 MXKIT_DETAIL_MATMUL_all(MXKIT_DETAIL_DECLARE_MATMUL)
 /* clang-format on */

@@ -36,17 +36,16 @@ struct Caller {
   }
 };
 
-/// A matmul operand in each form. The kernel takes the one that its layout was checked for.
+/// Activations in each form. The kernel takes the one that its layout was checked for.
 struct Operand {
   QuantizedView codes;
-  PackedView packed;
   const void* values;
   MatrixShape shape;
 };
 
+/// All of a matrix multiply but its weights.
 struct MatmulCall {
   Operand a;
-  Operand b;
   MatmulOptions options;
   const void* c;
   mxkit_type d_type;
@@ -57,6 +56,12 @@ struct MatmulCall {
 
 /// In place of a type of values, where A is codes.
 inline constexpr mxkit_type of_codes = -1;
+
+/// The operands that a matrix multiply's kernel takes.
+struct Suits {
+  mxkit_type a_type;
+  bool b_is_packed;
+};
 
 }  // namespace mxkit::detail::c
 
@@ -84,13 +89,26 @@ struct mxkit_fp8_kernel {
                         float*, const mxkit::detail::c::Caller&);
 };
 
+struct mxkit_tiled_kernel {
+  mxkit_type type;
+  mxkit::Format format;
+  mxkit::Status (*quantize)(const void*, uint8_t*, void* scales, mxkit_type scale_type,
+                            const mxkit::MatrixShape&, mxkit::TileShape, mxkit::Pe);
+};
+
 struct mxkit_dequantize_kernel {
   mxkit_type type;
   mxkit::Status (*dequantize)(const mxkit::QuantizedView&, void*, size_t, mxkit::Pe);
 };
 
 struct mxkit_matmul_kernel {
-  mxkit_type a_type;
-  bool b_is_packed;
-  mxkit::Status (*multiply)(const mxkit::detail::c::MatmulCall&, const mxkit::detail::c::Caller&);
+  mxkit::detail::c::Suits suits;
+  mxkit::Status (*multiply)(const mxkit::detail::c::MatmulCall&, const mxkit_tensor& b,
+                            const mxkit::detail::c::Caller&);
+};
+
+struct mxkit_grouped_kernel {
+  mxkit::detail::c::Suits suits;
+  mxkit::Status (*multiply)(const mxkit::detail::c::MatmulCall&, const mxkit_tensor* experts,
+                            const mxkit::Groups&, const mxkit::detail::c::Caller&);
 };

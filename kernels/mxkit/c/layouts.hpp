@@ -13,6 +13,8 @@ static_assert(MXKIT_PANELS_OF_32 == static_cast<int>(PackedLayout::panels_of_32)
 static_assert(MXKIT_SCALES_PADDED - 1 == static_cast<int>(ScaleLayout::padded));
 static_assert(MXKIT_BAD_FACTOR == static_cast<int>(Status::bad_factor));
 
+constexpr mxkit_status in_c(Status status) { return static_cast<mxkit_status>(status); }
+
 /// Enumerators must be checked before they are narrowed.
 constexpr bool is_up_to(int value, int last) { return value >= 0 && value <= last; }
 
@@ -177,10 +179,7 @@ inline PackedView packed_view_of(const mxkit_tensor& tensor) {
 
 inline Operand operand_of(const mxkit_tensor& tensor) {
   const mxkit_layout& layout = tensor.layout;
-  return {view_of(tensor),
-          packed_view_of(tensor),
-          tensor.data,
-          {layout.rows, layout.columns, layout.stride}};
+  return {view_of(tensor), tensor.data, {layout.rows, layout.columns, layout.stride}};
 }
 
 constexpr Caller caller_of(const mxkit_pe* pe) {

@@ -1,7 +1,8 @@
 /// The C interface's matrix multiplies. Its parts are the kinds of A.
 #include "mxkit/matmul.hpp"
 
-#include "mxkit/c/kernels.hpp"
+#include "mxkit/c/layouts.hpp"
+#include "mxkit/grouped_matmul.hpp"
 
 namespace mxkit::detail::c {
 namespace {
@@ -14,36 +15,38 @@ struct Fixed {
 using mxint8 = Fixed<Scaling::mx, Format::int8>;
 using mxfp4 = Fixed<Scaling::mx, Format::e2m1>;
 using nvfp4 = Fixed<Scaling::nvfp4, Format::e2m1>;
+using tiled_int8 = Fixed<Scaling::tiled, Format::int8>;
+using tiled_e4m3 = Fixed<Scaling::tiled, Format::e4m3>;
 constexpr bool stored = false, packed = true;
 
-template <class A, class B, class D, class Weights>
-Status multiply_into(const MatmulCall& call, const Weights& b, const Caller& caller) {
-  const auto* c = static_cast<const AddendOf<D>*>(call.c);
-  auto* d = static_cast<D*>(call.d);
-  const auto with = [&](const auto& a) {
-    if constexpr (std::is_same_v<B, any>) {
-      return matmul(a, b, call.options, c, d, call.amax_d, call.workspace, caller.pe, caller);
+/// Tensors as the views that the kernels take.
+template <bool Packed>
+struct Views {
+  const mxkit_tensor* all;
+
+  auto operator[](size_t index) const {
+    if constexpr (Packed) {
+      return packed_view_of(all[index]);
     } else {
-      return matmul<A::scheme, B::scheme>(a, b, call.options, c, d, call.amax_d, call.workspace,
-                                          caller.pe, caller);
+      return view_of(all[index]);
     }
-  };
+  }
+};
+
+template <class A>
+auto activations_of(const Operand& a) {
   if constexpr (is_value_type<A>) {
-    return with(ValueView<A>{static_cast<const A*>(call.a.values), call.a.shape,
-                             call.a.codes.tensor_scale});
+    return ValueView<A>{static_cast<const A*>(a.values), a.shape, a.codes.tensor_scale};
   } else {
-    return with(call.a.codes);
+    return a.codes;
   }
 }
 
-template <class A, class B, bool Packed>
-Status multiply(const MatmulCall& call, const Caller& caller) {
+/// Returns `body(C, D)`, with the pointers of their own types.
+template <class Body>
+Status with_results(const MatmulCall& call, Body body) {
   const auto into = [&]<class D>(D) {
-    if constexpr (Packed) {
-      return multiply_into<A, B, D>(call, call.b.packed, caller);
-    } else {
-      return multiply_into<A, B, D>(call, call.b.codes, caller);
-    }
+    return body(static_cast<const AddendOf<D>*>(call.c), static_cast<D*>(call.d));
   };
   switch (call.d_type) {
     case MXKIT_BF16: return into(Bf16{});
@@ -57,12 +60,47 @@ Status multiply(const MatmulCall& call, const Caller& caller) {
   }
 }
 
+template <class A, class B, bool Packed>
+Status multiply(const MatmulCall& call, const mxkit_tensor& weights, const Caller& caller) {
+  const auto a = activations_of<A>(call.a);
+  const auto b = Views<Packed>{&weights}[0];
+  return with_results(call, [&](const auto* c, auto* d) {
+    if constexpr (std::is_same_v<B, any>) {
+      return matmul(a, b, call.options, c, d, call.amax_d, call.workspace, caller.pe, caller);
+    } else {
+      return matmul<A::scheme, B::scheme>(a, b, call.options, c, d, call.amax_d, call.workspace,
+                                          caller.pe, caller);
+    }
+  });
+}
+
+template <class A, class B, bool Packed>
+Status multiply_grouped(const MatmulCall& call, const mxkit_tensor* weights, const Groups& groups,
+                        const Caller& caller) {
+  const auto a = activations_of<A>(call.a);
+  const Views<Packed> experts{weights};
+  return with_results(call, [&](const auto* c, auto* d) {
+    if constexpr (std::is_same_v<B, any>) {
+      return multiply_groups<Backend, Linked{}>(a, experts, groups, call.options, c, d, call.amax_d,
+                                                call.workspace, caller.pe, caller);
+    } else {
+      return multiply_fixed_groups<Backend, A::scheme, B::scheme>(
+          a, experts, groups, call.options, c, d, call.amax_d, call.workspace, caller.pe, caller);
+    }
+  });
+}
+
+template <class A, bool Packed>
+constexpr Suits suits{is_value_type<A> ? type_of<A> : of_codes, Packed};
+
 }  // namespace
 }  // namespace mxkit::detail::c
 
 using namespace mxkit::detail::c;
 
-#define MXKIT_DETAIL_DEFINE(a, b, storage)                             \
-  const mxkit_matmul_kernel mxkit_detail_matmul_##a##_##b##_##storage{ \
-      mxkit::detail::is_value_type<a> ? type_of<a> : of_codes, storage, multiply<a, b, storage>};
+#define MXKIT_DETAIL_DEFINE(a, b, storage)                                                      \
+  const mxkit_matmul_kernel mxkit_detail_matmul_##a##_##b##_##storage{suits<a, storage>,        \
+                                                                      multiply<a, b, storage>}; \
+  const mxkit_grouped_kernel mxkit_detail_grouped_##a##_##b##_##storage{                        \
+      suits<a, storage>, multiply_grouped<a, b, storage>};
 MXKIT_DETAIL_PART(MATMUL, MXKIT_PART)(MXKIT_DETAIL_DEFINE)

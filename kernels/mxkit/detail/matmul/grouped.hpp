@@ -52,7 +52,7 @@ template <class A, class Experts>
     return Status::bad_option;
   const size_t positions = position_count(groups);
   if (positions == 0) return status;
-  results.rows = groups.d_rows != nullptr ? groups.d_row_count : positions;
+  results.rows = rows_of_d(groups);
   const auto& model = experts[0];
   const size_t n = lines_of(model);
   const auto check_expert = [&](const auto& b, bool is_first) {

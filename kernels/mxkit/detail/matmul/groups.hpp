@@ -10,6 +10,10 @@ inline size_t position_count(const Groups& groups) {
   return groups.count == 0 ? 0 : groups.ends[groups.count - 1];
 }
 
+inline size_t rows_of_d(const Groups& groups) {
+  return groups.d_rows != nullptr ? groups.d_row_count : position_count(groups);
+}
+
 /// Calls `visit(expert, positions)` on each group that is not empty.
 template <class Visit>
 MXKIT_DETAIL_INLINE void for_each_group(const Groups& groups, Visit visit) {
