@@ -25,6 +25,7 @@
 #define MXKIT_DETAIL_BACKEND_TAG rvv::Zve32x
 #define MXKIT_DETAIL_BACKEND_FILE zve32x.hpp
 #include "mxkit/detail/rvv/amax.hpp"
+#include "mxkit/detail/rvv/decode.hpp"
 #endif
 
 namespace mxkit::detail {

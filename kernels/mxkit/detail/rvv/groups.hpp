@@ -48,11 +48,41 @@ MXKIT_DETAIL_INLINE auto from_registers(Make make) {
   }
 }
 
+/// The bytes of `lanes` that fill a vector of LMUL `Lmul`, which may be a fraction.
+template <int Lmul, class Bytes>
+MXKIT_DETAIL_INLINE auto lowest_bytes(Bytes lanes) {
+  if constexpr (Lmul >= m1) {
+    return lanes;
+  } else if constexpr (Lmul == mf2) {
+    return __riscv_vlmul_trunc_u8mf2(lanes);
+  } else {
+    return __riscv_vlmul_trunc_u8mf4(lanes);
+  }
+}
+
+/// `spread` of the bytes in one register. Widening a byte and multiplying it by 0x01010101 repeats
+/// it four times.
+template <int GroupLog2, int Lmul>
+MXKIT_DETAIL_INLINE auto spread_by_widening(Vec<uint8_t, m1>::Type items) {
+  if constexpr (GroupLog2 == 0) {
+    return items;
+  } else if constexpr (GroupLog2 == 1) {
+    const size_t vl = Vec<uint16_t, Lmul>::lanes();
+    return view<uint8_t>(mul(zero_extend(lowest_bytes<Lmul - 1>(items), vl), 0x0101, vl));
+  } else {
+    const size_t vl = Vec<uint32_t, Lmul>::lanes();
+    const auto fewer = spread_by_widening<GroupLog2 - 2, greater(Lmul - 2, m1)>(items);
+    return view<uint8_t>(
+        mul(__riscv_vzext_vf4(lowest_bytes<Lmul - 2>(fewer), vl), 0x0101'0101U, vl));
+  }
+}
+
 /// `items[lane >> GroupLog2]` in every lane of a step. It reads, and ignores, up to `spread_slack`
 /// further items.
 ///
 /// It gathers a register at a time, because the cost of `vrgather` grows with the square of LMUL.
-/// Where a register lies within one group, a scalar index halves that cost again.
+/// Where a register lies within one group, a scalar index halves that cost again. Where it does
+/// not, a gather may take a cycle for each lane, which bytes can avoid.
 template <int GroupLog2, int Lmul, class T>
 MXKIT_DETAIL_INLINE auto spread(const T* items) {
   using Register = Vec<T, m1>;
@@ -62,15 +92,14 @@ MXKIT_DETAIL_INLINE auto spread(const T* items) {
     return from_registers<T, Lmul>(
         [&](size_t index) { return gather(table, (index * vl) >> GroupLog2, vl); });
   }
-  auto numbers = Register::undefined();
   if constexpr (sizeof(T) == 1) {
-    numbers = narrow(U16<m2>::iota(vl), GroupLog2, vl);
+    return spread_by_widening<GroupLog2, Lmul>(table);
   } else {
-    numbers = shift_right(Register::iota(vl), GroupLog2, vl);
+    const auto numbers = shift_right(Register::iota(vl), GroupLog2, vl);
+    return from_registers<T, Lmul>([&](size_t index) {
+      return gather(table, add(numbers, static_cast<T>((index * vl) >> GroupLog2), vl), vl);
+    });
   }
-  return from_registers<T, Lmul>([&](size_t index) {
-    return gather(table, add(numbers, static_cast<T>((index * vl) >> GroupLog2), vl), vl);
-  });
 }
 
 }  // namespace mxkit::detail::rvv
