@@ -16,6 +16,9 @@ namespace mxkit {
 /// - `value_stride`: elements from one row of values to the next; 0 means no gap.
 /// - `pe`: the caller. Every PE makes the same call, writes its own share, and does not wait.
 ///
+/// A tiled view may have tiles of any shape. Each value is its code's times the fp32 product of its
+/// tile's scale and `tensor_scale`. A width that is a multiple of 32, or the whole row, is fastest.
+///
 /// An empty tensor writes nothing. Returns `ok`, or:
 /// - `bad_block_size`: an MX block size is not a multiple of 32 up to 1024.
 /// - `bad_layout`: the scaling does not have that scale layout.
@@ -23,8 +26,8 @@ namespace mxkit {
 ///   range, NVFP4's amax is negative or NaN, or a buffer is null.
 /// - `bad_overlap`: `values` shares a byte with the codes or the scales.
 /// - `bad_pe`: `pe.index` is not below `pe.count`.
-/// - `bad_scaling`: the view has block scales or an amax, and its scaling has none.
-/// - `bad_stride`: a stride is shorter than its row.
+/// - `bad_scaling`: the view has scale bytes, tile scales or an amax, and its scaling has none.
+/// - `bad_stride`: a stride is shorter than its row of values, codes or scales.
 template <class Backend = detail::Backend, class Out>
 [[nodiscard]] Status dequantize(const QuantizedView& from, Out* values,
                                 std::size_t value_stride = 0, Pe pe = {}) {

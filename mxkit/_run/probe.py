@@ -38,6 +38,7 @@ _EXTENSIONS = {
 _WITHOUT_VECTOR_FLOATS = {
     "mx-quant": "all but rare blocks, and a dividing rule's scale",
     "nvfp4": "only amax",
+    "dequantize": "all but rare blocks, and preparing float scales",
     "matmul": "only sums of 4-bit or int8 codes",
     "pack": "all",
     "unpack": "all",

@@ -24,6 +24,8 @@ SMALLEST = "rv32imafc_zve32x"
         (SMALLEST, "baremetal", f"--type {SMALL_TYPE} --in-dtype fp16"),
         ("rv32imafc_zve32f", "baremetal", "--type FP8_CAST --shard 1/4"),
         ("rv64gc_zve32x", "user", "--type NONTAIL_DYNAMIC_RANGE_FP4 --in-dtype bf16"),
+        ("rv64gc_zve32x", "user", "--type DEQUANTIZE_NVFP4 --shard 1/3"),
+        in_sweep(SMALLEST, "baremetal", "--op dequantize"),
         in_sweep("rv64gc_zve32x", "user", "--type MATMUL_INT8 --type MATMUL_PACKED"),
     ],
 )
@@ -116,6 +118,10 @@ def test_capabilities_say_what_uses_vectors(march, has_floats):
     ("options", "most"),
     [
         ("--type NONTAIL_DYNAMIC_RANGE_FP4 --in-dtype bf16", 2 * 64 * 1024),
+        ("--type DEQUANTIZE_NVFP4 --out-dtype bf16", 64 * 1024),
+        ("--type DEQUANTIZE_NVFP4 --out-dtype fp16", 5 * 64 * 1024),
+        in_sweep("--type DEQUANTIZE_MX --out-dtype fp32 --axis 0", 2 * 64 * 1024),
+        in_sweep("--type DEQUANTIZE_TILED --out-dtype bf16", 3 * 64 * 1024),
         in_sweep("--type TAIL_OCP_FP8 --in-dtype fp32", 3 * 64 * 1024),
         in_sweep("--type MATMUL_PACKED --shape 1x256x1024", 2 * 256 * 1024),
     ],
@@ -128,12 +134,13 @@ def test_without_vector_floats_the_work_is_still_in_vectors(cli, options, most):
 
 
 def test_probe_says_what_uses_vectors(cli, monkeypatch):
-    kinds = {name: kernel_types()[name] for name in [SMALL_TYPE, "FP8_CAST"]}
+    kinds = {name: kernel_types()[name] for name in [SMALL_TYPE, "FP8_CAST", "DEQUANTIZE_TILED"]}
     monkeypatch.setattr("mxkit._run.probe.kernel_types", lambda: kinds)
     monkeypatch.setattr("mxkit._run.probe._serves", lambda *_: "not tried")
     monkeypatch.setattr(Builder, "build_types", lambda *_: dict.fromkeys(kinds))
     text = cli("probe --march rv64gc_zve32x", expect=0).out
     assert re.search(f"{SMALL_TYPE} .* all but rare blocks", text)
+    assert re.search("DEQUANTIZE_TILED .* all but rare blocks", text)
     assert re.search("FP8_CAST .* none ", text) and re.search("VLEN 64 +yes .*elen=32", text)
 
 

@@ -28,6 +28,7 @@ concept CompleteBackend =
     detail::QuantizesMx<B, AnyRecipe> && detail::QuantizesNvfp4<B, Bf16, Round::rint> &&
     detail::QuantizesNvfp4<B, Bf16, Round::stochastic> && detail::CastsFp8<B, Bf16, Format::e4m3> &&
     detail::Dequantizes<B, Bf16, Scaling::mx> && detail::Dequantizes<B, Bf16, Scaling::nvfp4> &&
+    detail::Dequantizes<B, float, Scaling::tiled> &&
     detail::Multiplies<B, Bf16,
                        detail::LinkedOperands<detail::AKind::codes, detail::Linked{}, false>>;
 
@@ -133,6 +134,64 @@ TEST(View, APerTensorCastCarriesItsScale) {
   expect_product(cast.view, cast.view);
 }
 
+TEST(View, OneScaleServesANonTailTensorWithGaps) {
+  const Bytes codes{0x38, 0x40, 0x7F, 0xC8, 0x30, 0x7F, 0x4C, 0x44};
+  const QuantizedView view{.codes = codes.data(),
+                           .scheme = {Scaling::tensor, Format::e4m3},
+                           .shape = NonTailShape{.length = 3, .columns = 2, .code_stride = 3},
+                           .tensor_scale = -3};
+  EXPECT_EQ(values_of(view, 2), (Floats{-3, -6, 12, -1.5F, -18, -9}));
+}
+
+/// `left` as e4m3, in tiles of 1 x 2.
+QuantizedView in_tiles(TileScales scales) {
+  static const Bytes codes{0x38, 0x40, 0xC8, 0x30, 0x4C, 0x44};
+  return {.codes = codes.data(),
+          .scheme = {.scaling = Scaling::tiled, .format = Format::e4m3, .tile = {1, 2}},
+          .shape = shape,
+          .tile_scales = scales};
+}
+
+TEST(View, EachTileHasItsScaleOfAnyType) {
+  const Floats expected{3, 6, -2, -0.5F, -6, 15};
+  const float floats[] = {3, 0.5F, -1, 5};
+  const Bf16 brain_floats[] = {{0x4040}, {0x3F00}, {0xBF80}, {0x40A0}};
+  const Fp16 halves[] = {{0x4200}, {0x3800}, {0xBC00}, {0x4500}};
+  EXPECT_EQ(values_of(in_tiles(floats)), expected);
+  EXPECT_EQ(values_of(in_tiles(brain_floats), 2), expected);
+  EXPECT_EQ(values_of(in_tiles(halves), 3), expected);
+
+  const float of_a_larger_tensor[] = {6, 1, 99, -2, 10};
+  QuantizedView slice = in_tiles(of_a_larger_tensor);
+  slice.scale_stride = 3;
+  slice.tensor_scale = 0.5F;
+  EXPECT_EQ(values_of(slice), expected);
+
+  slice.shape = MatrixShape{0, 3};
+  EXPECT_EQ(values_of(slice), Floats(6));
+  slice.shape = MatrixShape{2, 0};
+  EXPECT_EQ(values_of(slice), Floats(6));
+}
+
+TEST(View, TilesThatMakeNoSenseAreRefusedWithNothingWritten) {
+  const Floats scales(4, 1);
+  Floats out(6, 9);
+  const auto status_with = [&](const std::function<void(QuantizedView&)>& change) {
+    QuantizedView view = in_tiles(scales.data());
+    change(view);
+    return dequantize(view, out.data());
+  };
+  EXPECT_EQ(status_with([](auto& view) { view.tile_scales = nullptr; }), Status::bad_option);
+  EXPECT_EQ(status_with([](auto& view) { view.scheme.format = Format::e2m1; }), Status::bad_option);
+  EXPECT_EQ(status_with([](auto& view) { view.shape = view.shape.nontail(); }), Status::bad_option);
+  EXPECT_EQ(status_with([](auto& view) { view.scales = view.codes; }), Status::bad_scaling);
+  EXPECT_EQ(status_with([](auto& view) { view.scheme.scaling = Scaling::tensor; }),
+            Status::bad_scaling);
+  EXPECT_EQ(status_with([](auto& view) { view.scale_stride = 1; }), Status::bad_stride);
+  EXPECT_EQ(status_with([&](auto& view) { view.tile_scales = &out[2]; }), Status::bad_overlap);
+  EXPECT_EQ(out, Floats(6, 9));
+}
+
 TEST(View, TheValuesStrideIsTheCallsAndNotTheQuantisers) {
   Buffers buffers;
   const Floats spaced{1, 2, 99, 3, 4};
@@ -153,7 +212,7 @@ TEST(View, OneThatMakesNoSenseIsRefusedWithNothingWritten) {
     return QuantizedView{good.codes, good.scales, scheme, shape};
   };
   const std::pair<QuantizedView, Status> refusals[] = {
-      {with({Scaling{3}}), Status::bad_option},
+      {with({Scaling{4}}), Status::bad_option},
       {with({Scaling::mx, Format{9}}), Status::bad_option},
       {with({Scaling::tensor, Format::e2m1}), Status::bad_option},
       {with({Scaling::nvfp4, Format::e4m3}), Status::bad_option},

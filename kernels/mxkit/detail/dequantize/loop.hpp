@@ -135,9 +135,9 @@ void dequantize_tiles_by_group(const QuantizedView& from, const CodeTable& eleme
   float factors[(longest >> GroupLog2) + spread_slack];
   // The rows of a tile share their factors, which are kept if the next span lies right below.
   size_t kept_until_row = 0;
-  Range kept_columns{};
+  size_t kept_column = 0;
   const auto span = [&](size_t row, size_t first, size_t count, const uint8_t* codes, Out* to) {
-    if (row >= kept_until_row || first != kept_columns.begin || first + count > kept_columns.end) {
+    if (row >= kept_until_row || first != kept_column) {
       const size_t groups = ceil_div(count, 1 << GroupLog2);
       const Repeats repeats{groups_a_tile, (first >> GroupLog2) % groups_a_tile};
       with_floats(from.tile_scales, [&](const auto* scales) {
@@ -145,7 +145,7 @@ void dequantize_tiles_by_group(const QuantizedView& from, const CodeTable& eleme
       });
       of_tensor.apply(Backend{}, factors, groups);
       kept_until_row = round_up(row + 1, grid.tile_rows);
-      kept_columns = {first, first + count};
+      kept_column = first;
     }
     dequantize_span(Backend{}, std::integral_constant<int, GroupLog2>(), elements, codes, count,
                     factors, to);

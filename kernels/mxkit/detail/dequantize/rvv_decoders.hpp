@@ -59,10 +59,10 @@ class Fp8Decoder {
     for_each_step(ceil_div(count, 1 << group_log2), step_of<m4>(), [&](size_t first, size_t vl) {
       store(keys + first, sub(U8<m4>::load(scales + first, vl), lowering, vl), vl);
     });
-    const auto losses =
+    [[maybe_unused]] const auto losses =
         zero_from<uint8_t>(U8<m2>::load(losses_, sizeof losses_), sizeof losses_, U8<m2>::lanes());
     const auto one_step = static_cast<uint8_t>(one_binade >> spec_.mantissa_bits);
-    const auto least_normal = static_cast<uint8_t>(1 << spec_.mantissa_bits);
+    [[maybe_unused]] const auto least_normal = static_cast<uint8_t>(1 << spec_.mantissa_bits);
     const size_t step = step_of<m8>();
     auto largest = U8<m8>::splat(0, step);
     whole_steps_then_rest(count, step, [&](size_t first, size_t vl) {
@@ -175,14 +175,13 @@ class E2m1Decoder {
     });
   }
 
-  /// Normalised, a code's fields count half binades from the first seed. If they are odd, the
-  /// second seed applies, which may exceed that by a few steps. Under a power of two, it never
-  /// does.
+  /// Normalised, a code's fields count half binades from the first seed. Odd ones stand for the
+  /// second seed, which lies half a binade and an excess above it. A power of two has no excess.
   MXKIT_DETAIL_LOOP void decode(std::false_type /*gathers*/, const uint8_t* codes, size_t count,
                                 const uint8_t* scales, Bf16* values) const {
     uint8_t exponents[most_groups];
-    uint8_t mantissas[has_e4m3_scales ? most_groups : 1];
-    uint8_t excesses[has_e4m3_scales ? most_groups : 1];
+    [[maybe_unused]] uint8_t mantissas[has_e4m3_scales ? most_groups : 1];
+    [[maybe_unused]] uint8_t excesses[has_e4m3_scales ? most_groups : 1];
     for_each_step(ceil_div(count, 1 << group_log2), step_of<m4>(), [&](size_t first, size_t vl) {
       const auto bytes = U8<m4>::load(scales + first, vl);
       if constexpr (has_e4m3_scales) {

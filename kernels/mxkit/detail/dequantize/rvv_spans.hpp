@@ -18,28 +18,29 @@ void with_decoder(const Decoder& decoder, int codes_a_byte_log2, General general
     if (gathers_pay()) return decoder.decode(std::true_type(), codes, count, scales, values);
     decoder.decode(std::false_type(), codes, count, scales, values);
   };
-  body([&](const uint8_t* codes, size_t count, const uint8_t* scales, Bf16* values)
-           MXKIT_DETAIL_INLINED {
-             const size_t groups = ceil_div(count, 1 << group_log2);
-             uint8_t flags[longest_decoded_span >> group_log2];
-             bool has_flags = false;
-             for_each_step(groups, step_of<m8>(), [&](size_t first, size_t vl) {
-               const auto beyond_least =
-                   sub(U8<m8>::load(scales + first, vl), static_cast<uint8_t>(served.begin), vl);
-               const auto beyond_most =
-                   sub_saturating(beyond_least, static_cast<uint8_t>(served.size() - 1), vl);
-               store(flags + first, beyond_most, vl);
-               has_flags |= any(not_equal(beyond_most, 0, vl), vl);
-             });
-             if (!has_flags) return decode(codes, count, scales, values);
-             for_each_run(flags, groups, shortest_run >> group_log2, [&](Range run, bool flagged) {
-               const size_t first = run.begin << group_log2;
-               const size_t length = lesser(run.end << group_log2, count) - first;
-               const uint8_t* const of_run = codes + (first >> codes_a_byte_log2);
-               if (flagged) return general(of_run, length, scales + run.begin, values + first);
-               decode(of_run, length, scales + run.begin, values + first);
-             });
-           });
+  const auto span = [&](const uint8_t* codes, size_t count, const uint8_t* scales,
+                        Bf16* values) MXKIT_DETAIL_INLINED {
+    const size_t groups = ceil_div(count, 1 << group_log2);
+    uint8_t flags[longest_decoded_span >> group_log2];
+    bool has_flags = false;
+    for_each_step(groups, step_of<m8>(), [&](size_t first, size_t vl) {
+      const auto beyond_least =
+          sub(U8<m8>::load(scales + first, vl), static_cast<uint8_t>(served.begin), vl);
+      const auto beyond_most =
+          sub_saturating(beyond_least, static_cast<uint8_t>(served.size() - 1), vl);
+      store(flags + first, beyond_most, vl);
+      has_flags |= any(not_equal(beyond_most, 0, vl), vl);
+    });
+    if (!has_flags) return decode(codes, count, scales, values);
+    for_each_run(flags, groups, shortest_run >> group_log2, [&](Range run, bool flagged) {
+      const size_t first = run.begin << group_log2;
+      const size_t length = lesser(run.end << group_log2, count) - first;
+      const uint8_t* const of_run = codes + (first >> codes_a_byte_log2);
+      if (flagged) return general(of_run, length, scales + run.begin, values + first);
+      decode(of_run, length, scales + run.begin, values + first);
+    });
+  };
+  body(span);
 }
 
 template <Scaling S, class Out, class General, class Body>
@@ -64,8 +65,7 @@ void with_span_decoder(Rvv, const DecodeRecipe<S>& recipe, const Out*, const Mat
   body(general);
 }
 
-/// `spread` for a step of width `m2`, where a register holds exactly two groups. It needs no
-/// gather.
+/// `spread` for a step of width `m2`, where a register holds two groups, without a gather.
 MXKIT_DETAIL_INLINE auto spread_in_pairs(const float* factors) {
   using Register = Vec<uint32_t, m1>;
   const size_t vl = Register::lanes();
@@ -109,20 +109,19 @@ void dequantize_span(Rvv, std::integral_constant<int, GroupLog2>, const CodeTabl
   // Knowing this, the compiler sets `vxrm` before its caller's loop over rows.
   if (count == 0) __builtin_unreachable();
   if constexpr (1 << GroupLog2 == short_block) {
-    if (Vec<uint32_t, m1>::lanes() == 2 * short_block) {
-      return multiply_codes<GroupLog2>(table, codes, count, factors, values,
-                                       [](const float* from, size_t)
-                                           MXKIT_DETAIL_INLINED { return spread_in_pairs(from); });
-    }
+    const auto in_pairs = [](const float* from, size_t)
+                              MXKIT_DETAIL_INLINED { return spread_in_pairs(from); };
+    if (Vec<uint32_t, m1>::lanes() == 2 * short_block)
+      return multiply_codes<GroupLog2>(table, codes, count, factors, values, in_pairs);
   }
-  multiply_codes<GroupLog2>(table, codes, count, factors, values,
-                            [](const float* from, [[maybe_unused]] size_t vl) MXKIT_DETAIL_INLINED {
-                              if constexpr (GroupLog2 == 0) {
-                                return U32<m2>::load(words_of(from), vl);
-                              } else {
-                                return spread<GroupLog2, m4>(words_of(from));
-                              }
-                            });
+  const auto to_lanes = [](const float* from, [[maybe_unused]] size_t vl) MXKIT_DETAIL_INLINED {
+    if constexpr (GroupLog2 == 0) {
+      return U32<m2>::load(words_of(from), vl);
+    } else {
+      return spread<GroupLog2, m4>(words_of(from));
+    }
+  };
+  multiply_codes<GroupLog2>(table, codes, count, factors, values, to_lanes);
 }
 
 }  // namespace mxkit::detail::rvv
