@@ -15,6 +15,7 @@ constexpr bool uses_rvv = detail::Backend::is_rvv;
 /// - the MX quantisers, except for rare blocks, the multiplication by which a rule divides an amax,
 ///   and a `Convert` of your own;
 /// - the sums of the matrix multiplies that `vectorizes_matmul` names, whose scaling is scalar;
+/// - the dequantisers, except for rare blocks, and preparing the factors of NVFP4 and of tiles;
 /// - `pack`, `unpack` and `nvfp4_amax`.
 constexpr bool uses_rvv_floats = detail::Backend::has_vector_floats;
 

@@ -51,6 +51,7 @@ class Benchmark:
             options.get("pattern") != "normal" and options.get("pattern"),
             options.get("gguf") and f"gguf {options['scaling']}",
             "lookup" in options and "lookup",
+            not self.in_products_table and "tile" in options and f"tile {options['tile']}",
             "block-size" in options and f"block {options['block-size']}",
         ]
         return " ".join([self.job.kind.name, *(str(word) for word in words if word)])

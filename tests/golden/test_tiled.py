@@ -71,7 +71,7 @@ def test_a_part_of_a_product_spans_one_tile():
     "words",
     [
         "--op fp8-tiled --shape 5x300 --tile 2x128 --scale-dtype input --dtype e2m1",
-        "--op dequantize --shape 5x300 --tile 2x128",
+        "--op dequantize --shape 5x300 --tile 2x128 --dtype e3m2",
         "--op matmul --shape 2x5x300 --scaling tiled --a-tile 1x16",
     ],
 )

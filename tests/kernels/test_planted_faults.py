@@ -65,8 +65,8 @@ IN_THIN_PLACES = [
         "{{view.tensor_scale, 1}}",
         "{{S == Scaling::mx ? 1 : view.tensor_scale, 1}}",
     ),
-    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "in_order[0] == 1", "in_order[1] == 1"),
-    ("DEQUANTIZE_MX", "dequantize/rvv.hpp", "if (pays && (!by", "if (pays || (!by"),
+    ("DEQUANTIZE_MX", "dequantize/rvv_spans.hpp", "in_order[0] == 1", "in_order[1] == 1"),
+    ("DEQUANTIZE_MX", "dequantize/rvv_spans.hpp", "if (pays && (!by", "if (pays || (!by"),
     # Offsets and counters past 16 or 20 bits.
     ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
     (
@@ -152,6 +152,12 @@ IN_THIN_PLACES = [
     ("MATMUL_MIXED", "matmul/rvv/dispatch.hpp", "Length == span_unit || Digits == 1", "true"),
     ("FP8_CAST", "fp8/rvv.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
     ("FP8_CAST", "fp8/rvv.hpp", "&& scale <= 0x1p64F", ""),
+    ("DEQUANTIZE_TILED", "dequantize/loop.hpp", " || first != kept_column", ""),
+    ("DEQUANTIZE_TILED", "dequantize/loop.hpp", " && grid.stride == grid.across", ""),
+    ("DEQUANTIZE_TILED", "dequantize/loop.hpp", "round_up(row + 1, ", "row + ("),
+    ("DEQUANTIZE_TILED", "dequantize/rvv.hpp", "/ each) + 1", "/ each)"),
+    ("DEQUANTIZE_MX", "dequantize/rvv_decoders.hpp", "least_normal / 4", "least_normal / 8"),
+    ("DEQUANTIZE_NVFP4", "dequantize/rvv_spans.hpp", "(2 * index) + 1", "(2 * index)"),
 ]
 
 

@@ -122,6 +122,29 @@ def test_nvfp4_dequantises_every_code_under_many_tensor_scales(tmp_path):
         check_every_code_under_every_scale("e2m1", 16, tmp_path, scaling="nvfp4", amax=amax)
 
 
+@pytest.mark.parametrize("dtype", [*(each.name for each in FP8_FORMATS), "int8"])
+def test_integer_lanes_multiply_every_code_by_floats_of_every_exponent(dtype, tmp_path):
+    """A row for each factor. The short vectors leave few codes beside a NaN, which go scalar."""
+    random = np.random.default_rng(4)
+    mantissas = [
+        0,
+        1,
+        0x7FFFFF,
+        0x400000,
+        0x2AAAAB,
+        0x8000,
+        0x1000,
+        *random.integers(2**23, size=9),
+    ]
+    scales = (np.arange(512)[:, None] << 23 | mantissas).astype(np.uint32).view(np.float32)
+    codes = np.tile(np.arange(256, dtype=np.uint8), (scales.size, 1))
+    given = {"input": codes, "scales": scales.reshape(-1, 1), "shape": codes.shape, "tile": "1x0"}
+    for out in (*HALVES, "fp32"):
+        mxkit.golden("dequantize", dtype=dtype, out_dtype=out, **given).save(tmp_path)
+        assert mxkit.execute(tmp_path, march="rv64gc_zve32x", vlen=64, no_checks=True)
+        mxkit.assert_matches(tmp_path)
+
+
 def near_every_tie(element, scale):
     """fp32 values within four ulps of each code and midpoint, times the scale."""
     steps = np.ldexp(np.arange(32.0, 64.0), np.arange(-25, 13)[:, None]).ravel()

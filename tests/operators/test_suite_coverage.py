@@ -81,8 +81,8 @@ def test_a_launcher_gets_every_case_of_every_type(tasks):
             {"op": "matmul", "scaling": "tiled", "b_dtype": "e3m2", "a_dtype": "bf16"},
             "MATMUL_MIXED",
         ),
-        ({"op": "dequantize", "scaling": "tiled"}, "DEQUANTIZE_TILED"),
-        ({"op": "dequantize", "tile": "1x128"}, "DEQUANTIZE_TILED"),
+        ({"op": "dequantize", "scaling": "tiled", "dtype": "e2m1"}, "DEQUANTIZE_TILED"),
+        ({"op": "dequantize", "tile": "1x128", "dtype": "e2m3"}, "DEQUANTIZE_TILED"),
         ({"preset": "ggml"}, "TAIL_LOG2_FLOOR_FP4"),
         ({"algo": "even-1", "axis": 0}, "NONTAIL_EVEN_1_FP8"),
     ],
@@ -98,11 +98,12 @@ def test_what_only_golden_has_reaches_a_launcher(tmp_path, options, kind):
 
 
 def test_the_summary_names_the_types_that_the_options_left_out(cli):
-    words = "run --op dequantize --dtype e4m3 --shape 2x32 --pe 1 --work-dir cases"
+    words = "run --op dequantize --dtype e2m3 --shape 2x32 --pe 1 --work-dir cases"
     text = " ".join(cli(words, expect=0).out.split())
-    assert "left out, as the options do not select them: DEQUANTIZE_INT8, DEQUANTIZE_NVFP4" in text
+    others = ["DEQUANTIZE_INT8", "DEQUANTIZE_NVFP4", "DEQUANTIZE_TILED"]
+    assert f"left out, as the options do not select them: {', '.join(others)}" in text
     left_out = json.loads(cli(words, "--json", expect=0).out)["left_out"]
-    assert left_out == ["DEQUANTIZE_INT8", "DEQUANTIZE_NVFP4"]
+    assert left_out == others
 
 
 @pytest.mark.parametrize(

@@ -161,9 +161,9 @@ def test_shards_divide_the_cases_and_a_suffix_sets_the_pes(cli):
 @pytest.mark.parametrize(
     ("machine", "types", "given", "expected"),
     [
-        ({}, [], {}, {"MX", "INT8", "NVFP4"}),
-        ({"launcher": "sim {elf}"}, [], {}, {"MX", "INT8", "NVFP4"}),
-        ({"launcher": "sim {elf}"}, [], {"dtype": "int8"}, {"INT8"}),
+        ({}, [], {}, {"MX", "INT8", "NVFP4", "TILED"}),
+        ({"launcher": "sim {elf}"}, [], {}, {"MX", "INT8", "NVFP4", "TILED"}),
+        ({"launcher": "sim {elf}"}, [], {"dtype": "int8"}, {"INT8", "TILED"}),
         ({"launcher": "sim"}, [], {}, {"MX"}),
         ({"elf": "mine"}, [], {}, {"MX"}),
         ({"elf": "mine"}, [], {"dtype": "int8"}, {"INT8"}),
@@ -177,7 +177,7 @@ def test_every_type_is_run_or_named_as_left_out(machine, types, given, expected)
     )
     assert {job.kind.name.removeprefix("DEQUANTIZE_") for job in jobs} == expected
     left_out = {name.removeprefix("DEQUANTIZE_") for name in selector.left_out}
-    assert left_out == (set() if types else {"MX", "INT8", "NVFP4"} - expected)
+    assert left_out == (set() if types else {"MX", "INT8", "NVFP4", "TILED"} - expected)
 
 
 def test_own_input_gets_its_sqnr(cli):
