@@ -37,10 +37,12 @@ MXKIT_DETAIL_INLINE Words multiply(Words values, Words factors, size_t vl) {
     const auto a = shift_left(values, spare_bits, vl);
     const auto ab = mul_high(a, b, vl);
     const auto lacking = min(ab, shift_right(sub(sub(ab, a, vl), b, vl), 1, vl), vl);
-    // The product's last bit is b's so far. It takes part in the rounding, so that ties go to even.
-    const auto with_last = add(lacking, bit_and(b, 1U << spare_bits, vl), vl);
-    products =
-        add(bit_and(products, ~1U, vl), __riscv_vssrl(with_last, spare_bits, ties_even, vl), vl);
+    // A shift that rounds would set `vxrm` in this branch. Ties go up, and then down if that is
+    // odd.
+    const auto raised = add(lacking, 1U << (spare_bits - 1), vl);
+    const auto is_tie = equal(shift_left(raised, f32_mantissa_bits, vl), 0, vl);
+    products = add(products, shift_right(raised, spare_bits, vl), vl);
+    products = __riscv_vand_mu(is_tie, products, products, ~1U, vl);
   }
   const auto is_zero = equal(add(values, values, vl), 0, vl);
   return __riscv_vand_mu(is_zero, products, sums, ~f32_magnitude, vl);

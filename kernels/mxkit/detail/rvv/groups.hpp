@@ -82,7 +82,7 @@ MXKIT_DETAIL_INLINE auto spread_by_widening(Vec<uint8_t, m1>::Type items) {
 ///
 /// It gathers a register at a time, because the cost of `vrgather` grows with the square of LMUL.
 /// Where a register lies within one group, a scalar index halves that cost again. Where it does
-/// not, a gather may take a cycle for each lane, which bytes can avoid.
+/// not, a gather may take a cycle for each lane, which several registers of bytes can avoid.
 template <int GroupLog2, int Lmul, class T>
 MXKIT_DETAIL_INLINE auto spread(const T* items) {
   using Register = Vec<T, m1>;
@@ -92,10 +92,15 @@ MXKIT_DETAIL_INLINE auto spread(const T* items) {
     return from_registers<T, Lmul>(
         [&](size_t index) { return gather(table, (index * vl) >> GroupLog2, vl); });
   }
-  if constexpr (sizeof(T) == 1) {
+  if constexpr (sizeof(T) == 1 && Lmul > m1) {
     return spread_by_widening<GroupLog2, Lmul>(table);
   } else {
-    const auto numbers = shift_right(Register::iota(vl), GroupLog2, vl);
+    auto numbers = Register::undefined();
+    if constexpr (sizeof(T) == 1) {
+      numbers = narrow(U16<m2>::iota(vl), GroupLog2, vl);
+    } else {
+      numbers = shift_right(Register::iota(vl), GroupLog2, vl);
+    }
     return from_registers<T, Lmul>([&](size_t index) {
       return gather(table, add(numbers, static_cast<T>((index * vl) >> GroupLog2), vl), vl);
     });
