@@ -49,7 +49,7 @@ def against_golden(blob: Path, product: Product) -> mxkit.Report:
 
 def _cycles(scaling: str, dtype: str, n: int, k: int) -> dict[str, float]:
     (result,) = mxkit.bench(
-        op="matmul",
+        type="MATMUL_PACKED",
         a_dtype="fp32",
         a_scaling="tensor",
         out_dtype="fp32",

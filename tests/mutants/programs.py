@@ -49,14 +49,24 @@ _OF_PRODUCTS = (
     "|pack|panel_"
 )
 _BOTH = tuple(Platform)
-_PRODUCT_TYPES = ("MATMUL_MIXED", "MATMUL_FP8", "MATMUL_MX", "MATMUL_NVFP4", "MATMUL_INT8")
+_PRODUCT_TYPES = (
+    "MATMUL_MIXED",
+    "MATMUL_FP8",
+    "MATMUL_MX",
+    "MATMUL_NVFP4",
+    "MATMUL_INT8",
+    "MATMUL_TILED",
+)
 _PRODUCTS = Program(_PRODUCT_TYPES, 70, platforms=_BOTH)
 PROGRAMS = (
     _PRODUCTS,
     Program(("MATMUL_PACKED",), 15, beyond=_PRODUCTS, platforms=_BOTH),
+    Program(("MATMUL_GROUPED",), 25, r"^(?!.*matmul/(group|row_map))", platforms=_BOTH),
     Program(("PACK",), 15, beyond=_PRODUCTS, platforms=_BOTH),
+    Program(("UNPACK",), 20, beyond=_PRODUCTS, platforms=_BOTH),
     Program(("NVFP4",), 55),
-    Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4"), 45),
+    Program(("DEQUANTIZE_MX", "DEQUANTIZE_NVFP4", "DEQUANTIZE_TILED"), 45),
+    Program(("FP8_TILED",), 35),
     Program(("FP8_CAST",), 35),
     Program(("FP8_DOT",), 15, f"{_NOT_MUTATED}|{_OF_PRODUCTS}"),
     Program(("TAIL_CUBLAS_FP8",), 25),

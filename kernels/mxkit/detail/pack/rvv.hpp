@@ -9,26 +9,26 @@
 namespace mxkit::detail::rvv {
 
 /// From a tail tensor. `ks` lies within the matrix.
-inline void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
+template <int W>
+void pack_lines(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
   const size_t whole_bytes = from.bytes(ks.size());
   const uint8_t* const first = from.codes + (line * from.stride) + from.bytes(ks.begin);
   size_t byte = 0;
   if (StoredRows rows{first, from.stride}; rows.is_aligned()) {
     for (; byte + 4 <= whole_bytes; byte += 4)
-      rows.next_four(vl, [&](auto... four) { store_rows(to, vl, four...); });
+      rows.next_four<W>(vl, [&](auto... four) { store_rows(to, vl, four...); });
   }
-  for (; byte < whole_bytes; ++byte)
-    store_rows(to, vl, ByteRow::load(first + byte, from.stride, vl));
+  for (; byte < whole_bytes; ++byte) store_rows(to, vl, U8<W>::load(first + byte, from.stride, vl));
   if (from.nibbles && ks.size() % 2 != 0)
-    store(to, bit_and(ByteRow::load(first + byte, from.stride, vl), 0x0F, vl), vl);
+    store(to, bit_and(U8<W>::load(first + byte, from.stride, vl), 0x0F, vl), vl);
 }
 
 /// From a non-tail tensor. `ks` lies within the matrix, and `line` is even.
-inline void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
+template <int W>
+void pack_columns(const StoredCodes& from, size_t line, Range ks, uint8_t* to, size_t vl) {
   const bool nibbles = from.nibbles;
   const auto codes_at = [&](size_t k) {
-    return load_codes<m2>(nibbles, from.codes + (k * from.stride) + (nibbles ? line / 2 : line),
-                          vl);
+    return load_codes<W>(nibbles, from.codes + (k * from.stride) + (nibbles ? line / 2 : line), vl);
   };
   for (size_t k = ks.begin; k < ks.end; k += nibbles ? 2 : 1) {
     auto row = codes_at(k);
@@ -42,9 +42,13 @@ inline void pack_codes(Rvv, const StoredCodes& from, size_t column, Range ks, ui
   const size_t rows = from.bytes(ks.size());
   if (columns != panel_width || ks.end > from.k) zero_bytes(Rvv{}, to, 1, rows * panel_width);
   const Range present{ks.begin, lesser(ks.end, from.k)};
-  for_each_slice(columns, [&](size_t first, size_t vl) {
-    if (from.nontail) return pack_columns(from, column + first, present, to + first, vl);
-    pack_lines(from, column + first, present, to + first, vl);
+  with_width([&]<int W>() {
+    for_each_slice<W>(columns, [&](size_t first, size_t vl) {
+      // Unpacking nibbles needs a vector of half the width, and Zve32x has none below mf4.
+      if (from.nontail)
+        return pack_columns<greater(W, m1)>(from, column + first, present, to + first, vl);
+      pack_lines<W>(from, column + first, present, to + first, vl);
+    });
   });
 }
 
