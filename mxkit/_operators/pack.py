@@ -251,7 +251,7 @@ class Pack(PanelOperator[PackRecipe]):
         scenarios, extra = (
             [each | {"poison-padding": True} for each in cases] for cases in (_SCENARIOS, _EXTRA)
         )
-        return Plan(KERNELS, scenarios, further=further, extra=extra)
+        return Plan(KERNELS, scenarios, further=further, extra=extra, changes_with_vlen=True)
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterator[Options]:
         if suite is BenchSuite.STANDARD:

@@ -231,7 +231,7 @@ class Unpack(PanelOperator[UnpackRecipe]):
         return k * (inputs["lookup"].size if "lookup" in inputs else n)
 
     def plan(self, row: Row) -> Plan:
-        return Plan(KERNELS, _SCENARIOS, extra=_EXTRA)
+        return Plan(KERNELS, _SCENARIOS, extra=_EXTRA, changes_with_vlen=True)
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterator[Options]:
         if suite is BenchSuite.STANDARD:

@@ -140,9 +140,19 @@ def plan_of(row: Row) -> Plan:
     formats = [fmt for fmt in scaling.formats if has_format(row, fmt)]
     kernels = _kernels(row, formats)
     if scaling.has_fp8_scales:
-        return Plan(kernels, _poisoned(_NVFP4_SCENARIOS), extra=_poisoned(_NVFP4_EXTRA))
+        return Plan(
+            kernels,
+            _poisoned(_NVFP4_SCENARIOS),
+            extra=_poisoned(_NVFP4_EXTRA),
+            changes_with_vlen=True,
+        )
     if "dtype" in row:
         extra = [each | {"dtype": row["dtype"]} for each in _poisoned(_MX_EXTRA)]
         return Plan(kernels, _poisoned(_MX_SCENARIOS), brief=True, extra=extra, leads=False)
     to_bf16 = [each | {"dtype": E2M1.name, "out-dtype": "bf16"} for each in _MXFP4_SCENARIOS]
-    return Plan(kernels, _poisoned(_MX_SCENARIOS + to_bf16), extra=_poisoned(_MX_EXTRA))
+    return Plan(
+        kernels,
+        _poisoned(_MX_SCENARIOS + to_bf16),
+        extra=_poisoned(_MX_EXTRA),
+        changes_with_vlen=True,
+    )

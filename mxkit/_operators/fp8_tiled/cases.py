@@ -83,4 +83,10 @@ _LARGE = [
     _case((2, 66001), "1x0", "nonfinite") | {"pe": 1},
 ]
 
-PLAN = Plan(_KERNELS, _ARITHMETIC + _MAXIMA + _SHARES, further=_TOGETHER, extra=_LARGE)
+PLAN = Plan(
+    _KERNELS,
+    _ARITHMETIC + _MAXIMA + _SHARES,
+    further=_TOGETHER,
+    extra=_LARGE,
+    changes_with_vlen=True,
+)

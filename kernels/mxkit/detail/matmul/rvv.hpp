@@ -68,7 +68,7 @@ template <class D>
 uint32_t finish_sums(Rvv, const Epilogue<D>& given, const float* sums, Range rows, Range columns) {
   const Epilogue<D> epilogue = given;
   uint32_t amax = 0;
-  for_each_slice(columns.size(), [&](size_t first, size_t vl) {
+  for_each_slice<m2>(columns.size(), [&](size_t first, size_t vl) {
     const size_t column = columns.begin + first;
     const float* sum = sums + first;
     auto largest = U32<m2>::splat(0, vl);

@@ -36,7 +36,7 @@ MXKIT_DETAIL_INLINE auto with_width(Body body) {
 using ByteRow = U8<m2>;
 
 /// Calls `body(first, vl)` on as many of a panel's columns at a time as a vector has lanes.
-template <int W = m2, class Body>
+template <int W, class Body>
 MXKIT_DETAIL_INLINE void for_each_slice(size_t columns, Body body) {
   const size_t lanes = W == m2 ? ByteRow::lanes() : columns;
   for (size_t first = 0; first < columns; first += lanes)
@@ -49,7 +49,7 @@ struct PackedRows {
   const uint8_t* next;
   size_t gap;  ///< Bytes between one k-block's rows and the next one's.
 
-  template <int W = m2, class Use>
+  template <int W, class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
     const uint8_t* const row = next;
     next += 4 * panel_width;
@@ -69,7 +69,7 @@ struct StoredRows {
     return (reinterpret_cast<std::uintptr_t>(next) | stride) % sizeof(uint32_t) == 0;
   }
 
-  template <int W = m2, class Use>
+  template <int W, class Use>
   MXKIT_DETAIL_INLINE void next_four(size_t vl, Use use) {
     const auto words =
         U32<W>::load(reinterpret_cast<const uint32_t*>(next), stride / sizeof(uint32_t), vl);
