@@ -19,7 +19,12 @@ FAULTS = [
     ("NVFP4", "nvfp4/rvv_scales.hpp", "fmul(scales,", "fmul(__riscv_vfmax(scales, 0x1p-6F, vl),"),
     ("NVFP4", "nvfp4/rvv_scales.hpp", "just_past, bits, bits, nudge", "just_past, bits, bits, 0"),
     ("NVFP4", "nvfp4/rvv_scales.hpp", "just_short, bits, bits, nudge", "just_short, bits, bits, 0"),
-    ("FP8_CAST", "fp8/rvv.hpp", "view<uint32_t>(quotients)", "view<uint32_t>(rough)"),
+    (
+        "FP8_CAST",
+        "rvv/quotients.hpp",
+        "return fmul_add(rough, divisor.reciprocal,",
+        "return fmul_add(rough, 0.0F,",
+    ),
     ("FP8_CAST", "fp8/loop.hpp", "row * rows.value_stride", "row * rows.columns"),
     ("FP8_CAST", "float_mode.hpp", '"fsrmi %0, 0"', '"frrm %0"'),
     (
@@ -36,12 +41,12 @@ FAULTS = [
     ),
     (
         "MATMUL_FP8",
-        "matmul/loop.hpp",
+        "matmul/call.hpp",
         "(options.alpha * tensor_scale_of(a)) * tensor_scale_of(b)",
         "options.alpha * (tensor_scale_of(a) * tensor_scale_of(b))",
     ),
 ]
-MODERATE = "matmul/rvv/integer_row.hpp"
+MODERATE = "matmul/rvv/scales.hpp"
 MATMUL, SIDES = "matmul/loop.hpp", "matmul/sides.hpp"
 IN_THIN_PLACES = [
     # A PE count that is no power of two.
@@ -68,7 +73,7 @@ IN_THIN_PLACES = [
     ("DEQUANTIZE_MX", "dequantize/rvv_spans.hpp", "in_order[0] == 1", "in_order[1] == 1"),
     ("DEQUANTIZE_MX", "dequantize/rvv_spans.hpp", "if (pays && (!by", "if (pays || (!by"),
     # Offsets and counters past 16 or 20 bits.
-    ("MATMUL_FP8", MATMUL, ".stride = greater(", ".stride = 0xFFF & greater("),
+    ("MATMUL_FP8", "matmul/call.hpp", ".stride = greater(", ".stride = 0xFFF & greater("),
     (
         "MATMUL_NVFP4",
         SIDES,
@@ -99,7 +104,7 @@ IN_THIN_PLACES = [
         "splat(static_cast<uint32_t>(counter + first),",
         "splat(static_cast<uint16_t>(counter + first),",
     ),
-    ("PACK", "pack/loop.hpp", "panel * panel_width", "panel % 256 * panel_width"),
+    ("PACK", "pack/loop.hpp", "column = panel * panel_width", "column = panel % 256 * panel_width"),
     (
         "DEQUANTIZE_NVFP4",
         "dequantize/loop.hpp",
@@ -109,8 +114,8 @@ IN_THIN_PLACES = [
     (
         "FP8_CAST",
         "fp8/rvv.hpp",
-        "(values + first, length, scale,",
-        "(values + (first % (1 << 20)), length, scale,",
+        "(values + first, length, divisor,",
+        "(values + (first % (1 << 20)), length, divisor,",
     ),
     # Two rare things together.
     ("MATMUL_MX", MATMUL, "|| group.begin != 0 ||", "||"),
@@ -126,7 +131,12 @@ IN_THIN_PLACES = [
     ("TAIL_OCP_FP4", "scale_map.hpp", "done + (lines * blocks)", "done - (lines * blocks)"),
     ("NONTAIL_OCP_FP4", "scale_map.hpp", "((line / 128) *", "((line / 127) *"),
     ("MATMUL_PACKED", SIDES, "block_ != 0 && block_ ==", "block_ != 0 || block_ =="),
-    ("MATMUL_FP8", "rvv/encode.hpp", "vl), 0x7F80, vl);", "vl), 0x7F7F, vl);"),
+    (
+        "MATMUL_FP8",
+        "rvv/encode.hpp",
+        "__riscv_vmfne(values, values, vl)",
+        "__riscv_vmfne(fmul(values, 0.0F, vl), 0.0F, vl)",
+    ),
     ("FP8_CAST", "fp8/loop.hpp", "uint32_t mine = 0;", "uint32_t mine = 1;"),
     # Each side of a shortcut's guard.
     ("MATMUL_MX", MODERATE, "moderate_exponent = 50", "moderate_exponent = 64"),
@@ -149,9 +159,15 @@ IN_THIN_PLACES = [
         "a_scale_type == ScaleType::e4m3",
         "b_scale_type == ScaleType::e4m3",
     ),
+    (
+        "MATMUL_MIXED",
+        MODERATE,
+        "a_scale_type == ScaleType::floats",
+        "a_scale_type == ScaleType::none",
+    ),
     ("MATMUL_MIXED", "matmul/rvv/dispatch.hpp", "Length == span_unit || Digits == 1", "true"),
-    ("FP8_CAST", "fp8/rvv.hpp", "scale >= 0x1p-64F", "scale >= 0x1p-121F"),
-    ("FP8_CAST", "fp8/rvv.hpp", "&& scale <= 0x1p64F", ""),
+    ("FP8_CAST", "rvv/quotients.hpp", "lowest_moderate = 0x1p-64F", "lowest_moderate = 0x1p-121F"),
+    ("FP8_CAST", "rvv/quotients.hpp", "&& scale <= highest_moderate", ""),
     ("DEQUANTIZE_TILED", "dequantize/loop.hpp", " || first != kept_column", ""),
     ("DEQUANTIZE_TILED", "dequantize/loop.hpp", " && grid.stride == grid.across", ""),
     ("DEQUANTIZE_TILED", "dequantize/loop.hpp", "round_up(row + 1, ", "row + ("),

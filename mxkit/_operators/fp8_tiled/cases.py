@@ -73,7 +73,7 @@ _TOGETHER = in_pairs(
     each_of("tile", "1x32", "1x0", "128x128", "5x3", "2x300"),
     each_of("shape", (1, 1024), (33, 70), (3, 5, 301), (260, 17)),
     each_of("pattern", "float-scales", "corners", "tiny", "huge", "random-bits"),
-    each_of("dtype", *KERNEL_FORMATS),
+    each_of("dtype", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "int8"),
     each_of("in-dtype", *VALUE_FORMATS),
     each_of("scale-dtype", *_SCALE_TYPES),
 )

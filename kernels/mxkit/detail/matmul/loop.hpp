@@ -116,6 +116,7 @@ class MatmulLoop {
         a_(a, sizes_),
         b_(b, sizes_, work_.codes) {
     recipe_.b_table = &table_of<P::b>(b.scheme.format);
+    recipe_.nibble_room = work_.nibble_room();
   }
 
   /// Writes the PE's share of D, and returns the bits of its amax. Every PE runs this nest, in

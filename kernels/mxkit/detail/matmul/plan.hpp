@@ -140,16 +140,23 @@ constexpr size_t sums_a_row(const Sizes& sizes) {
 MXKIT_DETAIL_INLINE constexpr Plan direct_plan(const Sizes& sizes, Arithmetic arithmetic,
                                                bool spans_panel, size_t room, size_t pe_count) {
   constexpr size_t most_rows = 8;
+  constexpr size_t spare_codes = 4096 / sizeof(float);  // Longer chunks than the stack holds.
   const size_t unit_floats = plane_sizes(sizes, arithmetic).total();
   const size_t units = ceil_div(sizes.k, span_unit);
   const size_t cached = longest_chunk_bytes / panel_width * (sizes.b_has_nibbles ? 2 : 1);
-  for (size_t rows = lesser(sizes.m, most_rows); rows > 1; rows /= 2) {
-    const size_t sums = rows * sums_a_row(sizes);
-    if ((sums * pe_count) + (rows * units * unit_floats) <= room)
-      return {.rows = rows, .span = units * span_unit, .depth = cached, .sums = sums};
+  Plan plan{.rows = lesser(sizes.m, most_rows), .span = units * span_unit, .depth = cached};
+  const auto taken = [&] { return (plan.sums * pe_count) + (plan.rows * units * unit_floats); };
+  for (; plan.rows > 1; plan.rows /= 2) {
+    plan.sums = plan.rows * sums_a_row(sizes);
+    if (taken() <= room) break;
   }
-  const size_t span = (units * unit_floats <= room ? units : room / unit_floats) * span_unit;
-  return {.rows = 1, .span = span, .depth = spans_panel ? span : cached};
+  if (plan.rows == 1) {
+    plan.sums = 0;
+    if (taken() > room) plan.pitch = plan.span = room / unit_floats * span_unit;
+    if (spans_panel) plan.depth = plan.span;
+  }
+  if (taken() + (spare_codes * pe_count) <= room) plan.codes = spare_codes;
+  return plan;
 }
 
 /// B is decoded again for each `rows`, and unless the span is all of k, A is prepared again for

@@ -64,9 +64,11 @@ struct MatmulRecipe {
   ScaleType b_scale_type;
   const CodeTable* b_table = nullptr;
   Method method = {};
+  uint8_t* nibble_room = nullptr;  ///< For a back end's own use, if B has 4-bit codes.
 };
+inline constexpr size_t nibble_room_bytes = k_step * panel_width;
 
-/// Without its table and its method.
+/// With only the formats and the scales' types.
 MXKIT_DETAIL_INLINE constexpr MatmulRecipe recipe_of(const auto& a, const auto& b) {
   return {.a_format = scheme_of(a).format,
           .b_format = b.scheme.format,
@@ -86,8 +88,8 @@ struct ConstantRow {
 inline constexpr ConstantRow row_of_zeros(0);
 inline constexpr ConstantRow row_of_ones(1);
 
-/// B's scales for the columns and k-blocks of a chunk: scale bytes if B has those, and else floats
-/// side by side. Both strides count bytes.
+/// B's scales for the columns and k-blocks of a chunk: scale bytes if B has those, and else floats,
+/// side by side or one for all columns. Both strides count bytes.
 struct ScaleGrid {
   const void* first = row_of_ones.values;
   size_t line_stride = sizeof(float);

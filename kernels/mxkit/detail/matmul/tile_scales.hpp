@@ -13,6 +13,10 @@ class TileReader {
   template <class View>
   explicit TileReader(const View& view) : scales_(view.tile_scales), grid_(grid_of(view)) {}
 
+  [[nodiscard]] bool share_tiles(Range lines) const {
+    return (lines.begin % grid_.tile_rows) + lines.size() <= grid_.tile_rows;
+  }
+
   /// Those of some lines at one k, side by side.
   [[gnu::noinline]] void across(Range lines, size_t k, float* to) const {
     size_t index = grid_.index(lines.begin, k);
@@ -43,7 +47,8 @@ class TileReader {
   TileGrid grid_;
 };
 
-/// Gives each chunk of B its scales, in a buffer that the next chunk reuses.
+/// Gives each chunk of B its scales, in a buffer that the next chunk reuses. That holds a scale for
+/// each of many k-blocks if the panel lies in one row of tiles, and else for each column of one.
 template <class Backend>
 class ChunkTileScales {
  public:
@@ -51,19 +56,22 @@ class ChunkTileScales {
   template <class View>
   [[gnu::noinline]] void find(const View& b, const Sizes& sizes, size_t column, size_t k,
                               Chunk& chunk) {
-    const TileReader<Backend> reader(b);
-    const bool has_own_scales = sizes.b_block == sizes.k_block;
-    if (has_own_scales) chunk.k_blocks = lesser(chunk.k_blocks, most_k_blocks);
-    chunk.scales = {rows_, sizeof(float), has_own_scales ? sizeof rows_[0] : 0};
     if (!chunk.finishes) return;
-    for (size_t row = 0; row < (has_own_scales ? chunk.k_blocks : 1); ++row)
-      reader.across({column, column + chunk.columns}, k + (row * chunk.length), rows_[row]);
+    const TileReader<Backend> reader(b);
+    const Range lines{column, column + chunk.columns};
+    const bool has_own_scales = sizes.b_block == sizes.k_block;
+    if (has_own_scales && reader.share_tiles(lines)) {
+      chunk.k_blocks = lesser(chunk.k_blocks, panel_width);
+      chunk.scales = {floats_, 0, sizeof(float)};
+      return reader.along(column, k, chunk.k_blocks, floats_, 1);
+    }
+    if (has_own_scales) chunk.k_blocks = 1;
+    chunk.scales = {floats_};
+    reader.across(lines, k, floats_);
   }
 
  private:
-  static constexpr size_t most_k_blocks = 4;
-
-  float rows_[most_k_blocks][panel_width];
+  float floats_[panel_width];
 };
 
 }  // namespace mxkit::detail

@@ -18,10 +18,14 @@ class Workspace {
   MXKIT_DETAIL_INLINE Workspace(float* floats, const Sizes& sizes, const Plan& plan,
                                 Arithmetic arithmetic, Pe pe)
       : rows_(plan.rows), grain_log2_(sizes.grain_log2()) {
-    sums = plan.sums == 0 ? stack_sums_ : floats + (pe.index * plan.own_floats());
-    tile = {sums + plan.sums, plan.tile};
+    float* const own = floats + (pe.index * plan.own_floats());
+    sums = plan.sums == 0 ? stack_sums_ : own;
+    tile = {own + plan.sums, plan.tile};
     codes = {reinterpret_cast<uint8_t*>(tile.data + plan.tile), plan.codes * sizeof(float)};
-    if (plan.codes == 0) codes = {stack_codes_, sizeof stack_codes_};
+    if (plan.codes == 0) {
+      const size_t taken = sizes.b_has_nibbles ? nibble_room_bytes : 0;
+      codes = {stack_bytes_ + taken, sizeof stack_bytes_ - taken};
+    }
 
     floats += pe.count * plan.own_floats();
     const PlaneSizes planes = plane_sizes(sizes, arithmetic);
@@ -36,6 +40,8 @@ class Workspace {
          .grain_stride = sizes.a_block != 0 ? plan.rows : 0,
          .row_stride = sizes.a_block != 0 ? size_t{1} : 0};
   }
+
+  [[nodiscard]] uint8_t* nibble_room() { return stack_bytes_; }
 
   /// Where all of A is prepared at once, this picks the band that starts at a row.
   void move_to_band(size_t first_row, size_t span) { band_start_ = first_row * span; }
@@ -68,9 +74,10 @@ class Workspace {
   size_t rows_;
   int grain_log2_;
   float* a_scales_;
-  size_t band_start_ = 0;                                         ///< In elements.
-  float stack_sums_[2 * panel_width];                             ///< Those of one row.
-  uint8_t stack_codes_[BIsPacked ? 1 : span_unit * panel_width];  ///< Those of a short k-block.
+  size_t band_start_ = 0;              ///< In elements.
+  float stack_sums_[2 * panel_width];  ///< Those of one row.
+  /// A short k-block's codes. Those of 4 bits take half, and leave the recipe its `nibble_room`.
+  uint8_t stack_bytes_[BIsPacked ? nibble_room_bytes : span_unit * panel_width];
 };
 
 }  // namespace mxkit::detail

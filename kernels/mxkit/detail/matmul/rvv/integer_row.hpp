@@ -5,7 +5,6 @@
 #pragma once
 
 #include "mxkit/detail/matmul/rvv/row_steps.hpp"
-#include "mxkit/detail/matmul/rvv/slice.hpp"
 
 MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::rvv {
@@ -14,51 +13,18 @@ namespace mxkit::detail::rvv {
 template <size_t Length>
 inline constexpr ScaleType fused_scale_type = Length == k_step ? ScaleType::e4m3 : ScaleType::e8m0;
 
-/// They are if they allow the fused multiply-add.
-inline bool are_fast_scales(Rvv, const MatmulRecipe& recipe, const float* scales, size_t count) {
-  if (recipe.method.arithmetic == Arithmetic::floats) return false;
-  if (recipe.a_scale_type == ScaleType::e4m3) return true;
-  if (recipe.a_scale_type == ScaleType::floats && recipe.b_scale_type != ScaleType::e8m0)
-    return false;
-  constexpr uint32_t lowest = bits_of(power_of_two(-moderate_exponent));
-  const size_t widest = lesser(count, F32<m2>::lanes());
-  auto farthest = U32<m2>::splat(0, widest);
-  for_each_step(count, F32<m2>::lanes(), [&](size_t first, size_t vl) {
-    const auto bits = view<uint32_t>(F32<m2>::load(scales + first, vl));
-    farthest = max_keeping_tail(farthest, farthest, sub(bits, lowest, vl), vl);
-  });
-  return !any(above(farthest, bits_of(power_of_two(moderate_exponent)) - lowest, widest), widest);
-}
-
-/// What `sum_integer_k_block` gives, at a width that has no table. With one digit, the high
-/// sums take half of the products, so that four are in flight.
+/// The sums of `sum_integer_k_block`, at a width that has no table.
 template <size_t Length, int Digits, int W, class Rows, class Sums>
-MXKIT_DETAIL_INLINE void sum_without_table(const MatmulRecipe& recipe, Rows& rows,
+MXKIT_DETAIL_INLINE void sum_without_table(Format format, uint8_t* room, Rows& rows,
                                            const std::int8_t* a, size_t vl, Sums& even, Sums& odd,
                                            Sums& high_even, Sums& high_odd) {
-  even = odd = high_even = high_odd = I16<W>::splat(0, vl);
-  const auto add_two = [&](size_t k, auto of_even, auto of_odd) {
-    even = mul_add_signed(even, a[Digits * k], of_even, vl);
-    odd = mul_add_signed(odd, a[Digits * (k + 1)], of_odd, vl);
-    if constexpr (Digits == 2) {
-      high_even = mul_add_signed(high_even, a[(2 * k) + 1], of_even, vl);
-      high_odd = mul_add_signed(high_odd, a[(2 * k) + 3], of_odd, vl);
-    }
-  };
-  NibbleIntegers::with<W>(recipe, vl, [&](auto read) {
-#pragma GCC unroll 1
-    for (size_t step = 0; step != Length / k_step; ++step, a += Digits * k_step) {
-      MXKIT_DETAIL_CALL read(rows, [&](size_t k, auto first, auto second, auto third, auto fourth) {
-        MXKIT_DETAIL_CALL add_two(k, first, second);
-        if constexpr (Digits == 2) {
-          MXKIT_DETAIL_CALL add_two(k + 2, third, fourth);
-        } else {
-          high_even = mul_add_signed(high_even, a[k + 2], third, vl);
-          high_odd = mul_add_signed(high_odd, a[k + 3], fourth, vl);
-        }
-      });
-    }
-  });
+  even = odd = high_even = high_odd = I16<W>::undefined();
+  add_decoded_step<Digits, true, W>(decode_nibble_step<W>(format, room, rows, vl), a, vl, even, odd,
+                                    high_even, high_odd);
+  if constexpr (Length != k_step) {
+    add_decoded_step<Digits, false, W>(decode_nibble_step<W>(format, room, rows, vl),
+                                       a + (Digits * k_step), vl, even, odd, high_even, high_odd);
+  }
   if constexpr (Digits == 1) {
     even = add(even, high_even, vl);
     odd = add(odd, high_odd, vl);
@@ -79,7 +45,9 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
   const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
   const uint8_t* misfits = slice.target->a->misfits + (Digits == 2 ? slice.element() / 8 : 0);
   float* const totals = slice.target->sums.totals + slice.sum();
-  [[maybe_unused]] const auto table = load_nibble_table<W>(slice.recipe->b_format);
+  const Format format = slice.recipe->b_format;
+  [[maybe_unused]] uint8_t* const room = slice.recipe->nibble_room;
+  [[maybe_unused]] const auto table = load_nibble_table<W>(format);
   auto farthest = U8<W>::splat(0, vl);
   auto total = F32<W>::load(totals, vl);
   Scales<W> scales(slice);
@@ -101,7 +69,7 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
       sum_integer_k_block<Length, Digits, checks_b>(rows, table, a, scales, vl, even, odd,
                                                     high_even, high_odd, farthest, doubled);
     } else {
-      sum_without_table<Length, Digits, W>(*slice.recipe, rows, a, vl, even, odd, high_even,
+      sum_without_table<Length, Digits, W>(format, room, rows, a, vl, even, odd, high_even,
                                            high_odd);
       if constexpr (checks_b) {
         const auto bytes = scales.bytes_of_b(vl);
@@ -109,13 +77,13 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
         doubled = doubled_halves(bytes, vl);
       }
     }
-    const auto of_b = checks_b ? from_doubled_halves(doubled, vl)
-                      : Fused  ? e4m3_values(scales.bytes_of_b(vl), vl)
-                               : scales.of_b(vl);
     auto whole = add_signed(even, odd, vl);
     if constexpr (Digits == 2) {
       whole = mul_add_signed(mul_add_signed(whole, 256, high_even, vl), 256, high_odd, vl);
     }
+    const auto of_b = checks_b ? from_doubled_halves(doubled, vl)
+                      : Fused  ? e4m3_values(scales.bytes_of_b(vl), vl)
+                               : scales.of_b(vl);
     const auto sum = __riscv_vfcvt_f(whole, vl);
     total = Fused ? __riscv_vfmacc_tu(total, fmul(sum, scales.of_a() * unit, vl), of_b, vl)
                   : fadd(total, scaled(fmul(sum, unit, vl), scales.of_a(), of_b, vl), vl);

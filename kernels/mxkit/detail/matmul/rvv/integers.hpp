@@ -60,6 +60,35 @@ MXKIT_DETAIL_INLINE auto computed_steps(Format format, Bytes codes, size_t vl) {
   return view<std::int8_t>(__riscv_vrsub_mu(negative, steps, steps, 0, vl));
 }
 
+/// Rows of `vl` bytes without gaps, for the even k of a step and for the odd ones.
+struct DecodedStep {
+  std::int8_t* even;
+  std::int8_t* odd;
+};
+
+/// Decodes the next step into the recipe's `nibble_room`. Its rows lie end to end in long vectors,
+/// which take far fewer instructions. At m2 the sums leave no registers for the longest.
+template <int W, class Rows>
+MXKIT_DETAIL_INLINE DecodedStep decode_nibble_step(Format format, uint8_t* room, Rows& rows,
+                                                   size_t vl) {
+  using Long = U8<W == m2 ? m4 : W + 3>;
+  const size_t count = k_step / 2 * vl;
+  auto* const even = reinterpret_cast<std::int8_t*>(room);
+  auto* const odd = even + (nibble_room_bytes / 2);
+  const uint8_t* codes = end_to_end<W>(rows, k_step / 2, vl, room);
+  const auto decode = [&](size_t first, size_t lanes) MXKIT_DETAIL_INLINED {
+    const auto bytes = Long::load(codes + first, lanes);
+    store(even + first, computed_steps(format, bit_and(bytes, 15, lanes), lanes), lanes);
+    store(odd + first, computed_steps(format, shift_right(bytes, 4, lanes), lanes), lanes);
+  };
+  if constexpr (W == m2) {
+    for_each_step(count, Long::lanes(), decode);
+  } else {
+    decode(0, count);
+  }
+  return {even, odd};
+}
+
 /// Calls `visit(k)` for each `Stride`th k below `Length`, unrolled.
 template <size_t Stride, size_t Length = k_step, class Visit>
 MXKIT_DETAIL_INLINE void through_step(Visit visit) {
@@ -76,7 +105,9 @@ struct NibbleIntegers {
       MXKIT_DETAIL_CALL body([&](auto& rows, auto use) { look_up<W>(table, rows, vl, use); });
     } else {
       MXKIT_DETAIL_CALL body(
-          [&](auto& rows, auto use) { compute<W>(recipe.b_format, rows, vl, use); });
+          [&, format = recipe.b_format, room = recipe.nibble_room](auto& rows, auto use) {
+            compute<W>(format, room, rows, vl, use);
+          });
     }
   }
 
@@ -98,25 +129,15 @@ struct NibbleIntegers {
     });
   }
 
-  /// The step's rows are decoded end to end in long vectors, which take far fewer instructions.
   template <int W, class Rows, class Use>
-  MXKIT_DETAIL_INLINE static void compute(Format format, Rows& rows, size_t vl, Use use) {
-    constexpr size_t row_count = k_step / 2;
-    using Long = U8<lesser(W + 3, m8)>;
-    uint8_t room[row_count * panel_width];
-    std::int8_t even[row_count * panel_width];
-    std::int8_t odd[row_count * panel_width];
-    const uint8_t* codes = end_to_end<W>(rows, row_count, vl, room);
-    for_each_step(
-        row_count * vl, Long::lanes(), [&](size_t first, size_t lanes) MXKIT_DETAIL_INLINED {
-          const auto bytes = Long::load(codes + first, lanes);
-          store(even + first, computed_steps(format, bit_and(bytes, 15, lanes), lanes), lanes);
-          store(odd + first, computed_steps(format, shift_right(bytes, 4, lanes), lanes), lanes);
-        });
+  MXKIT_DETAIL_INLINE static void compute(Format format, uint8_t* room, Rows& rows, size_t vl,
+                                          Use use) {
+    const DecodedStep step = decode_nibble_step<W>(format, room, rows, vl);
     through_step<4>([&](size_t k) {
       const size_t at = k / 2 * vl;
-      MXKIT_DETAIL_CALL use(k, I8<W>::load(even + at, vl), I8<W>::load(odd + at, vl),
-                            I8<W>::load(even + at + vl, vl), I8<W>::load(odd + at + vl, vl));
+      MXKIT_DETAIL_CALL use(k, I8<W>::load(step.even + at, vl), I8<W>::load(step.odd + at, vl),
+                            I8<W>::load(step.even + at + vl, vl),
+                            I8<W>::load(step.odd + at + vl, vl));
     });
   }
 };

@@ -2,10 +2,10 @@
 ///
 /// On an in-order core the compiler's order costs them up to 70%: it groups the loads, and
 /// separates instructions that share a `vsetvli`. Here a packed row is loaded while the last is
-/// decoded. The steps for 4-bit codes are for a width that `looks_up_nibbles`.
+/// decoded. Those that take a table are for a width that `looks_up_nibbles`.
 #pragma once
 
-#include "mxkit/detail/matmul/rvv/slice.hpp"
+#include "mxkit/detail/matmul/rvv/scales.hpp"
 
 /// Both put four rows in v8 to v11, as `StoredRows` and `PackedRows` do: `stored_rows` all at once,
 /// and `packed_row` one by one. Each is empty for the other kind.
@@ -109,6 +109,58 @@ MXKIT_DETAIL_INLINE void sum_integer_k_block(Rows& rows, typename I8<W>::Type ta
         [lowest] "r"(f32_bias - moderate_exponent), [digits] "i"(Digits)
       : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11", "v12", "v13",
         "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23");
+}
+
+/// Adds a decoded step times bytes of A to the same sums, or if it `Starts` them, sets them. With
+/// one digit the high sums take half of the products, so that four are in flight.
+template <int Digits, bool Starts, int W, class Sums>
+MXKIT_DETAIL_INLINE void add_decoded_step(DecodedStep step, const std::int8_t* a, size_t vl,
+                                          Sums& even, Sums& odd, Sums& high_even, Sums& high_odd) {
+  asm volatile(R"(
+    .macro add_weights sum, of_b, of_a, is_first
+      .if %[starts] && \is_first
+        vwmul.vx \sum, \of_b, \of_a
+      .else
+        vwmacc.vx \sum, \of_a, \of_b
+      .endif
+    .endm
+    .macro load_pair of_even, of_odd
+      vle8.v \of_even, (%[even_rows]); add %[even_rows], %[even_rows], %[vl]
+      vle8.v \of_odd, (%[odd_rows]); add %[odd_rows], %[odd_rows], %[vl]
+    .endm
+    .macro add_pair of_even, of_odd, next_even, next_odd, k
+      .set .Lmxkit_low, %[digits] == 2 || (\k & 2) == 0
+      .set .Lmxkit_high, %[digits] == 2 || (\k & 2) != 0
+      .if .Lmxkit_low
+        lb t0, \k * %[digits](%[a]); lb t1, (\k + 1) * %[digits](%[a])
+      .endif
+      .if .Lmxkit_high
+        lb t2, (\k + 1) * %[digits] - 1(%[a]); lb t3, (\k + 2) * %[digits] - 1(%[a])
+      .endif
+      .if \k != 14
+        load_pair \next_even, \next_odd
+      .endif
+      .if .Lmxkit_low
+        add_weights %[even], \of_even, t0, (\k == 0)
+        add_weights %[odd], \of_odd, t1, (\k == 0)
+      .endif
+      .if .Lmxkit_high
+        add_weights %[high_even], \of_even, t2, (\k == 4 - 2 * %[digits])
+        add_weights %[high_odd], \of_odd, t3, (\k == 4 - 2 * %[digits])
+      .endif
+    .endm
+    vsetvli zero, %[vl], %[e8]
+    load_pair v8, v9
+    .irp k, 0, 4, 8, 12
+      add_pair v8, v9, v10, v11, \k; add_pair v10, v11, v8, v9, (\k + 2)
+    .endr
+    .purgem add_weights; .purgem load_pair; .purgem add_pair
+  )"
+               : [even_rows] "+&r"(step.even), [odd_rows] "+&r"(step.odd), [even] "+&vr"(even),
+                 [odd] "+&vr"(odd), [high_even] "+&vr"(high_even), [high_odd] "+&vr"(high_odd)
+               : [a] "r"(a), [vl] "r"(vl), [digits] "i"(Digits), [starts] "i"(Starts ? 1 : 0),
+                 MXKIT_DETAIL_VTYPES
+               : "memory", "vl", "vtype", "t0", "t1", "t2", "t3", "v8", "v9", "v10", "v11");
 }
 
 /// At m2 a row of an integer tile is a whole register. Those load in pairs, which halves the
