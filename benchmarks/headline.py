@@ -12,7 +12,10 @@ import mxkit
 
 _WIDE = {"shape": (64, 1024), "in_dtype": "bf16"}
 _BACK = {"op": "dequantize", "shape": (64, 1024), "out_dtype": "bf16"}
-_BY_MXINT8 = {"op": "matmul", "shape": (1, 256, 1024), "a_scaling": "mx", "a_dtype": "int8"}
+_ONE_ROW = {"op": "matmul", "shape": (1, 256, 1024)}
+_BY_MXINT8 = _ONE_ROW | {"a_scaling": "mx", "a_dtype": "int8"}
+_BY_TILES = _ONE_ROW | {"type": "MATMUL_PACKED", "b_kernel": "packed", "a_scaling": "tiled"}
+_BY_INT8 = _BY_TILES | {"a_dtype": "int8", "a_tile": "1x32", "b_dtype": "e2m1"}
 _ROWS: dict[str, dict[str, Any]] = {
     **{
         f"To {name}, {kernel}": _WIDE | {"dtype": dtype, "type": f"{kernel.upper()}_OCP_{name[2:]}"}
@@ -21,6 +24,8 @@ _ROWS: dict[str, dict[str, Any]] = {
     },
     "To NVFP4": _WIDE | {"op": "nvfp4", "shape": (128, 256), "outputs": "both", "amax": "auto"},
     "To FP8": _WIDE | {"op": "fp8-cast", "generate_state": True},
+    "To FP8 in tiles": _WIDE | {"op": "fp8-tiled", "shape": (256, 256), "tile": "128x128"},
+    "To int8 in tiles": _WIDE | {"op": "fp8-tiled", "dtype": "int8", "tile": "1x32"},
     "From MXFP8": _BACK | {"scaling": "mx", "dtype": "e4m3"},
     "From MXFP4": _BACK | {"scaling": "mx", "dtype": "e2m1"},
     "From NVFP4": _BACK | {"scaling": "nvfp4"},
@@ -29,6 +34,16 @@ _ROWS: dict[str, dict[str, Any]] = {
         | {"scaling": scaling, "b_dtype": "e2m1", "b_kernel": kernel}
         for name, scaling in (("MXFP4", "mx"), ("NVFP4", "nvfp4"))
         for storage, kernel in (("packed", "packed"), ("as stored", "tail"))
+    },
+    "MXFP4 by int8, packed": _BY_INT8 | {"scaling": "mx"},
+    "NVFP4 by int8, packed": _BY_INT8 | {"scaling": "nvfp4"},
+    "FP8 by FP8 in tiles, packed": _BY_TILES
+    | {
+        "scaling": "tiled",
+        "a_dtype": "e4m3",
+        "b_dtype": "e4m3",
+        "tile": "128x128",
+        "a_tile": "1x128",
     },
 }
 
