@@ -19,13 +19,13 @@ constexpr std::size_t grouped_matmul_workspace_floats(const A& a, const B& exper
 /// For each position i in group g, D[d_rows[i]] = alpha * A[a_rows[i]] * experts[g]^T +
 /// beta * C[d_rows[i]] + bias[g].
 ///
-/// - `experts`: `groups.count` views of [n, k], each with its own scales. They have the shape,
-///   scaling, format and block size of the first. Nothing else is read of an expert whose group is
-///   empty, so its weights need not be loaded.
+/// - `experts`: `groups.count` views of [n, k], each with its own scales. All have one shape,
+///   scaling, format and block size. The view of an expert whose group is empty is not read, so its
+///   weights need not be loaded.
 /// - `options`: as for `matmul`, but the bias is [groups.count, n].
 /// - `c`, `d`: a row for each position, or `groups.d_row_count` rows with a list. A row that the
 ///   list does not name is left as it is.
-/// - `amax_d`: covers every row that is written. It may be null.
+/// - `amax_d`: covers every row that is written, and gets 0 if none is. It may be null.
 /// - `workspace`: room for `grouped_matmul_workspace_floats` floats, shared by all PEs.
 ///
 /// It calls `sync` twice, however many experts there are. The other arguments and the statuses are

@@ -102,7 +102,8 @@ struct MatmulOperand {
 
 /// Both operands and the options in one struct. It has cuBLASLt's arguments, but cuBLASLt is
 /// column-major: its A, B, m and n are `b`, `a`, `n` and `m` here, and its ldd is `result_stride`.
-/// With that swap, both read and write the same bytes, the bias included.
+/// With that swap, both read and write the same bytes, the bias included. Tiles and a
+/// larger workspace need the other form of `matmul`.
 struct MatmulProblem {
   std::size_t m = 0;
   std::size_t n = 0;

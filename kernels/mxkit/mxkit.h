@@ -21,7 +21,8 @@ typedef int mxkit_status;
 enum {
   MXKIT_OK,
   MXKIT_BAD_PE,         /* The index is not below the count, or several PEs have no sync. */
-  MXKIT_BAD_BLOCK_SIZE, /* It is not 0, a multiple of 32 up to 1024 for MX, or 16 for NVFP4. */
+  MXKIT_BAD_BLOCK_SIZE, /* It is not 0, a multiple of 32 up to 1024 for MX, or 16 for NVFP4. Or a
+                           tile of a matrix multiply is neither 32n wide nor a whole row. */
   MXKIT_BAD_STRIDE,     /* A stride is shorter than its row. */
   MXKIT_BAD_LAYOUT,     /* The scaling does not have that scale layout, or the packed layout is
                            unknown. */

@@ -150,6 +150,21 @@ TEST(Grouped, RefusesBadRoutingAndWritesNothing) {
   EXPECT_EQ(status({1, 2, 3}), Status::bad_option);
   layer.experts[2].shape = MatrixShape{1, 32};
   EXPECT_EQ(status({1, 1, 3}), Status::bad_option);
+  layer.experts[2] = std::exchange(layer.experts[0], {});
+  EXPECT_EQ(status({0, 0, 3}), Status::ok) << "nor need the first";
+}
+
+TEST(Grouped, WithoutTokensTheAmaxIsZero) {
+  const Rows ends{0, 0};
+  const std::array<PackedView, 2> experts{};
+  float amax = 5;
+  run_together(3, [&](Pe pe, const Sync& sync) {
+    const Status status =
+        grouped_matmul(QuantizedView{}, experts.data(), {ends.data(), 2}, {}, nullptr,
+                       static_cast<float*>(nullptr), &amax, nullptr, pe, sync);
+    EXPECT_EQ(amax, 0);
+    return status;
+  });
 }
 
 TEST(Grouped, RefusesListsThatItWouldOverwrite) {

@@ -359,6 +359,15 @@ def test_a_grouped_product_follows_its_lists_and_checks_every_expert_with_rows(l
     assert np.array_equal(call.outputs["data"], call.case.outputs["data"][::-1])
 
 
+def test_an_idle_first_expert_is_not_read(library):
+    call = grouped_call(library)
+    experts = call.arguments["experts"].given
+    unloaded = array_of([struct("tensor", tensor_scale=4, amax=4), experts[0], experts[2]])
+    groups = changed(call.arguments["groups"], ends=np.array([0, 1, 3], np.uint32))
+    assert call.status(library, experts=unloaded, groups=groups) == ENUMS["ok"]
+    assert np.array_equal(call.outputs["data"][1:], call.case.outputs["data"][1:])
+
+
 def test_all_rows_are_unpacked_without_a_lookup(library):
     unpack_call(library, lookup=None, gguf=True).check(library)
     unpack_tiles_call(library, lookup=None).check(library)

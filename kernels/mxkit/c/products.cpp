@@ -133,13 +133,14 @@ mxkit_status mxkit_grouped_matmul(const mxkit_grouped_kernel* kernel, const mxki
       !detail::fits_memory(groups->count, sizeof *experts) ||
       !are_aligned_floats(groups->ends, groups->a_rows, groups->d_rows))
     return MXKIT_BAD_OPTION;
-  const mxkit_layout& model = experts->layout;
+  const Groups own{groups->ends, groups->count, groups->a_rows, groups->d_rows,
+                   groups->d_row_count};
+  // If no expert has rows, the first one's layout still says what the call is.
+  const mxkit_layout& model = experts[detail::first_with_rows(own) % own.count].layout;
   Status status = check_operands(&a->layout, &model);
   if (status != Status::ok) return in_c(status);
   const Caller caller = caller_of(pe);
   if (!caller.can_sync()) return MXKIT_BAD_PE;
-  const Groups own{groups->ends, groups->count, groups->a_rows, groups->d_rows,
-                   groups->d_row_count};
   Product product(*a, options, d_type, d, workspace);
   status =
       product.check(kernel->suits, model, detail::rows_of_d(own),

@@ -41,8 +41,8 @@ MXKIT_DETAIL_INLINE Status check_apart_from(const Results& results, size_t n,
   });
 }
 
-/// It also settles D's rows and the workspace's size. What all experts have in common is checked
-/// with the first that has rows.
+/// It also settles D's rows and the workspace's size, which stays 0 if there is no work. What all
+/// experts have in common is checked with the first that has rows.
 template <class A, class Experts>
 [[gnu::noinline]] Status check_groups(const A& a, Experts experts, const Groups& groups, Pe pe,
                                       Results& results) {
@@ -53,7 +53,7 @@ template <class A, class Experts>
   const size_t positions = position_count(groups);
   if (positions == 0) return status;
   results.rows = rows_of_d(groups);
-  const auto& model = experts[0];
+  const auto& model = experts[first_with_rows(groups)];
   const size_t n = lines_of(model);
   const auto check_expert = [&](const auto& b, bool is_first) {
     const Status of_operands = is_first ? check_operands(a, b, pe) : check_operand(b, pe);
@@ -84,12 +84,19 @@ Status multiply_groups(const A& a, Experts experts, const Groups& groups,
   if (!can_sync<Sync>(pe)) return Status::bad_pe;
   Results results{&options, c, d, sizeof *c, sizeof *d, 0, groups.count, amax_d, workspace, 0};
   const Status status = check_groups(a, experts, groups, pe, results);
-  if (status != Status::ok || position_count(groups) == 0 || lines_of(experts[0]) == 0)
+  if (status != Status::ok) return status;
+  if (results.workspace_floats == 0) {
+    // Nothing is routed here, or the experts have no columns.
+    sync();
+    if (pe.index == 0 && amax_d != nullptr) *amax_d = 0;
+    sync();
     return status;
+  }
 
-  const size_t n = lines_of(experts[0]);
+  const B& model = experts[first_with_rows(groups)];
+  const size_t n = lines_of(model);
   const size_t own_floats = (results.workspace_floats / pe.count) - 1;
-  Job<GroupRows> job{.sizes = sizes_of(a, experts[0]),
+  Job<GroupRows> job{.sizes = sizes_of(a, model),
                      .room = workspace + pe.count + (pe.index * own_floats),
                      .room_floats = own_floats};
   GroupSharing sharing(groups, n, pe);
@@ -119,8 +126,10 @@ template <class Backend, FixedScheme OfA, FixedScheme OfB, class Experts, class.
 Status multiply_fixed_groups(const QuantizedView& a, Experts experts, const Groups& groups,
                              Rest&&... rest) {
   static_assert(is_scheme(OfA) && is_scheme(OfB), "mxkit: the scaling does not have that Format");
-  const bool has_experts = experts.all != nullptr && groups.count != 0;
-  if (!has_scheme(a.scheme, OfA) || (has_experts && !has_scheme(experts[0].scheme, OfB)))
+  const bool is_routed =
+      experts.all != nullptr && groups.ends != nullptr && position_count(groups) != 0;
+  if (!has_scheme(a.scheme, OfA) ||
+      (is_routed && !has_scheme(experts[first_with_rows(groups)].scheme, OfB)))
     return Status::bad_option;
   return multiply_groups<Backend, linked_for(OfA, OfB)>(a, experts, groups,
                                                         std::forward<Rest>(rest)...);

@@ -10,6 +10,13 @@ inline size_t position_count(const Groups& groups) {
   return groups.count == 0 ? 0 : groups.ends[groups.count - 1];
 }
 
+/// The first expert that has rows, or `groups.count` if none has.
+inline size_t first_with_rows(const Groups& groups) {
+  size_t expert = 0;
+  while (expert < groups.count && groups.ends[expert] == 0) ++expert;
+  return expert;
+}
+
 inline size_t rows_of_d(const Groups& groups) {
   return groups.d_rows != nullptr ? groups.d_row_count : position_count(groups);
 }

@@ -32,8 +32,7 @@ concept Multiplies =
       prepare_values(backend, recipe, values, count, floats);
       // floats[i * a stride] = values[i * another].
       widen_span(backend, values, at, count, floats, at);
-      // Whether so many of A's scales allow `add_chunk` its fastest loops. With short k-blocks they
-      // cover the band and the span, and may include rows beyond a short band's.
+      // Whether so many of A's scales allow `add_chunk` its fastest loops.
       { are_fast_scales(backend, recipe, floats, count) } -> std::same_as<bool>;
       // Adds the chunk's products to the sums.
       add_chunk(backend, linked, recipe, chunk, target, tile);
@@ -161,7 +160,7 @@ class MatmulLoop {
             prepare_share_of_a(band, span);
             sync();
           }
-          review_scales_of_a(span);
+          review_scales_of_a(band, span);
           for_each_panel_of_share(band, group, [&](const Panel& panel) MXKIT_DETAIL_INLINED {
             if (span.begin == 0) fill_floats(Backend{}, panel.sums.totals, panel.sum_count(), 0);
             for (size_t k = span.begin; k < span.end;) k += multiply_chunk(panel, span, k);
@@ -205,10 +204,17 @@ class MatmulLoop {
     }
   }
 
-  void review_scales_of_a(Range span) {
+  /// A whole band's scales lie side by side, and a shorter one's have gaps between the grains.
+  void review_scales_of_a(Range band, Range span) {
     if (sizes_.a_block == 0) return;
-    const size_t count = (span.size() >> sizes_.grain_log2()) * plan_.rows;
-    work_.a.has_fast_scales = are_fast_scales(Backend{}, recipe_, work_.a_scale_at(0, 0), count);
+    const size_t all = (span.size() >> sizes_.grain_log2()) * plan_.rows;
+    const size_t count = band.size() == plan_.rows ? all : band.size();
+    const size_t step = greater(count, plan_.rows);
+    const float* const scales = work_.a_scale_at(0, 0);
+    bool are_fast = true;
+    for (size_t first = 0; are_fast && first < all; first += step)
+      are_fast = are_fast_scales(Backend{}, recipe_, scales + first, count);
+    work_.a.has_fast_scales = are_fast;
   }
 
   /// A PE's share does not depend on the span, so it finds its sums where it left them.
