@@ -100,22 +100,22 @@ MXKIT_DETAIL_INLINE void through_step(Visit visit) {
 struct NibbleIntegers {
   template <int W, class Body>
   MXKIT_DETAIL_INLINE static void with(const MatmulRecipe& recipe, size_t vl, Body body) {
-    if constexpr (looks_up_nibbles<W>) {
-      const auto table = load_nibble_table<W>(recipe.b_format);
-      MXKIT_DETAIL_CALL body([&](auto& rows, auto use) { look_up<W>(table, rows, vl, use); });
-    } else {
-      MXKIT_DETAIL_CALL body(
-          [&, format = recipe.b_format, room = recipe.nibble_room](auto& rows, auto use) {
-            compute<W>(format, room, rows, vl, use);
-          });
-    }
+    MXKIT_DETAIL_CALL body([&, format = recipe.b_format](auto& rows, auto use) {
+      if constexpr (looks_up_nibbles<W>) {
+        look_up<W>(format, rows, vl, use);
+      } else {
+        compute<W>(format, recipe.nibble_room, rows, vl, use);
+      }
+    });
   }
 
  private:
-  template <int W, class Table, class Rows, class Use>
-  MXKIT_DETAIL_INLINE static void look_up(Table table, Rows& rows, size_t vl, Use use) {
+  template <int W, class Rows, class Use>
+  MXKIT_DETAIL_INLINE static void look_up(Format format, Rows& rows, size_t vl, Use use) {
     const auto split = [&](size_t k, auto one, auto other) {
       const auto gather_each = [&](auto... codes) {
+        // Were it captured, GCC 14 would reload only the first `vl` of a fractional table's lanes.
+        const auto table = load_nibble_table<W>(format);
         MXKIT_DETAIL_CALL use(k, gather(table, codes, vl)...);
       };
       MXKIT_DETAIL_CALL gather_each(bit_and(one, 15, vl), shift_right(one, 4, vl),
