@@ -148,6 +148,12 @@ TEST(Grouped, RefusesBadRoutingAndWritesNothing) {
   layer.experts[1].codes = nullptr;
   EXPECT_EQ(status({1, 1, 3}), Status::ok) << "an expert without rows need not be loaded";
   EXPECT_EQ(status({1, 2, 3}), Status::bad_option);
+  for (const Scheme& other :
+       {Scheme{Scaling::mx, Format::e1m2}, Scheme{Scaling::mx, Format::e2m1, 64}}) {
+    layer.experts[2].scheme = other;
+    EXPECT_EQ(status({1, 1, 3}), Status::bad_option);
+  }
+  layer.experts[2].scheme = mxfp4;
   layer.experts[2].shape = MatrixShape{1, 32};
   EXPECT_EQ(status({1, 1, 3}), Status::bad_option);
   layer.experts[2] = std::exchange(layer.experts[0], {});
