@@ -8,7 +8,7 @@
 
 namespace mxkit {
 
-/// Whether this translation unit gets the RVV kernels. If not, it gets their scalar twins.
+/// Whether this translation unit gets the RVV kernels.
 constexpr bool uses_rvv = detail::Backend::is_rvv;
 
 /// Whether those have vector floats. Zve32x has none, and then only these use vectors:
@@ -19,12 +19,20 @@ constexpr bool uses_rvv = detail::Backend::is_rvv;
 /// - `pack`, `unpack` and `nvfp4_amax`.
 constexpr bool uses_rvv_floats = detail::Backend::has_vector_floats;
 
+/// Whether it gets the AVX2 kernels, which need x86-64-v3. Only these use vectors there:
+/// - the tail MX quantisers, except with a `Convert` of your own, and `to_tiled`;
+/// - the matrix multiplies that `vectorizes_matmul` names, if either operand has blocks of 16 or
+/// 32;
+/// - the dequantisers, and `pack` of a tail tensor or of GGUF blocks.
+constexpr bool uses_avx2 = detail::Backend::is_avx2;
+
 /// Whether `matmul` sums codes of these formats in vectors. Without vector floats, each must
-/// have 4 bits or be int8.
+/// have 4 bits or be int8. With AVX2, B must also have 4 bits.
 constexpr bool vectorizes_matmul(Format a, Format b) {
   using namespace detail;
-  if (!uses_rvv || !is_known(a) || !is_known(b)) return false;
-  return uses_rvv_floats || (is_small_integer(a) && is_small_integer(b));
+  if (!is_known(a) || !is_known(b)) return false;
+  if (uses_avx2) return is_small_integer(a) && is_nibble(b);
+  return uses_rvv_floats || (uses_rvv && is_small_integer(a) && is_small_integer(b));
 }
 
 constexpr int format_bits(Format format) { return detail::spec_of(format).bits; }

@@ -13,7 +13,12 @@
 
 // Each branch names the back end's tag and its file in an operator's folder, and includes its
 // versions of the functions below.
-#if !defined(__riscv_vector) || defined(MXKIT_SCALAR)
+#if defined(__AVX2__) && defined(__FMA__) && defined(__F16C__) && defined(__x86_64__) && \
+    !defined(MXKIT_SCALAR)
+#define MXKIT_DETAIL_BACKEND_TAG avx2::Avx2
+#define MXKIT_DETAIL_BACKEND_FILE avx2.hpp
+#include "mxkit/detail/avx2/batches.hpp"
+#elif !defined(__riscv_vector) || defined(MXKIT_SCALAR)
 #define MXKIT_DETAIL_BACKEND_TAG scalar::Scalar
 #define MXKIT_DETAIL_BACKEND_FILE scalar.hpp
 #elif __riscv_v_elen_fp >= 32

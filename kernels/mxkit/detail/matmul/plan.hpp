@@ -12,8 +12,9 @@ namespace mxkit::detail {
 /// What the multiply-adds work on, and so what A is prepared as.
 enum class Arithmetic : uint8_t {
   floats,
-  integers,  ///< A byte for each element.
-  digits     ///< Two bytes for each, and floats for the k-blocks that those cannot hold.
+  integers,   ///< A byte for each element.
+  digits,     ///< Two bytes for each, and floats for the k-blocks that those cannot hold.
+  unsigned_b  ///< As `integers`, by values of B that are raised to be unsigned.
 };
 
 /// A back end's choice for one call. Both factors are powers of two.
@@ -81,8 +82,10 @@ constexpr size_t workspace_floats(const Sizes& sizes, unsigned pe_count) {
 struct Prepared {
   float* floats;
   std::int8_t* integers;  ///< Of two digits, the low one comes first.
-  uint8_t* misfits;       ///< A bit for each element, set if its digits are not its value.
-  size_t pitch;           ///< The planes are [span / pitch, rows, pitch].
+  /// For `digits`, a bit for each element, set if its digits are not its value. For `unsigned_b`,
+  /// four bytes for each step, which undo what raising B adds to its sums.
+  uint8_t* notes;
+  size_t pitch;  ///< The planes are [span / pitch, rows, pitch].
   /// The strides of A's scales, which are [grains, rows]. With none, both are 0 and a 1 stands in.
   size_t grain_stride;
   size_t row_stride;
@@ -93,10 +96,10 @@ struct Prepared {
 struct PlaneSizes {
   size_t floats;
   size_t integers;
-  size_t misfits;
+  size_t notes;
   size_t scales;
 
-  [[nodiscard]] constexpr size_t total() const { return floats + integers + misfits + scales; }
+  [[nodiscard]] constexpr size_t total() const { return floats + integers + notes + scales; }
 };
 
 constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
@@ -104,6 +107,7 @@ constexpr PlaneSizes plane_sizes(const Sizes& sizes, Arithmetic arithmetic) {
   const size_t scales = sizes.a_block != 0 ? span_unit >> sizes.grain_log2() : 0;
   if (arithmetic == Arithmetic::floats) return {span_unit, 0, 0, scales};
   if (arithmetic == Arithmetic::integers) return {0, byte_plane, 0, scales};
+  if (arithmetic == Arithmetic::unsigned_b) return {0, byte_plane, span_unit / k_step, scales};
   return {span_unit, 2 * byte_plane, byte_plane / 8, scales};
 }
 

@@ -23,7 +23,7 @@ inline void split_into_digits(const Prepared& a, size_t at, size_t count, float 
     const auto values = fmul(F32<m4>::load(a.floats + at + first, vl), per_unit, vl);
     const auto whole = __riscv_vfncvt_x(values, vl);
     const auto misfits = __riscv_vmfne(__riscv_vfwcvt_f(whole, vl), values, vl);
-    __riscv_vsm(a.misfits + ((at + first) / 8), misfits, vl);
+    __riscv_vsm(a.notes + ((at + first) / 8), misfits, vl);
     // The low byte is read as signed, so the high one carries its sign.
     const auto digits = bit_xor(add(whole, 128, vl), 128, vl);
     store(reinterpret_cast<std::int16_t*>(a.integers) + at + first, digits, vl);

@@ -2,7 +2,7 @@
 ///
 ///   for each PE     a float for its amax, before the room that this file lays out
 ///   for each PE     its sums, its tile, and its chunk of packed codes
-///   prepared A      the planes of floats, integers and misfits, and then the scales
+///   prepared A      the planes of floats, integers and notes, and then the scales
 #pragma once
 
 #include "mxkit/detail/matmul/sides.hpp"
@@ -31,11 +31,11 @@ class Workspace {
     const PlaneSizes planes = plane_sizes(sizes, arithmetic);
     const size_t units = plan.bands * plan.rows * (plan.span / span_unit);
     float* const integers = floats + (units * planes.floats);
-    float* const misfits = integers + (units * planes.integers);
-    a_scales_ = misfits + (units * planes.misfits);
+    float* const notes = integers + (units * planes.integers);
+    a_scales_ = notes + (units * planes.notes);
     a = {.floats = floats,
          .integers = reinterpret_cast<std::int8_t*>(integers),
-         .misfits = reinterpret_cast<uint8_t*>(misfits),
+         .notes = reinterpret_cast<uint8_t*>(notes),
          .pitch = plan.pitch,
          .grain_stride = sizes.a_block != 0 ? plan.rows : 0,
          .row_stride = sizes.a_block != 0 ? size_t{1} : 0};

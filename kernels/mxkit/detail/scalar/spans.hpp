@@ -9,7 +9,7 @@ MXKIT_DETAIL_IEEE_BEGIN
 namespace mxkit::detail::scalar {
 
 struct Scalar {
-  static constexpr bool is_rvv = false, has_vector_floats = false;
+  static constexpr bool is_rvv = false, has_vector_floats = false, is_avx2 = false;
 };
 
 inline void copy_bytes(Scalar, uint8_t* to, size_t stride, const uint8_t* from, size_t from_stride,

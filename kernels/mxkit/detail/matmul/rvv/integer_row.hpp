@@ -43,7 +43,7 @@ MXKIT_DETAIL_LOOP size_t add_integer_k_blocks(const Slice<W>& slice, Rows rows) 
   const size_t end = slice.k_blocks.end;
   const float unit = slice.recipe->method.unit;
   const std::int8_t* a = slice.target->a->integers + (Digits * slice.element());
-  const uint8_t* misfits = slice.target->a->misfits + (Digits == 2 ? slice.element() / 8 : 0);
+  const uint8_t* misfits = slice.target->a->notes + (Digits == 2 ? slice.element() / 8 : 0);
   float* const totals = slice.target->sums.totals + slice.sum();
   const Format format = slice.recipe->b_format;
   [[maybe_unused]] uint8_t* const room = slice.recipe->nibble_room;

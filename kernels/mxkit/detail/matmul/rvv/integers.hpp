@@ -6,34 +6,12 @@
 #pragma once
 
 #include "mxkit/detail/matmul/recipe.hpp"
+#include "mxkit/detail/matmul/steps.hpp"
 #include "mxkit/detail/rvv/bytes.hpp"
 #include "mxkit/detail/rvv/groups.hpp"
 #include "mxkit/detail/rvv/panel_rows.hpp"
 
 namespace mxkit::detail::rvv {
-
-/// The smallest positive value.
-constexpr float step_of_format(Format format) {
-  const FormatSpec& spec = spec_of(format);
-  return float_of(static_cast<uint32_t>(f32_bias + 1 - spec.bias - spec.mantissa_bits)
-                  << f32_mantissa_bits);
-}
-
-/// A 4-bit format's values in its steps.
-struct NibbleTable {
-  std::int8_t steps[16];
-};
-template <Format F>
-inline constexpr NibbleTable nibble_table = [] {
-  NibbleTable table{};
-  for (unsigned code = 0; code < 16; ++code)
-    table.steps[code] = static_cast<std::int8_t>(decode(F, code) / step_of_format(F));
-  return table;
-}();
-
-constexpr const std::int8_t* nibble_steps(Format format) {
-  return (format == Format::e2m1 ? nibble_table<Format::e2m1> : nibble_table<Format::e1m2>).steps;
-}
 
 /// Whether 4-bit codes are looked up in a register at this width. That needs Zvl128b.
 template <int W>
