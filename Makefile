@@ -32,7 +32,8 @@ python_env := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycac
 python := $(python_env) build/venv/bin/python
 pytest := $(python) -m pytest -n auto -rfEs --basetemp build/pytest
 jobs := -j$(shell nproc)
-emulator := $(if $(filter baremetal,$(PLATFORM)),baremetal,emulator)
+toolchain := $(if $(filter host,$(PLATFORM)),host,toolchain)
+emulator := $(if $(filter user,$(PLATFORM)),emulator,$(PLATFORM))
 machine := --platform $(PLATFORM) --backend $(BACKEND) $(if $(VLEN),--vlen $(VLEN))
 shape := $(if $(PM)$(PN),--shape $(or $(PM),512)x$(or $(PN),256))
 
@@ -50,7 +51,7 @@ help:
 
 # A second Make does the building, since set-up may have installed the compiler only now.
 type:
-	@scripts/setup toolchain
+	@scripts/setup $(toolchain)
 	@$(MAKE) -s $(jobs) $(MXKIT_OUT)/$(type).elf
 	@echo $(abspath $(MXKIT_OUT)/$(type).elf)
 ifeq ($(res_check),on)
@@ -59,7 +60,7 @@ ifeq ($(res_check),on)
 endif
 
 precision:
-	@scripts/setup toolchain $(emulator) python
+	@scripts/setup $(toolchain) $(emulator) python
 	@scripts/mxkit run $(TYPE:%=--type %) $(PE:%=--pe %) $(machine) $(shape)
 
 test:
@@ -74,12 +75,12 @@ types:
 	@printf '%s\n' $(MXKIT_TYPES)
 
 library:
-	@scripts/setup toolchain
+	@scripts/setup $(toolchain)
 	@$(MAKE) -s $(jobs) mxkit-library
 
 bench:
-	@scripts/setup toolchain emulator bench python
-	@scripts/mxkit bench $(TYPE:%=--type %)
+	@scripts/setup $(if $(filter host,$(PLATFORM)),host,toolchain emulator bench) python
+	@scripts/mxkit bench $(TYPE:%=--type %) $(if $(filter host,$(PLATFORM)),--platform host)
 
 bench-check:
 	@scripts/setup toolchain emulator llvm python

@@ -1,15 +1,18 @@
 #!/bin/sh
-# find-compiler.sh [clang | gcc | PROGRAM] [DIR]
+# find-compiler.sh [clang | gcc | PROGRAM] [DIR] [PLATFORM]
 # Prints the family and the path of the first C++ compiler in DIR, or on PATH, that has the RVV 1.0
-# intrinsics. One that was pointed to is printed even without them, to give its own error.
+# intrinsics, or for the platform `host` those of AVX2. One that was pointed to is printed even
+# without them, to give its own error.
 wanted=${1:-}
 dir=${2:-}
+platform=${3:-}
 
 clangs=$(printf 'clang++%s\n' -19 -20 -21 -22 '' -23 -24 -25 -26)
 gccs=$(for triple in riscv64-linux-gnu riscv64-unknown-linux-gnu riscv64-unknown-elf \
   riscv32-unknown-elf riscv64-none-elf riscv-none-elf; do
   printf "$triple-g++%s\n" '' -14 -15 -16
 done)
+[ "$platform" != host ] || gccs=$(printf 'g++%s\n' '' -12 -13 -14 -15 -16)
 case $wanted in
   '') names=$(printf '%s\n' "$clangs" "$gccs") ;;
   clang) names=$clangs ;;
@@ -32,6 +35,11 @@ family() {
 }
 
 has_intrinsics() {
+  if [ "$platform" = host ]; then
+    printf '#include <bit>\n' |
+      "$2" -march=x86-64-v3 -std=c++20 -E -xc++ - >/dev/null 2>&1
+    return
+  fi
   target=
   [ "$1" = gcc ] || target=--target=riscv64-linux-gnu
   printf '#if __riscv_v_intrinsic < 12000\n#error\n#endif\n' |

@@ -110,6 +110,7 @@ find_missing() {
         ;;
       emulator) [[ -n ${QEMU:-} ]] || need_qemu qemu-riscv64 qemu-user=7.2 ;;
       baremetal) need_qemu qemu-system-riscv64 "qemu-system-riscv=7.2|qemu-system-misc=7.2" ;;
+      host) need make && need g++ ;;
       llvm) need_llvm ;;
       bench) need_llvm && need_cycle_model ;;
       test)

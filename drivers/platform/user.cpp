@@ -1,4 +1,5 @@
-/// The Linux platform: a thread a PE, and an unmapped region at either end of each buffer.
+/// Linux on RISC-V or on the host: a thread a PE, and an unmapped region at either end of each
+/// buffer.
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -24,49 +25,11 @@ constexpr std::size_t signal_stack_bytes = 1 << 16;
 pthread_barrier_t meeting;
 void (*pe_entry)(unsigned) = nullptr;
 thread_local unsigned this_pe = 0;
-
-enum class Counters : std::uint8_t { untried, being_tried, running, unusable };
-thread_local volatile Counters counters = Counters::untried;
 cpu_set_t allowed_cpus;
 
-void on_signal(int number, siginfo_t* info, void* context) {
-  auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.__gregs;
-  if (number == SIGILL && counters == Counters::being_tried) {
-    counters = Counters::unusable;
-    registers[REG_PC] += 4;
-    return;
-  }
-  const char* cause = number == SIGILL    ? "illegal instruction"
-                      : number == SIGSEGV ? "memory fault"
-                      : number == SIGBUS  ? "misaligned or invalid access"
-                                          : "trap";
-  const auto address = reinterpret_cast<std::uintptr_t>(info->si_addr);
-  report_trap(cause, registers[REG_PC], address, this_pe, registers[REG_RA]);
-}
-
-/// Lets the handler run after a stack overflow too.
-void use_signal_stack(unsigned pe) {
-  static std::uint8_t stacks[most_pes][signal_stack_bytes];
-  const stack_t stack{stacks[pe], 0, signal_stack_bytes};
-  sigaltstack(&stack, nullptr);
-}
-
-void catch_signals() {
-  struct sigaction action{};
-  action.sa_sigaction = on_signal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int number : {SIGILL, SIGSEGV, SIGBUS, SIGTRAP}) sigaction(number, &action, nullptr);
-  // A file size limit should show as a failed write.
-  std::signal(SIGXFSZ, SIG_IGN);
-  use_signal_stack(0);
-}
-
-void* start_pe(void* index) {
-  this_pe = *static_cast<unsigned*>(index);
-  use_signal_stack(this_pe);
-  pe_entry(this_pe);
-  return nullptr;
-}
+#ifdef __riscv
+enum class Counters : std::uint8_t { untried, being_tried, running, unusable };
+thread_local volatile Counters counters = Counters::untried;
 
 /// Each core has counters of its own, so a PE that reads them must stay on one.
 void stay_on_one_cpu() {
@@ -85,6 +48,64 @@ bool is_running() {
   counters = Counters::being_tried;
   const std::uint64_t first = read_counter<Number>();
   return counters != Counters::unusable && read_counter<Number>() != first;
+}
+
+bool has_counters() {
+  if (counters == Counters::untried) {
+    if (CPU_COUNT(&allowed_cpus) != 0) stay_on_one_cpu();
+    const bool both_run = is_running<user_counters>() && is_running<user_counters + 2>();
+    counters = both_run ? Counters::running : Counters::unusable;
+  }
+  return counters == Counters::running;
+}
+#endif
+
+void on_signal(int number, siginfo_t* info, void* context) {
+  mcontext_t& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
+#ifdef __riscv
+  if (number == SIGILL && counters == Counters::being_tried) {
+    counters = Counters::unusable;
+    machine.__gregs[REG_PC] += 4;
+    return;
+  }
+  const std::uintptr_t pc = machine.__gregs[REG_PC];
+  const std::uintptr_t ra = machine.__gregs[REG_RA];
+#else
+  const std::uintptr_t pc = machine.gregs[REG_RIP];
+  const std::uintptr_t ra = 0;
+#endif
+  const char* cause = number == SIGILL    ? "illegal instruction"
+                      : number == SIGSEGV ? "memory fault"
+                      : number == SIGBUS  ? "misaligned or invalid access"
+                      : number == SIGFPE  ? "division by zero"
+                                          : "trap";
+  const auto address = reinterpret_cast<std::uintptr_t>(info->si_addr);
+  report_trap(cause, pc, address, this_pe, ra);
+}
+
+/// Lets the handler run after a stack overflow too.
+void use_signal_stack(unsigned pe) {
+  static std::uint8_t stacks[most_pes][signal_stack_bytes];
+  const stack_t stack{stacks[pe], 0, signal_stack_bytes};
+  sigaltstack(&stack, nullptr);
+}
+
+void catch_signals() {
+  struct sigaction action{};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  for (const int number : {SIGILL, SIGSEGV, SIGBUS, SIGTRAP, SIGFPE})
+    sigaction(number, &action, nullptr);
+  // A file size limit should show as a failed write.
+  std::signal(SIGXFSZ, SIG_IGN);
+  use_signal_stack(0);
+}
+
+void* start_pe(void* index) {
+  this_pe = *static_cast<unsigned*>(index);
+  use_signal_stack(this_pe);
+  pe_entry(this_pe);
+  return nullptr;
 }
 
 template <class Byte, class Transfer>
@@ -152,12 +173,9 @@ void forbid_writes(const std::uint8_t* data, std::size_t bytes, Place place) {
 }
 
 Counts read_counters() {
-  if (counters == Counters::untried) {
-    if (CPU_COUNT(&allowed_cpus) != 0) stay_on_one_cpu();
-    const bool both_run = is_running<user_counters>() && is_running<user_counters + 2>();
-    counters = both_run ? Counters::running : Counters::unusable;
-  }
-  if (counters == Counters::running) return read_counter_registers<user_counters>();
+#ifdef __riscv
+  if (has_counters()) return read_counter_registers<user_counters>();
+#endif
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return {.nanoseconds = static_cast<std::uint64_t>((now.tv_sec * 1'000'000'000) + now.tv_nsec)};

@@ -31,11 +31,20 @@ unsigned detail::entry_frm(Pe pe) {
 unsigned detail::swap_frm(unsigned mode) {
 #ifdef __riscv_flen
   asm volatile("fsrm %0, %0" : "+r"(mode) : : "memory");
+#elif defined(__x86_64__)
+  // MXCSR has the same four modes in another order: nearest, down, up, and towards zero.
+  constexpr unsigned of_frm[] = {0, 3, 1, 2};
+  constexpr unsigned to_frm[] = {0, 2, 3, 1};
+  constexpr int field = 13;
+  const unsigned control = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr((control & ~(3U << field)) | (of_frm[mode] << field));
+  mode = to_frm[(control >> field) & 3];
 #endif
   return mode;
 }
 
-void detail::set_vxrm(Pe pe) {
+void detail::set_vxrm([[maybe_unused]] Pe pe) {
+#ifdef __riscv
   if (!is_asked_for(Stress::vxrm)) return;
   // PE 0 truncates, which differs most from the 0 that a program starts with.
   const unsigned long vxrm = 1 + ((pe.index + 1) % 3);
@@ -43,6 +52,7 @@ void detail::set_vxrm(Pe pe) {
   const unsigned long vcsr = is_in_force(Stress::vxrm) ? (vxrm << 1) | vxsat : 0;
   // The runtime is built without vectors, so it names the register by its number.
   asm volatile("csrw 0x00F, %0" : : "r"(vcsr) : "memory");
+#endif
 }
 
 Pitch pitch_of(std::size_t rows, std::size_t columns, std::size_t unit) {

@@ -13,7 +13,7 @@ enum class Stress : std::uint8_t { strides, alignment, frm, vxrm };
 using StressSet = unsigned;
 constexpr StressSet set_of(Stress way) { return 1U << static_cast<unsigned>(way); }
 
-#ifdef __riscv_flen
+#if defined(__riscv_flen) || defined(__x86_64__)
 inline constexpr bool has_frm = true;
 #else
 inline constexpr bool has_frm = false;

@@ -3,11 +3,13 @@
 #include "mxkit/counters.hpp"
 #include "text.hpp"
 
+#ifdef __riscv
 namespace mxkit::platform {
 
 [[gnu::weak]] Counts read_counters() { return read_counter_registers<machine_counters>(); }
 
 }  // namespace mxkit::platform
+#endif
 
 namespace mxkit::driver::detail {
 namespace {
@@ -34,12 +36,12 @@ void stop(Stopwatch& watch) {
 std::uint64_t time_of(const Counts& counts) { return counts.cycles + counts.nanoseconds; }
 
 /// The fewest of a few tries, so that no interrupt counts.
-template <int Nops>
+template <bool HasNops>
 [[gnu::noinline]] std::uint64_t instructions_around() {
   std::uint64_t least = UINT64_MAX;
   for (int attempt = 0; attempt < 16; ++attempt) {
     const std::uint64_t before = platform::read_counters().instructions;
-    asm volatile(".rept %0; nop; .endr" : : "i"(Nops));
+    if constexpr (HasNops) asm volatile(".rept 1000; nop; .endr");
     const std::uint64_t spent = platform::read_counters().instructions - before;
     least = spent < least ? spent : least;
   }
@@ -48,9 +50,8 @@ template <int Nops>
 
 /// QEMU's counters follow the host's clock, to which a `nop` is nothing.
 bool counts_instructions() {
-  constexpr int nops = 1000;
-  const std::uint64_t more = instructions_around<nops>() - instructions_around<0>();
-  return more > nops - 10 && more < nops + 10;
+  const std::uint64_t more = instructions_around<true>() - instructions_around<false>();
+  return more > 990 && more < 1010;
 }
 
 }  // namespace

@@ -219,7 +219,7 @@ def shrink(
 def bench(**options: Unpack[BenchOptions]) -> BenchReport:
     """Counts instructions and models cycles, or through a `launcher` reads a core's own counters.
 
-    Against a `baseline`, a rise makes it false.
+    With `platform="host"`, it times this machine. Against a `baseline`, a rise makes it false.
     """
     given = by_option_name(options)
     settings = BenchSettings.parse(take(given, BenchSettings.options()))

@@ -67,15 +67,16 @@ def _measured(chosen: list[Benchmark], settings: BenchSettings) -> BenchReport:
         progress(f"[{index + 1}/{len(chosen)}] {result['name']}")
 
     # Runs on one board would disturb each other.
-    jobs = settings.jobs if chosen[0].machine.launcher is None else 1
+    jobs = settings.jobs if chosen[0].machine.on_qemu else 1
     return BenchReport(in_parallel(run_benchmark, chosen, jobs, report))
 
 
 def _check_machine(settings: BenchSettings, machine: Machine) -> None:
-    if machine.launcher is not None:
+    if not machine.on_qemu:
         if settings.profile or settings.only_counts or (settings.jobs or 1) > 1:
             names = (spell(name) for name in ("profile", "baseline", "write-baseline", "jobs"))
-            raise MxkitError(f"{spell('launcher')} takes none of {', '.join(names)}")
+            real = spell("launcher") if machine.launcher else spell("platform", Platform.HOST)
+            raise MxkitError(f"{real} takes none of {', '.join(names)}")
     elif machine.platform is not Platform.USER or machine.profile.xlen != 64:
         raise MxkitError(
             f"only rv64 on Linux is modelled; for another machine, give {spell('launcher')}"

@@ -1,4 +1,4 @@
-"""A kernel's cost by a real core's own counters, read through a launcher."""
+"""A kernel's cost by a real core's counters or clock: through a launcher, or on the host."""
 
 import re
 from collections.abc import Sequence
@@ -23,8 +23,7 @@ def count(
     elf: Path, arguments: Sequence[str], directory: Path, machine: Machine, work: int
 ) -> Figures:
     """The busiest PE's counts for each unit of work. Without counters there is only the time."""
-    assert machine.launcher is not None
-    if "{args}" not in machine.launcher:
+    if machine.launcher is not None and "{args}" not in machine.launcher:
         raise MxkitError("the launcher must pass on {args}, which ask the ELF to read its counters")
     command = command_for(machine, elf, directory, [*arguments, f"timed-calls={_CALLS}"])
     marks = [_MARK, *(tag.value for tag in Tag)]

@@ -29,11 +29,11 @@ def cost_of(elf: Path, traces: list[list[int]], core: str, work: int) -> board.F
 
 
 def cores_of(machine: Machine) -> list[str]:
-    return [board.CORE] if machine.launcher is not None else list(llvm.CORES)
+    return list(llvm.CORES) if machine.on_qemu else [board.CORE]
 
 
 def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> board.Figures:
-    if machine.launcher is None:
+    if machine.on_qemu:
         return cost_of(elf, trace_case(case, elf, machine, core), core, work_of(case))
     with scratch_directory(case) as scratch:
         arguments = elf_arguments(case, replace(machine, no_checks=True))
@@ -42,7 +42,7 @@ def measure(case: Case[Any], elf: Path, machine: Machine, core: str) -> board.Fi
 
 def measure_scalar(case: Case[Any], elf: Path, machine: Machine) -> dict[str, board.Figures]:
     """By core. Scalar code runs the same instructions at every VLEN."""
-    if machine.launcher is not None:
+    if not machine.on_qemu:
         return {board.CORE: measure(case, elf, machine, board.CORE)}
     traces = trace_case(case, elf, machine, next(iter(llvm.CORES)))
     return {core: cost_of(elf, traces, core, work_of(case)) for core in llvm.CORES}
@@ -56,7 +56,7 @@ def yardstick(elf: Path, machine: Machine, core: str, kind: str) -> board.Figure
     loop = ["loop=floor", f"in-dtype={kind}"] if is_type else [f"loop={kind}"]
     arguments = [*loop, f"count={work}", "pe=1", "checks=off"]
     with scratch_directory() as scratch:
-        if machine.launcher is not None:
+        if not machine.on_qemu:
             return board.count(elf, arguments, scratch, machine, work)
         traces = trace(elf, arguments, scratch, replace(machine, vlen=llvm.CORES[core]))
     return cost_of(elf, traces, core, work)

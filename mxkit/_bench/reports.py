@@ -31,8 +31,8 @@ def _caveat(results: Sequence[dict[str, Any]]) -> str:
         return "This ran under QEMU or another emulator, so these figures mean nothing."
     if time_unit(results[0]) == "ns":
         return (
-            "Times come from the timer, as the counters cannot be read. For cycles on Linux: "
-            "sysctl kernel.perf_user_access=2"
+            "Times come from the timer: the quickest of a few calls, after a warm-up. For cycles "
+            "on RISC-V Linux: sysctl kernel.perf_user_access=2"
         )
     return "Cycles come from the core's own counters: the quickest of a few calls, after a warm-up."
 

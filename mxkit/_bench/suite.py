@@ -69,7 +69,7 @@ def _built(builder: Builder, kinds: Sequence[KernelType]) -> dict[str, Path]:
 def _plan_quantizers(selector: Selector, machine: Machine) -> list[Benchmark]:
     as_built = machine.elf or machine.backend is Backend.SCALAR
     # A core may lack an extension, and an embedded profile has no place for one.
-    as_built = as_built or machine.launcher is not None or machine.profile.vectors != "v"
+    as_built = as_built or not machine.on_qemu or machine.profile.vectors != "v"
     rows = [row for row in ROWS if not (as_built and row.extension)]
     chosen = [(row, job) for row in rows if (job := selector.job_for(row.options))]
     if not chosen:
@@ -116,7 +116,7 @@ def plan_benchmarks(
 
     def shows_scaling(job: Job) -> bool:
         """A board may have few cores, so there it must be asked for."""
-        if kernel_only or machine.launcher is not None:
+        if kernel_only or not machine.on_qemu:
             return False
         is_first = whole and firsts.get(job.kind.name) is job
         return is_first or (of_products and products.runs_on_several_pes(job.options))

@@ -17,7 +17,8 @@ from mxkit._wording import progress, spell
 
 _PLUGIN = "plugin"
 """The program that stands for a plugin's driver."""
-_HANDED_ON = ("BUILD_DIR", "BOARD_DIR", "MARCH", "MABI", "CXXFLAGS", "LDFLAGS")
+_FOR_ANY_PLATFORM = ("BUILD_DIR", "CXXFLAGS", "LDFLAGS")
+_HANDED_ON = (*_FOR_ANY_PLATFORM, "BOARD_DIR", "MARCH", "MABI")
 """Make variables, taken from MXKIT_<name>: the plain names may be meant for another project."""
 
 
@@ -63,9 +64,8 @@ class Builder:
             "BACKEND": str(self.backend),
             "BUILD_DIR": "build",
         }
-        variables |= {
-            name: value for name in _HANDED_ON if (value := os.environ.get(f"MXKIT_{name}"))
-        }
+        names = _FOR_ANY_PLATFORM if self.platform is Platform.HOST else _HANDED_ON
+        variables |= {name: value for name in names if (value := os.environ.get(f"MXKIT_{name}"))}
         # Runs with different compilers or cores must not replace each other's ELFs.
         if chosen := self.compiler_dir or os.environ.get("COMPILER_DIR"):
             variables["COMPILER_DIR"] = os.path.abspath(chosen)

@@ -93,8 +93,7 @@ class Trial:
         def passes(**changes: Any) -> bool:
             return self.run(replace(machine, **changes)).status is Status.PASS
 
-        on_qemu = machine.launcher is None
-        if on_qemu and not machine.undisturbed and passes(undisturbed=True):
+        if machine.on_qemu and not machine.undisturbed and passes(undisturbed=True):
             yield (
                 "the result depends on the tail policy: it passes unless agnostic tail and mask "
                 "lanes are set to ones"
@@ -111,7 +110,7 @@ class Trial:
                 f"the result depends on the PE count: it passes with {other_pe} and fails with "
                 f"{machine.pe}"
             )
-        for vlen in (128, 256, 512, 1024) if on_qemu else ():
+        for vlen in (128, 256, 512, 1024) if machine.on_qemu else ():
             if vlen != machine.vlen and passes(vlen=vlen):
                 yield f"the result depends on VLEN: it passes at {vlen} and fails at {machine.vlen}"
                 return

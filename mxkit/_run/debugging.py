@@ -19,6 +19,9 @@ def check_socket(socket: Path, machine: Machine) -> None:
     given = spell(GDB.name, socket)
     if machine.launcher is not None:
         raise MxkitError(f"{given} is for mxkit's own QEMU, which {spell('launcher')} replaces")
+    if machine.platform is Platform.HOST:
+        server = spell("launcher", "gdbserver localhost:1234 {elf} {args}")
+        raise MxkitError(f"{given} is for QEMU; on the host, give {server}")
     if os.path.lexists(socket):
         raise MxkitError(f"{given} exists already; name a new file")
     if not socket.absolute().parent.is_dir():

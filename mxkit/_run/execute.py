@@ -105,6 +105,8 @@ def command_for(
 ) -> list[str]:
     if machine.launcher is not None:
         return _launcher_command(machine.launcher, elf, directory, arguments)
+    if machine.platform is Platform.HOST:
+        return [str(elf), *arguments]
     qemu = emulator_for(machine)
     if machine.platform is Platform.USER:
         return [*qemu, str(elf), *arguments]
@@ -188,7 +190,7 @@ def execute(
     if machine.needs_build:
         refuse_lacking(case.operator, case.recipe, case.inputs["data"].shape)
     _check_fits(case, machine)
-    if machine.launcher is None:
+    if machine.on_qemu:
         machine.check_profile()
     if gdb_socket:
         check_socket(gdb_socket, machine)

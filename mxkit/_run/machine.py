@@ -9,6 +9,7 @@ from mxkit._errors import MxkitError
 from mxkit._golden.choices import Choice
 from mxkit._options.option import Given, Option, choice, number, optional, whole
 from mxkit._options.record import Record, setting
+from mxkit._run.host import has_avx2, is_x86_64
 from mxkit._run.profile import Profile
 from mxkit._wording import as_words, spell
 
@@ -16,10 +17,11 @@ from mxkit._wording import as_words, spell
 class Platform(Choice):
     USER = "user", "Linux, under qemu-user"
     BAREMETAL = "baremetal", "no operating system"
+    HOST = "host", "this x86-64 machine, with no emulator"
 
 
 class Backend(Choice):
-    RVV = "rvv", "the vector kernels"
+    RVV = "rvv", "the vector kernels, which on the host are those for AVX2"
     SCALAR = "scalar", "plain C++ that gives the same bytes"
 
 
@@ -68,6 +70,8 @@ _LEAST_FOR_V = 128
 LONGEST_VLEN = 1024
 _MOST_MIB_ON_RV32 = 2048
 """QEMU's board has its memory from 2 GiB up."""
+_ONLY_FOR_RISC_V = ("vlen", "qemu", "march", "memory", "undisturbed", "other-vl")
+_ELF_MACHINES = {"RISC-V": b"\xf3\0", "x86-64": b"\x3e\0"}
 
 
 @dataclass(frozen=True)
@@ -110,9 +114,30 @@ class Machine(Record):
     def parse(cls, given: Given) -> Self:
         """None stands for an option's default."""
         machine = super().parse({name: value for name, value in given.items() if value is not None})
-        if given.get("vlen") is None:
+        if machine.platform is Platform.HOST:
+            machine._check_host()
+        elif given.get("vlen") is None:
             return replace(machine, vlen=max(machine.vlen, machine.profile.least_vlen))
         return machine
+
+    def _check_host(self) -> None:
+        host = spell("platform", Platform.HOST)
+        changed = self.changes_from(Machine())
+        if name := next((each for each in _ONLY_FOR_RISC_V if each in changed), None):
+            raise MxkitError(f"{spell(name)} is for RISC-V, and has no effect with {host}")
+        if not is_x86_64():
+            raise MxkitError(
+                f"{host} needs x86-64 Linux. On RISC-V Linux, give "
+                f"{spell('launcher', '{elf} {args}')} instead"
+            )
+        if self.needs_build and self.backend is Backend.RVV and not has_avx2():
+            scalar = spell("backend", Backend.SCALAR)
+            raise MxkitError(f"this CPU lacks AVX2 or another part of x86-64-v3; try {scalar}")
+
+    @property
+    def on_qemu(self) -> bool:
+        """Whether mxkit's own QEMU runs the ELF."""
+        return self.launcher is None and self.platform is not Platform.HOST
 
     @property
     def needs_build(self) -> bool:
@@ -122,6 +147,8 @@ class Machine(Record):
     @property
     def chosen_march(self) -> str | None:
         """None for Make's default. V needs a VLEN of 128, so a shorter one implies Zve32f."""
+        if self.platform is Platform.HOST:
+            return None
         if not (march := self.march or os.environ.get("MXKIT_MARCH")):
             return "rv64gc_zve32f" if self.vlen < _LEAST_FOR_V else None
         return _MARCH.parse(march)
@@ -156,15 +183,16 @@ class Machine(Record):
             )
 
     def check_elf(self) -> None:
-        """A launcher may take any kind of image; QEMU takes an ELF."""
+        """A launcher may take any kind of image; QEMU and the host take an ELF."""
         if self.elf is None:
             return
         if not os.path.isfile(self.elf):
             raise MxkitError(f"{spell('elf', self.elf)}: no such file")
         with open(self.elf, "rb") as stream:
             start = stream.read(20)
-        if self.launcher is None and (start[:4], start[18:]) != (b"\x7fELF", b"\xf3\0"):
-            raise MxkitError(f"{spell('elf', self.elf)} is not an ELF for RISC-V")
+        isa = "x86-64" if self.platform is Platform.HOST else "RISC-V"
+        if self.launcher is None and (start[:4], start[18:]) != (b"\x7fELF", _ELF_MACHINES[isa]):
+            raise MxkitError(f"{spell('elf', self.elf)} is not an ELF for {isa}")
 
     def flags(self) -> list[str]:
         """The options that differ from the defaults."""

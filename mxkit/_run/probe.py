@@ -115,6 +115,10 @@ def _serves(kind: KernelType, machine: Machine, elf: Path | MxkitError | None = 
     return "built, ran and matched golden"
 
 
+def _serves_on_host(kind: KernelType) -> str:
+    return _serves(kind, Machine.parse({"platform": "host", "pe": 2}))
+
+
 def _implementations(
     kinds: list[KernelType], machine: Machine, blocker: Answer | None
 ) -> dict[str, Answer]:
@@ -189,6 +193,8 @@ def probe(machine: Machine) -> Probe:
     board = replace(machine, pe=2, platform=Platform.BAREMETAL, qemu=None)
     on_board = blocker or _attempt(f"apt-get install {SYSTEM_PACKAGES}", _serves, kinds[0], board)
     tools["baremetal"] = _announced("baremetal", on_board)
+    no_host = "use x86-64 Linux with AVX2, and apt-get install g++"
+    tools["host"] = _announced("host", _attempt(no_host, _serves_on_host, kinds[0]))
     served = {
         str(backend): _implementations(kinds, replace(machine, backend=backend), blocker)
         for backend in Backend

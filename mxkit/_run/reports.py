@@ -36,7 +36,7 @@ def _sqnr_cell(outcomes: Sequence[Outcome]) -> str:
 
 
 def _machine(outcome: Outcome) -> str:
-    return f"{outcome.pe} PE, " + (f"VLEN {outcome.vlen}" if outcome.vlen else "the launcher")
+    return f"{outcome.pe} PE" + f", VLEN {outcome.vlen}" * bool(outcome.vlen)
 
 
 def _failures(outcomes: Sequence[Outcome]) -> list[str]:

@@ -36,7 +36,7 @@ class Outcome:
     case: str
     pe: int
     vlen: int | None
-    """None under a launcher, which mxkit does not tell and cannot ask."""
+    """None on the host, and under a launcher, which mxkit does not tell and cannot ask."""
     status: Status
     detail: str
     reproduce: str
@@ -95,7 +95,7 @@ def _run_task(task: Task) -> list[Outcome]:
     def record(machine: Machine, verdict: Verdict) -> None:
         nonlocal started
         seconds, started = time.monotonic() - started, time.monotonic()
-        vlen = machine.vlen if machine.launcher is None else None
+        vlen = machine.vlen if machine.on_qemu else None
         label = " ".join([task.job.label, *as_words({"other-vl": machine.other_vl})])
         what = (task.job.kind.name, label, machine.pe, vlen)
         how = (verdict.status, verdict.detail, _reproduce(task, machine))

@@ -15,7 +15,7 @@ from mxkit._options.record import Record, setting
 from mxkit._run.build import Builder
 from mxkit._run.execute import is_users_kernel
 from mxkit._run.kernel_types import KernelType, find_type
-from mxkit._run.machine import LONGEST_VLEN, PE, VLEN, Backend, Machine
+from mxkit._run.machine import LONGEST_VLEN, PE, VLEN, Backend, Machine, Platform
 from mxkit._run.qemu import emulator_for, offers_other_vl
 from mxkit._run.runner import Task
 from mxkit._run.selection import Job, Selector, shard_of
@@ -79,7 +79,10 @@ class RunSettings(Record):
 def _vlens(
     settings: RunSettings, machine: Machine, own_data: bool, users_kernel: bool
 ) -> Sequence[int]:
-    if machine.launcher is not None:
+    if not machine.on_qemu:
+        if settings.vlens and machine.platform is Platform.HOST:
+            host = spell("platform", Platform.HOST)
+            raise MxkitError(f"{spell('vlen')} is for RISC-V, and has no effect with {host}")
         if settings.vlens:
             raise MxkitError(
                 f"{spell('vlen')} has no effect with {spell('launcher')}; set it in the "
@@ -102,7 +105,7 @@ def _vlens(
 def _with_other_vl(settings: RunSettings, machines: list[Machine]) -> list[Machine]:
     """The full suite runs its first machine once more, where loops have the most steps."""
     first = machines[0]
-    if settings.suite is not Suite.FULL or first.launcher is not None or first.other_vl:
+    if settings.suite is not Suite.FULL or not first.on_qemu or first.other_vl:
         return machines
     return machines + [replace(first, other_vl=True)] * offers_other_vl(first)
 
@@ -189,7 +192,7 @@ def plan_tasks(
         builders = dict.fromkeys(Builder.of(replace(machine, vlen=vlen)) for vlen in vlens)
         built = {builder: builder.build_types(kinds) for builder in builders}
     work = (settings.work_dir or build_root() / "build/cases").absolute()
-    is_default = settings.suite is Suite.SMOKE and not settings.vlens and machine.launcher is None
+    is_default = settings.suite is Suite.SMOKE and not settings.vlens and machine.on_qemu
     adds_long_vectors = is_default and not users_kernel
     wide = _for_long_vectors(every_job) if adds_long_vectors else []
     turns = {job.folder: turn for turn, job in enumerate(every_job)}
