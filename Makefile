@@ -7,6 +7,10 @@
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says
 # make llm [MODEL=DIR]  export a language model to 4 bits, and generate checked text on bare metal
+# make ggml-backend [GGML_DIR=DIR]
+#                       build the back end for llama.cpp, and print its path
+# make test-ggml        run ggml's own tests and a real model on it, on x86-64 and riscv64
+# make bench-ggml       time it beside ggml's own code
 # make rtl              simulate the SystemVerilog examples, and check them
 # make sweep            the long checks
 # make mutants          break the kernels a line at a time, and count what `mxkit run` catches
@@ -44,7 +48,7 @@ $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 
 .PHONY: help type precision test compile_all types library bench bench-check llm rtl sweep mutants test-peers \
-  test-toolchains lint install clean
+  test-toolchains ggml-backend test-ggml bench-ggml lint install clean
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -89,6 +93,20 @@ bench-check:
 llm:
 	@scripts/setup toolchain emulator baremetal llm
 	@PYTHONPATH=packaging/import-root $(python) examples/llm/run.py --work-dir build/llm $(if $(MODEL),--model '$(MODEL)')
+
+ggml-backend:
+	@scripts/setup host
+	@tree=$(if $(GGML_DIR),'$(GGML_DIR)',$$(scripts/fetch-ggml source)) && \
+	  $(MAKE) -s $(jobs) -f examples/ggml/Makefile GGML_DIR="$$tree"
+
+test-ggml:
+	@scripts/setup toolchain emulator host test lint ggml
+	@scripts/lint ggml
+	@$(pytest) -m ggml
+
+bench-ggml:
+	@scripts/setup host ggml
+	@$(python) benchmarks/ggml/main.py
 
 rtl:
 	@scripts/setup python rtl

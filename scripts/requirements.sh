@@ -102,7 +102,7 @@ find_missing() {
   local purpose
   for purpose in "$@"; do
     case $purpose in
-      python | peers) need_python "$purpose" ;;
+      python | ggml | peers) need_python "$purpose" ;;
       llm) need_python llm && need_llvm && need_cycle_model optional ;;
       toolchain)
         need make

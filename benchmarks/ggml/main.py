@@ -1,0 +1,108 @@
+"""`make bench-ggml`: the back end's speed over ggml's own, in wall time on this machine."""
+
+import json
+import os
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import smollm
+from debian import AVX2_BUILD, ROOT, WORK, Llama, build_back_end, cpu_build_in, fetched, output_of
+
+_ROUNDS = 5
+_PROMPT, _GENERATED = 512, 128
+"""Tokens, as llama-bench has them by default."""
+
+
+class Row(NamedTuple):
+    theirs: float
+    ours: float
+    unit: str
+    """Of work over time."""
+
+    def cells(self) -> list[str]:
+        speeds = (f"{each:.0f}" if each >= 100 else f"{each:.3g}" for each in self[:2])
+        return [*speeds, f"{self.ours / self.theirs:.2f}"]
+
+
+def build_timer(llama: Llama) -> Path:
+    program, source = WORK / "products", ROOT / "benchmarks/ggml/products.cpp"
+    flags = ["-std=c++20", "-O2", "-march=x86-64-v3", "-Ikernels", f"-I{fetched('source')}/include"]
+    libraries = [llama.libraries / f"lib{name}.so.0" for name in ("ggml", "ggml-base")]
+    linking = "-Wl,--unresolved-symbols=ignore-in-shared-libs"
+    output_of([os.environ.get("CXX", "g++"), *flags, source, *libraries, linking, "-o", program])
+    return program
+
+
+def time_operations(llama: Llama, timer: Path) -> tuple[str, dict[str, Row]]:
+    """With the name of the CPU back end that ggml loaded."""
+    finished = llama.run(timer)
+    rows = {}
+    for line in map(json.loads, finished.stdout.splitlines()):
+        unit = "elements/ns" if line["name"].startswith("Quantising") else "multiply-adds/ns"
+        rows[line["name"]] = Row(line["units"] / line["theirs"], line["units"] / line["ours"], unit)
+    return cpu_build_in(finished.stderr), rows
+
+
+def tokens_a_second(llama: Llama, model: Path) -> dict[str, float]:
+    work = "-p", _PROMPT, "-n", _GENERATED, "-t", "1,2", "-r", 1
+    finished = llama.run(llama.program("llama-bench"), "-m", model, *work, "-o", "json")
+    if ("loaded mxkit backend" in finished.stderr) != (llama.back_end is not None):
+        raise RuntimeError(f"the back end did not load:\n{finished.stderr}")
+    return {
+        f"{'prompt' if each['n_prompt'] else 'generation'}, {each['n_threads']} thread"
+        + "s" * (each["n_threads"] > 1): each["avg_ts"]
+        for each in json.loads(finished.stdout)
+    }
+
+
+def time_model(llama: Llama, kind: str) -> dict[str, Row]:
+    model, sides = smollm.quantized(kind), (replace(llama, back_end=None), llama)
+    rounds = []
+    for number in range(1, _ROUNDS + 1):
+        print(f"llama-bench, {kind}: round {number} of {_ROUNDS}", file=sys.stderr, flush=True)
+        rounds.append([tokens_a_second(side, model) for side in sides])
+    return {
+        f"SmolLM2-135M in {kind.upper()}, {work}": Row(
+            median(theirs[work] for theirs, _ in rounds),
+            median(ours[work] for _, ours in rounds),
+            "tokens/s",
+        )
+        for work in rounds[0][0]
+    }
+
+
+def report(llama: Llama, build: str, rows: dict[str, Row]) -> None:
+    reading = rows.pop("reading")
+    rows |= time_model(llama, "mxfp4") | time_model(llama, "nvfp4")
+    print(f"\nBeside ggml's `{build}` build:\n")
+    print("| Work | Unit | ggml | mxkit | Ratio |\n|---|---|---|---|---|")
+    for name, row in rows.items():
+        print(f"| {' | '.join([name, row.unit, *row.cells()])} |")
+    layer, bytes_only = (4096 * 14336 / each / 1e6 for each in (reading.ours, reading.theirs))
+    print(
+        f"\nThe 1x4096x14336 product takes {layer:.2f} ms, and only reading its weights takes "
+        f"{bytes_only:.2f} ms.",
+        flush=True,
+    )
+
+
+def main() -> None:
+    any_build = Llama(back_end=build_back_end("amd64"))
+    timer = build_timer(any_build)
+    about = Path("/proc/cpuinfo").read_text()
+    name, family = (re.findall(rf"{key}\s*: (.*)", about)[0] for key in ("model name", "family"))
+    print(f"{name}, family {family}, {os.cpu_count()} CPUs. Medians of runs taken in turns.")
+    for llama in (replace(any_build, cpu_build=AVX2_BUILD), any_build):
+        build, rows = time_operations(llama, timer)
+        if llama is not any_build and build != AVX2_BUILD:
+            raise RuntimeError(f"ggml loaded an installed build, {build}, in place of {AVX2_BUILD}")
+        if llama is not any_build or build != AVX2_BUILD:
+            report(llama, build, rows)
+
+
+if __name__ == "__main__":
+    main()
