@@ -82,7 +82,8 @@ class Product {
     weights_ = ggml_new_tensor_2d(of_weights_.get(), type, k, n);
     ggml_tensor* const a = ggml_new_tensor_2d(of_rest_.get(), GGML_TYPE_F32, k, m);
     result_ = ggml_mul_mat(of_rest_.get(), weights_, a);
-    buffers_[0].reset(ggml_backend_alloc_ctx_tensors_from_buft(of_weights_.get(), best_for(device)));
+    buffers_[0].reset(
+        ggml_backend_alloc_ctx_tensors_from_buft(of_weights_.get(), best_for(device)));
     buffers_[1].reset(ggml_backend_alloc_ctx_tensors(of_rest_.get(), backend_.get()));
     ggml_backend_tensor_set(weights_, blocks_of(type, n, k).data(), 0, ggml_nbytes(weights_));
     ggml_backend_tensor_set(a, normal_values(m * k).data(), 0, ggml_nbytes(a));
@@ -104,7 +105,8 @@ class Product {
     using Line = long long __attribute__((vector_size(32)));
     const auto* const lines = static_cast<const volatile Line*>(weights_->data);
     const size_t count = ggml_nbytes(weights_) / sizeof(Line);
-    for (size_t index = 0; index < count; ++index) [[maybe_unused]] const Line line = lines[index];
+    for (size_t index = 0; index < count; ++index) [[maybe_unused]]
+      const Line line = lines[index];
   }
 
  private:
@@ -116,7 +118,8 @@ class Product {
   ggml_backend_buffer_type_t best_for(ggml_backend_dev_t device) const {
     const auto extras =
         function_of<ggml_backend_dev_get_extra_bufts_t>(device, "ggml_backend_dev_get_extra_bufts");
-    for (auto* each = extras != nullptr ? extras(device) : nullptr; each != nullptr && *each != nullptr; ++each) {
+    for (auto* each = extras != nullptr ? extras(device) : nullptr;
+         each != nullptr && *each != nullptr; ++each) {
       const ggml_backend_buffer_ptr trial(ggml_backend_buft_alloc_buffer(*each, 0));
       weights_->buffer = trial.get();
       const bool serves = ggml_backend_dev_supports_op(device, result_);

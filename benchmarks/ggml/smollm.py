@@ -8,8 +8,6 @@ from typing import Any
 import gguf
 import numpy as np
 from debian import WORK, Llama
-from huggingface_hub import snapshot_download
-
 from numpy.typing import NDArray
 from safetensors import deserialize
 
@@ -29,7 +27,18 @@ def _add_vocabulary(writer: gguf.GGUFWriter, model: Path) -> None:
     gguf.SpecialVocab(model, load_merges=True).add_to_gguf(writer)
 
 
-def _write_unquantized(path: Path) -> None:
+def _add_routers(writer: gguf.GGUFWriter, config: dict[str, Any], experts: int) -> None:
+    writer.add_expert_count(experts)
+    writer.add_expert_used_count(2)
+    random = np.random.default_rng(0)
+    for layer in range(config["num_hidden_layers"]):
+        router = random.standard_normal((experts, config["hidden_size"]), np.float32)
+        writer.add_tensor(f"blk.{layer}.ffn_gate_inp.weight", router / 32)
+
+
+def _write_unquantized(path: Path, experts: int) -> None:
+    from huggingface_hub import snapshot_download
+
     files = ["*config.json", "model.safetensors", "tokenizer.json"]
     model = Path(snapshot_download(_MODEL, allow_patterns=files, cache_dir=WORK / "hub"))
     config: dict[str, Any] = json.loads((model / "config.json").read_bytes())
@@ -43,6 +52,8 @@ def _write_unquantized(path: Path) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     _add_vocabulary(writer, model)
+    if experts:
+        _add_routers(writer, config, experts)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head = config["hidden_size"] // config["num_attention_heads"]
     for name, values in _tensors(model / "model.safetensors").items():
@@ -50,7 +61,10 @@ def _write_unquantized(path: Path) -> None:
             # llama.cpp rotates neighbours in a head, where the checkpoint rotates its two halves.
             halves = values.reshape(-1, 2, head // 2, values.shape[1])
             values = halves.swapaxes(1, 2).reshape(values.shape)
-        writer.add_tensor(str(names.get_name(name, try_suffixes=[".weight"])), values)
+        known = str(names.get_name(name, try_suffixes=[".weight"]))
+        if experts and ".mlp." in name:
+            known, values = known.replace(".weight", "_exps.weight"), np.stack([values] * experts)
+        writer.add_tensor(known, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -67,13 +81,16 @@ def _tensors(path: Path) -> dict[str, NDArray[np.float32]]:
     }
 
 
-def quantized(kind: str) -> Path:
-    """`kind` is mxfp4 or nvfp4. The file is made once, and kept."""
-    if (path := WORK / f"smollm-{kind}.gguf").exists():
+def quantized(kind: str, experts: int = 0) -> Path:
+    """`kind` is mxfp4 or nvfp4. The file is made once, and kept.
+
+    With `experts`, each layer is a mixture of so many copies of itself, which computes the same.
+    """
+    if (path := WORK / f"smollm-{kind}{f'-of-{experts}' * bool(experts)}.gguf").exists():
         return path
     with TemporaryDirectory(dir=WORK) as scratch:
         original, made = Path(scratch, "fp32.gguf"), Path(scratch, path.name)
-        _write_unquantized(original)
+        _write_unquantized(original, experts)
         llama = Llama()
         types = "--tensor-type", f"weight={kind}", "--token-embedding-type", kind
         llama.run(llama.program("llama-quantize"), *types, original, made, "Q8_0")

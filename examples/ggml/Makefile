@@ -12,6 +12,8 @@ BUILD_DIR ?= $(_here)../../build/ggml
 _ggml := $(shell for tree in '$(GGML_DIR)' '$(GGML_DIR)/ggml'; do \
   test -f "$$tree/src/ggml-backend-impl.h" && cd "$$tree" && pwd && break; done)
 $(if $(_ggml),,$(error GGML_DIR='$(GGML_DIR)' is no source tree of ggml or llama.cpp: it lacks src/ggml-backend-impl.h))
+$(if $(shell grep -l alloc_buffer_n '$(_ggml)/src/ggml-backend-impl.h'),,$(error the ggml in '$(GGML_DIR)' is too old: \
+  the back end needs version 3 of its interface, as in ggml 0.27))
 
 _target := $(firstword $(subst -, ,$(shell $(CXX) -dumpmachine)))
 _oldest.x86_64 := x86-64

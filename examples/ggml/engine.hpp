@@ -67,20 +67,26 @@ class Engine {
     const size_t rows = input_sizes_[1];
     const size_t inner = input_sizes_[2];
     const size_t outer = input_sizes_[3];
-    const PackedView& model = weights.matrices.front();
     const size_t inner_run = inner / weights.first_axis;
     const size_t outer_run = outer / (weights.matrices.size() / weights.first_axis);
-    const MatmulOptions options{
-        .workspace_floats = matmul_full_workspace_floats(activations(0, rows), model, threads_)};
-    float* const workspace = room(workspace_, options.workspace_floats);
+    const PackedView& model = weights.matrices.front();
+    // With few rows, each thread takes some columns and prepares all of A itself, so none waits.
+    const bool work_apart = is_small(rows * model.k);
+    const MatmulOptions options{.result_stride = model.n,
+                                .workspace_floats = matmul_full_workspace_floats(
+                                    activations(0, rows), model, work_apart ? 1 : threads_)};
+    const size_t pitch = work_apart ? options.workspace_floats + floats_apart : 0;
+    float* const workspace = room(workspace_, options.workspace_floats + ((threads_ - 1) * pitch));
     with_scheme(model, [&]<FixedScheme OfB>() {
-      run_team(threads_, [&](Pe pe) {
+      run_team(threads_, [&](Pe thread) {
+        const Pe pe = work_apart ? Pe{} : thread;
         return for_each_while_ok(inner * outer, [&](size_t matrix) {
           const size_t shared =
               (matrix / inner / outer_run * weights.first_axis) + (matrix % inner / inner_run);
-          return matmul<of_a, OfB>(activations(matrix * rows, rows), weights.matrices[shared],
-                                   options, nullptr, d + (matrix * rows * model.n), nullptr,
-                                   workspace, pe, Barrier{pe});
+          const auto [b, column] = share_of(weights.matrices[shared], work_apart ? thread : Pe{});
+          return matmul<of_a, OfB>(activations(matrix * rows, rows), b, options, nullptr,
+                                   d + (matrix * rows * model.n) + column, nullptr,
+                                   workspace + (thread.index * pitch), pe, Barrier{pe});
         });
       });
     });
@@ -134,9 +140,13 @@ class Engine {
   static constexpr FixedScheme of_a{Scaling::tiled, Format::int8};
   static constexpr TileShape tile{1, 32};
 
-  /// A pass over a few rows takes less time than waking the other threads does.
+  /// A core fetches cache lines ahead, so two threads' workspaces lie a page apart.
+  static constexpr size_t floats_apart = 1024;
+
+  /// A pass over so few elements takes no longer than a few meetings of the threads do.
+  static bool is_small(size_t elements) { return elements <= 16384; }
   [[nodiscard]] unsigned threads_for(size_t elements) const {
-    return elements > 16384 ? threads_ : 1;
+    return is_small(elements) ? 1 : threads_;
   }
 
   template <class T>

@@ -5,6 +5,7 @@
 /// so that clang also builds this for the library that ggml has loaded.
 #pragma once
 
+#include <atomic>
 #include <mxkit/types.hpp>
 #include <stdexcept>
 
@@ -24,20 +25,19 @@ struct Barrier {
   }
 };
 
-/// Calls `work(pe)` on up to so many threads. Each must return the same status, and any but `ok` is
-/// thrown.
+/// Calls `work(pe)` on up to so many threads. It throws if any of them does not return `ok`.
 template <class Work>
 void run_team(unsigned threads, const Work& work) {
   struct Call {
     const Work& work;
-    Status status;
+    std::atomic<Status> status;
   } call{work, Status::ok};
   const auto enter = [](void* erased) {
     Call& shared = *static_cast<Call*>(erased);
     const Pe pe{static_cast<unsigned>(omp_get_thread_num()),
                 static_cast<unsigned>(omp_get_num_threads())};
     const Status status = shared.work(pe);
-    if (pe.index == 0) shared.status = status;
+    if (status != Status::ok) shared.status = status;
   };
   if (threads == 1) {
     call.status = work(Pe{});

@@ -7,12 +7,28 @@
 #include <mxkit/unpack.hpp>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 namespace mxkit::ggml {
 
 using std::size_t;
 using std::uint8_t;
+
+inline constexpr size_t panel_rows = 32;  ///< Of `PackedLayout::panels_of_32`.
+
+constexpr size_t panels_in(size_t rows) { return (rows + panel_rows - 1) / panel_rows; }
+
+/// A PE's share of a matrix's panels, and the number of its first row.
+inline std::pair<PackedView, size_t> share_of(PackedView matrix, Pe pe) {
+  const auto start_of = [&](size_t index) {
+    return std::min(panels_in(matrix.n) * index / pe.count * panel_rows, matrix.n);
+  };
+  const size_t first = start_of(pe.index);
+  matrix.n = start_of(pe.index + 1) - first;
+  matrix.bytes += first * gguf_row_bytes(matrix.scheme.scaling, matrix.k);
+  return {matrix, first};
+}
 
 /// Some matrices of [n, k], one after the other.
 struct WeightsShape {
@@ -90,8 +106,6 @@ class PackedWeights {
   }
 
  private:
-  static constexpr size_t panel_rows = 32;  ///< Of `PackedLayout::panels_of_32`.
-
   /// What a range of the blocks' bytes has of one panel.
   struct Piece {
     size_t panel;
@@ -135,12 +149,11 @@ class PackedWeights {
     if (status != Status::ok) throw std::runtime_error(describe(status));
   }
 
-  [[nodiscard]] size_t panels_a_matrix() const { return (shape_.n + panel_rows - 1) / panel_rows; }
-  [[nodiscard]] size_t panel_count() const { return shape_.matrices * panels_a_matrix(); }
+  [[nodiscard]] size_t panel_count() const { return shape_.matrices * panels_in(shape_.n); }
   [[nodiscard]] size_t panel_bytes() const { return panel_rows * shape_.row_bytes(); }
   /// `row` counts through all matrices.
   [[nodiscard]] size_t panel_of(size_t row) const {
-    return (row / shape_.n * panels_a_matrix()) + (row % shape_.n / panel_rows);
+    return (row / shape_.n * panels_in(shape_.n)) + (row % shape_.n / panel_rows);
   }
   [[nodiscard]] uint8_t* panel_at(size_t panel) const { return bytes_ + (panel * panel_bytes()); }
   [[nodiscard]] uint8_t* disputes() const { return panel_at(panel_count()); }

@@ -1,15 +1,14 @@
-/// The back end's buffers. They hold MXFP4 and NVFP4 tensors packed, and all others as they are.
-///
-/// They do not count as the host's memory, so ggml reaches them only through these functions, and
-/// none of its own code can take packed bytes for blocks.
+/// The back end's memory.
 #pragma once
 
 #include <ggml-backend-impl.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <memory>
 
 #include "../weights.hpp"
+#include "device.hpp"
 
 namespace mxkit::ggml {
 
@@ -30,49 +29,53 @@ inline WeightsShape shape_of(const ggml_tensor& tensor) {
           static_cast<size_t>(tensor.ne[2] * tensor.ne[3])};
 }
 
-/// Whether a tensor that owns its memory would be packed in one of these buffers.
+/// Whether a tensor that owns its memory would be packed in a `PackingBuffer`.
 inline bool is_packable(const ggml_tensor& owner) {
   return has_4_bits(owner) && !ggml_is_empty(&owner) && ggml_is_contiguous(&owner);
 }
 
-class Buffer {
+/// It holds MXFP4 and NVFP4 tensors packed, and all others as they are. It does not count as the
+/// host's memory, so ggml reaches it only through these functions, and none of ggml's own code can
+/// take packed bytes for blocks.
+class PackingBuffer {
  public:
-  static bool is_ours(ggml_backend_buffer_type_t type) {
-    return type->iface.alloc_buffer == allocate;
+  static ggml_backend_buffer_type_t type() {
+    const auto bytes_for = [](ggml_backend_buffer_type_t, const ggml_tensor* tensor) {
+      return is_packable(*tensor) ? PackedWeights::memory_bytes(shape_of(*tensor))
+                                  : ggml_nbytes(tensor);
+    };
+    static ggml_backend_buffer_type described{
+        .iface = {.get_name = [](auto) -> const char* { return name; },
+                  .alloc_buffer = allocate,
+                  .get_alignment = [](auto) { return alignment; },
+                  .get_alloc_size = bytes_for},
+        .device = device()};
+    return &described;
   }
 
   /// The packed weights that a tensor is, or is a view of.
   static std::optional<PackedWeights> weights_behind(const ggml_tensor& tensor) {
     const ggml_tensor& owner = owner_of(tensor);
-    if (owner.data == nullptr || owner.buffer == nullptr || !is_ours(owner.buffer->buft) ||
+    if (owner.data == nullptr || owner.buffer == nullptr || owner.buffer->buft != type() ||
         !is_packable(owner))
       return std::nullopt;
     return PackedWeights(shape_of(owner), owner.data);
   }
 
-  static ggml_backend_buffer_type_t type_for(ggml_backend_dev_t device) {
-    static ggml_backend_buffer_type type{
-        .iface = {.get_name = [](auto) -> const char* { return name; },
-                  .alloc_buffer = allocate,
-                  .get_alignment = [](auto) { return alignment; },
-                  .get_alloc_size =
-                      [](auto, const ggml_tensor* tensor) {
-                        return is_packable(*tensor) ? PackedWeights::memory_bytes(shape_of(*tensor))
-                                                    : ggml_nbytes(tensor);
-                      }},
-        .device = device};
-    return &type;
-  }
-
  private:
   static constexpr size_t alignment = 64;
+  static constexpr size_t huge_page = size_t{2} << 20;
 
-  static Buffer& of(ggml_backend_buffer_t buffer) { return *static_cast<Buffer*>(buffer->context); }
+  static PackingBuffer& of(ggml_backend_buffer_t buffer) {
+    return *static_cast<PackingBuffer*>(buffer->context);
+  }
 
   static ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
-    auto buffer = std::make_unique<Buffer>();
-    buffer->memory_.reset(std::aligned_alloc(alignment, GGML_PAD(size, alignment)));
+    auto buffer = std::make_unique<PackingBuffer>();
+    buffer->memory_.reset(std::aligned_alloc(huge_page, GGML_PAD(size, huge_page)));
     if (buffer->memory_ == nullptr) return nullptr;
+    // Each token reads all of the weights, which small pages would slow down.
+    madvise(buffer->memory_.get(), size, MADV_HUGEPAGE);
     const ggml_backend_buffer_i functions{
         .free_buffer = [](ggml_backend_buffer_t self) { delete &of(self); },
         .get_base = [](ggml_backend_buffer_t self) { return of(self).memory_.get(); },
@@ -121,5 +124,35 @@ class Buffer {
   std::unique_ptr<void, decltype(&std::free)> memory_{nullptr, std::free};
   std::vector<PackedWeights> packed_;
 };
+
+/// What ggml asks the device for. A list of tensors with 4-bit weights gets a `PackingBuffer`. Any
+/// other request, such as the room for a graph's results, gets the CPU's own memory, which the CPU
+/// then reads without a copy.
+inline ggml_backend_buffer_type_t device_buffer_type() {
+  static constexpr auto type_for = [](ggml_tensor** tensors, int count) {
+    const bool has_weights = std::any_of(
+        tensors, tensors + count, [](const ggml_tensor* each) { return is_packable(*each); });
+    return has_weights ? PackingBuffer::type() : ggml_backend_cpu_buffer_type();
+  };
+  static ggml_backend_buffer_type described{
+      .iface = {
+          .get_name = [](auto) -> const char* { return name; },
+          .alloc_buffer =
+              [](auto, size_t size) {
+                return ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
+              },
+          .alloc_buffer_n =
+              [](auto, ggml_tensor** tensors, int count) {
+                return ggml_backend_buft_alloc_buffer_n(type_for(tensors, count), tensors, count);
+              },
+          .get_alignment = PackingBuffer::type()->iface.get_alignment,
+          .get_alloc_size_n =
+              [](auto, ggml_tensor** tensors, int count) {
+                return ggml_backend_buft_get_alloc_size_n(type_for(tensors, count), tensors, count);
+              },
+          .is_host = [](auto) { return true; }},
+      .device = device()};
+  return &described;
+}
 
 }  // namespace mxkit::ggml

@@ -1,4 +1,4 @@
-/// What entry.cpp needs from the part of the library that is built for vectors.
+/// The two objects through which ggml knows the back end.
 #pragma once
 
 #include <ggml-backend-impl.h>
@@ -6,5 +6,6 @@
 namespace mxkit::ggml {
 
 ggml_backend_reg_t registration();
+ggml_backend_dev_t device();
 
 }  // namespace mxkit::ggml

@@ -29,8 +29,8 @@ inline bool serves_weights(const ggml_tensor& weights) {
   if (!has_4_bits(weights) || ggml_is_empty(&weights) || owner.op != GGML_OP_NONE ||
       weights.nb[0] != ggml_type_size(weights.type))
     return false;
-  if (owner.buffer != nullptr && !Buffer::is_ours(owner.buffer->buft)) return false;
-  const auto packed = Buffer::weights_behind(weights);
+  if (owner.buffer != nullptr && owner.buffer->buft->device != device()) return false;
+  const auto packed = PackingBuffer::weights_behind(weights);
   return !packed || !packed->has_disputed_scales();
 }
 
@@ -89,7 +89,7 @@ class GraphRunner {
 
   /// It serves a tensor, and each view whose matrices are whole rows from the start of a panel.
   bool find_in_place(const ggml_tensor& tensor) {
-    const auto packed = Buffer::weights_behind(tensor);
+    const auto packed = PackingBuffer::weights_behind(tensor);
     const WeightsShape shape = shape_of(tensor);
     if (!packed || shape.k != packed->shape().k || tensor.nb[1] != shape.row_bytes()) return false;
     refuse_disputed(*packed);

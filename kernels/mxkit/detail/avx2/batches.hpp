@@ -55,6 +55,12 @@ MXKIT_DETAIL_INLINE __m256i words_of(uint32_t value) {
   return _mm256_set1_epi32(static_cast<int>(value));
 }
 
+/// The two bytes at `from`, in every lane of 16 bits.
+MXKIT_DETAIL_INLINE __m256i spread_pair(const void* from) {
+  std::int16_t pair = 0;
+  __builtin_memcpy(&pair, from, sizeof pair);
+  return halves_of(pair);
+}
 /// The four bytes at `from`, in every lane of 32 bits.
 MXKIT_DETAIL_INLINE __m256i spread_word(const void* from) {
   uint32_t word = 0;
@@ -144,6 +150,14 @@ MXKIT_DETAIL_INLINE void store_batch(Out* to, const Floats& values, size_t count
                    _mm256_blendv_ps(values.at[i], as_floats(words_of(f32_nan)), is_nan));
     }
   });
+}
+
+/// A vector load that follows is served from one store, and need not wait for the cache.
+inline void fill_floats(Avx2, float* values, size_t count, float value) {
+  size_t done = 0;
+  for (; done + lanes <= count; done += lanes)
+    store_values(values + done, settled(_mm256_set1_ps(value)));
+  for (; done < count; ++done) values[done] = value;
 }
 
 /// The largest magnitude of all that it takes. A NaN is the largest.

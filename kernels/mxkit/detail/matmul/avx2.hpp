@@ -42,13 +42,18 @@ void add_chunk(Avx2, P, const MatmulRecipe& recipe, const Chunk& chunk, const Ta
                const Tile& tile) {
   if (!may_sum_integers<P> || recipe.method.arithmetic != Arithmetic::unsigned_b)
     return add_chunk(scalar::Scalar{}, P{}, recipe, chunk, target, tile);
-  const auto add = [&]<size_t Length>() {
-    if (tile.floats == 0) return add_rows_directly<Length, P::b_is_packed>(recipe, chunk, target);
-    add_rows_by_tile<Length, P::b_is_packed>(recipe, chunk, target);
+  const auto add = [&]<size_t Length, ScaleType OfScales>() {
+    using Reader = PanelReader<P::b_is_packed, OfScales>;
+    if constexpr (may_sum_integers<P> && P::linked.may_have(Length)) {
+      if (tile.floats != 0) return add_rows<Length, Reader>(recipe, chunk, target);
+      for (size_t row = 0; row < target.rows; ++row)
+        add_row<Length, Reader>(recipe, chunk, {target, row});
+    }
   };
-  if (P::linked.may_have(k_step) && chunk.length == k_step)
-    return add.template operator()<k_step>();
-  if (P::linked.may_have(span_unit)) add.template operator()<span_unit>();
+  with_constant<set_of(ScaleType::e8m0, ScaleType::e4m3)>(recipe.b_scale_type, [&]<ScaleType S>() {
+    if (chunk.length == k_step) return add.template operator()<k_step, S>();
+    add.template operator()<span_unit, S>();
+  });
 }
 
 /// A panel that the matrix does not fill is left to the scalar back end, and so is an FP8 D.
