@@ -106,7 +106,7 @@ test-ggml:
 
 bench-ggml:
 	@scripts/setup host ggml
-	@$(python) benchmarks/ggml/main.py
+	@$(python) benchmarks/ggml/ratios.py
 
 rtl:
 	@scripts/setup python rtl

@@ -77,7 +77,7 @@ def _tensors(path: Path) -> dict[str, NDArray[np.float32]]:
         name: (np.frombuffer(stored["data"], "<u2").astype(np.uint32) << 16)
         .view(np.float32)
         .reshape(stored["shape"])
-        for name, stored in deserialize(path.read_bytes())
+        for name, stored in deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
     }
 
 

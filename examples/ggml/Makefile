@@ -24,7 +24,7 @@ $(if $(_vectors.$(_target)),,$(error CXX='$(CXX)' does not build for x86_64 or r
 
 _out := $(BUILD_DIR)/$(_target)
 # ggml's tables of functions have optional entries, which are left out.
-_flags := -std=c++20 -O2 -fPIC -fvisibility=hidden -Wall -Wextra -Wno-missing-field-initializers \
+_flags := -std=c++20 -O2 -fPIC -fvisibility=hidden -fno-exceptions -Wall -Wextra -Wno-missing-field-initializers \
   -I$(_here)../../kernels -I'$(_ggml)/include' -I'$(_ggml)/src'
 
 .DELETE_ON_ERROR:

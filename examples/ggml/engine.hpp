@@ -9,6 +9,7 @@
 #include <numeric>
 #include <utility>
 
+#include "strided.hpp"
 #include "team.hpp"
 #include "weights.hpp"
 
@@ -16,43 +17,26 @@ namespace mxkit::ggml {
 
 using std::uint32_t;
 
-/// An array of four axes as ggml describes it: the innermost first, with strides in bytes.
-template <class T>
-struct Strided {
-  const void* data;
-  std::array<size_t, 4> sizes;
-  std::array<size_t, 4> strides;
-
-  [[nodiscard]] size_t matrices() const { return sizes[2] * sizes[3]; }
-  [[nodiscard]] size_t offset_of_matrix(size_t index) const {
-    return (index % sizes[2] * strides[2]) + (index / sizes[2] * strides[3]);
-  }
-  [[nodiscard]] const T* at(size_t matrix, size_t row = 0, size_t column = 0) const {
-    return reinterpret_cast<const T*>(static_cast<const char*>(data) + offset_of_matrix(matrix) +
-                                      (row * strides[1]) + (column * strides[0]));
-  }
-};
-
 /// Packed matrices along two axes, of which the first changes fastest.
 struct WeightStack {
   std::vector<PackedView> matrices;
   size_t first_axis = 1;
 };
 
-/// It keeps its buffers from one call to the next. Every result is dense, and errors are thrown.
+/// It keeps its buffers from one call to the next. Every result is dense.
 class Engine {
  public:
   void set_threads(int count) { threads_ = static_cast<unsigned>(std::max(count, 1)); }
 
   /// Quantises the activations for the products that follow. A row's floats have no gaps.
-  void take_activations(const Strided<float>& a) {
+  Outcome take_activations(const Strided<float>& a) {
     input_sizes_ = a.sizes;
     const size_t k = a.sizes[0];
     const size_t rows = a.sizes[1];
-    uint8_t* const codes = room(codes_, a.matrices() * rows * k);
-    float* const scales = room(scales_, a.matrices() * rows * k / tile.columns);
+    uint8_t* const codes = room(codes_, a.rows() * k);
+    float* const scales = room(scales_, a.rows() * k / tile.columns);
     const MatrixShape shape{rows, k, rows == 1 ? k : a.strides[1] / sizeof(float)};
-    run_team(threads_for(a.matrices() * rows * k), [&](Pe pe) {
+    return run_team(threads_for(a.rows() * k), [&](Pe pe) {
       return for_each_while_ok(a.matrices(), [&](size_t matrix) {
         const size_t first = matrix * rows * k;
         return tiled_quantize<Format::int8>(a.at(matrix), codes + first,
@@ -63,30 +47,35 @@ class Engine {
 
   /// `MUL_MAT`. Along each of the two outer axes, an equal run of the activations' matrices shares
   /// one of the weights'.
-  void multiply(const WeightStack& weights, float* d) {
+  Outcome multiply(const WeightStack& weights, float* d) {
     const size_t rows = input_sizes_[1];
     const size_t inner = input_sizes_[2];
     const size_t outer = input_sizes_[3];
     const size_t inner_run = inner / weights.first_axis;
     const size_t outer_run = outer / (weights.matrices.size() / weights.first_axis);
     const PackedView& model = weights.matrices.front();
-    // With few rows, each thread takes some columns and prepares all of A itself, so none waits.
-    const bool work_apart = is_small(rows * model.k);
-    const MatmulOptions options{.result_stride = model.n,
-                                .workspace_floats = matmul_full_workspace_floats(
-                                    activations(0, rows), model, work_apart ? 1 : threads_)};
-    const size_t pitch = work_apart ? options.workspace_floats + floats_apart : 0;
-    float* const workspace = room(workspace_, options.workspace_floats + ((threads_ - 1) * pitch));
-    with_scheme(model, [&]<FixedScheme OfB>() {
-      run_team(threads_, [&](Pe thread) {
-        const Pe pe = work_apart ? Pe{} : thread;
+    // Each thread multiplies alone, as a barrier costs too much beside a small layer's product.
+    // Rows are the better share, once they are enough to pay for decoding all of the weights.
+    const bool by_rows = rows >= size_t{32} * threads_;
+    const QuantizedView most = activations(0, by_rows ? (rows / threads_) + 1 : rows);
+    const MatmulOptions options{
+        .result_stride = model.n,
+        .workspace_floats = std::max(matmul_full_workspace_floats(most, model),
+                                     matmul_workspace_floats(activations(0, rows), model))};
+    const size_t pitch = options.workspace_floats + floats_apart;
+    float* const workspace = room(workspace_, threads_ * pitch);
+    return with_scheme(model, [&]<FixedScheme OfB>() {
+      return run_team(threads_, [&](Pe pe) {
+        const Share down = share_of(rows, 1, by_rows ? pe : Pe{});
+        const Share across = share_of(model.n, panel_rows, by_rows ? Pe{} : pe);
         return for_each_while_ok(inner * outer, [&](size_t matrix) {
           const size_t shared =
               (matrix / inner / outer_run * weights.first_axis) + (matrix % inner / inner_run);
-          const auto [b, column] = share_of(weights.matrices[shared], work_apart ? thread : Pe{});
-          return matmul<of_a, OfB>(activations(matrix * rows, rows), b, options, nullptr,
-                                   d + (matrix * rows * model.n) + column, nullptr,
-                                   workspace + (thread.index * pitch), pe, Barrier{pe});
+          const size_t row = (matrix * rows) + down.first;
+          return matmul<of_a, OfB>(activations(row, down.count),
+                                   rows_of(weights.matrices[shared], across.first, across.count),
+                                   options, nullptr, d + (row * model.n) + across.first, nullptr,
+                                   workspace + (pe.index * pitch));
         });
       });
     });
@@ -94,7 +83,9 @@ class Engine {
 
   /// `MUL_MAT_ID`. Row t of `ids` names the experts of token t, whose activations are matrix t.
   /// That has a row for each of those experts, or fewer rows, which then repeat.
-  void multiply_by_id(const WeightStack& experts, const Strided<std::int32_t>& ids, float* d) {
+  Outcome multiply_by_id(const WeightStack& experts, const Strided<std::int32_t>& ids, float* d) {
+    if (!are_below(ids, experts.matrices.size()))
+      return {"an id names an expert that is not there"};
     const Groups groups = route(ids, experts.matrices.size());
     const QuantizedView a = activations(0, input_sizes_[1] * input_sizes_[2]);
     const PackedView& model = experts.matrices.front();
@@ -104,8 +95,8 @@ class Engine {
             grouped_matmul_workspace_floats(a, model, threads_),
             threads_ * matmul_full_workspace_floats(activations(0, largest_group_), model))};
     float* const workspace = room(workspace_, options.workspace_floats);
-    with_scheme(model, [&]<FixedScheme OfB>() {
-      run_team(threads_, [&](Pe pe) {
+    return with_scheme(model, [&]<FixedScheme OfB>() {
+      return run_team(threads_, [&](Pe pe) {
         return grouped_matmul<of_a, OfB>(a, experts.matrices.data(), groups, options, nullptr, d,
                                          nullptr, workspace, pe, Barrier{pe});
       });
@@ -113,26 +104,25 @@ class Engine {
   }
 
   /// `GET_ROWS`. Each row of `ids` lists rows of its own matrix of the weights.
-  void look_up(const WeightStack& weights, const Strided<std::int32_t>& ids, float* values) {
-    const size_t count = ids.sizes[0];
+  Outcome look_up(const WeightStack& weights, const Strided<std::int32_t>& ids, float* values) {
     const PackedView& model = weights.matrices.front();
+    if (!are_below(ids, model.n)) return {"an id names a row that is not there"};
+    const size_t count = ids.sizes[0];
     const Lookup lookup{room(a_rows_, count), count};
     uint8_t* const codes =
         room(found_codes_, code_bytes(Format::e2m1, MatrixShape{count, model.k}));
     uint8_t* const scales = room(found_scales_, unpacked_scale_bytes(model, lookup));
-    for (size_t list = 0; list < ids.sizes[1] * ids.sizes[2]; ++list, values += count * model.k) {
-      const size_t inner = list % ids.sizes[1];
-      const size_t outer = list / ids.sizes[1];
-      for (size_t i = 0; i < count; ++i)
-        a_rows_[i] = index_below(model.n, *ids.at(outer, inner, i));
-      const PackedView& matrix = weights.matrices[(outer * weights.first_axis) + inner];
-      run_team(threads_for(count * model.k), [&](Pe pe) {
-        const Quantized rows = unpack(matrix, lookup, codes, scales, 0, pe);
+    Outcome outcome;
+    for (size_t list = 0; list < ids.rows() && outcome.error == nullptr; ++list) {
+      for (size_t i = 0; i < count; ++i) a_rows_[i] = ids.item((list * count) + i);
+      outcome = run_team(threads_for(count * model.k), [&](Pe pe) {
+        const Quantized rows = unpack(weights.matrices[list], lookup, codes, scales, 0, pe);
         if (rows.status != Status::ok) return rows.status;
         Barrier{pe}();
-        return dequantize(rows.view, values, 0, pe);
+        return dequantize(rows.view, values + (list * count * model.k), 0, pe);
       });
     }
+    return outcome;
   }
 
  private:
@@ -143,10 +133,9 @@ class Engine {
   /// A core fetches cache lines ahead, so two threads' workspaces lie a page apart.
   static constexpr size_t floats_apart = 1024;
 
-  /// A pass over so few elements takes no longer than a few meetings of the threads do.
-  static bool is_small(size_t elements) { return elements <= 16384; }
+  /// A pass over a few rows takes less time than starting the other threads does.
   [[nodiscard]] unsigned threads_for(size_t elements) const {
-    return is_small(elements) ? 1 : threads_;
+    return elements <= 16384 ? 1 : threads_;
   }
 
   template <class T>
@@ -163,16 +152,17 @@ class Engine {
   }
 
   template <class Body>
-  static void with_scheme(const PackedView& weights, Body body) {
+  static Outcome with_scheme(const PackedView& weights, Body body) {
     if (weights.scheme.scaling == Scaling::mx)
       return body.template operator()<FixedScheme{Scaling::mx, Format::e2m1}>();
-    body.template operator()<FixedScheme{Scaling::nvfp4, Format::e2m1}>();
+    return body.template operator()<FixedScheme{Scaling::nvfp4, Format::e2m1}>();
   }
 
-  static uint32_t index_below(size_t count, std::int32_t id) {
-    if (id < 0 || std::cmp_greater_equal(id, count))
-      throw std::out_of_range("an id names an expert or a row that the weights lack");
-    return static_cast<uint32_t>(id);
+  static bool are_below(const Strided<std::int32_t>& ids, size_t limit) {
+    for (size_t index = 0; index < ids.rows() * ids.sizes[0]; ++index) {
+      if (ids.item(index) < 0 || std::cmp_greater_equal(ids.item(index), limit)) return false;
+    }
+    return true;
   }
 
   /// `first_row` counts through all matrices.
@@ -188,18 +178,15 @@ class Engine {
   Groups route(const Strided<std::int32_t>& ids, size_t experts) {
     const size_t used = ids.sizes[0];
     const size_t pairs = used * ids.sizes[1];
-    const auto expert_of = [&](size_t pair) {
-      return index_below(experts, *ids.at(0, pair / used, pair % used));
-    };
     ends_.assign(experts, 0);
-    for (size_t pair = 0; pair < pairs; ++pair) ++ends_[expert_of(pair)];
+    for (size_t pair = 0; pair < pairs; ++pair) ++ends_[ids.item(pair)];
     largest_group_ = std::ranges::max(ends_);
     std::exclusive_scan(ends_.begin(), ends_.end(), ends_.begin(), 0U);
     uint32_t* const a_rows = room(a_rows_, pairs);
     uint32_t* const d_rows = room(d_rows_, pairs);
     const size_t rows_a_token = input_sizes_[1];
     for (uint32_t pair = 0; pair < pairs; ++pair) {
-      const uint32_t position = ends_[expert_of(pair)]++;
+      const uint32_t position = ends_[ids.item(pair)]++;
       a_rows[position] = (pair / used * rows_a_token) + (pair % used % rows_a_token);
       d_rows[position] = pair;
     }

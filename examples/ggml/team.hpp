@@ -5,9 +5,10 @@
 /// so that clang also builds this for the library that ggml has loaded.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
-#include <mxkit/types.hpp>
-#include <stdexcept>
+
+#include "outcome.hpp"
 
 extern "C" {
 void GOMP_parallel(void (*body)(void*), void* context, unsigned threads, unsigned flags);
@@ -25,9 +26,22 @@ struct Barrier {
   }
 };
 
-/// Calls `work(pe)` on up to so many threads. It throws if any of them does not return `ok`.
+struct Share {
+  std::size_t first;
+  std::size_t count;
+};
+
+/// A thread's share of so many items, which starts on a multiple of `unit`.
+inline Share share_of(std::size_t items, std::size_t unit, Pe pe) {
+  const auto start_of = [&](std::size_t index) {
+    return std::min((items + unit - 1) / unit * index / pe.count * unit, items);
+  };
+  return {start_of(pe.index), start_of(pe.index + 1) - start_of(pe.index)};
+}
+
+/// Calls `work(pe)` on up to so many threads. It fails if any of them does not return `ok`.
 template <class Work>
-void run_team(unsigned threads, const Work& work) {
+Outcome run_team(unsigned threads, const Work& work) {
   struct Call {
     const Work& work;
     std::atomic<Status> status;
@@ -44,7 +58,7 @@ void run_team(unsigned threads, const Work& work) {
   } else {
     GOMP_parallel(enter, &call, threads, 0);
   }
-  if (call.status != Status::ok) throw std::runtime_error(describe(call.status));
+  return Outcome::of(call.status);
 }
 
 }  // namespace mxkit::ggml

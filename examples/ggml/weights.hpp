@@ -2,12 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <mxkit/pack.hpp>
 #include <mxkit/unpack.hpp>
 #include <optional>
-#include <stdexcept>
-#include <utility>
 #include <vector>
 
 namespace mxkit::ggml {
@@ -19,15 +18,11 @@ inline constexpr size_t panel_rows = 32;  ///< Of `PackedLayout::panels_of_32`.
 
 constexpr size_t panels_in(size_t rows) { return (rows + panel_rows - 1) / panel_rows; }
 
-/// A PE's share of a matrix's panels, and the number of its first row.
-inline std::pair<PackedView, size_t> share_of(PackedView matrix, Pe pe) {
-  const auto start_of = [&](size_t index) {
-    return std::min(panels_in(matrix.n) * index / pe.count * panel_rows, matrix.n);
-  };
-  const size_t first = start_of(pe.index);
-  matrix.n = start_of(pe.index + 1) - first;
+/// `count` rows from `first` on, which starts a panel.
+inline PackedView rows_of(PackedView matrix, size_t first, size_t count) {
   matrix.bytes += first * gguf_row_bytes(matrix.scheme.scaling, matrix.k);
-  return {matrix, first};
+  matrix.n = count;
+  return matrix;
 }
 
 /// Some matrices of [n, k], one after the other.
@@ -98,7 +93,7 @@ class PackedWeights {
     const size_t within = row % shape_.n;
     if (offset % shape_.row_bytes() != 0 || within % panel_rows != 0 || within + n > shape_.n)
       return std::nullopt;
-    return view_from(panel_of(row), n);
+    return rows_of(matrix(row / shape_.n), within, n);
   }
 
   [[nodiscard]] PackedView matrix(size_t index) const {
@@ -145,8 +140,9 @@ class PackedWeights {
     return highest > (is_mx ? 0xFE : 0x7E);
   }
 
+  /// ggml makes no tensor whose rows are not whole blocks, and nothing else can fail here.
   static void require(Status status) {
-    if (status != Status::ok) throw std::runtime_error(describe(status));
+    if (status != Status::ok) std::abort();
   }
 
   [[nodiscard]] size_t panel_count() const { return shape_.matrices * panels_in(shape_.n); }

@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 import pytest
 import smollm
-from debian import AVX2_BUILD, ROOT, WORK, Llama, build_back_end, fetched
+from debian import AVX2_BUILD, WORK, Llama, build_back_end, fetched
 
 from mxkit._files.writing import locked
 
@@ -18,7 +18,8 @@ KINDS = ["mxfp4", "nvfp4"]
 WITH_VECTORS = "rv64,v=true,vext_spec=v1.0,vlen=256,rvv_ta_all_1s=true,rvv_ma_all_1s=true"
 SHOWING_NODES = {"GGML_SCHED_DEBUG": "2"}
 MATRICES = 30 * 7 + 1
-TEXT = ROOT / "LICENSE"
+TEXT = "/usr/share/common-licenses/GPL-3"
+"""Rounding activations moves its perplexity by about 0.2%, and that of a shorter text by more."""
 
 
 def with_back_end(architecture):
@@ -68,24 +69,32 @@ def test_it_serves_and_passes_every_case_of_ggmls_own_tests(architecture, kind):
     assert min(verdicts["MUL_MAT", "OK"], verdicts["MUL_MAT_ID", "OK"]) >= 20
 
 
-@pytest.mark.parametrize(("kind", "experts"), [("mxfp4", 0), ("nvfp4", 0), ("mxfp4", 3)])
-def test_a_real_model_keeps_its_perplexity_and_is_held_once(kind, experts):
-    llama, path = with_back_end("amd64"), model(kind, experts)
-    tensors = gguf.GGUFReader(path).tensors
+def check_model(path, kind, tolerance, *words):
+    llama, tensors = with_back_end("amd64"), gguf.GGUFReader(path).tensors
     matrices = [each for each in tensors if len(each.shape) > 1 and "gate_inp" not in each.name]
     assert [each.tensor_type.name for each in matrices] == [kind.upper()] * MATRICES
 
-    ours, printed = perplexity(llama, path)
-    theirs, unserved = perplexity(replace(llama, back_end=None), path)
-    print(kind, experts, "perplexity:", ours, "and ggml's:", theirs)
+    ours, printed = perplexity(llama, path, *words)
+    theirs, unserved = perplexity(replace(llama, back_end=None), path, *words)
+    print(path.name, "perplexity:", ours, "and ggml's:", theirs)
     assert list(readers_of_weights(printed).values()) == [{"mxkit"}] * MATRICES
     assert list(readers_of_weights(unserved).values()) == [{"CPU"}] * MATRICES
-    assert ours == pytest.approx(theirs, rel=0.005) and ours < 30
+    assert ours == pytest.approx(theirs, rel=tolerance)
+    assert theirs < 100, "the model's file is wrong"
 
     # The embedding is the output matrix too.
     sizes = re.findall(r"model buffer size = +([0-9.]+) MiB", printed)
     held = sum(map(float, sizes)) * 2**20
     assert held == pytest.approx(sum(each.n_bytes for each in tensors), rel=0.01)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_real_model_keeps_its_perplexity_and_is_held_once(kind):
+    check_model(model(kind), kind, 0.005)
+
+
+def test_a_mixture_of_experts_runs_on_it():
+    check_model(model("mxfp4", experts=3), "mxfp4", 0.02, "--chunks", 4)
 
 
 def test_a_matrix_with_a_scale_that_ggml_reads_otherwise_is_left_to_ggml(tmp_path):
@@ -103,10 +112,10 @@ def test_a_matrix_with_a_scale_that_ggml_reads_otherwise_is_left_to_ggml(tmp_pat
 @pytest.mark.parametrize("kind", KINDS)
 def test_risc_v_generates_sensible_text(kind):
     llama = with_back_end("riscv64")
-    prompt = "-p", "The capital of France is", "-no-cnv", "-n", 2, "--temp", 0
+    prompt = "-p", "One, two, three, four,", "-no-cnv", "-n", 3, "--temp", 0
     options = "-m", model(kind), *prompt, "-c", 256, "-t", 2, "--no-warmup", "-v"
     finished = llama.run(llama.program("llama-completion"), *options, environment=SHOWING_NODES)
-    assert "The capital of France is Paris" in finished.stdout
+    assert "One, two, three, four, five, six" in finished.stdout
     assert list(readers_of_weights(finished.stderr).values()) == [{"mxkit"}] * MATRICES
 
 

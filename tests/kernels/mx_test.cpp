@@ -21,7 +21,10 @@ static_assert(mx_scale_bytes(MatrixShape{3, 96}) == 12);
 static_assert(mx_scale_bytes(NonTailShape{2, 65, 3, 7}, {32, ScaleLayout::dense}) == 126);
 static_assert(mx_scale_bytes(MatrixShape{129, 160}, {32, ScaleLayout::swizzled}) == 2048);
 #ifdef __riscv_vector
-static_assert(uses_rvv);
+static_assert(uses_rvv && !uses_avx2);
+#elif defined(__AVX2__)
+static_assert(uses_avx2 && !uses_rvv && vectorizes_matmul(Format::int8, Format::e2m1) &&
+              !vectorizes_matmul(Format::e2m1, Format::int8));
 #endif
 
 using Result = std::pair<Bytes, Bytes>;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdio>
-#include <new>
 
 #include "../engine.hpp"
 #include "buffer.hpp"
@@ -57,12 +56,9 @@ class GraphRunner {
     for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
       const ggml_tensor& node = *ggml_graph_node(graph, index);
       const bool is_wanted = (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
-      try {
-        if (is_wanted && !computes_nothing(node)) compute(node);
-      } catch (const std::bad_alloc&) {
-        return GGML_STATUS_ALLOC_FAILED;
-      } catch (const std::exception& error) {
-        std::fprintf(stderr, "mxkit: cannot compute '%s': %s\n", node.name, error.what());
+      if (!is_wanted || computes_nothing(node)) continue;
+      if (const char* const error = compute(node).error) {
+        std::fprintf(stderr, "mxkit: cannot compute '%s': %s\n", node.name, error);
         return GGML_STATUS_FAILED;
       }
     }
@@ -70,42 +66,40 @@ class GraphRunner {
   }
 
  private:
-  void compute(const ggml_tensor& node) {
-    if (!find_in_place(*node.src[0])) pack_copy(*node.src[0]);
+  Outcome compute(const ggml_tensor& node) {
+    std::optional<PackedWeights> packed = PackingBuffer::weights_behind(*node.src[0]);
+    if (!packed || !find_in_place(*node.src[0], *packed)) packed = pack_copy(*node.src[0]);
+    if (packed->has_disputed_scales())
+      return {"its weights have a NaN or negative scale, which only ggml's CPU back end serves"};
+    weights_.first_axis = node.src[0]->ne[2];
     auto* const result = static_cast<float*>(node.data);
     if (node.op == GGML_OP_GET_ROWS)
       return engine.look_up(weights_, strided<std::int32_t>(*node.src[1]), result);
     // A layer's query, key and value share their input, and so do its gate and up projections.
-    if (node.src[1] != quantized_) engine.take_activations(strided<float>(*node.src[1]));
-    quantized_ = node.src[1];
+    if (std::exchange(quantized_, node.src[1]) != node.src[1]) {
+      const Outcome outcome = engine.take_activations(strided<float>(*node.src[1]));
+      if (outcome.error != nullptr) return outcome;
+    }
     if (node.op == GGML_OP_MUL_MAT) return engine.multiply(weights_, result);
-    engine.multiply_by_id(weights_, strided<std::int32_t>(*node.src[2]), result);
-  }
-
-  static void refuse_disputed(const PackedWeights& weights) {
-    if (weights.has_disputed_scales())
-      throw std::runtime_error("its weights have a NaN or negative scale; run it on ggml's CPU");
+    return engine.multiply_by_id(weights_, strided<std::int32_t>(*node.src[2]), result);
   }
 
   /// It serves a tensor, and each view whose matrices are whole rows from the start of a panel.
-  bool find_in_place(const ggml_tensor& tensor) {
-    const auto packed = PackingBuffer::weights_behind(tensor);
+  bool find_in_place(const ggml_tensor& tensor, const PackedWeights& packed) {
     const WeightsShape shape = shape_of(tensor);
-    if (!packed || shape.k != packed->shape().k || tensor.nb[1] != shape.row_bytes()) return false;
-    refuse_disputed(*packed);
-    weights_.first_axis = tensor.ne[2];
+    if (shape.k != packed.shape().k || tensor.nb[1] != shape.row_bytes()) return false;
     weights_.matrices.clear();
     const auto blocks = strided<uint8_t>(tensor);
     for (size_t matrix = 0; matrix < shape.matrices; ++matrix) {
-      const auto view =
-          packed->rows_at(tensor.view_offs + blocks.offset_of_matrix(matrix), shape.n);
+      const auto view = packed.rows_at(tensor.view_offs + blocks.offset_of_matrix(matrix), shape.n);
       if (!view) return false;
       weights_.matrices.push_back(*view);
     }
     return true;
   }
 
-  void pack_copy(const ggml_tensor& tensor) {
+  /// The slow way, for any other view.
+  PackedWeights pack_copy(const ggml_tensor& tensor) {
     const WeightsShape shape = shape_of(tensor);
     std::vector<uint8_t> with_gaps(ggml_nbytes(&tensor));
     ggml_backend_tensor_get(&tensor, with_gaps.data(), 0, with_gaps.size());
@@ -119,11 +113,10 @@ class GraphRunner {
     copy_.resize(PackedWeights::memory_bytes(shape));
     const PackedWeights packed(shape, copy_.data());
     packed.write(0, dense.data(), dense.size());
-    refuse_disputed(packed);
-    weights_.first_axis = tensor.ne[2];
     weights_.matrices.clear();
     for (size_t matrix = 0; matrix < shape.matrices; ++matrix)
       weights_.matrices.push_back(packed.matrix(matrix));
+    return packed;
   }
 
   WeightStack weights_;
