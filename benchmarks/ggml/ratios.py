@@ -12,7 +12,7 @@ from typing import NamedTuple
 import smollm
 from debian import AVX2_BUILD, ROOT, WORK, Llama, build_back_end, cpu_build_in, fetched, output_of
 
-_ROUNDS = 5
+_ROUNDS = 7
 _PROMPT, _GENERATED = 512, 128
 """Tokens, as llama-bench has them by default."""
 

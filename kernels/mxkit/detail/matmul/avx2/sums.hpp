@@ -59,16 +59,16 @@ template <size_t Length, class Reader>
 }
 
 /// A k-block of B, decoded. A lane has one column's four even k of an octet, or its four odd ones.
-template <size_t Length>
+template <size_t Length, class Scales>
 struct DecodedBlock {
   Words weights[Length / 4];
-  BlockScales scales;
+  Scales scales;
 };
 
 /// The rows are `tile_pitch_bytes` apart.
-template <size_t Rows, size_t Length>
-MXKIT_DETAIL_INLINE void add_tile_rows(const DecodedBlock<Length>* b, size_t k_blocks, RowCursor a,
-                                       float unit) {
+template <size_t Rows, size_t Length, class Scales>
+MXKIT_DETAIL_INLINE void add_tile_rows(const DecodedBlock<Length, Scales>* b, size_t k_blocks,
+                                       RowCursor a, float unit) {
   Floats totals[Rows];
   MXKIT_DETAIL_UNROLL for (size_t row = 0; row < Rows; ++row) {
     totals[row] = load_totals(a.totals + (row * panel_width));
@@ -102,7 +102,7 @@ template <size_t Length, class Reader>
 [[gnu::noinline]] void add_rows(const MatmulRecipe& recipe, const Chunk& chunk,
                                 const Target& target) {
   Reader b(recipe.b_format, chunk);
-  DecodedBlock<Length> tile[tile_pitch_bytes / Length];
+  DecodedBlock<Length, typename Reader::Scales> tile[tile_pitch_bytes / Length];
   for (size_t k_block = 0; k_block < chunk.k_blocks; ++k_block) {
     MXKIT_DETAIL_UNROLL for (size_t k = 0; k < Length; k += octet) {
       const Words codes = joined(b.next_pairs());
@@ -111,7 +111,7 @@ template <size_t Length, class Reader>
             b.weights_of(codes.at[index / 2], index % 2);
       }
     }
-    const BlockScales scales = b.next_scales();
+    const auto scales = b.next_scales();
     tile[k_block].scales.are_moderate = scales.are_moderate;
     MXKIT_DETAIL_UNROLL for (size_t i = 0; i < vectors_a_batch; ++i) {
       tile[k_block].scales.values.at[i] = scales.values.at[i];

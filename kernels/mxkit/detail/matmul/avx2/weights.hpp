@@ -21,6 +21,8 @@ inline constexpr int b_offset = 12;
 template <bool IsPacked, ScaleType OfScales>
 class PanelReader {
  public:
+  using Scales = BlockScales<OfScales>;
+
   MXKIT_DETAIL_INLINE PanelReader(Format format, const Chunk& chunk)
       : table_(_mm256_add_epi8(_mm256_broadcastsi128_si256(load_half(nibble_steps(format))),
                                bytes_of(b_offset))),
@@ -52,12 +54,15 @@ class PanelReader {
   }
 
   /// It ends a k-block.
-  MXKIT_DETAIL_INLINE BlockScales next_scales() {
+  MXKIT_DETAIL_INLINE Scales next_scales() {
     const __m256i bytes = scale_bytes();
     scales_.first = scales_.at(0, 1);
     codes_ += gap_;
-    return OfScales == ScaleType::e8m0 ? e8m0_scales(bytes)
-                                       : BlockScales{e4m3_values(bytes), false};
+    if constexpr (OfScales == ScaleType::e8m0) {
+      return e8m0_scales(bytes);
+    } else {
+      return e4m3_scales(bytes);
+    }
   }
 
  private:
