@@ -2,7 +2,7 @@
 # make test             run every test
 # make TYPE=TAIL_OCP_FP8 [res_check=on] [PE=4] [PM=512 PN=256] [VLEN=256]
 #                       build one ELF and print its path; with res_check=on, check it too
-# make compile_all      build every TYPE for every platform
+# make compile_all      build every TYPE for Linux and for bare metal
 # make library          build libmxkit.a for C, and print its path
 # make bench            instructions and modelled cycles
 # make bench-check      fail if a kernel takes 3% more instructions than benchmarks/baseline.json says

@@ -16,7 +16,7 @@ from mxkit._operators.common.plans import BenchSuite, Options
 from mxkit._operators.matmul.table import bare_loop
 from mxkit._run.build import Builder
 from mxkit._run.kernel_types import KernelType
-from mxkit._run.machine import Backend, Machine
+from mxkit._run.machine import Backend, Machine, Platform
 from mxkit._run.selection import Job, Selector
 from mxkit._wording import progress
 
@@ -157,8 +157,11 @@ def run_benchmark(benchmark: Benchmark) -> dict[str, Any]:
         floor_type = str(recipe.get("in-dtype") or recipe.get("out-dtype", "bf16"))
     else:
         floor_type = bare_loop(recipe) if machine.profile.has_vector_floats else "vwmacc"
-    scalar_elf = benchmark.scalar_elf
-    twin = measure_scalar(generate(_small_twin(job)), scalar_elf, machine) if scalar_elf else {}
+    twin = {}
+    if scalar_elf := benchmark.scalar_elf:
+        # The host is quick, and its branch predictor would learn a small case by heart.
+        is_whole = machine.platform is Platform.HOST
+        twin = measure_scalar(case if is_whole else generate(_small_twin(job)), scalar_elf, machine)
     cores: dict[str, Any] = {}
     for core in cores_of(machine):
         cores[core] = entry = {"kernel": measure(case, elf, machine, core)}

@@ -45,6 +45,32 @@ TEST(Product, EveryPairingFollowsTheDefinitionInItsOwnWorkspace) {
   }
 }
 
+/// A whole panel has one scale, as a fast loop may need. The sums are the largest, 1 and 0.
+TEST(Product, Avx2ScalesRightlyWithEveryByteOfBAndAnyScaleOfA) {
+  if (!uses_avx2) GTEST_SKIP() << "the sweep holds the other back ends to this";
+  std::mt19937 random(5);
+  Bytes bytes;
+  for (const Scheme& of_b : {mxfp4, nvfp4}) {
+    Matrix b(of_b, MatrixShape{32, 64}, random);
+    for (std::size_t column = 0; column < 4; ++column)
+      std::fill_n(&b.codes[column * 32], 32, std::array{0x77, 0xFF, 0x00, 0x00}.at(column));
+    b.codes[64] = 1;
+    for (const float a_scale : {0.0F, 0x1.3p-140F, 0x1.555556p-70F, 0x1.555556p-40F, -1.1F, 1.1F,
+                                0x1.fffffep39F, 0x1.555556p70F, 0x1.fp127F, INFINITY}) {
+      for (unsigned byte = 0; byte < 256; ++byte) {
+        Matrix a(tiled(Format::int8, 1, 32), MatrixShape{1 + (random() % 3), 64}, random);
+        std::fill_n(a.codes.begin(), 64, byte % 2 == 0 ? 0x80 : 0x7F);
+        a.codes[0] = byte % 3 == 0 ? 1 : a.codes[0];
+        std::ranges::fill(a.tile_scales, a_scale);
+        std::ranges::fill(b.scales, byte);
+        const PackedView weights = packed(b.view, bytes);
+        ASSERT_EQ(bytes_of(product(a.view, weights)), bytes_of(product<Scalar>(a.view, weights)))
+            << "scale byte " << byte << ", and " << a_scale << " for A";
+      }
+    }
+  }
+}
+
 /// Each format of each row of the table of scalings. The layouts and block sizes take turns.
 std::vector<Scheme> schemes_of_the_table() {
   std::vector<Scheme> found;

@@ -5,6 +5,7 @@ import pytest
 
 import mxkit
 from mxkit._golden.formats import FORMATS
+from mxkit._run.host import has_avx2
 from mxkit._run.kernel_types import kernel_types
 
 KERNELS = [
@@ -42,7 +43,9 @@ def test_every_element_under_every_exponent(kernel, tmp_path):
     for bits, axis in ((blocks, 1), (blocks.T, 0)):
         case = mxkit.quantize(bits, axis=axis, **kernel)
         case.save(tmp_path)
-        assert mxkit.execute(tmp_path, vlen=1024, no_checks=True)
-        mxkit.assert_matches(tmp_path)
+        on_host = [{"platform": "host"}] * (axis == 1 and has_avx2())
+        for machine in [{"vlen": 1024}, *on_host]:
+            assert mxkit.execute(tmp_path, no_checks=True, **machine)
+            mxkit.assert_matches(tmp_path)
     for path in tmp_path.glob("*.bin"):
         path.unlink()
