@@ -96,7 +96,7 @@ llm:
 
 ggml-backend:
 	@scripts/setup host
-	@tree=$(if $(GGML_DIR),'$(GGML_DIR)',$$(scripts/fetch-ggml source)) && \
+	@tree=$(if $(GGML_DIR),'$(GGML_DIR:~/%=$(HOME)/%)',$$(scripts/fetch-ggml source)) && \
 	  $(MAKE) -s $(jobs) -f examples/ggml/Makefile GGML_DIR="$$tree"
 
 test-ggml:

@@ -91,3 +91,13 @@ class Llama:
 def cpu_build_in(printed: str) -> str:
     """The CPU back end that a program says it loaded."""
     return str(re.findall(r"loaded CPU backend from \S*libggml-cpu-(\w+)", printed)[0])
+
+
+def build_program(source: Path) -> Path:
+    """For `Llama.run` on amd64, which has the newer C library that ggml was built with."""
+    program = WORK / source.stem
+    flags = ["-std=c++20", "-O2", "-march=x86-64-v3", "-Ikernels", f"-I{fetched('source')}/include"]
+    libraries = [Llama().libraries / f"lib{name}.so.0" for name in ("ggml", "ggml-base")]
+    linking = "-Wl,--unresolved-symbols=ignore-in-shared-libs"
+    output_of([os.environ.get("CXX", "g++"), *flags, source, *libraries, linking, "-o", program])
+    return program

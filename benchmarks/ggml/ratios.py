@@ -10,7 +10,14 @@ from statistics import median
 from typing import NamedTuple
 
 import smollm
-from debian import AVX2_BUILD, ROOT, WORK, Llama, build_back_end, cpu_build_in, fetched, output_of
+from debian import (
+    AVX2_BUILD,
+    ROOT,
+    Llama,
+    build_back_end,
+    build_program,
+    cpu_build_in,
+)
 
 _ROUNDS = 7
 _PROMPT, _GENERATED = 512, 128
@@ -26,15 +33,6 @@ class Row(NamedTuple):
     def cells(self) -> list[str]:
         speeds = (f"{each:.0f}" if each >= 100 else f"{each:.3g}" for each in self[:2])
         return [*speeds, f"{self.ours / self.theirs:.2f}"]
-
-
-def build_timer(llama: Llama) -> Path:
-    program, source = WORK / "products", ROOT / "benchmarks/ggml/products.cpp"
-    flags = ["-std=c++20", "-O2", "-march=x86-64-v3", "-Ikernels", f"-I{fetched('source')}/include"]
-    libraries = [llama.libraries / f"lib{name}.so.0" for name in ("ggml", "ggml-base")]
-    linking = "-Wl,--unresolved-symbols=ignore-in-shared-libs"
-    output_of([os.environ.get("CXX", "g++"), *flags, source, *libraries, linking, "-o", program])
-    return program
 
 
 def time_operations(llama: Llama, timer: Path) -> tuple[str, dict[str, Row]]:
@@ -92,7 +90,7 @@ def report(llama: Llama, build: str, rows: dict[str, Row]) -> None:
 
 def main() -> None:
     any_build = Llama(back_end=build_back_end("amd64"))
-    timer = build_timer(any_build)
+    timer = build_program(ROOT / "benchmarks/ggml/products.cpp")
     about = Path("/proc/cpuinfo").read_text()
     name, family = (re.findall(rf"{key}\s*: (.*)", about)[0] for key in ("model name", "family"))
     print(f"{name}, family {family}, {os.cpu_count()} CPUs. Medians of runs taken in turns.")

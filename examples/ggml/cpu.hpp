@@ -5,13 +5,23 @@
 #include <csetjmp>
 #include <csignal>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace mxkit::ggml {
 
 #ifdef __x86_64__
 
 /// Null if it has all that is needed.
 inline const char* what_the_cpu_lacks() {
-  return __builtin_cpu_supports("x86-64-v3") ? nullptr : "AVX2, or another part of x86-64-v3";
+  unsigned unread = 0;
+  unsigned flags = 0;
+  __get_cpuid(1, &unread, &unread, &flags, &unread);
+  constexpr unsigned wanted = bit_F16C | bit_FMA | bit_MOVBE;
+  const bool has_all = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                       (flags & wanted) == wanted;
+  return has_all ? nullptr : "AVX2, or another part of x86-64-v3";
 }
 
 #elif defined(__riscv)

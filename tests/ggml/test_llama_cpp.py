@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 import pytest
 import smollm
-from debian import AVX2_BUILD, WORK, Llama, build_back_end, fetched
+from debian import AVX2_BUILD, ROOT, WORK, Llama, build_back_end, build_program, fetched
 
 from mxkit._files.writing import locked
 
@@ -117,6 +117,11 @@ def test_risc_v_generates_sensible_text(kind):
     finished = llama.run(llama.program("llama-completion"), *options, environment=SHOWING_NODES)
     assert "One, two, three, four, five, six" in finished.stdout
     assert list(readers_of_weights(finished.stderr).values()) == [{"mxkit"}] * MATRICES
+
+
+def test_buffers_read_back_and_take_adapters_and_an_empty_batch_runs():
+    printed = with_back_end("amd64").run(build_program(ROOT / "tests/ggml/scheduled.cpp")).stdout
+    assert printed == "weights: mxkit, as written\nadapter: CPU\nno tokens: status 0\n"
 
 
 def refusal_of(llama):

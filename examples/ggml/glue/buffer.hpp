@@ -1,4 +1,4 @@
-/// The back end's memory.
+/// The memory that holds packed weights.
 #pragma once
 
 #include <ggml-backend-impl.h>
@@ -8,11 +8,10 @@
 #include <memory>
 
 #include "../weights.hpp"
-#include "device.hpp"
 
 namespace mxkit::ggml {
 
-inline constexpr char name[] = "mxkit";
+inline ggml_backend_buffer_type_t packing_type();
 
 inline bool has_4_bits(const ggml_tensor& tensor) {
   return tensor.type == GGML_TYPE_MXFP4 || tensor.type == GGML_TYPE_NVFP4;
@@ -39,38 +38,14 @@ inline bool is_packable(const ggml_tensor& owner) {
 /// take packed bytes for blocks.
 class PackingBuffer {
  public:
-  static ggml_backend_buffer_type_t type() {
-    const auto bytes_for = [](ggml_backend_buffer_type_t, const ggml_tensor* tensor) {
-      return is_packable(*tensor) ? PackedWeights::memory_bytes(shape_of(*tensor))
-                                  : ggml_nbytes(tensor);
-    };
-    static ggml_backend_buffer_type described{
-        .iface = {.get_name = [](auto) -> const char* { return name; },
-                  .alloc_buffer = allocate,
-                  .get_alignment = [](auto) { return alignment; },
-                  .get_alloc_size = bytes_for},
-        .device = device()};
-    return &described;
-  }
-
-  /// The packed weights that a tensor is, or is a view of.
-  static std::optional<PackedWeights> weights_behind(const ggml_tensor& tensor) {
-    const ggml_tensor& owner = owner_of(tensor);
-    if (owner.data == nullptr || owner.buffer == nullptr || owner.buffer->buft != type() ||
-        !is_packable(owner))
-      return std::nullopt;
-    return PackedWeights(shape_of(owner), owner.data);
-  }
-
- private:
   static constexpr size_t alignment = 64;
-  static constexpr size_t huge_page = size_t{2} << 20;
 
-  static PackingBuffer& of(ggml_backend_buffer_t buffer) {
-    return *static_cast<PackingBuffer*>(buffer->context);
+  static size_t bytes_for(const ggml_tensor& tensor) {
+    return is_packable(tensor) ? PackedWeights::memory_bytes(shape_of(tensor))
+                               : ggml_nbytes(&tensor);
   }
 
-  static ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
+  static ggml_backend_buffer_t allocate(size_t size) {
     auto buffer = std::make_unique<PackingBuffer>();
     buffer->memory_.reset(std::aligned_alloc(huge_page, GGML_PAD(size, huge_page)));
     if (buffer->memory_ == nullptr) return nullptr;
@@ -85,7 +60,23 @@ class PackingBuffer {
         .get_tensor = read,
         .clear = clear,
         .reset = [](ggml_backend_buffer_t self) { of(self).packed_.clear(); }};
-    return ggml_backend_buffer_init(type, functions, buffer.release(), size);
+    return ggml_backend_buffer_init(packing_type(), functions, buffer.release(), size);
+  }
+
+  /// The packed weights that a tensor is, or is a view of.
+  static std::optional<PackedWeights> weights_behind(const ggml_tensor& tensor) {
+    const ggml_tensor& owner = owner_of(tensor);
+    if (owner.data == nullptr || owner.buffer == nullptr || owner.buffer->buft != packing_type() ||
+        !is_packable(owner))
+      return std::nullopt;
+    return PackedWeights(shape_of(owner), owner.data);
+  }
+
+ private:
+  static constexpr size_t huge_page = size_t{2} << 20;
+
+  static PackingBuffer& of(ggml_backend_buffer_t buffer) {
+    return *static_cast<PackingBuffer*>(buffer->context);
   }
 
   static ggml_status init_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor) {
@@ -124,35 +115,5 @@ class PackingBuffer {
   std::unique_ptr<void, decltype(&std::free)> memory_{nullptr, std::free};
   std::vector<PackedWeights> packed_;
 };
-
-/// What ggml asks the device for. A list of tensors with 4-bit weights gets a `PackingBuffer`. Any
-/// other request, such as the room for a graph's results, gets the CPU's own memory, which the CPU
-/// then reads without a copy.
-inline ggml_backend_buffer_type_t device_buffer_type() {
-  static constexpr auto type_for = [](ggml_tensor** tensors, int count) {
-    const bool has_weights = std::any_of(
-        tensors, tensors + count, [](const ggml_tensor* each) { return is_packable(*each); });
-    return has_weights ? PackingBuffer::type() : ggml_backend_cpu_buffer_type();
-  };
-  static ggml_backend_buffer_type described{
-      .iface = {
-          .get_name = [](auto) -> const char* { return name; },
-          .alloc_buffer =
-              [](auto, size_t size) {
-                return ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
-              },
-          .alloc_buffer_n =
-              [](auto, ggml_tensor** tensors, int count) {
-                return ggml_backend_buft_alloc_buffer_n(type_for(tensors, count), tensors, count);
-              },
-          .get_alignment = PackingBuffer::type()->iface.get_alignment,
-          .get_alloc_size_n =
-              [](auto, ggml_tensor** tensors, int count) {
-                return ggml_backend_buft_get_alloc_size_n(type_for(tensors, count), tensors, count);
-              },
-          .is_host = [](auto) { return true; }},
-      .device = device()};
-  return &described;
-}
 
 }  // namespace mxkit::ggml

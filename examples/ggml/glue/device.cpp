@@ -64,7 +64,7 @@ ggml_backend_dev_t device() {
                 .supports_op = [](auto, const ggml_tensor* node) { return serves(*node); },
                 .supports_buft =
                     [](auto, ggml_backend_buffer_type_t type) {
-                      return type == PackingBuffer::type() || ggml_backend_buft_is_host(type);
+                      return type == packing_type() || ggml_backend_buft_is_host(type);
                     }},
       .reg = registration()};
   return &described;

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "../engine.hpp"
-#include "buffer.hpp"
+#include "buffer_types.hpp"
 
 namespace mxkit::ggml {
 
