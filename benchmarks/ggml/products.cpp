@@ -1,5 +1,5 @@
 /// Times single operations in ggml, on its CPU back end and on ours, in turns and on one thread. It
-/// prints a line of JSON for each, with the median nanoseconds of both sides.
+/// prints a line of JSON for each, with the nanoseconds of both sides in each round.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpp.h>
@@ -36,15 +36,12 @@ double nanoseconds_of(const Work& work) {
 }
 
 void compare(const char* name, size_t units, const Work& theirs, const Work& ours) {
-  constexpr size_t rounds = 15;
-  std::vector<double> times[2];
-  for (size_t round = 0; round < rounds; ++round) {
-    times[0].push_back(nanoseconds_of(theirs));
-    times[1].push_back(nanoseconds_of(ours));
+  std::printf(R"({"name": "%s", "units": %zu, "rounds": [)", name, units);
+  for (int round = 0; round < 15; ++round) {
+    const double of_theirs = nanoseconds_of(theirs);
+    std::printf("%s[%f, %f]", round == 0 ? "" : ", ", of_theirs, nanoseconds_of(ours));
   }
-  for (auto& each : times) std::ranges::sort(each);
-  std::printf("{\"name\": \"%s\", \"units\": %zu, \"theirs\": %f, \"ours\": %f}\n", name, units,
-              times[0][rounds / 2], times[1][rounds / 2]);
+  std::puts("]}");
 }
 
 std::vector<float> normal_values(size_t count) {

@@ -25,14 +25,21 @@ _PROMPT, _GENERATED = 512, 128
 
 
 class Row(NamedTuple):
-    theirs: float
-    ours: float
+    """Each side's speed in each round."""
+
+    theirs: list[float]
+    ours: list[float]
     unit: str
-    """Of work over time."""
 
     def cells(self) -> list[str]:
-        speeds = (f"{each:.0f}" if each >= 100 else f"{each:.3g}" for each in self[:2])
-        return [*speeds, f"{self.ours / self.theirs:.2f}"]
+        """A ratio is of one round, since a shared machine's speed drifts between rounds."""
+        speeds = (median(each) for each in (self.theirs, self.ours))
+        ratios = [ours / theirs for theirs, ours in zip(self.theirs, self.ours, strict=True)]
+        return [
+            *(f"{each:.0f}" if each >= 100 else f"{each:.3g}" for each in speeds),
+            f"{median(ratios):.2f}",
+            f"{min(ratios):.1f} to {max(ratios):.1f}",
+        ]
 
 
 def time_operations(llama: Llama, timer: Path) -> tuple[str, dict[str, Row]]:
@@ -41,7 +48,10 @@ def time_operations(llama: Llama, timer: Path) -> tuple[str, dict[str, Row]]:
     rows = {}
     for line in map(json.loads, finished.stdout.splitlines()):
         unit = "elements/ns" if line["name"].startswith("Quantising") else "multiply-adds/ns"
-        rows[line["name"]] = Row(line["units"] / line["theirs"], line["units"] / line["ours"], unit)
+        theirs, ours = (
+            [line["units"] / time for time in side] for side in zip(*line["rounds"], strict=True)
+        )
+        rows[line["name"]] = Row(theirs, ours, unit)
     return cpu_build_in(finished.stderr), rows
 
 
@@ -65,8 +75,8 @@ def time_model(llama: Llama, kind: str) -> dict[str, Row]:
         rounds.append([tokens_a_second(side, model) for side in sides])
     return {
         f"SmolLM2-135M in {kind.upper()}, {work}": Row(
-            median(theirs[work] for theirs, _ in rounds),
-            median(ours[work] for _, ours in rounds),
+            [theirs[work] for theirs, _ in rounds],
+            [ours[work] for _, ours in rounds],
             "tokens/s",
         )
         for work in rounds[0][0]
@@ -77,10 +87,12 @@ def report(llama: Llama, build: str, rows: dict[str, Row]) -> None:
     reading = rows.pop("reading")
     rows |= time_model(llama, "mxfp4") | time_model(llama, "nvfp4")
     print(f"\nBeside ggml's `{build}` build:\n")
-    print("| Work | Unit | ggml | mxkit | Ratio |\n|---|---|---|---|---|")
+    print("| Work | Unit | ggml | mxkit | Ratio | Its range |\n|---|---|---|---|---|---|")
     for name, row in rows.items():
         print(f"| {' | '.join([name, row.unit, *row.cells()])} |")
-    layer, bytes_only = (4096 * 14336 / each / 1e6 for each in (reading.ours, reading.theirs))
+    layer, bytes_only = (
+        4096 * 14336 / median(each) / 1e6 for each in (reading.ours, reading.theirs)
+    )
     print(
         f"\nThe 1x4096x14336 product takes {layer:.2f} ms, and only reading its weights takes "
         f"{bytes_only:.2f} ms.",

@@ -39,8 +39,9 @@ int main() {
   ggml_set_input(tokens);
   ggml_set_input(no_ids);
   ggml_cgraph* const graph = ggml_new_graph(work.get());
-  ggml_build_forward_expand(
-      graph, ggml_mul_mat(work.get(), weights, ggml_get_rows(work.get(), tokens, no_ids)));
+  ggml_tensor* const product =
+      ggml_mul_mat(work.get(), weights, ggml_get_rows(work.get(), tokens, no_ids));
+  ggml_build_forward_expand(graph, ggml_scale(work.get(), product, 2));
   ggml_backend_t both[] = {ours.get(), cpu.get()};
   const ggml_backend_sched_ptr scheduler(ggml_backend_sched_new(both, nullptr, 2, 64, false, true));
   std::printf("no tokens: status %d\n", ggml_backend_sched_graph_compute(scheduler.get(), graph));

@@ -48,9 +48,13 @@ inline ggml_backend_buffer_type_t device_buffer_type() {
              return ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
            },
        .get_alignment = packing_functions.get_alignment,
-       // ggml aborts if all of a back end's results in a graph take no memory.
+       // ggml aborts if a back end's results take no memory at all. Only a product's may be padded.
        .get_alloc_size =
-           [](auto, const ggml_tensor* tensor) { return std::max(ggml_nbytes(tensor), size_t{1}); },
+           [](auto, const ggml_tensor* tensor) {
+             const bool is_product =
+                 tensor->op == GGML_OP_MUL_MAT || tensor->op == GGML_OP_MUL_MAT_ID;
+             return std::max(ggml_nbytes(tensor), size_t{is_product ? 1U : 0U});
+           },
        .is_host = [](auto) { return true; }});
   return &type;
 }

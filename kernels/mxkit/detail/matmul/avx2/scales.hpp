@@ -74,13 +74,11 @@ MXKIT_DETAIL_INLINE BlockScales<ScaleType::e4m3> e4m3_scales(__m256i bytes) {
           are_moderate};
 }
 
-/// totals += (the two halves of a lane of `sums`) * unit * (A's scale * B's scale).
+/// totals += sums * unit * (A's scale * B's scale).
 template <ScaleType Type>
 MXKIT_DETAIL_INLINE void add_scaled(Floats& totals, const Words& sums, float unit,
                                     const float* of_a, const BlockScales<Type>& of_b) {
-  const auto sum_at = [&](size_t i) MXKIT_DETAIL_INLINED {
-    return _mm256_cvtepi32_ps(_mm256_madd_epi16(sums.at[i], halves_of(1)));
-  };
+  const auto sum_at = [&](size_t i) MXKIT_DETAIL_INLINED { return _mm256_cvtepi32_ps(sums.at[i]); };
   const __m256 a_scale = _mm256_broadcast_ss(of_a);
   if (of_b.are_moderate && is_moderate(*of_a)) [[likely]] {
     const __m256 factor = a_scale * (unit * of_b.factor);

@@ -32,27 +32,40 @@ MXKIT_DETAIL_INLINE void add_products(__m256i& sums, __m256i of_b, __m256i of_a)
   sums = settled(_mm256_add_epi16(sums, _mm256_maddubs_epi16(of_b, of_a)));
 }
 
+MXKIT_DETAIL_INLINE Words halves_added(Words sums) {
+  MXKIT_DETAIL_UNROLL for (__m256i& each : sums.at) each = _mm256_madd_epi16(each, halves_of(1));
+  return sums;
+}
+
 /// B is decoded in registers. It takes fewer instructions to join the sums than to join the codes.
+/// One step has only 16 products, so they all go into the high half, over a low half of zeros.
 template <size_t Length, class Reader>
 [[gnu::noinline]] void add_row(const MatmulRecipe& recipe, const Chunk& chunk, RowCursor a) {
+  constexpr bool has_one_sum = Length == k_step;
   Reader b(recipe.b_format, chunk);
-  const float unit = recipe.method.unit;
+  const float unit = recipe.method.unit * (has_one_sum ? 0x1p-16F : 1);
   Floats totals = load_totals(a.totals);
   for (size_t left = chunk.k_blocks; left != 0; --left, a.advance(Length)) {
     Words sums = {};
+    if constexpr (has_one_sum)
+      sums.at[1] = sums.at[3] = _mm256_add_epi16(spread_pair(a.notes), spread_pair(a.notes + 2));
     MXKIT_DETAIL_UNROLL for (size_t k = 0; k < Length; k += octet) {
       const Words codes = b.next_pairs();
       MXKIT_DETAIL_UNROLL for (size_t index = 0; index < octet; ++index) {
         const size_t half = index / 4;
         const size_t is_odd = index / 2 % 2;
-        const size_t i = (index % 2 * 2) + half;
-        add_products(sums.at[i], b.weights_of(codes.at[i], is_odd),
+        const size_t low = index % 2 * 2;
+        add_products(sums.at[low + (has_one_sum ? 1 : half)],
+                     b.weights_of(codes.at[low + half], is_odd),
                      spread_pair(a.steps + k + (4 * is_odd) + (2 * half)));
       }
     }
     sums = joined(sums);
-    const __m256i notes = notes_at<Length>(a.notes);
-    MXKIT_DETAIL_UNROLL for (__m256i& each : sums.at) each = _mm256_add_epi16(each, notes);
+    if constexpr (!has_one_sum) {
+      const __m256i notes = notes_at<Length>(a.notes);
+      MXKIT_DETAIL_UNROLL for (__m256i& each : sums.at) each = _mm256_add_epi16(each, notes);
+      sums = halves_added(sums);
+    }
     add_scaled(totals, sums, unit, a.scale, b.next_scales());
   }
   store_totals(a.totals, totals);
@@ -87,7 +100,7 @@ MXKIT_DETAIL_INLINE void add_tile_rows(const DecodedBlock<Length, Scales>* b, si
       }
     }
     MXKIT_DETAIL_UNROLL for (size_t row = 0; row < Rows; ++row) {
-      add_scaled(totals[row], sums[row], unit, a.scale + row, b->scales);
+      add_scaled(totals[row], halves_added(sums[row]), unit, a.scale + row, b->scales);
     }
   }
   MXKIT_DETAIL_UNROLL for (size_t row = 0; row < Rows; ++row) {
