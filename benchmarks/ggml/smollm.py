@@ -92,6 +92,7 @@ def quantized(kind: str, experts: int = 0) -> Path:
         original, made = Path(scratch, "fp32.gguf"), Path(scratch, path.name)
         _write_unquantized(original, experts)
         llama = Llama()
-        types = "--tensor-type", f"weight={kind}", "--token-embedding-type", kind
+        types = ["--tensor-type", f"weight={kind}"]
+        types += ["--token-embedding-type", kind, "--output-tensor-type", kind]
         llama.run(llama.program("llama-quantize"), *types, original, made, "Q8_0")
         return made.rename(path)

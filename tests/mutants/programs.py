@@ -48,7 +48,7 @@ _OF_PRODUCTS = (
     "matmul|decode|scale_map|geometry|scalings|tensor_scale|quantized_view|operands|code_tables"
     "|pack|panel_"
 )
-_BOTH = tuple(Platform)
+_BOTH = (Platform.USER, Platform.BAREMETAL)
 _PRODUCT_TYPES = (
     "MATMUL_MIXED",
     "MATMUL_FP8",

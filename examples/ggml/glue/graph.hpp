@@ -33,7 +33,7 @@ inline bool serves_weights(const ggml_tensor& weights) {
   return !packed || !packed->has_disputed_scales();
 }
 
-/// A wish for more than 8 bits of them is not read, as ggml's CPU back end does not read it.
+/// Like ggml's CPU back end, this quantises them even if the node asks for more than 8 bits.
 inline bool serves_activations(const ggml_tensor& a) {
   return a.type == GGML_TYPE_F32 && a.nb[0] == sizeof(float) &&
          (a.ne[1] == 1 || (a.nb[1] % sizeof(float) == 0 && a.nb[1] >= a.ne[0] * sizeof(float)));
