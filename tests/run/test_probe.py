@@ -64,10 +64,11 @@ def test_the_tools_and_each_type_are_reported_as_they_become_known(cli):
     printed = cli("probe", expect=0).err.splitlines()
     # Another test may be building at the same time.
     lines = [line for line in printed if not line.startswith("waiting for another mxkit")]
-    assert [line.split()[0] for line in lines[:4]] == [
+    assert [line.split()[0] for line in lines[:5]] == [
         "compiler:",
         "emulator:",
         "baremetal:",
+        "host:",
         "building",
     ]
     assert "[1/1] rvv NVFP4: yes" in lines and "[1/1] scalar NVFP4: yes" in lines
