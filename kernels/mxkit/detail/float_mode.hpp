@@ -8,6 +8,10 @@
 #ifdef __FAST_MATH__
 #error "mxkit: -ffast-math changes result bytes; build this file with -fno-fast-math"
 #endif
+// Together with unsafe math, of which clang gives no sign, it changes results despite the pragmas.
+#if defined(__clang__) && defined(__x86_64__) && __FINITE_MATH_ONLY__
+#error "mxkit: -ffinite-math-only changes result bytes; build this file with -fno-finite-math-only"
+#endif
 
 /// These surround all scalar floating-point arithmetic, so that -freciprocal-math and its like
 /// cannot reach it. Clang gives no sign of those flags; GCC does, and has no such pragma.
