@@ -128,16 +128,9 @@ def test_unsafe_math_flags_reach_no_arithmetic(march, driver):
     assert set(re.findall(r"= f(?:add|sub|mul|div) (\w+)", code)) == {"float"}
 
 
-def test_clang_refuses_finite_math_on_x86_64():
-    header = ROOT / "kernels/mxkit/detail/float_mode.hpp"
-    words = [
-        RISCV_CXX[0],
-        "--target=x86_64-linux-gnu",
-        "-ffinite-math-only",
-        "-fsyntax-only",
-        header,
-    ]
-    assert "changes result bytes" in run(words).stderr
+def test_clang_refuses_finite_math():
+    words = ["-ffinite-math-only", "-fsyntax-only", ROOT / "kernels/mxkit/detail/float_mode.hpp"]
+    assert "changes result bytes" in run([*RISCV_CXX, *words]).stderr
 
 
 def test_gcc_refuses_unsafe_math():

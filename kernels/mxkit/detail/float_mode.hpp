@@ -9,7 +9,7 @@
 #error "mxkit: -ffast-math changes result bytes; build this file with -fno-fast-math"
 #endif
 // Together with unsafe math, of which clang gives no sign, it changes results despite the pragmas.
-#if defined(__clang__) && defined(__x86_64__) && __FINITE_MATH_ONLY__
+#if defined(__clang__) && __FINITE_MATH_ONLY__
 #error "mxkit: -ffinite-math-only changes result bytes; build this file with -fno-finite-math-only"
 #endif
 
