@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mxkit._compare.symptoms.evidence import Symptom
 from mxkit._golden.formats import Array, Format
 from mxkit._golden.tensor import Tensors
 
@@ -18,11 +19,13 @@ class Terms:
     figures: dict[str, object]
     """For JSON."""
     lines: list[str] = field(default_factory=list)
+    objections: list[Symptom] = field(default_factory=list)
+    """What is wrong with the outputs as a whole. With any, allowed bytes do not pass."""
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """A tolerance gives no verdict. It says which bytes the dump must equal in place of golden."""
+    """A tolerance passes nothing. It says which bytes the dump must equal in place of golden."""
 
     nearest: Tensors
     """Each output that it covers: the dump's value where that is allowed, else one that is."""

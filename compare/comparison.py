@@ -1,17 +1,24 @@
 """The one path to a verdict. Only equal bytes of equal length match."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from mxkit._compare.allowance import Terms
 from mxkit._compare.criterion import EQUAL_BYTES, Criterion
+from mxkit._compare.decoded.given import VALUES
+from mxkit._compare.decoded.recovery import recovered
 from mxkit._compare.diagnosis import Example, diagnose
 from mxkit._compare.differences import Differences, find_differences
+from mxkit._compare.elements import code_text
+from mxkit._compare.expectation import Expectation, expectation
 from mxkit._compare.reference import Reference
-from mxkit._compare.symptoms.blocks import in_another_layout
-from mxkit._compare.symptoms.evidence import Symptom
-from mxkit._golden.tensor import Dump, Dumps
+from mxkit._compare.symptoms.evidence import Kind, Symptom, nearly_all
+from mxkit._compare.symptoms.scale_order import in_another_layout
+from mxkit._golden.tensor import Dump, Dumps, Tensor
 from mxkit._report import Report
 
 
@@ -93,7 +100,8 @@ class Comparison(Report):
 
     @property
     def passed(self) -> bool:
-        return bool(self.outputs) and not self.faults and all(each.passed for each in self.outputs)
+        is_sound = bool(self.outputs) and not self.faults and not objections(self)
+        return is_sound and all(each.passed for each in self.outputs)
 
     @property
     def match(self) -> bool:
@@ -103,7 +111,7 @@ class Comparison(Report):
     @property
     def kinds(self) -> list[str]:
         """The short names of all outputs' symptoms."""
-        return list(dict.fromkeys(kind for output in self.outputs for kind in output.kinds))
+        return list(dict.fromkeys(kind for kind, _ in symptoms_of(self)))
 
     def text(self) -> str:
         if self._tolerance is None:
@@ -120,7 +128,18 @@ class Comparison(Report):
             return body
         covered = [_output_json(each) for each in self.outputs if each.tolerated is not None]
         verdict = {f"within_{terms.noun}": self.passed}
+        body |= {"objections": [each.text for each in terms.objections]}
         return terms.figures | verdict | body | {"outputs_under_tolerance": covered}
+
+
+def objections(comparison: Comparison) -> list[Symptom]:
+    return comparison._tolerance.objections if comparison._tolerance else []
+
+
+def symptoms_of(comparison: Comparison) -> list[tuple[str, str]]:
+    """Each one's kind and text."""
+    of_outputs = (zip(each.kinds, each.symptoms, strict=True) for each in comparison.outputs)
+    return [*chain(*of_outputs), *((str(each.kind), each.text) for each in objections(comparison))]
 
 
 def findings(comparison: Comparison) -> list[str]:
@@ -129,6 +148,7 @@ def findings(comparison: Comparison) -> list[str]:
         *(f"fault: {fault}" for fault in comparison.faults),
         *(comparison._tolerance.lines if comparison._tolerance else ()),
         *(line for output in comparison.outputs for line in _output_lines(output)),
+        *(f"=> {each.text}" for each in objections(comparison)),
         *(f"{name}: not checked, as it was not given" for name in comparison.unchecked),
     ]
 
@@ -155,6 +175,45 @@ def _compare_output(reference: Reference, name: str, dumps: Dumps) -> OutputRepo
     return report
 
 
+def _diagnose_values(report: OutputReport, expected: Expectation) -> None:
+    """Gives it the symptoms of the scales and codes that its values stand for, if there are any."""
+    assert expected.decoded is not None
+    golden, view = expected.decoded, expected.decoded.decoder.view
+    actual = Tensor.of(expected.dumps[VALUES].data, golden.tensor.dtype, view.data.shape)
+    for example in report.first:
+        element = np.ravel_multi_index(tuple(np.c_[example.index or 0]), actual.shape)
+        example.input = code_text(view.input_bits(np.asarray(element))[0], view.source.dtype)
+    reading = recovered(golden, actual)
+    strays = int(np.count_nonzero(reading.bits() != actual.bits.reshape(-1)))
+    if not nearly_all(report.mismatches - strays, report.mismatches):
+        text = f"{strays} value(s) are no {view.element} code times a likely scale of their block"
+        report.symptoms.append(text)
+        report.kinds.append(str(Kind.OFF_GRID))
+        return
+    dumps = reading.dumps()
+    parts = [_compare_output(expected.reference, name, dumps) for name in dumps]
+    if any(each.kinds for each in parts):
+        report.kinds = [kind for each in parts for kind in each.kinds]
+        report.symptoms = [
+            f"in the {noun} behind them, {text}"
+            for noun, each in zip(("codes", "scales"), parts, strict=True)
+            for text in each.symptoms
+        ]
+
+
+def judged(expected: Expectation, faults: Iterable[str] = ()) -> Comparison:
+    reference, dumps = expected.reference, expected.dumps
+    outputs = [_compare_output(reference, name, dumps) for name in dumps]
+    if expected.decoded and outputs[0].mismatches:
+        _diagnose_values(outputs[0], expected)
+    for output in outputs:
+        if output.name in expected.exact:
+            nearest = Dump(reference.tensors[output.name].bytes)
+            output.tolerated = find_differences(expected.exact[output.name], nearest).count
+    unchecked = [name for name in reference.tensors if name not in dumps]
+    return Comparison(outputs, list(faults), unchecked=unchecked, _tolerance=expected.terms)
+
+
 def compare(
     reference: Reference,
     dumps: Dumps,
@@ -162,14 +221,4 @@ def compare(
     criterion: Criterion = EQUAL_BYTES,
 ) -> Comparison:
     """Reports on the outputs in `dumps`."""
-    allowance = criterion.allowance(reference, dumps)
-    allowed = allowance.nearest if allowance else {}
-    expected = replace(reference, tensors=reference.tensors | allowed) if allowed else reference
-    outputs = [_compare_output(expected, name, dumps) for name in dumps]
-    for output in outputs:
-        if output.name in allowed:
-            nearest = Dump(allowed[output.name].bytes)
-            output.tolerated = find_differences(reference.tensors[output.name], nearest).count
-    unchecked = [name for name in reference.tensors if name not in dumps]
-    terms = allowance.terms if allowance else None
-    return Comparison(outputs, list(faults), unchecked=unchecked, _tolerance=terms)
+    return judged(expectation(reference, dumps, criterion), faults)

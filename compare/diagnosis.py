@@ -9,7 +9,18 @@ import numpy as np
 from mxkit._compare.differences import Differences, slot_codes
 from mxkit._compare.elements import SHOWN, code_text, coordinates
 from mxkit._compare.reference import Reference
-from mxkit._compare.symptoms import arrangement, blocks, places, products, rounding, values
+from mxkit._compare.symptoms import (
+    arrangement,
+    blocks,
+    maxima,
+    places,
+    products,
+    rounding,
+    scale_order,
+    scale_use,
+    scales,
+    values,
+)
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, nearly_all, observed
 from mxkit._compare.views import BlockView
@@ -51,13 +62,20 @@ def _examples(golden: Tensor, actual: Dump, slots: Array, elements: Array) -> li
     return examples
 
 
+def _elements_under(view: BlockView, block: int) -> Array:
+    """Those of one stored scale."""
+    return (
+        view.blocking.elements_of(block) if view.scaling.scale_byte else view.scale_members(block)
+    )
+
+
 def _scale_note(view: BlockView, block: int, theirs: Array, data: Array) -> str:
-    elements = view.blocking.elements_of(block)
+    elements = _elements_under(view, block)
     codes = view.codes_in(data, elements)
     if np.array_equal(codes, view.encode(elements, theirs[block].repeat(len(elements)))):
         return (
             "the wrong scale explains this block: its elements are right for scale "
-            f"0x{theirs[block]:02x}"
+            f"0x{theirs[block]:0{2 * theirs.itemsize}x}"
         )
     if np.array_equal(codes, view.codes_in(view.data.bytes, elements)):
         return "the scale alone is wrong: the block's elements equal golden"
@@ -82,18 +100,18 @@ def _describe_elements(examples: list[Example], errors: Errors) -> None:
 
 
 def _describe_scales(examples: list[Example], errors: Errors, view: BlockView) -> None:
-    found = view.layout.blocks_at(errors.slots[:SHOWN], view.blocking)
+    found, theirs = view.blocks_at(errors.slots[:SHOWN]), view.actual_scales(errors.dumps)
     data = errors.dumps.get(view.data_name)
     for example, block in zip(examples, map(int, found), strict=True):
         if block < 0:
             example.place = f"padding byte {example.offset}"
             continue
-        elements = view.blocking.elements_of(block)
+        elements = _elements_under(view, block)
         first, last = (coordinates(elements[end], view.data.shape) for end in (0, -1))
         example.place = f"byte {example.offset}, block {first}..{last}"
         example.input = f"amax {view.block_amax(block)[0]:.9g}"
-        if data and data.fits(view.data.spec):
-            example.note = _scale_note(view, block, view.gather_scales(errors.data), data.data)
+        if theirs is not None and data and data.fits(view.data.spec):
+            example.note = _scale_note(view, block, theirs, data.data)
 
 
 def _first_of(*searches: Iterator[Symptom]) -> list[Symptom]:
@@ -113,8 +131,10 @@ def _of_elements(errors: Errors) -> Iterator[Symptom]:
     if view:
         yield from blocks.block_kinds(view, view.blocking.block_of(errors.elements[~filler]))
     causes = _first_of(
+        values.nan_code(errors),
         rounding.wrong_rounding(errors),
         products.other_terms(errors),
+        scale_use.misused_scales(errors),
         values.one_code(errors),
         values.ratio(errors),
     )
@@ -131,12 +151,18 @@ def diagnose(
     examples = _examples(errors.golden, dumps[name], errors.slots, errors.elements)
     if (view := errors.view) and name == view.scale_name:
         _describe_scales(examples, errors, view)
-        searches = [blocks.wrong_scales(errors, view)]
+        searches = [scales.wrong_scales(errors, view)]
         if not blocks.are_a_few_repeated(errors, view):
             moves = list(arrangement.moved(errors))
-            orders = chain(blocks.reordered(errors, view, bool(moves)), moves)
+            orders = chain(scale_order.reordered(errors, view, bool(moves)), moves)
             searches = [orders, *searches, places.lane_or_bit(errors)]
         seen = list(arrangement.unwritten(errors)) + _first_of(*searches)
+    elif name == reference.amax_output and reference.views:
+        seen = _first_of(
+            maxima.partial_amax(errors, reference.views[0]),
+            arrangement.moved(errors),
+            _of_elements(errors),
+        )
     else:
         _describe_elements(examples, errors)
         seen = _first_of(arrangement.moved(errors), _of_elements(errors))

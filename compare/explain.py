@@ -70,19 +70,19 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     block = int(view.blocking.block_of(element)[0])
     members, (amax, largest) = view.scale_members(block), view.block_amax(block)
     scale = view.dense_scales[block : block + 1]
-    scale_offset = view.layout.offset_of(block, view.blocking)
+    scale_slot = view.slot_of(block)
     scaled = float(view.scaled(element, scale)[0])
     offset, shift = (int(each[0]) for each in view.places(element))
     packed = view.data.spec.packed
     nibble = f", {'high' if shift else 'low'} nibble" if packed else ""
     slot, dtype = 2 * offset + shift // 4 if packed else offset, view.source.dtype
     first, last, peak = (coordinates(each, shape) for each in (members[0], members[-1], largest))
-    both_scales = _beside_actual(view.scales, view.scale_name, scale_offset, dumps)
+    both_scales = _beside_actual(view.scales, view.scale_name, scale_slot, dumps)
     return [
         ("input", f"{dtype} {code_text(view.input_bits(element)[0], dtype)}"),
         ("block", f"{first}..{last}; amax {amax:.9g} at {peak}"),
         ("scale rule", view.scale_derivation(amax, int(scale[0]))),
-        ("scale", f"byte {scale_offset} of {view.scale_name}: {both_scales}"),
+        ("scale", f"byte {scale_slot * scale.itemsize} of {view.scale_name}: {both_scales}"),
         ("scaled", f"{scaled:.9g}"),
         *_rounding_steps(view, scaled),
         ("lands in", f"byte {offset} of {view.data_name}{nibble}"),
@@ -93,13 +93,13 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
 def explain(
     reference: Reference, operator: str, dumps: Dumps, index: object, output: str | None
 ) -> str:
-    scales = [view.scale_name for view in reference.views]
+    scales = [view.scale_name for view in reference.views if view.scaling.scale_byte]
     names = [name for name in reference.tensors if name not in scales]
     if (name := output or names[0]) not in names:
         raise MxkitError(f"{spell('output')} must be one of {', '.join(names)}, not '{name}'")
     golden = reference.tensors[name]
     flat = _flat_index(index, golden.shape)
-    if view := reference.view_of(name):
+    if (view := reference.view_of(name)) and name == view.data_name:
         steps = _quantized_steps(view, flat, dumps)
     else:
         steps = [

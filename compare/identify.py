@@ -5,11 +5,16 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from mxkit._compare.comparison import Comparison, compare
+from mxkit._compare.decoded.given import split_values
+from mxkit._compare.decoded.search import search_values
+from mxkit._compare.expectation import expectation
+from mxkit._compare.nan_codes import has_nan_option, other_nan_code
 from mxkit._compare.reference import Reference
-from mxkit._compare.search import Recipe
+from mxkit._compare.search import Findings, Recipe
 from mxkit._compare.searchable import SearchableReference, error_counts
 from mxkit._compare.symptoms.evidence import Kind
 from mxkit._golden.tensor import Dumps
+from mxkit._options.nan_code import NAN_CODE
 from mxkit._options.option import Plain
 from mxkit._report import Report
 from mxkit._wording import either, keyword_of, spell, spell_all
@@ -115,6 +120,12 @@ class Identification(list[dict[str, Any]], Report):
         return body
 
 
+def leads(identification: Identification) -> list[Changes]:
+    """Its matches, or else the change that nearly fits."""
+    nearest = identification._nearest
+    return identification._matches or ([nearest[0]] if nearest and nearest[0] else [])
+
+
 def simplest(matches: Iterable[Changes]) -> list[Changes]:
     """Those that are not an earlier one with something added."""
     kept: list[Changes] = []
@@ -134,23 +145,41 @@ def exact_changes(reference: SearchableReference[Any], dumps: Dumps) -> list[Cha
     return _ranked(matches, reference.recipe)
 
 
+def _errors(reference: Reference, dumps: Dumps) -> dict[str, int]:
+    expected = expectation(reference, dumps)
+    return error_counts(expected.reference.tensors, expected.dumps)
+
+
 def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool:
     """It must have the dump's sizes, explain most errors, and spoil no output that was right."""
-    if not all(dump.fits(nearest.tensors[name].spec) for name, dump in dumps.items()):
+    _, as_stored = split_values(own, dumps)
+    if not all(dump.fits(nearest.tensors[name].spec) for name, dump in as_stored.items()):
         return False
-    before, after = (error_counts(each.tensors, dumps) for each in (own, nearest))
+    before, after = (_errors(each, dumps) for each in (own, nearest))
     spoils = any(after[name] and not count for name, count in before.items())
     # A layout that merely has the dump's size, or luck with a few errors, explains nothing.
     mended = sum(before.values()) - sum(after.values())
     return not spoils and mended >= _FEWEST_MENDED and mended > sum(after.values())
 
 
+def _search(reference: SearchableReference[Recipe], dumps: Dumps) -> Findings[Recipe]:
+    values, others = split_values(reference, dumps)
+    if values is not None:
+        return search_values(reference, others, values)
+    findings = reference.search(dumps)
+    may_differ = not findings.matches and has_nan_option(reference)
+    if may_differ and (code := other_nan_code(reference, dumps)) is not None:
+        recipe = reference.recipe.changed({NAN_CODE.name: code})
+        findings.matches = reference.under(recipe).search(dumps).matches
+    findings.matches = findings.matches or reference.search_further(dumps)
+    return findings
+
+
 def identify(reference: Reference, dumps: Dumps) -> Identification:
     own = compare(reference, dumps)
     if not isinstance(reference, SearchableReference):
         return Identification([{}]) if own else Identification(nearest=({}, own))
-    findings, base = reference.search(dumps), reference.recipe
-    findings.matches = findings.matches or reference.search_further(dumps)
+    findings, base = _search(reference, dumps), reference.recipe
     if not findings.matches:
         nearest = reference.under(findings.nearest) if findings.nearest else reference
         if not _is_worth_offering(nearest, reference, dumps):

@@ -1,15 +1,16 @@
 """What a dump is compared with: golden outputs, and whatever is known of how they came about."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeAlias
 
+from mxkit._compare.fused_step import FusedStep
 from mxkit._compare.product_steps import product_steps
+from mxkit._compare.scaled_sums import ScaledSums, of_product
 from mxkit._compare.views import BlockView
-from mxkit._golden.choices import Round
-from mxkit._golden.formats import Array, Format, decode
+from mxkit._golden.formats import Array
 from mxkit._golden.grouped import Group
+from mxkit._golden.operand import Operand
 from mxkit._golden.product import Product
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Spec, Tensor, Tensors
@@ -27,12 +28,6 @@ class Rounded(NamedTuple):
     scaled: Array
     """The float64 values that are rounded."""
 
-    def steps_around(self, of_scale: Steps, rounding: Round, fmt: Format) -> Steps:
-        """The first element's input, the steps that gave its scale, and what is then rounded."""
-        value = f"{decode(self.bits, self.source)[0]:.9g}"
-        scaled = f"{self.scaled[0]:.9g}, rounded by {rounding} in {fmt}"
-        return [("input", value), *of_scale, ("scaled", scaled)]
-
 
 @dataclass(frozen=True)
 class Reference:
@@ -40,9 +35,10 @@ class Reference:
 
     tensors: Tensors
     _: KW_ONLY
-    unrounded: Mapping[str, Array] = field(default_factory=dict)
-    """The fp32 values behind those outputs that are only a rounding of some."""
+    fused: FusedStep | None = None
     makes_tensor_scale: ClassVar[bool] = False
+    amax_output: ClassVar[str | None] = None
+    """If the case has this output, its first element is the amax of what was quantised."""
 
     @cached_property
     def views(self) -> list[BlockView]:
@@ -95,6 +91,15 @@ class Reference:
         product = self.product()
         return [Group(range(len(product.a.codes)), product)] if product else []
 
+    def weights(self) -> list[Operand]:
+        """B, or one for each expert."""
+        return [each.product.b for each in self.groups()]
+
+    def scaled_sums(self, elements: Array) -> ScaledSums | None:
+        """How these elements of `data` depend on the inputs' scales."""
+        groups = self.groups()
+        return of_product(groups, self.weights(), elements) if groups else None
+
     def other_layouts(self, output: str) -> dict[str, Spec]:
         """For a scale output, its spec under each layout that gives it another size."""
         return {}
@@ -103,7 +108,9 @@ class Reference:
         """For an element of an output that no view has."""
         if groups := self.groups():
             return product_steps(groups, output, index)
-        if output not in self.unrounded:
+        if output == self.amax_output:
+            return [("value", "the largest magnitude of the input")]
+        if self.fused is None or output not in self.fused.results:
             return []
-        value, dtype = self.unrounded[output].flat[index], self.tensors[output].dtype
+        value, dtype = self.fused.results[output].flat[index], self.tensors[output].dtype
         return [("value", f"{value:.9g} in fp32, rounded to nearest even in {dtype}")]

@@ -40,6 +40,10 @@ class SearchableReference(Reference, ABC, Generic[Recipe]):
     def search(self, dumps: Dumps) -> Findings[Recipe]:
         """Outputs may be missing if `needed_to_search` does not name them."""
 
+    def alternatives(self) -> dict[str, Iterable[Any]]:
+        """By option, the values to try in a search that changes one or two at a time."""
+        return {}
+
     def _outputs(self, recipe: Recipe) -> Tensors:
         return self.compute(recipe, self.inputs)
 
@@ -67,15 +71,11 @@ class SearchableReference(Reference, ABC, Generic[Recipe]):
 class ListedReference(SearchableReference[Recipe]):
     """It is searched by trying each change of one option, and on smaller cases of two."""
 
-    @abstractmethod
-    def _alternatives(self) -> dict[str, Iterable[Any]]:
-        """The values to try, by option."""
-
     def _changes(self) -> Iterator[Settings]:
         now = self.recipe.settings()
         singles = [
             {name: value}
-            for name, values in self._alternatives().items()
+            for name, values in self.alternatives().items()
             for value in values
             if value != now[name]
         ]

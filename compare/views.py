@@ -1,12 +1,12 @@
 """One block-quantised output, seen element by element. Each quantiser has a subclass."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mxkit._golden import mx, nvfp4
+from mxkit._golden import mx, nvfp4, tiled
 from mxkit._golden.blocks import Blocking
 from mxkit._golden.formats import Array, Format, decode
 from mxkit._golden.layouts import Layout
@@ -17,13 +17,16 @@ from mxkit._golden.tensor import Dumps, Tensor
 
 @dataclass(frozen=True)
 class BlockView(ABC):
-    """Elements are flat indices into the output's shape, blocks flat indices into dense scales."""
+    """Elements are flat indices into the output's shape, blocks flat indices into dense scales.
+
+    A block lies within one line, so a tile of several rows is as many blocks with one scale.
+    """
 
     data_name: str
     scale_name: str
     source: Tensor
     quantized: Quantized
-    recipe: mx.Recipe | nvfp4.Recipe
+    recipe: mx.Recipe | nvfp4.Recipe | tiled.Recipe
 
     @property
     def element(self) -> Format:
@@ -36,6 +39,16 @@ class BlockView(ABC):
     @property
     def layout(self) -> Layout:
         return self.quantized.scheme.scale_layout
+
+    @property
+    def height(self) -> int:
+        """Rows that share a scale."""
+        return 1
+
+    @property
+    def measures_scales(self) -> bool:
+        """Its scales come from its own maxima, and are not given."""
+        return True
 
     @cached_property
     def data(self) -> Tensor:
@@ -56,10 +69,37 @@ class BlockView(ABC):
     def gather_scales(self, stored: Array) -> Array:
         return self.layout.gather(stored, self.blocking).reshape(-1)
 
+    def store_scales(self, dense: Array) -> Tensor:
+        """The inverse of `gather_scales`, with golden's padding."""
+        stored = self.layout.store(dense.reshape(self.blocking.dense_shape), self.blocking)
+        padding = self.layout.padding(self.blocking).reshape(stored.shape)
+        return Tensor(self.scales.spec, np.where(padding, self.scales.bits, stored))
+
+    def for_elements(self, of_blocks: Array) -> Array:
+        """Each block's entry, once for each of its elements."""
+        blocking = self.blocking
+        repeated = of_blocks.reshape(blocking.dense_shape).repeat(blocking.block, axis=1)
+        return repeated[:, : blocking.length].reshape(-1)
+
+    def blocks_at(self, slots: Array) -> Array:
+        """The block of each stored scale, or -1 for padding."""
+        return self.layout.blocks_at(slots, self.blocking)
+
+    def slot_of(self, block: int) -> int:
+        return self.layout.offset_of(block, self.blocking)
+
     def actual_scales(self, dumps: Dumps) -> Array | None:
         """Dense, if the dumps have them at the right size."""
-        dump = dumps.get(self.scale_name)
-        return self.gather_scales(dump.data) if dump and dump.fits(self.scales.spec) else None
+        dump, spec = dumps.get(self.scale_name), self.scales.spec
+        return (
+            self.gather_scales(dump.data.view(spec.storage)) if dump and dump.fits(spec) else None
+        )
+
+    def scale_values(self, scales: Array) -> Array:
+        return decode(scales, self.scales.dtype)
+
+    def with_scales(self, dense: Array) -> Quantized:
+        return replace(self.quantized, scales=self.store_scales(dense).bits)
 
     def input_bits(self, elements: Array) -> Array:
         return np.asarray(self.source.bits.reshape(-1)[elements])
@@ -81,15 +121,19 @@ class BlockView(ABC):
 
     def scale_members(self, block: int) -> Array:
         """The elements whose maximum sets the block's scale."""
-        return self.blocking.elements_of(block)
+        blocking, first = self.blocking, self.scale_owners(np.array(block))
+        rows = min(self.height, blocking.pre - int(first) // (blocking.blocks * blocking.post))
+        starts = np.arange(rows)[:, None] * blocking.length
+        return np.asarray(starts + blocking.elements_of(int(first))).reshape(-1)
 
     def scale_owners(self, blocks: Array) -> Array:
         """For each of these blocks, the first one that stores the same scale."""
-        return blocks
+        in_row = self.blocking.blocks * self.blocking.post
+        return np.asarray(blocks - blocks // in_row % self.height * in_row)
 
     def own_scales(self) -> Array:
         """The dense scales, without the copies that the blocks of a tile store."""
-        return self.dense_scales
+        return self.dense_scales.reshape(self.blocking.pre, -1)[:: self.height].reshape(-1)
 
     def block_amax(self, block: int) -> tuple[float, int]:
         """The largest magnitude under the block's scale, and the element that has it."""
@@ -102,8 +146,15 @@ class BlockView(ABC):
         return float(magnitudes.view(np.float32)[largest]), int(members[largest])
 
     def encode(self, elements: Array, scales: Array) -> Array:
-        """The input's codes under these scale bytes."""
+        """The input's codes under these scales."""
         return self.codes_of(self.input_values(elements), elements, scales)
+
+    def neighbours_of(self, values: Array, scales: Array) -> tuple[Array, Array]:
+        """The codes of fp32 values rounded toward zero, and away from it.
+
+        Only a quantiser that can round stochastically has them.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def maxima(self) -> Array:
@@ -114,7 +165,7 @@ class BlockView(ABC):
 
     @abstractmethod
     def scaled(self, elements: Array, scales: Array) -> Array:
-        """The float64 values that are rounded to codes under these scale bytes."""
+        """The float64 values that are rounded to codes under these scales."""
 
     @abstractmethod
     def codes_of(self, values: Array, elements: Array, scales: Array) -> Array:

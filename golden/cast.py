@@ -32,6 +32,14 @@ class Casting:
     round: Round = Round.RINT
     magnitude_steps: tuple[MagnitudeStep, ...] = ()
     code_steps: tuple[CodeStep, ...] = ()
+    nan_code: int | None = None
+
+
+def with_nan_code(codes: Array, fmt: Format, nan_code: int | None) -> Array:
+    """With this code for every NaN, if there is one."""
+    if nan_code is None:
+        return codes
+    return np.where(np.isnan(decode(codes, fmt.name)), fmt.storage.type(nan_code), codes)
 
 
 def overflow_past_largest(codes: Array, unsaturated: Array, fmt: Format) -> Array:
@@ -58,7 +66,7 @@ def finish_codes(rounded: Array, values: Array, fmt: Format, casting: Casting) -
     codes = np.where(np.isnan(values), fmt.nan_code, fmt.signed(codes, np.signbit(values)))
     for on_codes in casting.code_steps:
         codes = on_codes(codes, fmt)
-    return np.asarray(codes, fmt.storage)
+    return with_nan_code(np.asarray(codes, fmt.storage), fmt, casting.nan_code)
 
 
 def cast_plain(values: Array, fmt: Format, casting: Casting = NEAREST) -> Array:

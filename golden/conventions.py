@@ -60,6 +60,8 @@ class Convention(Entry):
     """From the scaled elements of MX blocks whose scale is NaN, to their codes."""
     quotients: Callable[[Array, Array, Format], Array] | None = None
     """From values, their float scales and the input's type, to what is rounded."""
+    ratios: Callable[[Array, np.float32], Array] | None = None
+    """From tiles' maxima and the format's largest value, to their quotients."""
     float_scales: Callable[[tile_arithmetic.Tiles], Array] | None = None
     """The scales of tiles whose maxima are finite."""
     nibbles: NibbleOrder | None = None
@@ -69,7 +71,8 @@ class Convention(Entry):
     @property
     def stages(self) -> set[Stage]:
         of_nvfp4 = self.arithmetic, self.tensor_factor
-        of_scales = self.skips_nan, self.maxima, self.scales, self.float_scales, *of_nvfp4
+        of_tiles = self.ratios, self.float_scales
+        of_scales = self.skips_nan, self.maxima, self.scales, *of_tiles, *of_nvfp4
         of_bytes = (self.nibbles,)
         of_elements = self.scaled, self.magnitudes, self.codes, self.nan_blocks, self.quotients
         steps = {Stage.SCALES: of_scales, Stage.PACKING: of_bytes, Stage.ELEMENTS: of_elements}
@@ -356,17 +359,26 @@ CONVENTIONS = (
         scalings=(scalings.TENSOR, scalings.TILED),
         quotients=lambda values, scale, _: values * (ONE / scale),
     ),
+    Convention(
+        "reciprocal",
+        "the amax is multiplied by the reciprocal of the format's largest value",
+        aspect="scale-division",
+        usual="exact",
+        scalings=(scalings.TILED,),
+        ratios=lambda maxima, largest: maxima * (ONE / largest),
+    ),
 )
 
 Conventions: TypeAlias = tuple[Convention, ...]
 """Those that a recipe has, in the table's order."""
 
 
-def casting_of(rounding: Round, conventions: Conventions) -> Casting:
+def casting_of(rounding: Round, conventions: Conventions, nan_code: int | None = None) -> Casting:
     return Casting(
         rounding,
         tuple(each.magnitudes for each in conventions if each.magnitudes),
         tuple(each.codes for each in conventions if each.codes),
+        nan_code,
     )
 
 

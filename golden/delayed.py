@@ -13,12 +13,12 @@ from mxkit._golden.tensor import Tensor
 
 @np.errstate(all="ignore")
 def quotients(
-    bits: Array, dtype: str, scale: float | Array, conventions: Conventions = ()
+    values: Array, source: Format, scale: float | Array, conventions: Conventions = ()
 ) -> Array:
-    """The fp32 values that are rounded to codes."""
-    values, divisor = decode(bits, dtype), np.asarray(scale, np.float32)
+    """The fp32 values that are rounded to codes. `source` is the input's type."""
+    divisor = np.asarray(scale, np.float32)
     divide = next((each.quotients for each in conventions if each.quotients), None)
-    scaled = divide(values, divisor, FORMATS[dtype]) if divide else values / divisor
+    scaled = divide(values, divisor, source) if divide else values / divisor
     return adjust_scaled(scaled, divisor, conventions)
 
 
@@ -28,11 +28,13 @@ def quantize(
     scale: float,
     rounding: Round = Round.RINT,
     conventions: Conventions = (),
+    nan_code: int | None = None,
 ) -> Quantized:
-    source, casting = tensor.bits.reshape(-1), casting_of(rounding, conventions)
+    source, casting = tensor.bits.reshape(-1), casting_of(rounding, conventions, nan_code)
     codes = np.empty(source.size, np.uint8)
     for part in chunks(source.size):
-        scaled = quotients(source[part], tensor.dtype, scale, conventions)
+        values = decode(source[part], tensor.dtype)
+        scaled = quotients(values, FORMATS[tensor.dtype], scale, conventions)
         codes[part] = cast(scaled, scheme.dtype, casting)
     return per_tensor(Tensor.of(codes, scheme.dtype.name, tensor.shape), scheme, scale)
 

@@ -10,19 +10,23 @@ from mxkit._golden.tensor import Tensor
 
 
 @np.errstate(all="ignore")
+def factors_of(quantized: Quantized, bits: Array) -> Array:
+    """What codes are multiplied by under these block scales, in fp32."""
+    scales = decode(bits, scale_tensor(quantized).dtype)
+    if quantized.tensor_divisor is not None:
+        return scales / np.float32(quantized.tensor_divisor)
+    if quantized.scheme.scaling.has_amax and (quantized.amax or quantized.tensor_scale == 1):
+        return np.asarray(decode_factors(quantized.amax)[bits])
+    return scales * np.float32(quantized.tensor_scale)
+
+
 def block_factors(quantized: Quantized) -> Array:
-    """What each block's codes are multiplied by, in fp32, as [pre, blocks, post]."""
+    """Each block's, as [pre, blocks, post]."""
     scheme = quantized.scheme
     if not scheme.has_blocks:
         shape = scheme.blocking(quantized.shape).dense_shape
         return np.broadcast_to(np.float32(quantized.tensor_scale), shape)
-    bits, divisor = dense_scales(quantized), quantized.tensor_divisor
-    scales = decode(bits, scale_tensor(quantized).dtype)
-    if divisor is not None:
-        return scales / np.float32(divisor)
-    if scheme.scaling.has_amax and (quantized.amax or quantized.tensor_scale == 1):
-        return np.asarray(decode_factors(quantized.amax)[bits])
-    return scales * np.float32(quantized.tensor_scale)
+    return factors_of(quantized, dense_scales(quantized))
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,7 @@
 """The table of scale layouts: where each block's scale byte is stored."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +79,23 @@ class Layout(Entry):
         marked = np.zeros(blocking.dense_shape, bool)
         marked.flat[block] = True
         return int(self.store(marked, blocking).argmax())
+
+    def offsets_with_stride(self, blocking: Blocking, stride: int) -> Iterator[Array]:
+        """Where the dense scales land if a kernel takes a padded line to have so many blocks.
+
+        It may step so from one band of lines to the next, or before it reorders the scales.
+        """
+        _, blocks, post = padded = self._padded(blocking)
+        places = np.arange(math.prod(padded))
+        offsets, height = self.gather(places, blocking).reshape(-1), math.prod(self.split_lines)
+        band, within = divmod(offsets, height * blocks * post)
+        yield band * height * stride * post + within
+        if height > 1:
+            sources = places.reshape(self._split(blocking)).transpose(self.order).reshape(-1)
+            line, block = divmod(sources[offsets], blocks)
+            yield np.append(np.argsort(sources), len(places))[
+                np.minimum(line * stride + block, len(places))
+            ]
 
     def padding(self, blocking: Blocking) -> Array:
         """Which stored scale bytes are padding."""

@@ -13,6 +13,7 @@ from mxkit._golden.cast import (
     index_bits,
     indexed_values,
     table_index,
+    with_nan_code,
 )
 from mxkit._golden.choices import Choice, Round
 from mxkit._golden.conventions import (
@@ -51,6 +52,7 @@ class Recipe:
     parameters: tuple[float, ...] = tuple(each.default for each in PARAMETERS)
     conventions: Conventions = ()
     pad_byte: int = 0
+    nan_code: int | None = None
     scaling: Scaling = scalings.MX
     """Any scaling whose scales are exponents."""
 
@@ -71,7 +73,7 @@ class Recipe:
 
     @property
     def casting(self) -> Casting:
-        return casting_of(self.round, self.steps)
+        return casting_of(self.round, self.steps, self.nan_code)
 
     @property
     def scheme(self) -> Scheme:
@@ -117,7 +119,8 @@ def fill_nonfinite(codes: Array, indices: Array, scales: Array, recipe: Recipe) 
     for each in recipe.steps:
         if each.nan_blocks:
             filled = each.nan_blocks(indexed_values(indices, recipe.dtype), recipe.dtype)
-    return np.where(scales == NAN_SCALE, np.asarray(filled, np.uint8), codes)
+    filled = with_nan_code(np.asarray(filled, np.uint8), recipe.dtype, recipe.nan_code)
+    return np.where(scales == NAN_SCALE, filled, codes)
 
 
 def element_codes(values: Array, scales: Array, recipe: Recipe, from_bf16: bool = False) -> Array:

@@ -185,10 +185,25 @@ def scaled_by(values: Array, scales: Array, factor: Factor, recipe: Recipe) -> A
     return np.asarray(values / factors if arithmetic.as_stored else values * factors)
 
 
+def _position(scaled: Array) -> Array:
+    return code_position(np.fmin(np.abs(scaled), E2M1.largest).astype(np.float64), E2M1)
+
+
 def cast_stochastically(scaled: Array, random: Array, casting: Casting = NEAREST) -> Array:
-    position = code_position(np.fmin(np.abs(scaled), E2M1.largest).astype(np.float64), E2M1)
-    rounded = (np.floor(256 * position).astype(np.uint16) + random) >> 8
+    rounded = (np.floor(256 * _position(scaled)).astype(np.uint16) + random) >> 8
     return finish_codes(rounded, scaled, E2M1, casting)
+
+
+@np.errstate(all="ignore")
+def neighbours(scaled: Array, scales: Array, recipe: Recipe) -> tuple[Array, Array]:
+    """The two codes that stochastic rounding chooses between, the one nearer to zero first."""
+    scaled = adjust_scaled(scaled, scales, recipe.conventions)
+    position, casting = _position(scaled), casting_of(recipe.round, recipe.conventions)
+    down, up = (
+        finish_codes(whole(position).astype(np.uint16), scaled, E2M1, casting)
+        for whole in (np.floor, np.ceil)
+    )
+    return down, up
 
 
 @np.errstate(all="ignore")

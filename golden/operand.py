@@ -27,15 +27,20 @@ class Operand:
     """[lines, blocks], in fp32."""
     block_size: int
     scaling: Scaling
+    scale_dtype: str = ""
+    scale_rows: int = 1
+    """The type of the stored block scales, and how many lines share each."""
 
     @staticmethod
     def of(quantized: Quantized) -> "Operand":
-        scheme, scales = quantized.scheme, None
+        scheme, scales, dtype = quantized.scheme, None, ""
         if scheme.has_blocks:
-            scales = decode(scales_by_line(quantized), scale_tensor(quantized).dtype)
+            dtype = scale_tensor(quantized).dtype
+            scales = decode(scales_by_line(quantized), dtype)
         codes, scale = codes_by_line(quantized), quantized.tensor_scale
         block = scheme.blocking(quantized.shape).block
-        return Operand(codes, scheme.dtype, scale, scales, block, scheme.scaling)
+        rows = scheme.tile.within(quantized.shape).rows if scheme.scaling.has_tiles else 1
+        return Operand(codes, scheme.dtype, scale, scales, block, scheme.scaling, dtype, rows)
 
     @cached_property
     def values(self) -> Array:

@@ -18,7 +18,8 @@ PANELS = "panels"
 """The type of packed weights: [N, bytes of one column], stored as [N / PANEL, bytes, PANEL].
 Several experts' have one more axis before those."""
 BYTE_TYPES = ("e8m0", "uint8", PANELS)
-"""What a case may hold that is not a format."""
+INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+"""A case may hold both of these, beside the formats."""
 
 
 def shape_text(shape: Shape) -> str:
@@ -99,6 +100,14 @@ class Tensor:
 
     def values(self) -> Array:
         return decode(self.codes(), self.dtype)
+
+    def made_finite(self) -> "Tensor":
+        """With 1 in place of each Inf and NaN. It is this very tensor if it has none."""
+        is_float = self.dtype == "e8m0" or (self.dtype in FORMATS and FORMATS[self.dtype].has_nan)
+        if not is_float or (finite := np.isfinite(self.values())).all():
+            return self
+        one = np.uint8(127) if self.dtype == "e8m0" else encode(np.ones(1), self.dtype)
+        return Tensor(self.spec, np.where(finite, self.bits, one))
 
     def converted(self, dtype: str) -> "Tensor":
         """The values rounded to a value type."""

@@ -11,7 +11,8 @@ from mxkit._golden.formats import E5M3, FP32_EPSILON, Array, Format
 class Tiles(NamedTuple):
     """What the scales are made from."""
 
-    maxima: Array
+    ratios: Array
+    """Each tile's maximum over the element format's largest value."""
     amax: Array
     """The whole tensor's."""
     largest: np.float32
@@ -19,10 +20,6 @@ class Tiles(NamedTuple):
     source: Format
     stored: Format
     """The types of the input, and of the scales."""
-
-    @property
-    def ratios(self) -> Array:
-        return self.maxima / self.largest
 
 
 def never_zero(tiles: Tiles, instead: float = 1.0) -> Array:

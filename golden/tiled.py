@@ -1,16 +1,17 @@
 """FP8 or int8 with a float scale for each tile."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from mxkit._golden import scalings
 from mxkit._golden.blocks import all_maxima
-from mxkit._golden.cast import cast
+from mxkit._golden.cast import Casting, cast
 from mxkit._golden.choices import Round
 from mxkit._golden.conventions import Conventions, casting_of
 from mxkit._golden.delayed import quotients
-from mxkit._golden.formats import BF16, E4M3, FP32, Array, Format, decode
+from mxkit._golden.formats import BF16, E4M3, FORMATS, FP32, Array, Format, decode
 from mxkit._golden.quantized import Quantized, Scheme, by_row, from_stored
 from mxkit._golden.tensor import Tensor
 from mxkit._golden.tile_arithmetic import Tiles, never_zero
@@ -25,6 +26,13 @@ class Recipe:
     scale_dtype: Format = FP32
     round: Round = Round.RINT
     conventions: Conventions = ()
+    amax_floor: float | None = None
+    nan_code: int | None = None
+    skips_nan: ClassVar[bool] = False
+
+    @property
+    def casting(self) -> Casting:
+        return casting_of(self.round, self.conventions, self.nan_code)
 
     @property
     def scheme(self) -> Scheme:
@@ -45,19 +53,22 @@ def scales_of(maxima: Array, recipe: Recipe, amax: float | Array | None = None) 
     whole = np.asarray(maxima.max() if amax is None else amax, np.float32)
     largest, fmt = np.float32(recipe.dtype.largest), recipe.scale_dtype
     rule = next((each.float_scales for each in recipe.conventions if each.float_scales), never_zero)
-    scales = rule(Tiles(maxima, whole, largest, recipe.in_dtype, fmt))
+    divide = next((each.ratios for each in recipe.conventions if each.ratios), np.divide)
+    ratios = divide(np.maximum(maxima, np.float32(recipe.amax_floor or 0)), largest)
+    scales = rule(Tiles(ratios, whole, largest, recipe.in_dtype, fmt))
     return Tensor.from_values(np.where(np.isfinite(maxima), scales, np.float32("nan")), fmt.name)
 
 
 def quantize(tensor: Tensor, recipe: Recipe, scales: Tensor | None = None) -> Quantized:
-    scheme, casting = recipe.scheme, casting_of(recipe.round, recipe.conventions)
+    scheme, casting = recipe.scheme, recipe.casting
     scales = scales or scales_of(tile_maxima(tensor, scheme), recipe)
     blocking = scheme.blocking(tensor.shape)
     divisors = decode(by_row(scales.bits, scheme, tensor.shape), scales.dtype)
     codes = np.empty(blocking.shape, np.uint8)
     for piece in blocking.pieces():
         blocks, own = piece.take(tensor.bits.reshape(blocking.shape)), divisors[piece.scales]
-        scaled = quotients(blocks, tensor.dtype, own[:, :, None], recipe.conventions)
+        values = decode(blocks, tensor.dtype)
+        scaled = quotients(values, FORMATS[tensor.dtype], own[:, :, None], recipe.conventions)
         piece.put(codes, cast(scaled, recipe.dtype, casting))
     packed = Tensor.from_codes(codes.reshape(tensor.shape), recipe.dtype.name)
     return from_stored(scheme, packed, scales)

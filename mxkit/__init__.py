@@ -1,11 +1,12 @@
 """Golden data and checks for block-scaled low-precision kernels. See docs/python.md."""
 
 from mxkit._api.checking import assert_matches, compare, explain, identify
+from mxkit._api.functions import cases, check
 from mxkit._api.generating import dequantize, golden, matmul, quantize, read_quantized
 from mxkit._api.golden_case import Golden
 from mxkit._api.listing import list_options
 from mxkit._api.models import audit, export, survey
-from mxkit._api.plugins import load_plugin, operator
+from mxkit._api.plugins import load_plugin, operator, round_to
 from mxkit._api.running import (
     bench,
     discard_reports,
@@ -35,6 +36,8 @@ __all__ = [
     "assert_matches",
     "audit",
     "bench",
+    "cases",
+    "check",
     "command_line",
     "compare",
     "dequantize",
@@ -51,6 +54,7 @@ __all__ = [
     "probe",
     "quantize",
     "read_quantized",
+    "round_to",
     "run",
     "run_kernel",
     "shrink",

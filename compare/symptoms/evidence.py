@@ -44,6 +44,15 @@ class Kind(StrEnum):
     ONE_CODE = "one-code"
     RATIO = "ratio"
     MISSING_K = "missing-k"
+    PARTIAL_MAX = "partial-max"
+    SCALE_LIMIT = "scale-limit"
+    SCALE_INDEX = "scale-index"
+    SCALE_DECODE = "scale-decode"
+    RECIPROCAL = "reciprocal"
+    NAN_CODE = "nan-code"
+    OFF_GRID = "off-grid"
+    UNFAIR = "unfair"
+    TOO_SMALL = "too-small"
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,11 @@ def is_unlikely(log_chance: float) -> bool:
     return log_chance < math.log(_ODDS)
 
 
+def log_choices(total: int, count: int) -> float:
+    """Of the number of ways to pick so many."""
+    return math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
+
+
 def observed(
     kind: Kind, text: str, hits: Array, chance: float, groups: Array | None = None
 ) -> Iterator[Symptom]:
@@ -80,8 +94,7 @@ def observed(
     if groups is not None:
         fitting = len(np.unique(groups[hits]))
         total = fitting + len(np.unique(groups[~hits]))
-    ways = math.lgamma(total + 1) - math.lgamma(fitting + 1) - math.lgamma(total - fitting + 1)
-    if fitting >= _FEWEST and is_unlikely(ways + fitting * math.log(chance)):
+    if fitting >= _FEWEST and is_unlikely(log_choices(total, fitting) + fitting * math.log(chance)):
         yield Symptom(kind, text, float(hits.mean()))
 
 

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mxkit._compare.scaled_sums import SUM_NOISE, addends_of, could_give
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, background, nearly_all, observed
-from mxkit._golden.cast import encode
 from mxkit._golden.formats import Array, Format, decode
 from mxkit._golden.grouped import Group
 from mxkit._golden.operand import Operand
 
 _SAMPLE = 192
 _MOST_CUTS = 512
-_SUM_NOISE = 2e-6
-"""Of the terms' magnitudes together: what rounding the sums in fp32 may cost."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +29,12 @@ class _Results:
 
     @property
     def noise(self) -> Array:
-        return np.asarray(_SUM_NOISE * (abs(self.terms).sum(axis=1) + abs(self.addends)))
+        return np.asarray(SUM_NOISE * (abs(self.terms).sum(axis=1) + abs(self.addends)))
 
     def follow(self, weights: Array) -> Array:
         """Which are what their terms give, each taken so many times."""
         total = (self.terms * weights).sum(axis=1) + self.addends
-        low, high = (
-            decode(encode(total + side * self.noise, self.out.name), self.out.name)
-            for side in (-1, 1)
-        )
-        return np.asarray((low <= self.actual) & (self.actual <= high))
+        return could_give(total, self.noise, self.actual, self.out)
 
 
 def _factors(operand: Operand) -> tuple[Array, Array]:
@@ -57,12 +51,7 @@ def _terms(group: Group, elements: Array) -> tuple[Array, Array, Array, Array]:
     rows, columns = rows[inside] - group.rows.start, columns[inside]
     a, of_a = _factors(product.a.lines(rows))
     b, of_b = _factors(product.b.lines(columns))
-    addends = np.zeros(len(rows))
-    if end.c is not None:
-        addends += end.beta * end.scale_c * end.c[rows, columns]
-    if end.bias is not None:
-        addends += end.bias[columns]
-    return end.alpha * a * b * end.result_scale, addends * end.result_scale, of_a, of_b
+    return end.alpha * a * b * end.result_scale, addends_of(group, rows, columns), of_a, of_b
 
 
 def _results(errors: Errors, groups: Sequence[Group], elements: Array) -> _Results:

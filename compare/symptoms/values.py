@@ -1,4 +1,4 @@
-"""Errors that keep to one input code, or that are golden's values times a constant."""
+"""Errors that keep to one input code or to NaN, or that are golden's values times a constant."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from mxkit._compare.elements import code_text
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, background, commonest, observed, rate
 from mxkit._golden.formats import FORMATS, Array, decode
+from mxkit._wording import spell
 
 
 def _only(text: str, dtype: str, wrong: Array, usual: Array) -> Iterator[Symptom]:
@@ -31,6 +32,19 @@ def one_code(errors: Errors) -> Iterator[Symptom]:
         codes = slot_codes(errors.golden.bytes, spec, background(errors.slot_count))
         text = "the only wrong elements are those that should be"
         yield from _only(text, spec.dtype, errors.expected, codes)
+
+
+def nan_code(errors: Errors) -> Iterator[Symptom]:
+    fmt = FORMATS.get(errors.golden.dtype)
+    if fmt is None or not fmt.has_nan or errors.name != "data":
+        return
+    both = np.isnan(decode(errors.expected, fmt.name)) & np.isnan(decode(errors.actual, fmt.name))
+    code = commonest(errors.actual)
+    text = f"only NaNs differ: each is written as {code:#x}, which {spell('nan-code')} declares"
+    found = list(observed(Kind.NAN_CODE, text, both & (errors.actual == code), 1 / 64))
+    yield from found or observed(
+        Kind.NAN_CODE, "only the signs or payloads of NaNs differ", both, 1 / 32
+    )
 
 
 def ratio(errors: Errors) -> Iterator[Symptom]:

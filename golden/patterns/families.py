@@ -161,6 +161,17 @@ def distribution(draw: Callable[[RandomState, tuple[int, int]], Array]) -> Famil
     )
 
 
+def faint(depth: float) -> Family:
+    """Normal values, scaled down. At a `depth` of 1 even fp16 holds most of them as normal ones."""
+
+    def family(random: RandomState, count: int, target: Target) -> Array:
+        binades = round(depth * min(30, target.source.bias * 2 // 3))
+        values = random.standard_normal((count, target.block)) * 2.0**-binades
+        return encode(values.astype(np.float32), target.source.name)
+
+    return family
+
+
 def half_zero(random: RandomState, shape: tuple[int, int]) -> Array:
     return np.maximum(random.standard_normal(shape), 0)
 

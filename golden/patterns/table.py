@@ -72,6 +72,12 @@ PATTERNS = by_name(
         "magnitudes spread over 20 binades",
         families.distribution(families.heavy_tailed),
     ),
+    Pattern(
+        "faint-rows",
+        "normal rows, and rows that are up to 2^30 times smaller",
+        sections=(tuple(families.faint(thirds / 3) for thirds in range(4)),),
+        by_line=True,
+    ),
     _only(
         "outliers",
         "normal, but one value in 100 is 10 to 100 times larger",

@@ -11,7 +11,7 @@ from mxkit._api.keywords import CompareOptions, Data, PathLike, ReaderOptions
 from mxkit._cases.access import is_lent, reading
 from mxkit._cases.directory import file_name
 from mxkit._cases.dumps import read_dumps, refuse_golden_itself, refuse_other_types
-from mxkit._cases.given_outputs import by_output
+from mxkit._cases.given_outputs import by_name, by_output
 from mxkit._cases.outputs import has_own_outputs, recorded_faults, was_cut_short
 from mxkit._compare import comparison
 from mxkit._compare import explain as explanation
@@ -19,7 +19,11 @@ from mxkit._compare import identify as identification
 from mxkit._compare import plot as plotting
 from mxkit._compare.comparison import Comparison
 from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
+from mxkit._compare.decoded.decoder import Decoded
+from mxkit._compare.decoded.given import split_values
+from mxkit._compare.decoded.recovery import recovered
 from mxkit._compare.identify import Identification
+from mxkit._compare.nan_codes import under_nan_code
 from mxkit._compare.reference import Reference
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
@@ -29,9 +33,11 @@ from mxkit._gen.storage import load_case, open_case
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.common.case import Case
+from mxkit._options.nan_code import NAN_CODE
+from mxkit._options.option import Given
 from mxkit._wording import spell
 
-Actual: TypeAlias = Mapping[str, Data | Quantized] | Quantized
+Actual: TypeAlias = Mapping[str, Data | Quantized] | tuple[Data, ...] | Data | Quantized
 
 
 @dataclass(frozen=True)
@@ -47,15 +53,15 @@ class _Outputs:
 
     @staticmethod
     def of(
-        case: Case[Any], source: object, given: object, reader: Reader, is_search: bool = False
+        case: Case[Any], source: object, given: object, options: Given, is_search: bool = False
     ) -> "_Outputs":
         """`source` is the `Golden` or the directory that gave the case."""
-        actual = {"data": given} if isinstance(given, Quantized) else {} if given is None else given
-        if not isinstance(actual, Mapping):
-            raise MxkitError(f"give the actual outputs by name: {', '.join(case.golden)}")
+        reader = Reader.parse(options)
+        reference = under_nan_code(case.reference, NAN_CODE.within(options))
+        actual = {} if given is None else by_name(reference, given)
         for home in homes_of(source):
             refuse_golden_itself(home, actual.values())
-        reference, actual = by_output(case.reference, actual, reader, any_format=is_search)
+        reference, actual = by_output(reference, actual, reader, any_format=is_search)
         return _Outputs(case, directory_of(source), actual, reader, reference, is_search)
 
     def read(self, required: Collection[str] | None = None, any_layout: bool = False) -> Dumps:
@@ -88,9 +94,17 @@ class _Outputs:
 def _outputs(
     case: object, actual: Actual | None, options: Mapping[str, object], is_search: bool = False
 ) -> _Outputs:
-    reader, directory = Reader.parse(only(options, Reader.options())), directory_of(case)
+    given, directory = only(options, Reader.options()), directory_of(case)
     opened = load_case(directory) if directory else inside(case)
-    return _Outputs.of(opened, case, actual, reader, is_search)
+    return _Outputs.of(opened, case, actual, given, is_search)
+
+
+def _as_stored(reference: Reference, dumps: Dumps) -> Dumps:
+    """With the nearest codes and scales in place of decoded values."""
+    values, others = split_values(reference, dumps)
+    if values is None:
+        return dumps
+    return recovered(Decoded.of(reference.views[0], values), values).dumps() | others
 
 
 def _advice(case: Case[Any], criterion: Criterion) -> str:
@@ -112,11 +126,11 @@ def _compare(
     plot: PathLike | None = None,
     any_layout: bool = False,
 ) -> Comparison:
-    given, directory = only(options, (*Criterion.options(), *Reader.options())), directory_of(case)
-    criterion = Criterion.parse(given)
+    given = only(options, (*Criterion.options(), NAN_CODE, *Reader.options()))
+    criterion, directory = Criterion.parse(given), directory_of(case)
     opened, edited = open_case(directory) if directory else (inside(case), [])
     picture = plot and ReportFile(Path(plot), plotting.MARK)
-    outputs = _Outputs.of(opened, case, actual, Reader.parse(given))
+    outputs = _Outputs.of(opened, case, actual, given)
     dumps = outputs.read(any_layout=any_layout)
     report = comparison.compare(outputs.reference, dumps, outputs.faults(), criterion)
     for path in edited:
@@ -125,7 +139,7 @@ def _compare(
             raise MxkitError(f"{problem}, so a match proves nothing")
         report = replace(report, faults=[*report.faults, f"{problem}; generate it again"])
     if picture:
-        picture.write(plotting.draw(outputs.reference, dumps))
+        picture.write(plotting.draw(outputs.reference, _as_stored(outputs.reference, dumps)))
     if report.passed or report.faults:
         return report
     return replace(report, advice=_advice(opened, criterion))
@@ -140,8 +154,8 @@ def compare(
 ) -> Comparison:
     """The verdict on a case's outputs, which is true only if they pass.
 
-    `actual` holds each output by name, or is a quantised tensor. Without it, they are those in the
-    case's directory.
+    `actual` is a dict of outputs, a tuple in the case's order, one array or a quantised tensor.
+    Without it, they are those in the case's directory.
     """
     with file_errors(), reading(directory_of(case)):
         return _compare(case, actual, options, plot)
@@ -183,5 +197,5 @@ def explain(
     """
     with file_errors(), reading(directory_of(case)):
         outputs = _outputs(case, actual, options)
-        dumps, opened = outputs.read(required=()), outputs.case
+        dumps, opened = _as_stored(outputs.reference, outputs.read(required=())), outputs.case
     return explanation.explain(outputs.reference, opened.operator.name, dumps, index, output)

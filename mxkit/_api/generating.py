@@ -42,10 +42,13 @@ def _as_case(value: object) -> object:
     return inside(value) if isinstance(value, Golden) else value
 
 
+def as_given(keywords: Mapping[str, object]) -> dict[str, object]:
+    return {name: _as_case(value) for name, value in by_option_name(keywords).items()}
+
+
 def _generate(op: object, keywords: Mapping[str, object]) -> Golden:
-    given = {name: _as_case(value) for name, value in by_option_name(keywords).items()}
     with file_errors():
-        return Golden._of(generate(given | {"op": op}))
+        return Golden._of(generate(as_given(keywords) | {"op": op}))
 
 
 @overload

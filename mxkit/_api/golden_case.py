@@ -12,6 +12,7 @@ from mxkit._cases.access import writing
 from mxkit._cases.directory import Contents, write_case
 from mxkit._errors import MxkitError
 from mxkit._files.reader import Reader
+from mxkit._functions.calling import ARRAYS, Arrays
 from mxkit._gen.storage import from_contents, load_case
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Tensor, Tensors
@@ -38,6 +39,7 @@ class Golden:
     """
 
     _case: Case[Any]
+    _name: str
     _homes: set[Path]
     """The directories that it was loaded from or saved to."""
 
@@ -45,19 +47,20 @@ class Golden:
         raise MxkitError("get a Golden from quantize, matmul, golden or Golden.load")
 
     @classmethod
-    def _of(cls, case: Case[Any]) -> "Golden":
+    def _of(cls, case: Case[Any], name: str = "") -> "Golden":
         for tensor in (*case.inputs.values(), *case.golden.values()):
             tensor.bits.flags.writeable = False
         made = object.__new__(cls)
         made._case, made._homes = case, {case.directory} if case.directory else set()
+        made._name = name
         return made
 
     @classmethod
-    def _restored(cls, contents: Contents) -> "Golden":
-        return cls._of(from_contents(contents))
+    def _restored(cls, contents: Contents, name: str = "") -> "Golden":
+        return cls._of(from_contents(contents), name)
 
-    def __reduce__(self) -> tuple[object, tuple[Contents]]:
-        return type(self)._restored, (self._case.contents,)
+    def __reduce__(self) -> tuple[object, tuple[Contents, str]]:
+        return type(self)._restored, (self._case.contents, self._name)
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str]) -> "Golden":
@@ -84,6 +87,10 @@ class Golden:
         """By name, as a kernel gets them: `data`, `b`, `a_scale` and so on."""
         return _arrays(self._case.inputs)
 
+    def typed_inputs(self, arrays: str = "numpy", device: object = None) -> dict[str, Any]:
+        """Copies in their real types, as `check` hands them over."""
+        return Arrays(ARRAYS.parse(arrays), device).of(self._case.inputs)
+
     @property
     def outputs(self) -> dict[str, NDArray[Any]]:
         """By name: `data`, `scale`, `amax`, `columnwise` and so on."""
@@ -99,6 +106,9 @@ class Golden:
         case = self._case
         outputs = ", ".join(f"{name} ({tensor.spec})" for name, tensor in case.golden.items())
         return f"{case.operator.name} of {case.inputs['data'].spec} gives {outputs}"
+
+    def __str__(self) -> str:
+        return self._name or repr(self)
 
     def __repr__(self) -> str:
         outputs = ", ".join(f"{name}: {tensor.spec}" for name, tensor in self._case.golden.items())

@@ -4,7 +4,7 @@ They are for type checkers and editors. What is accepted follows from the tables
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ class _TorchType(Protocol):
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = ArrayLike | bytes | PathLike
-"""A NumPy, ml_dtypes or CPU torch array, a list, raw bytes, or a file."""
+"""A NumPy, ml_dtypes or torch array, a list, raw bytes, or a file."""
 TypeName: TypeAlias = str | type[Any] | _HasName | _TorchType
 """A type in any library's spelling, or as its object."""
 Number: TypeAlias = SupportsFloat
@@ -54,6 +54,7 @@ class _RecipeOptions(TypedDict, total=False):
     nibble_order: str
     tile: Sequence[SupportsIndex] | str
     scale_dtype: TypeName
+    nan_code: SupportsIndex | str
 
 
 class _CommonOptions(ReaderOptions, _RecipeOptions, total=False):
@@ -79,6 +80,7 @@ class _ConventionOptions(TypedDict, total=False):
     subnormals: str
     nonfinite: str
     amax_round: str
+    scale_division: str
 
 
 class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
@@ -162,9 +164,14 @@ class MachineOptions(_SharedMachineOptions, total=False):
     vlen: int
 
 
-class CompareOptions(ReaderOptions, total=False):
+class _ToleranceOptions(TypedDict, total=False):
     accumulation: str
     input_ulps: int
+    random_stream: str
+
+
+class CompareOptions(ReaderOptions, _ToleranceOptions, total=False):
+    nan_code: SupportsIndex | str
 
 
 class SchemeOptions(_CommonOptions, _SchemeOptions):
@@ -190,6 +197,17 @@ class GoldenOptions(_CommonOptions, _QuantizerOptions, _ProductOptions, total=Fa
     gguf: bool
     lookup: ArrayLike
     k_padding: SupportsIndex
+
+
+class CasesOptions(GoldenOptions, total=False):
+    whole_blocks: bool
+    max_shape: Sequence[SupportsIndex] | str
+    serves: Callable[[tuple[int, ...]], object]
+    finite: bool
+
+
+class CheckOptions(CasesOptions, _ToleranceOptions):
+    pass
 
 
 class ExportOptions(_QuantizerOptions, _RecipeOptions, StorageOptions, total=False):

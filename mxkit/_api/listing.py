@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mxkit._api.running import BENCH_MACHINE, JUNIT, MAX_RUNS, TOOLS
+from mxkit._api.running import BENCH_MACHINE, JUNIT, TOOLS
 from mxkit._bench.bench import BenchSettings
 from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
@@ -19,10 +19,12 @@ from mxkit._models.survey import SurveySettings
 from mxkit._operators.common.operator import Operator
 from mxkit._operators.common.request import PATTERN, SHAPE
 from mxkit._options.common import SEED
+from mxkit._options.nan_code import NAN_CODE
 from mxkit._options.option import Option, choice
 from mxkit._run.debugging import GDB
 from mxkit._run.device import DEVICE, WHOLE_BLOCKS, Limits
 from mxkit._run.machine import PE, VLEN, Machine
+from mxkit._run.shrinker import MAX_RUNS
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed, spell
 
@@ -38,7 +40,7 @@ _READING: Groups = {"reading files": _beyond_storage(Reader)} | _STORAGE
 _MACHINE: Groups = {"machine": Machine.options()}
 VERB_OPTIONS: dict[str, Groups] = {
     "exec": _MACHINE | {"debugging": (GDB,)},
-    "compare": {"tolerances": Criterion.options()} | _READING,
+    "compare": {"tolerances": Criterion.options(), "your device": (NAN_CODE,)} | _READING,
     "run": {
         "runs": (*RunSettings.options(), INPUT_ULPS, JUNIT),
         "what your device supports": (DEVICE, *Limits.options()),

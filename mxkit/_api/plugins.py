@@ -10,27 +10,38 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mxkit._api.calls import by_option_name, file_errors
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mxkit._api.calls import by_option_name, file_errors, only
 from mxkit._bench.bench import BenchSettings
 from mxkit._compare.criterion import Criterion
 from mxkit._errors import MxkitError
 from mxkit._gen import registry
-from mxkit._gen.fused.declaration import Declaration, Input
+from mxkit._gen.fused.declaration import CheckedInput, Declaration, Input
+from mxkit._gen.fused.marks import marked_rounding
 from mxkit._gen.fused.operator import FusedOperator
+from mxkit._gen.fused.quantized_inputs import scales_option
 from mxkit._gen.generate import own_options
 from mxkit._golden.formats import FORMATS
+from mxkit._golden.quantized import Scheme
+from mxkit._golden.tensor import INTEGER_TYPES
 from mxkit._operators.common.operator import Operator
 from mxkit._operators.common.plans import Options
 from mxkit._operators.common.request import COMMON_OPTIONS, Request
+from mxkit._operators.dequantize.recipe import SchemeRecipe
+from mxkit._operators.fp8 import FP8_CAST
+from mxkit._operators.fp8_tiled import FP8_TILED
 from mxkit._operators.mx import MX_QUANT
 from mxkit._operators.nvfp4 import NVFP4_QUANT
 from mxkit._options.common import IN_DTYPE, type_option
 from mxkit._options.option import Option, normalized
+from mxkit._options.type_names import written_name
 from mxkit._run.machine import Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed
 
-_QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4_QUANT)}
+_QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4_QUANT, FP8_TILED, FP8_CAST)}
 _OUTPUT_TYPE = type_option("outputs", (fmt for fmt in FORMATS.values() if not fmt.is_integer), "")
 _TAKEN = {
     *("op", "input", "data", "preset", "values"),
@@ -50,6 +61,7 @@ _USUAL_CASES: list[dict[str, object]] = [
     {"shape": (131, 71), "pattern": "half-zero"},
     {"shape": (2, 5, 256), "pattern": "normal"},
     {"shape": (1, 33), "pattern": "normal"},
+    {"shape": (16, 256), "pattern": "faint-rows"},
 ]
 
 
@@ -90,19 +102,59 @@ def _checked_option(option: Option[Any]) -> Option[Any]:
     return replace(named, default=named.parse(default))
 
 
-def _checked_input(each: Input) -> Input:
+def _input_type(dtype: object) -> str:
+    word = written_name(dtype).rpartition(".")[2]
+    if word in INTEGER_TYPES:
+        return word
+    try:
+        return IN_DTYPE.parse(dtype).name
+    except MxkitError:
+        raise MxkitError(
+            f"an input's `dtype` must be bf16, fp16 or fp32, or an integer type, not '{dtype}'; "
+            "declare codes with `quantized`"
+        ) from None
+
+
+def _input_scheme(options: Mapping[str, object]) -> Scheme:
+    return SchemeRecipe.parse(only(options, SchemeRecipe.options())).scheme
+
+
+def _checked_input(each: Input) -> CheckedInput:
     if not callable(each.shape):
         raise MxkitError(f"the shape of '{each.name}' must be a function of the main input's shape")
     name = _checked_name(each.name, "an input").replace("-", "_")
-    return replace(each, name=name, dtype=each.dtype and IN_DTYPE.parse(each.dtype).name)
+    dtype, between = None if each.dtype is None else _input_type(each.dtype), each.between
+    if between is not None and dtype not in INTEGER_TYPES:
+        raise MxkitError(f"`between` is for integers, so give '{name}' an integer `dtype`")
+    if each.quantized is not None and dtype:
+        raise MxkitError(f"'{name}' is quantised, so its format belongs in `quantized`")
+    is_of_floats = each.quantized is None and dtype not in INTEGER_TYPES
+    if name == "data" and (is_of_floats or each.shape is not tuple):
+        raise MxkitError(
+            "'data' is the main input, and is declared only as integers or as quantised, with no "
+            "shape; `defaults` can set its `in_dtype`"
+        )
+    limits = between if between is None or callable(between) else lambda _: between
+    scheme = None if each.quantized is None else _input_scheme(each.quantized)
+    return CheckedInput(name, each.help, each.shape, dtype, limits, scheme)
+
+
+def _split_main(inputs: Sequence[Input]) -> tuple[CheckedInput, tuple[CheckedInput, ...]]:
+    checked = list(map(_checked_input, inputs))
+    main = next((each for each in checked if each.name == "data"), CheckedInput("data", ""))
+    return main, tuple(each for each in checked if each is not main)
 
 
 def _check_names(declaration: Declaration) -> None:
-    own = [normalized(each.name) for each in declaration.inputs]
-    own += [option.name for option in declaration.own_options]
+    quantized = [each for each in declaration.all_inputs if each.scheme]
+    own = [normalized(name) for each in declaration.all_inputs for name in each.tensor_names][1:]
+    own += [*map(scales_option, quantized), *(option.name for option in declaration.own_options)]
     inherited = [option.name for option in declaration.options()[len(declaration.own_options) :]]
+    taken = {*_TAKEN, *inherited, *declaration.quantizer_inputs}
+    if declaration.quantizer:
+        taken |= {option.name for option in own_options(declaration.quantizer)}
     for name in own:
-        if name in (*_TAKEN, *inherited) or own.count(name) > 1:
+        if name in taken or own.count(name) > 1:
             raise MxkitError(
                 f"the name '{name}' is taken; call that input or option something else"
             )
@@ -140,8 +192,8 @@ def operator(
     """Declares an operator, whose reference is the decorated function. See docs/your-operator.md.
 
     The function gets the main input as float64, then further `inputs` and `options` by keyword.
-    `quantizer`, `mx-quant` or `nvfp4`, takes its result; `outputs` gives the types of results that
-    are only rounded. `defaults` replaces those of the quantiser's options and of `in_dtype`.
+    `quantizer` names the one that takes its result; `outputs` gives the types of results that are
+    only rounded. `defaults` replaces those of the quantiser's options and of `in_dtype`.
     `cases` are the options of each case of `run`. `driver` is a C++ file for mxkit to build,
     relative to the file that declares the function.
     """
@@ -164,7 +216,7 @@ def operator(
             _checked_name(name, "an operator"),
             (inspect.getdoc(function) or "from a plugin").splitlines()[0].rstrip("."),
             function,
-            tuple(map(_checked_input, inputs)),
+            *_split_main(inputs),
             tuple(map(_checked_option, options)),
             _QUANTIZERS[quantizer] if quantizer else None,
             {
@@ -184,6 +236,17 @@ def operator(
         return Plugin(declaration.name, function)
 
     return declare
+
+
+def round_to(values: ArrayLike, dtype: object) -> NDArray[Any]:
+    """Rounds to fp32 and then to `dtype`, as a kernel does. The result is float64 if `values` is.
+
+    Inside an operator's reference, `input_ulps` then applies before this rounding.
+    """
+    array, fmt = np.asarray(values), replace(_OUTPUT_TYPE, name="dtype").parse(dtype)
+    with np.errstate(over="ignore"):
+        rounded = marked_rounding(array.astype(np.float32).reshape(-1), fmt).reshape(array.shape)
+    return rounded.astype(np.float64) if array.dtype == np.float64 else rounded
 
 
 def load_plugin(path: str | os.PathLike[str]) -> list[str]:

@@ -21,7 +21,7 @@ from mxkit._compare.criterion import INPUT_ULPS, Criterion
 from mxkit._errors import MxkitError
 from mxkit._files.writing import ReportFile
 from mxkit._gen.storage import load_case, scratch_directory
-from mxkit._options.option import number, path_option, whole
+from mxkit._options.option import path_option
 from mxkit._report import Report, json_mark
 from mxkit._run import execute as executing
 from mxkit._run import probe as probing
@@ -34,13 +34,13 @@ from mxkit._run.probe import Probe
 from mxkit._run.reports import JUNIT_MARK, RunReport, as_junit
 from mxkit._run.runner import run_tasks
 from mxkit._run.selection import Selector
+from mxkit._run.shrinker import MAX_RUNS
 from mxkit._run.sources import SOURCES
 from mxkit._run.suite import RunSettings, plan_tasks
 from mxkit._wording import progress, silently, spell, warn
 
 JUNIT = path_option("junit", "write JUnit XML")
 RUN_JSON = path_option("json", "write JSON")
-MAX_RUNS = number("max-runs", 400, whole(1, 10**6), "the most times that the kernel is run")
 _OF_MACHINE = {option.name: option for option in Machine.options()}
 TOOLS = [_OF_MACHINE[name] for name in ("qemu", "compiler-dir", "compiler", "march")]
 BENCH_MACHINE = [

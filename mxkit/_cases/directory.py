@@ -17,7 +17,7 @@ from mxkit._files.limits import checked_shape
 from mxkit._files.readmemh import hex_lines
 from mxkit._files.writing import Staged, digest, has_digest, move_aside
 from mxkit._golden.formats import FORMATS, Array
-from mxkit._golden.tensor import BYTE_TYPES, Spec, Specs, Tensors
+from mxkit._golden.tensor import BYTE_TYPES, INTEGER_TYPES, Spec, Specs, Tensors
 from mxkit._options.option import Plain
 from mxkit._wording import Notify, silently
 
@@ -74,7 +74,7 @@ def _specs(entries: dict[str, Any]) -> Specs:
     }
     for name, spec in specs.items():
         if (
-            spec.dtype not in (*FORMATS, *BYTE_TYPES, "uint32")
+            spec.dtype not in (*FORMATS, *BYTE_TYPES, *INTEGER_TYPES)
             or spec.nbytes != entries[name]["bytes"]
         ):
             raise MxkitError(f"the type, shape and size of '{name}' disagree")

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from mxkit._cases.decoded_values import read_values
 from mxkit._cases.directory import file_name
+from mxkit._compare.decoded.given import VALUES, needed_beside_values, takes_values
 from mxkit._compare.reference import Reference
 from mxkit._errors import MxkitError
 from mxkit._files.formats import map_bytes
@@ -29,7 +31,7 @@ def _read_given(
                 return reader.dump(source, other, name)
         raise error from None
     view, size = reference.view_of(name), len(dump.data)
-    any_size = any_layout and view and name == view.scale_name and size
+    any_size = any_layout and view and name == view.scale_name and view.scaling.scale_byte and size
     if dump.fits(spec) or any_size or not isinstance(source, str | os.PathLike):
         return dump
     problem = f"{source} holds {size} bytes, but {name} ({spec}) needs {spec.nbytes}"
@@ -57,7 +59,8 @@ def refuse_golden_itself(directory: Path, sources: Iterable[object]) -> None:
 def refuse_other_types(reference: Reference, dumps: Dumps) -> None:
     """Equal bytes would stand for different values in another type."""
     for name, dump in dumps.items():
-        if dump.dtype not in (None, own := reference.tensors[name].dtype):
+        own = reference.tensors[name].dtype if name in reference.tensors else dump.dtype
+        if dump.dtype not in (None, own):
             raise MxkitError(
                 f"the actual {name} is {dump.dtype}, but the case makes {own}; make a case of that "
                 "format, or let `identify` find one"
@@ -65,7 +68,7 @@ def refuse_other_types(reference: Reference, dumps: Dumps) -> None:
 
 
 def _missing(name: str, path: Path | None) -> MxkitError:
-    remedy = either(shell=f"give --actual {name}=FILE", python="give it in `actual`")
+    remedy = either(shell=f"give --actual {name}=FILE", python="give it with the others")
     if path is None:
         return MxkitError(f"the actual '{name}' is missing; {remedy}")
     return MxkitError(
@@ -81,8 +84,14 @@ def read_dumps(
     required: Collection[str] | None = None,
     any_layout: bool = False,
 ) -> Dumps:
-    """Every output that is there. Those in `required`, by default all, must be."""
+    """Every output that is there. Those in `required`, by default all, must be.
+
+    Decoded values stand for all of a quantiser's outputs.
+    """
     dumps = {}
+    if VALUES in given and takes_values(reference):
+        dumps[VALUES] = read_values(given[VALUES], reference.views[0].data.shape, reader)
+        directory, required = None, needed_beside_values(reference)
     for name in reference.tensors:
         path = directory and directory / file_name(name, "output")
         if name in given:

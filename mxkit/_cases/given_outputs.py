@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from mxkit._compare import stored
+from mxkit._compare.decoded.given import VALUES, needed_beside_values, takes_values
 from mxkit._compare.reference import Reference
 from mxkit._errors import MxkitError
+from mxkit._files.arrays import holds_wide_floats
 from mxkit._files.placement import locate
 from mxkit._files.reader import Reader
 from mxkit._golden.formats import VALUE_FORMATS
@@ -86,6 +88,26 @@ def _with_archives(names: list[str], given: Sources, reader: Reader) -> Sources:
     return found
 
 
+def by_name(reference: Reference, result: object) -> Mapping[str, object]:
+    """From a dict, a tuple in the case's order, or the main output alone.
+
+    Floats in the place of a quantiser's codes are its decoded values.
+    """
+    if isinstance(result, Mapping):
+        return result
+    names = list(reference.tensors)
+    parts = list(result) if isinstance(result, tuple) else [result]
+    if isinstance(result, list) and any(getattr(each, "ndim", 0) for each in result[:1]):
+        parts = result
+    if parts and takes_values(reference) and holds_wide_floats(parts[0]):
+        names = [VALUES, *(needed_beside_values(reference) or names[1:])]
+    if len(parts) > len(names):
+        raise MxkitError(f"there are {len(parts)} outputs, but the case has {', '.join(names)}")
+    return (
+        {"data": result} if isinstance(result, Quantized) else dict(zip(names, parts, strict=False))
+    )
+
+
 def by_output(
     reference: Reference, actual: Mapping[str, object], reader: Reader, any_format: bool
 ) -> tuple[Reference, Sources]:
@@ -96,6 +118,7 @@ def by_output(
         if {"data", names[0]} <= given.keys():
             raise MxkitError(f"'{names[0]}' is given twice: `data` stands for it here")
         given = {(names[0] if name == "data" else name): source for name, source in given.items()}
+    values = {VALUES: given.pop(VALUES)} if VALUES in given and takes_values(reference) else {}
     may_gain = reference.makes_tensor_scale and stored.TENSOR_SCALE not in names
     names += [stored.TENSOR_SCALE] * may_gain
     for name in sorted(given.keys() - names):
@@ -103,4 +126,4 @@ def by_output(
     given = _with_archives(names, given, reader)
     if may_gain and stored.TENSOR_SCALE in given:
         reference = reference.with_tensor_scale()
-    return reference, given
+    return reference, given | values

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mxkit._errors import MxkitError
-from mxkit._files.arrays import from_numbers, from_object
+from mxkit._files.arrays import from_numbers, from_object, wrong_type
 from mxkit._files.checkpoints.checkpoint import is_checkpoint, open_checkpoint
 from mxkit._files.checkpoints.finding import SUFFIXES, holds_model
 from mxkit._files.checkpoints.storage import Storage
@@ -156,8 +156,13 @@ class Reader(Storage):
         chosen = weights[choose_tensor(names, name or self.tensor, None, str(path))]
         return self.only_quantized(f"{path}:{chosen.name}")
 
-    def _read(
-        self, source: object, spec: Spec | None, fallback: str | None, what: str
+    def _found(
+        self,
+        source: object,
+        spec: Spec | None,
+        fallback: str | None,
+        what: str,
+        may_name_type: bool = False,
     ) -> Tensor | Dump:
         if isinstance(source, Tensor):
             return source
@@ -167,7 +172,8 @@ class Reader(Storage):
             return from_object(source, what)
         path, name = _split_name(source)
         kind, said = self.format_of(path, spec), locate(source).placement
-        for option in said.changes_from(Placement()).keys() - kind.placed:
+        placed = (*kind.placed, *["dtype"] * may_name_type)
+        for option in said.changes_from(Placement()).keys() - placed:
             raise MxkitError(f"{source}: {option} does not apply to a file that is {kind}")
         weight, expert = self.weight(source) or (None, None)
         if isinstance(weight, PlainWeight) and expert is not None:
@@ -176,6 +182,22 @@ class Reader(Storage):
         if said.dtype is None or isinstance(found, Dump):
             return found
         return named_as(found, said.dtype, str(source))
+
+    def _read(
+        self, source: object, spec: Spec | None, fallback: str | None, what: str
+    ) -> Tensor | Dump:
+        found = self._found(source, spec, fallback, what)
+        if isinstance(found, Tensor) and found.dtype == "int64":
+            raise wrong_type(source if isinstance(source, str | os.PathLike) else what, found.dtype)
+        return found
+
+    def typed(self, source: object, spec: Spec | None, name: str) -> Tensor:
+        """As `stored`, for a tensor whose type is the file's to say. It may be int64."""
+        found = self._found(source, spec, name, name, may_name_type=True)
+        place = source if isinstance(source, str | os.PathLike) else name
+        return (
+            as_tensor(found, needed_spec(spec, place), place) if isinstance(found, Dump) else found
+        )
 
     def stored(self, source: object, spec: Spec | None, what: str) -> Tensor:
         """The tensor with the type and shape that its file gives it; `spec` if it gives none.

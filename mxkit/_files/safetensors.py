@@ -116,7 +116,7 @@ def safetensors_names(path: Path) -> list[str]:
 def as_it_is(stored: Stored) -> Tensor:
     """Integers keep only their width."""
     what = f"{stored.path}:{printable(stored.name)}"
-    dtype = _SIGNED.get(stored.dtype, stored.dtype)
+    dtype = (_SIGNED | {"I64": "int64"}).get(stored.dtype, stored.dtype)
     if dtype.isupper():
         raise MxkitError(f"{what} holds {dtype}, which mxkit does not read")
     found = replace(stored, dtype=dtype, shape=checked_shape(stored.shape, what)).tensor()

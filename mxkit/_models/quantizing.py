@@ -12,7 +12,8 @@ from mxkit._golden.tensor import Shape, Tensor
 from mxkit._golden.tiles import WHOLE, Tile
 from mxkit._models.matrices import Matrix
 from mxkit._operators.common.operator import Operator
-from mxkit._operators.fp8_tiled import FP8_TILED, TiledRecipe
+from mxkit._operators.fp8_tiled import FP8_TILED
+from mxkit._operators.fp8_tiled.recipe import TiledRecipe
 from mxkit._operators.mx import MX_QUANT
 from mxkit._operators.mx.recipe import MxRecipe
 from mxkit._operators.nvfp4 import NVFP4_QUANT

@@ -16,7 +16,7 @@ from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Tensor
 from mxkit._golden.tiles import WHOLE, Tile
 from mxkit._models.quantizing import WeightRecipe
-from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.fp8_tiled.recipe import TiledRecipe
 from mxkit._operators.mx.recipe import MxRecipe
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 

@@ -33,7 +33,7 @@ from mxkit._models.matrices import Matrix
 from mxkit._models.quantizing import QUANTIZERS, WeightRecipe
 from mxkit._models.stacks import Stack, alike
 from mxkit._models.survey_report import Candidate, Surveyed, SurveyReport
-from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.fp8_tiled.recipe import TiledRecipe
 from mxkit._operators.mx.recipe import MxRecipe
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 from mxkit._options.option import path_option

@@ -24,7 +24,7 @@ from mxkit._models.matching import Matcher, StoredMatrix, has_nearest_codes, try
 from mxkit._models.matrices import Matrix
 from mxkit._models.originals import Misarranged, NoOriginal, Originals, Pair
 from mxkit._models.quantizing import Quantizer, WeightRecipe
-from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.fp8_tiled.recipe import TiledRecipe
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 from mxkit._options.option import Plain
 from mxkit._wording import spell, spell_all

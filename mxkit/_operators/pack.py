@@ -148,7 +148,7 @@ def _held_in(scheme: Scheme, k: int, row: int) -> str:
 
 @dataclass(frozen=True)
 class PackReference(ListedReference[PackRecipe]):
-    def _alternatives(self) -> dict[str, Iterable[Any]]:
+    def alternatives(self) -> dict[str, Iterable[Any]]:
         return {} if self.recipe.gguf else {"scale-layout": self.recipe.scaling.layouts}
 
     def steps(self, output: str, index: int) -> Steps:

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -141,9 +140,6 @@ def _with_weights_of_pack(request: Request) -> Request:
 
 @dataclass(frozen=True)
 class UnpackReference(ListedReference[UnpackRecipe]):
-    def _alternatives(self) -> dict[str, Iterable[Any]]:
-        return {}
-
     def _held(self, output: str, place: int) -> tuple[str, list[int]]:
         """What this place in a row of the output holds, and the rows of a panel that have it."""
         scheme = self.recipe.scheme

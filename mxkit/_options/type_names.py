@@ -38,7 +38,7 @@ _KNOWN = (
 _BY_KEY = {_key(name): ours for name, ours in _KNOWN.items()}
 
 
-def _written_name(dtype: object) -> str:
+def written_name(dtype: object) -> str:
     for attribute in ("__name__", "name"):
         if isinstance(name := getattr(dtype, attribute, None), str):
             return name
@@ -46,7 +46,11 @@ def _written_name(dtype: object) -> str:
 
 
 def find_type(dtype: object) -> str | None:
-    return _BY_KEY.get(_key(_written_name(dtype)))
+    return _BY_KEY.get(_key(written_name(dtype)))
+
+
+def has_name(ours: str, library: str) -> bool:
+    return library in _SPELLINGS.get(ours, ())
 
 
 def type_name(dtype: object, library: str = "mxkit") -> str:
@@ -54,7 +58,7 @@ def type_name(dtype: object, library: str = "mxkit") -> str:
 
     `library` is mxkit, torch, cutlass, ml_dtypes, jax, cuda, onnx or safetensors.
     """
-    name = _written_name(dtype)
+    name = written_name(dtype)
     if _key(name) in _LOOK_ALIKES:
         raise MxkitError(f"{name} is a format that mxkit lacks: it {_LOOK_ALIKES[_key(name)]}")
     if instead := (_MX_SCHEMES | {"nvfp4": spell("op", "nvfp4")}).get(_key(name)):

@@ -10,6 +10,7 @@ from mxkit._cases.dumps import read_dumps
 from mxkit._cases.outputs import recorded_faults
 from mxkit._compare.comparison import compare, findings
 from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
+from mxkit._compare.expectation import enough_ulps
 from mxkit._compare.identify import changes_text, exact_changes, simplest
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
@@ -22,7 +23,6 @@ from mxkit._wording import spell
 
 _LARGEST_DIAGNOSED = 1 << 21
 """Larger cases are not run again or searched just to describe a failure."""
-_LIKELY_ULPS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class Status(StrEnum):
@@ -83,11 +83,9 @@ class Trial:
                 recipes = ", or of ".join(map(changes_text, matches[:3]))
                 yield f"these are exactly the bytes of {recipes}"
                 return
-        for ulps in _LIKELY_ULPS if self.case.operator.is_fused else ():
-            if compare(reference, dumps, criterion=Criterion(input_ulps=ulps)):
-                enough = spell(INPUT_ULPS.name, ulps)
-                yield f"rounding in the fused step could explain it: {enough} passes"
-                return
+        if self.case.operator.is_fused and (ulps := enough_ulps([(reference, dumps)])):
+            enough = spell(INPUT_ULPS.name, ulps)
+            yield f"rounding in the fused step could explain it: {enough} passes"
 
     def _machine_causes(self, machine: Machine, may_vary_pe: bool) -> Iterator[str]:
         def passes(**changes: Any) -> bool:

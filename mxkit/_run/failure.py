@@ -6,6 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from mxkit._compare.differences import find_differences, slot_codes
+from mxkit._compare.expectation import Expectation, expectation
 from mxkit._golden.formats import Array
 from mxkit._golden.tensor import Dump, Tensor
 from mxkit._run.check import Status, Trial, Verdict
@@ -17,6 +18,10 @@ _FP32_NOISE = 64
 
 Signs = frozenset[Hashable]
 """Two runs fail alike if they have a sign in common."""
+
+
+def without_quantities(message: str) -> str:
+    return _QUANTITY.sub("N", message)
 
 
 def _wrong_values(name: str, golden: Tensor, dump: Dump) -> tuple[set[Hashable], set[Hashable]]:
@@ -36,15 +41,20 @@ def _wrong_values(name: str, golden: Tensor, dump: Dump) -> tuple[set[Hashable],
     return signs(pairs[gross], "gross"), signs(pairs[~gross], "slight")
 
 
+def signs_in(expected: Expectation) -> Signs:
+    """Only the gravest kind of sign that the outputs have counts."""
+    tensors = expected.reference.tensors
+    found = [_wrong_values(name, tensors[name], dump) for name, dump in expected.dumps.items()]
+    gross, slight = (frozenset().union(*kind) for kind in zip(*found, strict=True))
+    return gross or slight or frozenset(each.kind for each in expected.objections)
+
+
 def signs_of(trial: Trial, verdict: Verdict) -> Signs:
-    """Of the run that just gave this verdict. Only the gravest kind of sign that it has counts."""
+    """Of the run that just gave this verdict."""
     if verdict.crash is Crash.EXIT:
         return frozenset(verdict.causes)
     if verdict.causes:
-        return frozenset((verdict.crash, _QUANTITY.sub("N", cause)) for cause in verdict.causes)
+        return frozenset((verdict.crash, without_quantities(each)) for each in verdict.causes)
     if verdict.status is not Status.MISMATCH:
         return frozenset()
-    dumps = trial.dumps()
-    found = [_wrong_values(name, trial.case.golden[name], dump) for name, dump in dumps.items()]
-    gross, slight = (frozenset().union(*kind) for kind in zip(*found, strict=True))
-    return gross or slight
+    return signs_in(expectation(trial.case.reference, trial.dumps(), trial.criterion))

@@ -97,6 +97,8 @@ class Operator(ABC, Generic[R]):
     sources: tuple[Source, ...] = (INPUT,)
     input_options: tuple[Option[Any], ...] = ()
     """Options that shape the inputs and are no part of the recipe."""
+    side_inputs: tuple[str, ...] = ()
+    """What a quantiser's case may have beside its values."""
 
     @abstractmethod
     def load(self, request: Request) -> tuple[R, Tensors]:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from mxkit._compare.reference import Steps
+from mxkit._compare.scaled_sums import ScaledSums, of_elements
 from mxkit._compare.searchable import ListedReference
 from mxkit._golden.choices import ScaleSign
 from mxkit._golden.dequantize import block_factors, dequantize
 from mxkit._golden.formats import VALUE_FORMATS, Array, formats_of_width
 from mxkit._golden.nvfp4 import AmaxFrom
+from mxkit._golden.operand import Operand
 from mxkit._golden.quantized import (
     Quantized,
     dense_scales,
@@ -29,6 +31,7 @@ from mxkit._operators.dequantize import cases
 from mxkit._operators.dequantize.inputs import QuantizedInputOperator, read_operand, scheme_settings
 from mxkit._operators.dequantize.recipe import DequantizeRecipe
 from mxkit._options.common import TENSOR_DIVISOR, TENSOR_MULTIPLIER, check_axis
+from mxkit._options.nan_code import with_result_nan
 from mxkit._options.record import Settings
 from mxkit._options.tiles import TILE
 
@@ -44,7 +47,7 @@ def _tile_step(operand: Quantized, index: int) -> Steps:
 
 @dataclass(frozen=True)
 class DequantizeReference(ListedReference[DequantizeRecipe]):
-    def _alternatives(self) -> dict[str, Iterable[Any]]:
+    def alternatives(self) -> dict[str, Iterable[Any]]:
         recipe = self.recipe
         return {
             "dtype": formats_of_width(recipe.dtype.bits),
@@ -58,6 +61,14 @@ class DequantizeReference(ListedReference[DequantizeRecipe]):
 
     def sources(self, output: str, elements: Array) -> tuple[Array, str]:
         return self.inputs["data"].codes().reshape(-1)[elements], self.recipe.dtype.name
+
+    def scaled_sums(self, elements: Array) -> ScaledSums:
+        operand = self.recipe.operand(self.inputs)
+        blocking = operand.scheme.blocking(operand.shape)
+        pre, ks, post = np.unravel_index(elements, blocking.shape)
+        return of_elements(
+            Operand.of(operand), pre * blocking.post + post, ks, self.recipe.out_dtype
+        )
 
     @np.errstate(all="ignore")
     def steps(self, output: str, index: int) -> Steps:
@@ -96,7 +107,8 @@ class Dequantize(QuantizedInputOperator[DequantizeRecipe]):
         return recipe, named_tensors(as_stored(request, operand), "data", "scale")
 
     def outputs(self, recipe: DequantizeRecipe, inputs: Tensors) -> Tensors:
-        return {"data": dequantize(recipe.operand(inputs), recipe.out_dtype)}
+        values = dequantize(recipe.operand(inputs), recipe.out_dtype)
+        return with_result_nan({"data": values}, recipe.nan_code)
 
     def output_specs(self, recipe: DequantizeRecipe, inputs: Specs) -> Specs:
         recipe.check_scales(inputs)

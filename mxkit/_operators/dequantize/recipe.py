@@ -16,6 +16,7 @@ from mxkit._golden.tensor import Specs, Tensors
 from mxkit._golden.tiles import Tile
 from mxkit._operators.nvfp4.recipe import amax_option
 from mxkit._options import common
+from mxkit._options.nan_code import NAN_CODE, check_nan_code
 from mxkit._options.option import Given, Option, choice
 from mxkit._options.record import Record, Settings, setting
 from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
@@ -97,6 +98,7 @@ class DequantizeRecipe(SchemeRecipe):
     scale_sign: ScaleSign = setting(common.SCALE_SIGN)
     tensor_multiplier: float | None = setting(common.TENSOR_MULTIPLIER)
     tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
+    nan_code: int | None = setting(NAN_CODE)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -106,6 +108,7 @@ class DequantizeRecipe(SchemeRecipe):
 
     def check(self) -> None:
         super().check()
+        check_nan_code(self.nan_code, self.out_dtype)
         has_amax = self.amax is not AmaxFrom.NONE
         common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
         if has_amax and not self.scaling.has_amax:

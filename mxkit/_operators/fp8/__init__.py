@@ -20,6 +20,7 @@ from mxkit._operators.fp8.reference import CastReference, DotReference
 from mxkit._operators.fp8.state import STATE, STATE_OPTIONS, coming_scale, starting_state
 from mxkit._operators.matmul.operands import as_matrix, operand_axis, operand_values, stored_operand
 from mxkit._operators.matmul.recipe import SIDES
+from mxkit._options.nan_code import with_result_nan
 from mxkit._options.presets import presets_of
 from mxkit._wording import spell
 
@@ -32,6 +33,7 @@ class Fp8Cast(Operator[CastRecipe]):
     presets = presets_of(scalings.TENSOR)
     sources = (INPUT, STATE)
     input_options = STATE_OPTIONS
+    side_inputs = ("scale", "history")
 
     def load(self, request: Request) -> tuple[CastRecipe, Tensors]:
         recipe, state = starting_state(CastRecipe, request)
@@ -48,8 +50,8 @@ class Fp8Cast(Operator[CastRecipe]):
             tensor, scheme = inputs[each.values], recipe.scheme(each)
             history = inputs[each.history].values()
             scale = delayed.next_scale(inputs[each.scale].values(), history, scheme.dtype)
-            divisor = float(scale[0])
-            codes = delayed.quantize(tensor, scheme, divisor, recipe.round, recipe.conventions)
+            casting = recipe.round, recipe.conventions, recipe.nan_code_of(each)
+            codes = delayed.quantize(tensor, scheme, float(scale[0]), *casting)
             made[each.codes] = code_tensor(codes)
             made[each.scale] = Tensor.from_values(scale, "fp32")
             made[each.history] = Tensor.from_values(delayed.next_history(history, tensor), "fp32")
@@ -99,7 +101,8 @@ class Fp8Dot(MultiplyingOperator[DotRecipe]):
 
     def outputs(self, recipe: DotRecipe, inputs: Tensors) -> Tensors:
         casts = FP8_CAST.outputs(recipe, inputs)
-        return multiply(recipe.product(casts), recipe.sizes(specs_of(inputs)).result) | casts
+        result = multiply(recipe.product(casts), recipe.sizes(specs_of(inputs)).result)
+        return with_result_nan(result, recipe.nan_code) | casts
 
     def output_specs(self, recipe: DotRecipe, inputs: Specs) -> Specs:
         casts = FP8_CAST.output_specs(recipe, inputs)

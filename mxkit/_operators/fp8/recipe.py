@@ -11,6 +11,7 @@ from mxkit._golden.quantized import Quantized, Scheme, per_tensor
 from mxkit._golden.tensor import Specs, Tensors
 from mxkit._options import common
 from mxkit._options.conventions import options_for
+from mxkit._options.nan_code import NAN_CODE, check_nan_code
 from mxkit._options.option import Option, choice, golden_only, number, whole
 from mxkit._options.record import Record, departures, setting
 
@@ -50,6 +51,10 @@ class CastRecipe(Record):
     history_length: int = setting(HISTORY_LENGTH)
     round: Round = setting(ROUND)
     conventions: Conventions = departures(options_for(scalings.TENSOR))
+    nan_code: int | None = setting(NAN_CODE)
+
+    def check(self) -> None:
+        check_nan_code(self.nan_code, self.scheme(self.casts[0]).dtype)
 
     @property
     def casts(self) -> tuple[Cast, ...]:
@@ -60,6 +65,9 @@ class CastRecipe(Record):
         name = backward if self.gradient and which.may_be_gradient else forward
         return Scheme(scalings.TENSOR, FORMATS[name])
 
+    def nan_code_of(self, which: Cast) -> int | None:
+        return self.nan_code if which.codes == "data" else None
+
     def result(self, which: Cast, outputs: Tensors) -> Quantized:
         scale = float(outputs[which.scale].values()[0])
         return per_tensor(outputs[which.codes], self.scheme(which), scale)
@@ -68,6 +76,9 @@ class CastRecipe(Record):
 @dataclass(frozen=True)
 class DotRecipe(CastRecipe):
     out_dtype: Format = setting(common.OUT_DTYPE)
+
+    def check(self) -> None:
+        check_nan_code(self.nan_code, self.out_dtype)
 
     @property
     def casts(self) -> tuple[Cast, ...]:

@@ -23,7 +23,7 @@ def _magnitude(value: object) -> float:
     return float(str(value)) if normalized(value) in ("inf", "nan") else fp32(0)(value)
 
 
-_GENERATE_STATE = Option(
+GENERATE_STATE = Option(
     "generate-state", False, "start from a generated scale and history, and not from 1 and zeros"
 )
 _HISTORY_PEAK = optional(
@@ -37,7 +37,7 @@ _OLD_SCALE = optional(
 STATE = Source(
     "state", "the previous step's case, whose scale and history this one starts from", True
 )
-STATE_OPTIONS = (_GENERATE_STATE, _HISTORY_PEAK, _OLD_SCALE)
+STATE_OPTIONS = (GENERATE_STATE, _HISTORY_PEAK, _OLD_SCALE)
 
 
 def _carried_state(kind: type[_R], request: Request) -> tuple[_R, Tensors]:
@@ -61,7 +61,7 @@ def starting_state(kind: type[_R], request: Request) -> tuple[_R, Tensors]:
     for each in recipe.casts:
         scale: Array = np.ones(1)
         history: Array = np.zeros(recipe.history_length)
-        if _GENERATE_STATE.within(request.given) or peak is not None:
+        if GENERATE_STATE.within(request.given) or peak is not None:
             scale, history = random.uniform(0.1, 2, 1), random.uniform(0, 3, len(history))
         if peak is not None:
             history *= peak / 4 if np.isfinite(peak) else 1

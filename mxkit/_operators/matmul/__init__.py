@@ -27,6 +27,7 @@ from mxkit._operators.matmul.operands import operand_axis
 from mxkit._operators.matmul.recipe import SCALE_B, SIDES, MatmulRecipe, Side
 from mxkit._operators.matmul.reference import MatmulReference
 from mxkit._options.groups import GROUP_ENDS
+from mxkit._options.nan_code import with_result_nan
 from mxkit._options.option import Given
 from mxkit._options.record import Settings
 from mxkit._wording import spell
@@ -83,8 +84,8 @@ class Matmul(MultiplyingOperator[MatmulRecipe]):
     def outputs(self, recipe: MatmulRecipe, inputs: Tensors) -> Tensors:
         shape = recipe.sizes(specs_of(inputs)).result
         if recipe.ends:
-            return multiply_groups(recipe.groups(inputs), shape)
-        return multiply(recipe.product(inputs), shape)
+            return with_result_nan(multiply_groups(recipe.groups(inputs), shape), recipe.nan_code)
+        return with_result_nan(multiply(recipe.product(inputs), shape), recipe.nan_code)
 
     def output_specs(self, recipe: MatmulRecipe, inputs: Specs) -> Specs:
         return recipe.sizes(inputs).output_specs(recipe.out_dtype)

@@ -22,6 +22,7 @@ from mxkit._golden.tiles import Tile
 from mxkit._operators.matmul.summing import C_ENTERS, CEnters, Summing
 from mxkit._options import common
 from mxkit._options.groups import GROUP_ENDS, PerExpert, one_or_each
+from mxkit._options.nan_code import NAN_CODE, check_nan_code
 from mxkit._options.option import Given, Option, Plain, choice, optional_choice, plain
 from mxkit._options.record import Settings, setting
 from mxkit._options.tiles import SCALE_DTYPE, TILE, tile_options, with_tiles
@@ -100,6 +101,7 @@ class MatmulRecipe(Summing):
     tile: Tile | None = setting(B.tile)
     scale_dtype: Format | None = setting(B.scale_dtype)
     group_ends: PerExpert[int] | None = setting(GROUP_ENDS)
+    nan_code: int | None = setting(NAN_CODE)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -121,6 +123,7 @@ class MatmulRecipe(Summing):
         return super().parse(options)
 
     def check(self) -> None:
+        check_nan_code(self.nan_code, self.out_dtype)
         if self.has_plain_a:
             self._check_plain_a()
         for side in SIDES:
@@ -292,7 +295,7 @@ class MatmulRecipe(Summing):
             stored = from_stored(scheme, inputs[side.codes], inputs.get(side.scales))
         return replace(stored, tensor_scale=scale)
 
-    def _read(self, side: Side, inputs: Tensors) -> Operand:
+    def read(self, side: Side, inputs: Tensors) -> Operand:
         sign = ScaleSign.IGNORE if self.unit.ignores_scale_sign else self.scale_sign
         return Operand.of(as_read(self.operand(side, inputs), sign))
 
@@ -305,15 +308,15 @@ class MatmulRecipe(Summing):
         if "bias" in inputs:
             epilogue = replace(epilogue, bias=inputs["bias"].values())
         accumulator = self.accumulator(self.scheme(A), self.scheme(B))
-        return Product(a, self._read(B, inputs), epilogue, accumulator)
+        return Product(a, self.read(B, inputs), epilogue, accumulator)
 
     def product(self, inputs: Tensors) -> Product:
         """For a recipe without groups."""
-        return self._times_b(self._read(A, inputs), self._epilogue(inputs), inputs)
+        return self._times_b(self.read(A, inputs), self._epilogue(inputs), inputs)
 
     def groups(self, inputs: Tensors) -> list[Group]:
         """For a recipe with groups: those that have rows."""
-        a, epilogue, found = self._read(A, inputs), self._epilogue(inputs), []
+        a, epilogue, found = self.read(A, inputs), self._epilogue(inputs), []
         for expert, rows in filled_groups(self.ends):
             plain, own = self.for_expert(expert, inputs)
             whole = plain._times_b(a, epilogue, own)

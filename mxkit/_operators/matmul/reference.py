@@ -8,12 +8,13 @@ from mxkit._compare.searchable import ListedReference, error_counts
 from mxkit._golden.choices import ScaleSign
 from mxkit._golden.formats import formats_of_width
 from mxkit._golden.grouped import Group, filled_groups
+from mxkit._golden.operand import Operand
 from mxkit._golden.product import Product
 from mxkit._golden.tensor import Dumps, Tensor
 from mxkit._operators.common.operator import cut_tensor
 from mxkit._operators.matmul.cutting import cut_inputs
 from mxkit._operators.matmul.operands import as_matrix
-from mxkit._operators.matmul.recipe import RESULT_FORMATS, SIDES, MatmulRecipe
+from mxkit._operators.matmul.recipe import RESULT_FORMATS, SIDES, B, MatmulRecipe
 from mxkit._operators.matmul.search import Finder, find_accumulators, find_neighbours
 from mxkit._operators.matmul.summing import CEnters
 from mxkit._options.option import Plain
@@ -21,7 +22,7 @@ from mxkit._options.option import Plain
 
 @dataclass(frozen=True)
 class MatmulReference(ListedReference[MatmulRecipe]):
-    def _alternatives(self) -> dict[str, Iterable[Any]]:
+    def alternatives(self) -> dict[str, Iterable[Any]]:
         """Each factor is tried at the value that leaves it out."""
         recipe = self.recipe
         as_wide = [each for each in RESULT_FORMATS if each.bits == recipe.out_dtype.bits]
@@ -78,6 +79,12 @@ class MatmulReference(ListedReference[MatmulRecipe]):
 
     def product(self) -> Product | None:
         return None if self.recipe.ends else self.recipe.product(self.inputs)
+
+    def weights(self) -> list[Operand]:
+        experts = (
+            self.recipe.for_expert(each, self.inputs) for each in range(len(self.recipe.ends))
+        )
+        return [plain.read(B, own) for plain, own in experts] or super().weights()
 
     def groups(self) -> list[Group]:
         return self.recipe.groups(self.inputs) if self.recipe.ends else super().groups()

@@ -12,6 +12,7 @@ from mxkit._golden.mx import NanFill
 from mxkit._golden.rules import PARAMETERS, RULES, Rule
 from mxkit._options import common
 from mxkit._options.conventions import options_for
+from mxkit._options.nan_code import NAN_CODE, check_nan_code
 from mxkit._options.option import choice
 from mxkit._options.record import Record, Settings, all_of, departures, setting
 from mxkit._wording import listed, spell
@@ -41,8 +42,10 @@ class MxRecipe(mx.Recipe, Record):
     parameters: tuple[float, ...] = all_of(list(map(common.parameter_option, PARAMETERS)))
     conventions: Conventions = departures(options_for(scalings.MX))
     pad_byte: int = setting(common.PAD_BYTE)
+    nan_code: int | None = setting(NAN_CODE)
 
     def check(self) -> None:
+        check_nan_code(self.nan_code, self.dtype)
         if self.algo.formats and not self.algo.takes(self.dtype):
             others = listed(rule for rule in RULES.values() if rule.takes(self.dtype))
             raise MxkitError(

@@ -1,7 +1,9 @@
 """What `compare`, `identify` and `explain` know of MX outputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from mxkit._golden.formats import NAN_SCALE, Array
 from mxkit._golden.quantized import from_stored
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.mx.recipe import NAN_FILL, MxRecipe
-from mxkit._operators.mx.search import search_mx
+from mxkit._operators.mx.search import USUAL_BLOCK_SIZES, search_mx
 from mxkit._wording import spell
 
 
@@ -64,6 +66,11 @@ class MxReference(BlockReference[MxRecipe]):
     def views(self) -> list[BlockView]:
         quantized = from_stored(self.recipe.scheme, self.tensors["data"], self.tensors["scale"])
         return [MxView("data", "scale", self.source, quantized, self.recipe)]
+
+    def alternatives(self) -> dict[str, Iterable[Any]]:
+        rank, own = len(self.source.shape), self.recipe.axis
+        axes = [own, *(axis for axis in range(rank) if axis != own % rank)]
+        return {"block-size": USUAL_BLOCK_SIZES, "axis": axes}
 
     def _search_blocks(self, dumps: Dumps) -> Findings[MxRecipe]:
         return search_mx(self.source, self.recipe, dumps)

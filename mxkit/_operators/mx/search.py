@@ -29,7 +29,7 @@ from mxkit._operators.mx.recipe import NAN_FILL, ROUND, MxRecipe
 from mxkit._options.conventions import options_for
 from mxkit._options.record import Settings
 
-_OTHER_BLOCK_SIZES = (8, 16, 32, 64, 128, 256)
+USUAL_BLOCK_SIZES = (8, 16, 32, 64, 128, 256)
 _ELEMENT_OPTIONS: OptionTuple = (ROUND, NAN_FILL, *options_for(scalings.MX, Stage.ELEMENTS))
 
 
@@ -186,9 +186,9 @@ def _other_problems(base: MxRecipe, rank: int) -> Iterator[MxRecipe]:
     for_any_format = _with_rule(base, next(iter(RULES.values())))
     for dtype in formats_of_width(base.dtype.bits):
         if dtype != base.dtype:
-            yield replace(for_any_format, dtype=dtype)
+            yield replace(for_any_format, dtype=dtype, nan_code=None)
     yield from (replace(base, axis=axis) for axis in range(rank) if axis != base.axis % rank)
-    for size in _OTHER_BLOCK_SIZES:
+    for size in USUAL_BLOCK_SIZES:
         if size != base.block_size:
             yield replace(base, block_size=size)
 

@@ -1,7 +1,9 @@
 """What `compare`, `identify` and `explain` know of NVFP4 outputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +30,7 @@ class Nvfp4View(BlockView):
     amax: float
 
     @property
-    def _height(self) -> int:
-        """Rows that share a scale."""
+    def height(self) -> int:
         return BLOCK if self.recipe.block_shape is nvfp4.BlockShape.TILE else 1
 
     @cached_property
@@ -39,21 +40,6 @@ class Nvfp4View(BlockView):
     def input_bits(self, elements: Array) -> Array:
         matrix = self.direction.matrix(self.source)
         return np.asarray(matrix[divmod(elements, self.blocking.length)])
-
-    def scale_members(self, block: int) -> Array:
-        row, column = divmod(block, self.blocking.blocks)
-        top = row - row % self._height
-        rows = range(top, min(top + self._height, self.blocking.pre))
-        return np.concatenate(
-            [self.blocking.elements_of(each * self.blocking.blocks + column) for each in rows]
-        )
-
-    def own_scales(self) -> Array:
-        return self.dense_scales.reshape(self.blocking.pre, -1)[:: self._height].reshape(-1)
-
-    def scale_owners(self, blocks: Array) -> Array:
-        in_row = self.blocking.blocks
-        return np.asarray(blocks - blocks // in_row % self._height * in_row)
 
     def maxima(self) -> Array:
         matrix = self.direction.matrix(self.source)
@@ -71,6 +57,10 @@ class Nvfp4View(BlockView):
         scaled = nvfp4.scaled_by(values, scales, self._factor, self.recipe)
         return nvfp4.element_codes(scaled, scales, elements, self.recipe, self.direction)
 
+    def neighbours_of(self, values: Array, scales: Array) -> tuple[Array, Array]:
+        scaled = nvfp4.scaled_by(values, scales, self._factor, self.recipe)
+        return nvfp4.neighbours(scaled, scales, self.recipe)
+
     def scale_derivation(self, amax: float, scale: int) -> str:
         recipe, arithmetic = self.recipe, self.recipe.arithmetic
         formula = arithmetic.formula.format(factor=f"{self._factor:.9g}")
@@ -86,11 +76,7 @@ class Nvfp4View(BlockView):
 @dataclass(frozen=True)
 class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
     makes_tensor_scale = True
-
-    def __post_init__(self) -> None:
-        if "amax" in self.tensors:
-            measured = {"amax": self.tensors["amax"].values()}
-            object.__setattr__(self, "unrounded", measured | dict(self.unrounded))
+    amax_output = "amax"
 
     @cached_property
     def views(self) -> list[BlockView]:
@@ -109,6 +95,9 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
         transposed = self.recipe.directions[0].transposed
         return source, values.T.reshape(source.shape) if transposed else values
 
+    def alternatives(self) -> dict[str, Iterable[Any]]:
+        return {"amax": (self.recipe.amax, *nvfp4.AmaxFrom)}
+
     def _search_blocks(self, dumps: Dumps) -> Findings[Nvfp4Recipe]:
         return search_nvfp4(self.source, self.recipe, dumps)
 
@@ -118,7 +107,7 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
             self.tensors, recipe, self.inputs, self.compute, divides, is_weight
         )
         tensors = self.tensors | found.tensor_scale(recipe)
-        return replace(found, tensors=tensors, unrounded=self.unrounded)
+        return replace(found, tensors=tensors, fused=self.fused)
 
 
 @dataclass(frozen=True)
@@ -134,7 +123,7 @@ class _StoredNvfp4Reference(Nvfp4Reference):
         return {TENSOR_SCALE: scalar_tensor(nvfp4.stored_factor(amax, recipe, self.divides))}
 
     def optional_outputs(self) -> list[str]:
-        return ["amax", nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales] if self.is_weight else []
+        return ["amax", *(nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales) * self.is_weight]
 
     def _outputs(self, recipe: Nvfp4Recipe) -> Tensors:
         return super()._outputs(recipe) | self.tensor_scale(recipe)

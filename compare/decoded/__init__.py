@@ -1,0 +1,1 @@
+"""A quantiser's result that is given as the floats that it decodes to."""

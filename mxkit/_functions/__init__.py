@@ -1,0 +1,1 @@
+"""Checking a Python function on the suite's cases, in this process."""
