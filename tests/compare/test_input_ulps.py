@@ -98,5 +98,5 @@ def test_the_verdict_never_says_match_and_a_fault_still_fails(cli, faulty):
     assert "OUTSIDE TOLERANCE" in cli("compare case --input-ulps 2", expect=1).out
     cli("gen --op matmul --shape 2x2x2 -o product", expect=0)
     write_outputs("product", mxkit.Golden.load("product").outputs)
-    assert "for the block quantisers" in cli("compare product --input-ulps 2", expect=2).err
+    assert "for the quantisers" in cli("compare product --input-ulps 2", expect=2).err
     assert "not both" in cli("compare product --input-ulps 2 --accumulation any", expect=2).err

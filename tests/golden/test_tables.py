@@ -12,7 +12,7 @@ from support import ROOT, copy_checkout, in_sweep, run
 import mxkit
 from mxkit._golden.cast import Casting, cast_plain
 from mxkit._golden.formats import E4M3
-from mxkit._operators.fp8_tiled import TiledRecipe
+from mxkit._operators.fp8_tiled.recipe import TiledRecipe
 from mxkit._operators.matmul.recipe import MatmulRecipe
 from mxkit._operators.mx.recipe import MxRecipe
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe

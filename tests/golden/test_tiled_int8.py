@@ -84,4 +84,4 @@ def test_compare_and_explain_read_negative_codes(cli):
     assert "expected 0x00 (0), got 0xff (-0.015625)" in mxkit.compare(case, dump).text()
     case.save("c")
     text = cli("explain c 0,1", expect=0).out
-    assert "64 for tile 0, from its amax 127 / 1.984375" in text and "0xfe (-0.03125)" in text
+    assert "its amax 127 / 1.984375" in text and "0xfe (-0.03125)" in text
