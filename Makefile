@@ -43,7 +43,7 @@ shape := $(if $(PM)$(PN),--shape $(or $(PM),512)x$(or $(PN),256))
 
 type := $(patsubst %_4PE,%,$(TYPE))
 pe := $(if $(filter %_4PE,$(TYPE)),4,$(PE))
-$(if $(filter-out $(MXKIT_TYPES),$(type)),$(error unknown TYPE '$(TYPE)'; the TYPEs are $(MXKIT_TYPES)))
+$(if $(filter-out $(_every_type),$(type)),$(error unknown TYPE '$(TYPE)'; the TYPEs are $(_every_type)))
 $(if $(filter-out $(pe),$(PE)),$(error TYPE=$(TYPE) means PE=4, not PE=$(PE)))
 $(if $(filter-out on off,$(res_check)),$(error res_check is on or off, not '$(res_check)'))
 

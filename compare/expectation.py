@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mxkit._compare.allowance import Terms
+from mxkit._compare.any_padding import with_any_padding
 from mxkit._compare.criterion import EQUAL_BYTES, Criterion
 from mxkit._compare.decoded.decoder import Decoded
 from mxkit._compare.decoded.given import VALUES, split_values
@@ -34,8 +35,12 @@ class Expectation:
         return self.terms.objections if self.terms else []
 
     @property
+    def errors(self) -> dict[str, int]:
+        return error_counts(self.reference.tensors, self.dumps)
+
+    @property
     def has_errors(self) -> bool:
-        return any(error_counts(self.reference.tensors, self.dumps).values())
+        return any(self.errors.values())
 
 
 def expectation(
@@ -46,6 +51,7 @@ def expectation(
         allowance = criterion.allowance(reference, dumps)
     else:
         allowance = allowance_for_values(reference, dumps, values, criterion)
+    dumps, allowance = with_any_padding(reference, dumps, allowance)
     allowed, terms = (allowance.nearest, allowance.terms) if allowance else ({}, None)
     expected = replace(reference, tensors=reference.tensors | allowed) if allowed else reference
     exact = {name: reference.tensors[name] for name in allowed}

@@ -79,7 +79,10 @@ def _quantized_steps(view: BlockView, index: int, dumps: Dumps) -> Steps:
     first, last, peak = (coordinates(each, shape) for each in (members[0], members[-1], largest))
     both_scales = _beside_actual(view.scales, view.scale_name, scale_slot, dumps)
     return [
-        ("input", f"{dtype} {code_text(view.input_bits(element)[0], dtype)}"),
+        (
+            "input" if view.has_input_as_source else "rotated",
+            f"{dtype} {code_text(view.input_bits(element)[0], dtype)}",
+        ),
         ("block", f"{first}..{last}; amax {amax:.9g} at {peak}"),
         ("scale rule", view.scale_derivation(amax, int(scale[0]))),
         ("scale", f"byte {scale_slot * scale.itemsize} of {view.scale_name}: {both_scales}"),

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 from mxkit._compare.comparison import Comparison, compare
 from mxkit._compare.decoded.given import split_values
-from mxkit._compare.decoded.search import search_values
+from mxkit._compare.device_bytes import has_nan_option, other_nan_code
 from mxkit._compare.expectation import expectation
-from mxkit._compare.nan_codes import has_nan_option, other_nan_code
 from mxkit._compare.reference import Reference
 from mxkit._compare.search import Findings, Recipe
-from mxkit._compare.searchable import SearchableReference, error_counts
+from mxkit._compare.searchable import SearchableReference
+from mxkit._compare.stepwise import search_stepwise
 from mxkit._compare.symptoms.evidence import Kind
 from mxkit._golden.tensor import Dumps
 from mxkit._options.nan_code import NAN_CODE
@@ -145,17 +145,12 @@ def exact_changes(reference: SearchableReference[Any], dumps: Dumps) -> list[Cha
     return _ranked(matches, reference.recipe)
 
 
-def _errors(reference: Reference, dumps: Dumps) -> dict[str, int]:
-    expected = expectation(reference, dumps)
-    return error_counts(expected.reference.tensors, expected.dumps)
-
-
 def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool:
     """It must have the dump's sizes, explain most errors, and spoil no output that was right."""
     _, as_stored = split_values(own, dumps)
     if not all(dump.fits(nearest.tensors[name].spec) for name, dump in as_stored.items()):
         return False
-    before, after = (_errors(each, dumps) for each in (own, nearest))
+    before, after = (expectation(each, dumps).errors for each in (own, nearest))
     spoils = any(after[name] and not count for name, count in before.items())
     # A layout that merely has the dump's size, or luck with a few errors, explains nothing.
     mended = sum(before.values()) - sum(after.values())
@@ -163,9 +158,8 @@ def _is_worth_offering(nearest: Reference, own: Reference, dumps: Dumps) -> bool
 
 
 def _search(reference: SearchableReference[Recipe], dumps: Dumps) -> Findings[Recipe]:
-    values, others = split_values(reference, dumps)
-    if values is not None:
-        return search_values(reference, others, values)
+    if split_values(reference, dumps)[0] is not None:
+        return search_stepwise(reference, dumps)
     findings = reference.search(dumps)
     may_differ = not findings.matches and has_nan_option(reference)
     if may_differ and (code := other_nan_code(reference, dumps)) is not None:

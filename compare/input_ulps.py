@@ -137,6 +137,14 @@ class _Blocks:
         return nearest | {view.data_name: Tensor.from_codes(shaped, view.data.dtype, packing)}
 
 
+def _exactly(view: BlockView, ulps: int) -> Reach:
+    if ulps:
+        raise MxkitError(
+            f"{spell('input-ulps')} does not apply to a rotated output, in whose sums errors cancel"
+        )
+    return Reach(view.source, view.source, 0)
+
+
 def _reaches(reference: Reference, ulps: int) -> dict[str, Reach]:
     if reference.fused:
         return reaches.of_results(reference, ulps)
@@ -162,8 +170,10 @@ def nearest_within(reference: Reference, dumps: Dumps, ulps: int, any_stream: bo
     # NVFP4's blocks follow from the amax that the kernel measured, if that is allowed.
     for view in replace(reference, tensors=reference.tensors | nearest).views:
         if of_blocks and view.data_name in dumps:
-            nearest |= _Blocks(view, of_blocks, any_stream).nearest(dumps)
-    return nearest
+            reach = of_blocks if view.has_input_as_source else _exactly(view, ulps)
+            nearest |= _Blocks(view, reach, any_stream).nearest(dumps)
+    following = reference.following(reference.tensors | nearest)
+    return nearest | {name: each for name, each in following.items() if name in dumps}
 
 
 def ulp_terms(ulps: int) -> Terms:

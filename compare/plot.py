@@ -46,9 +46,7 @@ def _mismatch_map(golden: Tensor, name: str, view: BlockView | None, dumps: Dump
     packing = view.quantized.scheme.packing if view else STANDARD
     kinds = (Tensor.of(bits, golden.dtype, golden.shape).codes(packing) != 0) * np.uint8(2)
     if view and (scales := view.actual_scales(dumps)) is not None:
-        blocking = view.blocking
-        wrong = (scales != view.dense_scales).reshape(blocking.dense_shape)
-        by_element = wrong.repeat(blocking.block, axis=1)[:, : blocking.length]
+        by_element = view.blocking.for_elements(scales != view.dense_scales)
         kinds = np.maximum(kinds, by_element.reshape(golden.shape))
     return np.asarray(kinds)
 
@@ -56,7 +54,7 @@ def _mismatch_map(golden: Tensor, name: str, view: BlockView | None, dumps: Dump
 def _draw_borders(axes: Any, view: BlockView) -> None:
     blocking, columns = view.blocking, view.data.shape[-1]
     along_rows = blocking.post == 1 and blocking.length == columns
-    starts = np.arange(0, blocking.length, blocking.block)
+    starts = np.flatnonzero(blocking.lane_of(np.arange(blocking.length) * blocking.post) == 0)
     if not along_rows:
         planes = np.arange(blocking.pre)[:, None] * blocking.length
         starts = (planes + starts).reshape(-1) * (blocking.post // columns)

@@ -5,8 +5,18 @@ from dataclasses import dataclass, replace
 
 from mxkit._compare.search import Findings, Recipe, best
 from mxkit._compare.searchable import SearchableReference, error_counts
+from mxkit._compare.views import BlockView
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps, Spec, Tensor
+
+
+def other_scale_specs(view: BlockView) -> dict[str, Spec]:
+    scheme = view.quantized.scheme
+    specs = {
+        layout.name: replace(scheme, scale_layout=layout).scale_spec(view.data.shape)
+        for layout in scheme.scaling.layouts
+    }
+    return {name: spec for name, spec in specs.items() if spec.size != view.scales.spec.size}
 
 
 @dataclass(frozen=True)
@@ -39,11 +49,4 @@ class BlockReference(SearchableReference[Recipe]):
 
     def other_layouts(self, output: str) -> dict[str, Spec]:
         view = self.view_of(output)
-        if view is None or output != view.scale_name:
-            return {}
-        scheme = view.quantized.scheme
-        specs = {
-            layout.name: replace(scheme, scale_layout=layout).scale_spec(view.data.shape)
-            for layout in scheme.scaling.layouts
-        }
-        return {name: spec for name, spec in specs.items() if spec.size != view.scales.spec.size}
+        return other_scale_specs(view) if view and output == view.scale_name else {}

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeAlias
 
+import numpy as np
+
 from mxkit._compare.fused_step import FusedStep
 from mxkit._compare.product_steps import product_steps
 from mxkit._compare.scaled_sums import ScaledSums, of_product
@@ -99,6 +101,17 @@ class Reference:
         """How these elements of `data` depend on the inputs' scales."""
         groups = self.groups()
         return of_product(groups, self.weights(), elements) if groups else None
+
+    def padding_of(self, output: str) -> Array | None:
+        """Which of its bytes are padding, if it holds scales whose layout may have any."""
+        view = self.view_of(output)
+        if view is None or output != view.scale_name or not view.scaling.scale_byte:
+            return None
+        return view.blocks_at(np.arange(view.scales.spec.size)) < 0
+
+    def following(self, tensors: Tensors) -> Tensors:
+        """The outputs that only repeat others, had those been these."""
+        return {}
 
     def other_layouts(self, output: str) -> dict[str, Spec]:
         """For a scale output, its spec under each layout that gives it another size."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from mxkit._golden.blocks import Blocking
 from mxkit._golden.formats import Array
-from mxkit._golden.layouts import Layout
+from mxkit._golden.layouts import AnyByte, Layout, PadByte
 from mxkit._golden.nibbles import Packing
 from mxkit._golden.tensor import Spec, Tensor
 from mxkit._options.common import PAD_BYTE
@@ -47,13 +47,14 @@ class ScaleReading:
 
 
 def read_scales(
-    dumps: list[tuple[Blocking, Array]], layouts: Iterable[Layout]
+    dumps: list[tuple[Blocking, Array]], layouts: Iterable[Layout], pad_byte: PadByte
 ) -> Iterator[ScaleReading]:
-    """Each layout that the sizes allow. The padding's value is read off the dump."""
+    """Each layout that the sizes allow. Unless it may be any, the padding is read off the dump."""
     for layout in layouts:
         if any(np.prod(layout.shape(blocking)) != len(stored) for blocking, stored in dumps):
             continue
         padding = np.concatenate([stored[layout.padding(blocking)] for blocking, stored in dumps])
+        padding = padding[: 0 if pad_byte is AnyByte.ANY else None]
         settings: Settings = {"scale-layout": layout}
         if len(padding):
             settings[PAD_BYTE.name] = int(np.bincount(padding).argmax())

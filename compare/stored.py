@@ -25,7 +25,9 @@ def scalar_tensor(value: float) -> Tensor:
 def takes_quantized(reference: Reference) -> bool:
     """Whether the outputs `data` and `scale` make a quantised tensor."""
     own = reference.quantized() if {"data", "scale"} <= reference.tensors.keys() else None
-    return own is not None and own.scheme.has_blocks
+    if own is None or not own.scheme.has_blocks:
+        return False
+    return scale_tensor(own).spec == reference.tensors["scale"].spec
 
 
 def _scales_like(own: Quantized, stored: Quantized) -> Tensor:

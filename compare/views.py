@@ -50,6 +50,11 @@ class BlockView(ABC):
         """Its scales come from its own maxima, and are not given."""
         return True
 
+    @property
+    def has_input_as_source(self) -> bool:
+        """If not, the input is transformed first."""
+        return True
+
     @cached_property
     def data(self) -> Tensor:
         return code_tensor(self.quantized)
@@ -74,12 +79,6 @@ class BlockView(ABC):
         stored = self.layout.store(dense.reshape(self.blocking.dense_shape), self.blocking)
         padding = self.layout.padding(self.blocking).reshape(stored.shape)
         return Tensor(self.scales.spec, np.where(padding, self.scales.bits, stored))
-
-    def for_elements(self, of_blocks: Array) -> Array:
-        """Each block's entry, once for each of its elements."""
-        blocking = self.blocking
-        repeated = of_blocks.reshape(blocking.dense_shape).repeat(blocking.block, axis=1)
-        return repeated[:, : blocking.length].reshape(-1)
 
     def blocks_at(self, slots: Array) -> Array:
         """The block of each stored scale, or -1 for padding."""

@@ -1,4 +1,4 @@
-# The one table of TYPEs, read by Make, compile.all and the runner.
+# The table of TYPEs, read by Make, compile.all and the runner.
 #
 #   TYPE.row := operator [key=value ...]
 #
@@ -41,7 +41,12 @@ TAIL_CEIL_INT8.row             := mx-quant kernel=tail algo=ceil bits=8 dtype=in
 NONTAIL_CEIL_INT8.row          := mx-quant kernel=nontail algo=ceil bits=8 dtype=int8
 TAIL_EVEN_INT8.row             := mx-quant kernel=tail algo=even bits=8 dtype=int8
 NONTAIL_EVEN_INT8.row          := mx-quant kernel=nontail algo=even bits=8 dtype=int8
+DUAL_OCP_FP8.row               := mx-dual algo=ocp bits=8
+DUAL_DYNAMIC_RANGE_FP4.row     := mx-dual algo=dynamic_range bits=4
+GROUPED_TAIL_CUBLAS_FP8.row    := mx-quant kernel=grouped_tail algo=cublas bits=8
+GROUPED_NONTAIL_DYNAMIC_RANGE_FP4.row := mx-quant kernel=grouped_nontail algo=dynamic_range bits=4
 NVFP4.row                      := nvfp4
+NVFP4_ROTATED.row              := nvfp4 rotate=hadamard
 DEQUANTIZE_MX.row              := dequantize scaling=mx
 DEQUANTIZE_INT8.row            := dequantize scaling=mx dtype=int8
 DEQUANTIZE_NVFP4.row           := dequantize scaling=nvfp4

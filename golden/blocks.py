@@ -92,6 +92,11 @@ class Blocking:
         """Each element's position within its block."""
         return np.asarray(elements // self.post % self.length % self.block)
 
+    def for_elements(self, of_blocks: Array) -> Array:
+        """Each block's entry, once for each of its elements. Both are flat."""
+        repeated = of_blocks.reshape(self.dense_shape).repeat(self.block, axis=1)
+        return repeated[:, : self.length].reshape(-1)
+
     def elements_of(self, block: int) -> Array:
         p, j, c = map(int, np.unravel_index(block, self.dense_shape))
         along = np.arange(j * self.block, min((j + 1) * self.block, self.length))

@@ -64,6 +64,10 @@ class Convention(Entry):
     """From tiles' maxima and the format's largest value, to their quotients."""
     float_scales: Callable[[tile_arithmetic.Tiles], Array] | None = None
     """The scales of tiles whose maxima are finite."""
+    multipliers: Callable[[Array, np.float32, Format, bool], Array] | None = None
+    """From tiles' maxima, the format's largest value, the input's type and whether scales are
+    powers of two, to what the elements are multiplied by. The scales are their reciprocals."""
+    makes_powers_of_two: bool = False
     nibbles: NibbleOrder | None = None
     under_rule: tuple[tuple[str, "Convention"], ...] = ()
     """Under these MX rules another entry's steps apply, at no stage that this one lacks."""
@@ -71,7 +75,7 @@ class Convention(Entry):
     @property
     def stages(self) -> set[Stage]:
         of_nvfp4 = self.arithmetic, self.tensor_factor
-        of_tiles = self.ratios, self.float_scales
+        of_tiles = self.ratios, self.float_scales, self.multipliers, self.makes_powers_of_two
         of_scales = self.skips_nan, self.maxima, self.scales, *of_tiles, *of_nvfp4
         of_bytes = (self.nibbles,)
         of_elements = self.scaled, self.magnitudes, self.codes, self.nan_blocks, self.quotients
@@ -103,6 +107,10 @@ def _quotient_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
 
 def _all_in_input_type(values: Array, scales: Array, fmt: Format) -> Array:
     return rounded_to(values / rounded_to(scales, fmt), fmt)
+
+
+def _times_reciprocal(values: Array, scales: Array, _: Format) -> Array:
+    return values * (ONE / scales)
 
 
 _of_nvfp4 = partial(
@@ -166,6 +174,12 @@ CONVENTIONS = (
         presets=("comfyui",),
         arithmetic=nvfp4_arithmetic.COMFY_KITCHEN,
         scaled=_zero_under_zero,
+    ),
+    _of_nvfp4(
+        "flashinfer",
+        "FlashInfer's order of operations for the block scales",
+        presets=("flashinfer",),
+        arithmetic=nvfp4_arithmetic.FLASHINFER,
     ),
     Convention(
         "inverted",
@@ -351,13 +365,27 @@ CONVENTIONS = (
         float_scales=tile_arithmetic.in_input_type,
         quotients=lambda values, scale, fmt: rounded_to(values * rounded_to(ONE / scale, fmt), fmt),
     ),
+    _of_tiles(
+        "transformer-engine",
+        "values are multiplied by largest / amax, and the scale is the reciprocal of that",
+        presets=("transformer-engine",),
+        multipliers=tile_arithmetic.engine_multipliers,
+        quotients=_times_reciprocal,
+    ),
+    _of_tiles(
+        "deepgemm",
+        "the amax is at least 1e-4, and values are multiplied by the scale's reciprocal",
+        presets=("deepgemm",),
+        maxima=lambda maxima: np.maximum(maxima, np.float32(1e-4)),
+        quotients=_times_reciprocal,
+    ),
     Convention(
         "reciprocal",
         "values are multiplied by the scale's reciprocal",
         aspect="arithmetic",
         usual="fp32",
         scalings=(scalings.TENSOR, scalings.TILED),
-        quotients=lambda values, scale, _: values * (ONE / scale),
+        quotients=_times_reciprocal,
     ),
     Convention(
         "reciprocal",
@@ -366,6 +394,15 @@ CONVENTIONS = (
         usual="exact",
         scalings=(scalings.TILED,),
         ratios=lambda maxima, largest: maxima * (ONE / largest),
+    ),
+    Convention(
+        "pow2",
+        "the scale is rounded up to a power of two",
+        aspect="scale-round",
+        usual="none",
+        scalings=(scalings.TILED,),
+        presets=("transformer-engine",),
+        makes_powers_of_two=True,
     ),
 )
 

@@ -16,7 +16,7 @@ def factors_of(quantized: Quantized, bits: Array) -> Array:
     if quantized.tensor_divisor is not None:
         return scales / np.float32(quantized.tensor_divisor)
     if quantized.scheme.scaling.has_amax and (quantized.amax or quantized.tensor_scale == 1):
-        return np.asarray(decode_factors(quantized.amax)[bits])
+        return np.asarray(decode_factors(quantized.amax, quantized.scale_max)[bits])
     return scales * np.float32(quantized.tensor_scale)
 
 

@@ -3,13 +3,25 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from mxkit._golden.blocks import Blocking, round_up
-from mxkit._golden.choices import Entry, by_name
+from mxkit._golden.choices import Choice, Entry, by_name
 from mxkit._golden.formats import Array
 from mxkit._golden.tensor import Shape
+
+
+class AnyByte(Choice):
+    ANY = "any", "golden writes 00, and a dump may have anything; this is a tolerance"
+
+
+PadByte: TypeAlias = int | AnyByte
+
+
+def fill_of(pad_byte: PadByte) -> int:
+    return 0 if isinstance(pad_byte, AnyByte) else pad_byte
 
 
 @dataclass(frozen=True, kw_only=True)

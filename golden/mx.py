@@ -25,7 +25,7 @@ from mxkit._golden.conventions import (
     nibble_order_of,
 )
 from mxkit._golden.formats import BF16, E4M3, NAN_SCALE, Array, Format, decode
-from mxkit._golden.layouts import Layout
+from mxkit._golden.layouts import Layout, PadByte, fill_of
 from mxkit._golden.quantized import Quantized, Scheme, from_blocks
 from mxkit._golden.rules import PARAMETERS, RULES, Rule
 from mxkit._golden.scalings import Scaling
@@ -51,7 +51,7 @@ class Recipe:
     nan_fill: NanFill = NanFill.NAN
     parameters: tuple[float, ...] = tuple(each.default for each in PARAMETERS)
     conventions: Conventions = ()
-    pad_byte: int = 0
+    pad_byte: PadByte = 0
     nan_code: int | None = None
     scaling: Scaling = scalings.MX
     """Any scaling whose scales are exponents."""
@@ -141,15 +141,25 @@ def element_codes_plain(values: Array, scales: Array, recipe: Recipe) -> Array:
     return fill_nonfinite(codes, table_index(values, recipe.dtype), scales, recipe)
 
 
-def quantize(tensor: Tensor, recipe: Recipe) -> Quantized:
+def codes_and_scales(
+    tensor: Tensor, recipe: Recipe, maxima: Array | None = None
+) -> tuple[Array, Array]:
+    """Unpacked and dense. `maxima` replaces the blocks' own."""
     blocking = recipe.scheme.blocking(tensor.shape)
     source = tensor.bits.reshape(blocking.shape)
     codes = np.empty(blocking.shape, np.uint8)
     dense = np.empty(blocking.dense_shape, np.uint8)
     for piece in blocking.pieces():
         blocks = piece.take(source)
-        scales = scale_bytes(block_maxima(blocks, tensor.dtype, recipe.skips_nan), recipe)
+        if maxima is None:
+            scales = scale_bytes(block_maxima(blocks, tensor.dtype, recipe.skips_nan), recipe)
+        else:
+            scales = scale_bytes(maxima[piece.scales], recipe)
         values = decode(blocks, tensor.dtype)
         piece.put(codes, element_codes(values, scales[:, :, None], recipe, tensor.dtype == "bf16"))
         dense[piece.scales] = scales
-    return from_blocks(recipe.scheme, codes.reshape(tensor.shape), dense, recipe.pad_byte)
+    return codes.reshape(tensor.shape), dense
+
+
+def quantize(tensor: Tensor, recipe: Recipe) -> Quantized:
+    return from_blocks(recipe.scheme, *codes_and_scales(tensor, recipe), fill_of(recipe.pad_byte))

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mxkit._golden import scalings
+from mxkit._golden import hadamard, scalings
 from mxkit._golden.blocks import all_maxima, block_maxima
 from mxkit._golden.cast import NEAREST, Casting, cast, code_position, finish_codes
 from mxkit._golden.choices import Choice, Round
@@ -21,18 +21,28 @@ from mxkit._golden.conventions import (
     nibble_order_of,
 )
 from mxkit._golden.formats import BF16, E2M1, E4M3, Array, Format, decode
-from mxkit._golden.layouts import Layout
+from mxkit._golden.four_over_six import ScaleSearch, Search, SearchError
+from mxkit._golden.layouts import Layout, PadByte, fill_of
 from mxkit._golden.nvfp4_arithmetic import (
     BLOCK,
     ONE,
+    SCALE_MAX,
     Arithmetic,
     Factor,
+    range_of,
     reciprocal,
     scales_tensor,
     tensor_scale,
 )
 from mxkit._golden.philox import random_bytes
-from mxkit._golden.quantized import Quantized, Scheme, from_blocks, named_tensors, with_tensor_scale
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    from_blocks,
+    named_tensors,
+    with_scale_max,
+    with_tensor_scale,
+)
 from mxkit._golden.scalings import Scaling
 from mxkit._golden.tensor import Shape, Tensor, Tensors
 
@@ -46,6 +56,10 @@ class Outputs(Choice):
     BOTH = "both", "the tensor and its transpose"
     ROWWISE = "rowwise", "only the tensor as it is"
     COLUMNWISE = "columnwise", "only its transpose"
+
+
+class Rotation(Choice):
+    HADAMARD = "hadamard", "each 16 rows of a column are mixed, to spread outliers"
 
 
 class AmaxFrom(Choice):
@@ -75,6 +89,7 @@ class Direction:
 
 ROWWISE = Direction("data", "scale", transposed=False)
 COLUMNWISE = Direction("columnwise", "columnwise_scale", transposed=True)
+ROTATED_AMAX = "columnwise_amax"
 _DIRECTIONS = {
     Outputs.BOTH: (ROWWISE, COLUMNWISE),
     Outputs.ROWWISE: (ROWWISE,),
@@ -92,17 +107,26 @@ class Recipe:
     seed: int = 0
     scale_layout: Layout = scalings.NVFP4.layouts[0]
     conventions: Conventions = ()
-    pad_byte: int = 0
+    pad_byte: PadByte = 0
     tensor_multiplier: float | None = None
     tensor_divisor: float | None = None
+    rotate: Rotation | None = None
+    scale_search: ScaleSearch = ScaleSearch.NONE
+    search_error: SearchError = SearchError.MSE
+    scale_max: int = SCALE_MAX
     scaling: Scaling = scalings.NVFP4
     """Any scaling that has e4m3 scales over e2m1 codes."""
     skips_nan: ClassVar[bool] = True
     """A block's maximum always passes over NaN."""
 
     @property
+    def search(self) -> Search | None:
+        is_on = self.scale_search is not ScaleSearch.NONE
+        return Search(self.search_error, self.scale_max) if is_on else None
+
+    @property
     def arithmetic(self) -> Arithmetic:
-        return arithmetic_of(self.conventions)
+        return self.search.arithmetic if self.search else arithmetic_of(self.conventions)
 
     @property
     def directions(self) -> tuple[Direction, ...]:
@@ -147,7 +171,7 @@ def stored_factor(amax: float, recipe: Recipe, divides: bool) -> float:
         return float(arithmetic.multiplier(np.float32(amax)))
     if divides or given or arithmetic.as_stored or not arithmetic.factor_divides:
         return tensor_factor(amax, recipe, divides)
-    return tensor_scale(amax)
+    return tensor_scale(amax, recipe.scale_max)
 
 
 @np.errstate(all="ignore")
@@ -253,8 +277,33 @@ def all_codes(
     return codes[:, :, 0]
 
 
+@np.errstate(all="ignore")
+def block_scales(
+    matrix: Array, dtype: str, amax: float | Array, factor: Factor, recipe: Recipe
+) -> Array:
+    """Its dense scale bytes, given an amax and its `applied_factor`, for it or for each row."""
+    maxima, blocking = scale_maxima(matrix, dtype, recipe), recipe.scheme.blocking(matrix.shape)
+    factors = np.broadcast_to(factor, blocking.pre)[:, None, None]
+    if (search := recipe.search) is None:
+        return _scales_under(maxima, factors, recipe)
+    amaxes = np.broadcast_to(np.asarray(amax, np.float32), blocking.pre)[:, None, None]
+    is_stored = bool(recipe.tensor_multiplier or recipe.tensor_divisor)
+    is_own = (amaxes > 0) & (amaxes < np.inf) & (not is_stored)
+    amaxes = np.where(is_own, amaxes, range_of(recipe.scale_max) / factors)
+    unrounded = search.arithmetic.block_scales(maxima, factors, recipe.in_dtype)
+    scales = np.empty(blocking.dense_shape, np.uint8)
+    for piece in blocking.pieces(together=BLOCK):
+        values, rows = decode(piece.take(matrix[:, :, None]), dtype), piece.scales[0]
+        beside = (
+            each[:, :, None] for each in (unrounded[piece.scales], factors[rows], amaxes[rows])
+        )
+        scales[piece.scales] = search.scales(values, *beside)[:, :, 0]
+    return scales
+
+
 def as_decoded(quantized: Quantized, recipe: Recipe) -> Quantized:
     """One that has its amax, with the tensor scale that the recipe's producer would store."""
+    quantized = with_scale_max(quantized, recipe.scale_max)
     if not recipe.arithmetic.as_stored:
         return with_tensor_scale(quantized, recipe.tensor_multiplier, recipe.tensor_divisor)
     divides = recipe.arithmetic.factor_divides and not recipe.arithmetic.multiplier
@@ -266,29 +315,44 @@ def quantize(
     tensor: Tensor, amax: float, recipe: Recipe, direction: Direction, first_row: int = 0
 ) -> Quantized:
     """`first_row` numbers the random bits, where `tensor` is some rows of a larger one."""
-    matrix = direction.matrix(tensor)
-    scales = scale_bytes(scale_maxima(matrix, tensor.dtype, recipe), amax, recipe)
-    codes = all_codes(
-        matrix, tensor.dtype, scales, applied_factor(amax, recipe), recipe, direction, first_row
-    )
+    matrix, factor = direction.matrix(tensor), applied_factor(amax, recipe)
+    scales = block_scales(matrix, tensor.dtype, amax, factor, recipe)
+    codes = all_codes(matrix, tensor.dtype, scales, factor, recipe, direction, first_row)
     shaped = codes.reshape(direction.shape(tensor.shape))
-    return as_decoded(from_blocks(recipe.scheme, shaped, scales, recipe.pad_byte, amax), recipe)
+    stored = from_blocks(recipe.scheme, shaped, scales, fill_of(recipe.pad_byte), amax)
+    return as_decoded(stored, recipe)
 
 
-def quantize_rows(matrix: Tensor, factors: Array, recipe: Recipe) -> Quantized:
-    """Rows of several tensors, each under its own `applied_factor`. It has no tensor scale."""
-    maxima = scale_maxima(matrix.bits, matrix.dtype, recipe)
-    scales = _scales_under(maxima, factors[:, None, None], recipe)
+def quantize_rows(matrix: Tensor, amaxes: Array, factors: Array, recipe: Recipe) -> Quantized:
+    """Rows of several tensors, each under its own amax and factor. It has no tensor scale."""
+    scales = block_scales(matrix.bits, matrix.dtype, amaxes, factors, recipe)
     codes = all_codes(matrix.bits, matrix.dtype, scales, factors, recipe, ROWWISE)
     return from_blocks(recipe.scheme, codes, scales)
 
 
+class Source(NamedTuple):
+    """What one output is quantised from."""
+
+    tensor: Tensor
+    amax: Amax
+    amax_output: str
+
+
+def sources(tensor: Tensor, recipe: Recipe) -> dict[Direction, Source]:
+    found = dict.fromkeys(recipe.directions, Source(tensor, recipe.amax, "amax"))
+    if recipe.rotate:
+        found[COLUMNWISE] = Source(hadamard.rotated(tensor), AmaxFrom.AUTO, ROTATED_AMAX)
+    return found
+
+
 def outputs(tensor: Tensor, recipe: Recipe) -> Tensors:
-    amax = tensor_amax(tensor, recipe.amax)
     made: Tensors = {}
-    for direction in recipe.directions:
-        quantized = quantize(tensor, amax, recipe, direction)
+    amaxes = {"amax": tensor_amax(tensor, recipe.amax)}
+    for direction, source in sources(tensor, recipe).items():
+        if source.amax_output not in amaxes:
+            amaxes[source.amax_output] = tensor_amax(source.tensor, source.amax)
+        quantized = quantize(source.tensor, amaxes[source.amax_output], recipe, direction)
         made |= named_tensors(quantized, direction.codes, direction.scales)
-    if recipe.amax is AmaxFrom.AUTO:
-        made["amax"] = Tensor.of(np.array([amax], np.float32), "fp32")
-    return made
+    if recipe.amax is not AmaxFrom.AUTO:
+        del amaxes["amax"]
+    return made | {name: Tensor.of(np.array([a], np.float32), "fp32") for name, a in amaxes.items()}

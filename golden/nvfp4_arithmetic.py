@@ -11,7 +11,9 @@ from mxkit._golden.formats import E2M1, E4M3, FLT_MAX, Array, Format
 from mxkit._golden.tile_arithmetic import or_epsilon
 
 BLOCK = 16
-RANGE = np.float32(E2M1.largest * E4M3.largest)
+SCALE_MAX = int(E4M3.largest)
+"""The block scale that the tensor's amax gets, unless a scale search leaves room above it."""
+RANGE = np.float32(E2M1.largest * SCALE_MAX)
 ONE = np.float32(1)
 _SIX = np.float32(E2M1.largest)
 Factor: TypeAlias = np.float32 | Array
@@ -47,6 +49,12 @@ TRANSFORMER_ENGINE = Arithmetic(
     tensor_factor=lambda amax, _: min(RANGE / amax, FLT_MAX),
     block_scales=lambda maxima, factor, _: maxima * (factor * (ONE / _SIX)),
     element_factors=lambda scales, factor: np.minimum(ONE / (scales * (ONE / factor)), FLT_MAX),
+)
+FLASHINFER = replace(
+    TRANSFORMER_ENGINE,
+    name="flashinfer",
+    formula="G = {factor}; G * (amax / 6)",
+    block_scales=lambda maxima, factor, _: factor * (maxima * (ONE / _SIX)),
 )
 TORCHAO = Arithmetic(
     "torchao",
@@ -130,9 +138,14 @@ def scales_tensor(amax: float) -> bool:
     return 0 < amax < np.inf
 
 
-def tensor_scale(amax: float) -> float:
+def range_of(scale_max: int) -> np.float32:
+    """What a tensor's amax is mapped to."""
+    return np.float32(E2M1.largest * scale_max)
+
+
+def tensor_scale(amax: float, scale_max: int = SCALE_MAX) -> float:
     """The tensor scale that a matrix multiply takes for this amax."""
-    return float(np.float32(amax) * (ONE / RANGE)) if scales_tensor(amax) else 1.0
+    return float(np.float32(amax) * (ONE / range_of(scale_max))) if scales_tensor(amax) else 1.0
 
 
 @np.errstate(all="ignore")
@@ -141,9 +154,10 @@ def reciprocal(factor: float) -> float:
 
 
 @np.errstate(all="ignore")
-def decode_factors(amax: float) -> Array:
+def decode_factors(amax: float, scale_max: int = SCALE_MAX) -> Array:
     """What codes are multiplied by to dequantise them, for each scale byte."""
-    reach = np.float32(amax) if scales_tensor(amax) else RANGE
-    if np.isinf(RANGE / reach) or np.isinf(np.float32(E4M3.largest) * reach):
-        return np.asarray(E4M3.values * (ONE / min(RANGE / reach, FLT_MAX)))
-    return np.asarray((E4M3.values * reach) * (ONE / RANGE))
+    top = range_of(scale_max)
+    reach = np.float32(amax) if scales_tensor(amax) else top
+    if np.isinf(top / reach) or np.isinf(np.float32(E4M3.largest) * reach):
+        return np.asarray(E4M3.values * (ONE / min(top / reach, FLT_MAX)))
+    return np.asarray((E4M3.values * reach) * (ONE / top))

@@ -97,6 +97,8 @@ class Quantized:
     """If not 0, what NVFP4's tensor scale was made from. Dequantising then works from this."""
     tensor_divisor: float | None = None
     """The reciprocal of `tensor_scale`, if that is what was stored. Dequantising divides by it."""
+    scale_max: int = nvfp4_arithmetic.SCALE_MAX
+    """The block scale that `amax` stands for."""
 
     def __post_init__(self) -> None:
         scheme = self.scheme
@@ -106,7 +108,7 @@ class Quantized:
             array = getattr(self, name)
             if not isinstance(array, np.ndarray) or array.shape != spec.stored_shape:
                 raise MxkitError(f"`{name}` must be an array of {shape_text(spec.stored_shape)}")
-        follows = self.amax and self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax)
+        follows = self.tensor_scale == nvfp4_arithmetic.tensor_scale(self.amax, self.scale_max)
         if self.amax and not (scheme.scaling.has_amax and follows):
             raise MxkitError("`amax` is NVFP4's, and must be 0 unless it gives `tensor_scale`")
         if (divisor := self.tensor_divisor) is not None:
@@ -139,6 +141,12 @@ def with_tensor_scale(
     if multiplier is None:
         return quantized
     return replace(quantized, tensor_scale=multiplier, amax=0.0, tensor_divisor=divisor)
+
+
+def with_scale_max(quantized: Quantized, scale_max: int) -> Quantized:
+    """For NVFP4, before it has any stored tensor scale."""
+    tensor_scale = nvfp4_arithmetic.tensor_scale(quantized.amax, scale_max)
+    return replace(quantized, tensor_scale=tensor_scale, scale_max=scale_max)
 
 
 def by_row(of_tiles: Array, scheme: Scheme, shape: Shape) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mxkit._golden.cast import cast_plain, rounded_to
-from mxkit._golden.formats import E5M3, FP32_EPSILON, Array, Format
+from mxkit._golden.formats import E5M3, FP32, FP32_EPSILON, Array, Format
 
 
 class Tiles(NamedTuple):
@@ -20,6 +20,23 @@ class Tiles(NamedTuple):
     source: Format
     stored: Format
     """The types of the input, and of the scales."""
+
+
+def up_to_power_of_two(ratios: Array) -> Array:
+    """With an exponent field from 1 to 254."""
+    fields = (
+        ratios.view(np.uint32) + np.uint32((1 << FP32.mantissa_bits) - 1)
+    ) >> FP32.mantissa_bits
+    return np.asarray(fields.clip(1, 2 * FP32.bias) << FP32.mantissa_bits).view(np.float32)
+
+
+def engine_multipliers(maxima: Array, largest: np.float32, source: Format, pow2: bool) -> Array:
+    """TransformerEngine forms what the elements are multiplied by, and stores its reciprocal."""
+    found = np.asarray(largest / maxima)
+    found = np.where(np.isinf(found), np.float32(source.largest), found)
+    if pow2:
+        found = (found.view(np.uint32) >> FP32.mantissa_bits << FP32.mantissa_bits).view(np.float32)
+    return np.where(maxima == 0, np.float32(1), found)
 
 
 def never_zero(tiles: Tiles, instead: float = 1.0) -> Array:

@@ -10,7 +10,7 @@ from mxkit._compare.views import BlockView
 from mxkit._golden.cast import cast, encode, rounded_to
 from mxkit._golden.dequantize import factors_of
 from mxkit._golden.formats import FORMATS, FP32, Array, Format, decode
-from mxkit._golden.nvfp4_arithmetic import ONE, RANGE, scales_tensor
+from mxkit._golden.nvfp4_arithmetic import ONE, range_of, scales_tensor
 from mxkit._golden.quantized import unpacked_codes
 from mxkit._golden.tensor import Tensor
 
@@ -33,7 +33,9 @@ class Decoder:
         return encode(self.after(products), self.fmt.name)
 
     def golden_bits(self) -> Array:
-        return self.bits(golden_codes(self.view), self.view.for_elements(self.view.dense_scales))
+        return self.bits(
+            golden_codes(self.view), self.view.blocking.for_elements(self.view.dense_scales)
+        )
 
     def codes(self, bits: Array, scales: Array, usual: Array) -> Array:
         """Those that come nearest to these values. Where the `usual` code gives one, it stays."""
@@ -54,9 +56,9 @@ def _tensor_steps(view: BlockView) -> Iterator[Step]:
     if own.tensor_divisor is not None:
         divisors.add(np.float32(own.tensor_divisor))
     if scales_tensor(own.amax):
-        amax = np.float32(own.amax)
-        multipliers |= {amax / RANGE, ONE / (RANGE / amax)}
-        divisors.add(RANGE / amax)
+        amax, top = np.float32(own.amax), range_of(own.scale_max)
+        multipliers |= {amax / top, ONE / (top / amax)}
+        divisors.add(top / amax)
     yield from (partial(np.multiply, each) for each in sorted(multipliers))
     yield from (partial(_divided, divisor=each) for each in divisors)
 

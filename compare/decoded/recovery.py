@@ -27,7 +27,7 @@ def _steps(farthest: int) -> list[int]:
 
 def owners_of_elements(view: BlockView) -> Array:
     """For each element, the first block that stores its scale."""
-    return view.for_elements(view.scale_owners(np.arange(len(view.dense_scales))))
+    return view.blocking.for_elements(view.scale_owners(np.arange(len(view.dense_scales))))
 
 
 def has_any(view: BlockView, owners: Array) -> Array:
@@ -49,13 +49,13 @@ class Reading:
     def under(decoder: Decoder, scales: Array, actual: Tensor) -> "Reading":
         view = decoder.view
         codes = decoder.codes(
-            actual.bits.reshape(-1), view.for_elements(scales), golden_codes(view)
+            actual.bits.reshape(-1), view.blocking.for_elements(scales), golden_codes(view)
         )
         return Reading(decoder, scales, codes)
 
     @np.errstate(all="ignore")
     def bits(self) -> Array:
-        return self.decoder.bits(self.codes, self.decoder.view.for_elements(self.scales))
+        return self.decoder.bits(self.codes, self.decoder.view.blocking.for_elements(self.scales))
 
     def dumps(self) -> Dumps:
         view = self.decoder.view

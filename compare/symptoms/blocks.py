@@ -17,7 +17,7 @@ def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
     blocking, scales, owners = view.blocking, view.dense_scales, view.scale_owners(blocks)
     some = background(len(scales))
     last = np.unravel_index(blocks, blocking.dense_shape)[1] == blocking.blocks - 1
-    are_short = blocking.length % blocking.block != 0
+    are_short = len(blocking.elements_of(len(scales) - 1)) < blocking.block
     text = "only last blocks are wrong" + ", which are short" * are_short
     yield from observed(Kind.LAST_BLOCK, text, last, 1 / blocking.blocks, blocks)
     if not view.scaling.has_fp8_scales:

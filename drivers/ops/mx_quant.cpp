@@ -1,35 +1,53 @@
-/// One TYPE of `mx-quant`: a direction, a rule and a width, for every input type and legal format.
-#include "mxkit/driver_arguments.hpp"
+/// One TYPE of `mx-quant`: a direction, with or without groups, under one rule and width.
+#include "mx_recipes.hpp"
+#include "mxkit/mx_grouped.hpp"
 #include "mxkit/mx_quantize.hpp"
 
 namespace mxkit::driver {
 namespace {
 
-enum class Direction : std::uint8_t { tail, nontail };
-constexpr Rule rule = Rule::MXKIT_TYPE_algo;
+enum class Kernel : std::uint8_t { tail, nontail, grouped_tail, grouped_nontail };
 
-/// An integer format has TYPEs of its own, whose rows name it.
-constexpr bool has_format(Format format) {
-#ifdef MXKIT_TYPE_dtype
-  return format == Format::MXKIT_TYPE_dtype;
-#else
-  return mxkit::detail::spec_of(format).bits == MXKIT_TYPE_bits && !mxkit::detail::is_int8(format);
-#endif
-}
-
-template <Direction D, class In, Format F, Round M>
+template <Kernel K, class In, Format F, Round M>
+  requires(K == Kernel::tail || K == Kernel::nontail)
 void quantize() {
-  auto shape = mx_shape<std::conditional_t<D == Direction::tail, MatrixShape, NonTailShape>>();
+  auto shape = mx_shape<std::conditional_t<K == Kernel::tail, MatrixShape, NonTailShape>>();
   const MxOptions options = mx_options();
   const In* values = input<In>(pitch_values(shape));
   std::uint8_t* codes = output(pitch_codes(shape, F));
   std::uint8_t* scales = output(mx_scale_bytes(shape, options), "scale");
   launch([&](Pe pe) {
-    if constexpr (D == Direction::tail) {
-      return mx_quantize_tail<F, rule, M>(values, codes, scales, shape, options, pe);
+    if constexpr (K == Kernel::tail) {
+      return mx_quantize_tail<F, mx_rule, M>(values, codes, scales, shape, options, pe);
     } else {
-      return mx_quantize_nontail<F, rule, M>(values, codes, scales, shape, options, pe);
+      return mx_quantize_nontail<F, mx_rule, M>(values, codes, scales, shape, options, pe);
     }
+  });
+}
+
+template <Kernel K>
+auto grouped_shape() {
+  require("kernel", K == Kernel::grouped_tail ? "grouped-tail" : "grouped-nontail");
+  const MatrixShape matrix = matrix_shape();
+  if constexpr (K == Kernel::grouped_tail) {
+    return matrix;
+  } else {
+    return NonTailShape{.length = matrix.rows, .columns = matrix.columns};
+  }
+}
+
+template <Kernel K, class In, Format F, Round M>
+  requires(K == Kernel::grouped_tail || K == Kernel::grouped_nontail)
+void quantize() {
+  auto shape = grouped_shape<K>();
+  const MxOptions options = mx_options();
+  const In* values = input<In>(pitch_values(shape));
+  const std::size_t count = size_argument("experts");
+  const Groups groups{input<std::uint32_t>(count, "group_ends"), count};
+  std::uint8_t* codes = output(pitch_codes(shape, F));
+  std::uint8_t* scales = output(mx_grouped_scale_bytes(shape, count), "scale");
+  launch([&](Pe pe) {
+    return mx_quantize_grouped<F, mx_rule, M>(values, codes, scales, shape, groups, options, pe);
   });
 }
 
@@ -39,17 +57,8 @@ void run_case() {
   require("op", "mx-quant");
   try_unaligned_buffers();
   try_rounding_modes();
-  if (choice<Rule>("algo") != rule) refuse("algo");
-  with_choice<Format>("dtype", []<Format F>() {
-    with_choice<Round>("round", []<Round M>() {
-      if constexpr (has_format(F) && supports_mx(F, rule, M)) {
-        with_value_type("in-dtype",
-                        []<class In>() { quantize<Direction::MXKIT_TYPE_kernel, In, F, M>(); });
-      } else {
-        refuse(has_format(F) && supports_mx(F, rule) ? "round" : "dtype");
-      }
-    });
-  });
+  with_mx_recipe(
+      []<class In, Format F, Round M>() { quantize<Kernel::MXKIT_TYPE_kernel, In, F, M>(); });
 }
 
 }  // namespace mxkit::driver

@@ -1,9 +1,16 @@
-/// `nvfp4`: every input type, scaling, rounding and choice of outputs.
+/// `nvfp4`, with or without the rotation: every input type, scaling, rounding and choice of
+/// outputs.
 #include "mxkit/driver_arguments.hpp"
-#include "mxkit/nvfp4_quantize.hpp"
+#include "mxkit/nvfp4_rotated.hpp"
 
 namespace mxkit::driver {
 namespace {
+
+#ifdef MXKIT_TYPE_rotate
+constexpr bool rotates = true;
+#else
+constexpr bool rotates = false;
+#endif
 
 template <class In, Round M>
 void quantize() {
@@ -22,24 +29,30 @@ void quantize() {
     outputs.columnwise_code_stride = transposed.code_stride;
     outputs.columnwise_scales = output(nvfp4_scale_bytes(transposed, options), "columnwise_scale");
   }
-  if (is("amax", "auto")) {
-    auto* amax = output<float>(1, "amax");
-    auto* slots = scratch<float>(pe_count());
-    return launch([&](Pe pe) {
-      const Status status = nvfp4_amax(values, shape, amax, slots, pe, Barrier{pe});
-      return status != Status::ok ? status
-                                  : nvfp4_quantize<M>(values, amax, outputs, shape, options, pe);
-    });
-  }
-  const float given = is("amax", "none") ? 0 : real("amax");
-  const float* amax = is("amax", "none") ? nullptr : &given;
-  launch([&](Pe pe) { return nvfp4_quantize<M>(values, amax, outputs, shape, options, pe); });
+  const float given = is("amax", "auto") || is("amax", "none") ? 0 : real("amax");
+  float* const measured = is("amax", "auto") ? output<float>(1, "amax") : nullptr;
+  const float* const amax = is("amax", "none") ? nullptr : measured != nullptr ? measured : &given;
+  float* const rotated = rotates ? output<float>(1, "columnwise_amax") : nullptr;
+  float* const slots = rotates || measured != nullptr ? scratch<float>(pe_count()) : nullptr;
+  launch([&](Pe pe) {
+    Status status = Status::ok;
+    if (measured != nullptr) status = nvfp4_amax(values, shape, measured, slots, pe, Barrier{pe});
+    if (status != Status::ok) return status;
+    if constexpr (rotates) {
+      status = nvfp4_rotated_amax(values, shape, rotated, slots, pe, Barrier{pe});
+      if (status != Status::ok) return status;
+      return to_nvfp4_rotated<M>(values, amax, rotated, outputs, shape, options, pe).status;
+    } else {
+      return nvfp4_quantize<M>(values, amax, outputs, shape, options, pe);
+    }
+  });
 }
 
 }  // namespace
 
 void run_case() {
   require("op", "nvfp4");
+  if (has("rotate") != rotates) refuse("rotate");
   try_unaligned_buffers();
   try_rounding_modes();
   with_value_type("in-dtype", []<class In>() {

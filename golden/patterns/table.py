@@ -11,7 +11,7 @@ from mxkit._golden.blocks import Blocking
 from mxkit._golden.choices import Entry, by_name
 from mxkit._golden.formats import Array
 from mxkit._golden.nvfp4_arithmetic import RANGE
-from mxkit._golden.patterns import families
+from mxkit._golden.patterns import families, training
 from mxkit._golden.patterns import scaled_families as scaled
 from mxkit._golden.patterns.families import Family, Target
 from mxkit._golden.tensor import Tensor
@@ -27,6 +27,10 @@ class Pattern(Entry):
     """The families take whole lines in turn, instead of blocks at random."""
     peak: Callable[[Target], float] | None = None
     """One value has this magnitude and all others less. The seed picks its place and its sign."""
+    binades: int | None = None
+    """How far apart its blocks' sizes lie, in place of the operator's choice."""
+    rearranged: Callable[[Array, RandomState, Target], Array] | None = None
+    """The last step, on the whole tensor's bits."""
 
 
 def _only(name: str, text: str, family: Family) -> Pattern:
@@ -35,6 +39,9 @@ def _only(name: str, text: str, family: Family) -> Pattern:
 
 _ORDINARY = (families.ties, families.thresholds, families.subnormals, families.zeros)
 _RARE = (families.tiny, families.huge, families.random_bits, families.nonfinite, families.ties)
+# Kernels have a slow path for rare blocks. Keeping those in a section of their own lets the other
+# corners reach the fast one.
+_CORNERS = (_ORDINARY, _ORDINARY, _RARE)
 _TWO_LEVEL = (scaled.element_ties, scaled.scale_ties, scaled.element_ties, scaled.subnormal_scales)
 _PER_TENSOR = (scaled.tensor_ties, scaled.tensor_subnormals, scaled.tensor_ties)
 _RARE_SCALES = (scaled.edge_scales, scaled.far_scales, scaled.float_scale_ties, scaled.only_zeros)
@@ -47,12 +54,10 @@ _OPERAND_LINES = (
 )
 
 PATTERNS = by_name(
-    # Kernels have a slow path for rare blocks. Keeping those in a section of their own lets the
-    # other corners reach the fast one.
     Pattern(
         "corners",
         "a mix of finite, tiny, huge, nonfinite and random-bits",
-        sections=(_ORDINARY, _ORDINARY, _RARE),
+        sections=_CORNERS,
     ),
     Pattern("finite", "ties, thresholds, subnormals and zeros", sections=(_ORDINARY,)),
     _only("ties", "codes and midpoints between them, and one ulp either side", families.ties),
@@ -102,6 +107,23 @@ PATTERNS = by_name(
         sections=((scaled.float_scale_ties,), _RARE_SCALES),
     ),
     Pattern(
+        "squares",
+        "as corners, along the rows and down the columns of alternate squares of 32 x 32",
+        sections=_CORNERS,
+        binades=2,
+        rearranged=training.in_squares,
+    ),
+    Pattern(
+        "rotation",
+        "runs whose sums cancel, depend on their order, or are ties of bf16",
+        sections=(
+            (
+                *(scaled.ordinary_operand, training.two_values) * 2,
+                *(training.equal_magnitudes, training.swamped, scaled.only_zeros),
+            ),
+        ),
+    ),
+    Pattern(
         "operands",
         "rows that are ordinary, all subnormal, exactly summable, or very small",
         sections=(_OPERAND_LINES,),
@@ -147,6 +169,7 @@ def _blocks(
 def generate_pattern(
     pattern: Pattern, shape: tuple[int, ...], axis: int, target: Target, seed: int, stream: int = 0
 ) -> Tensor:
+    target = replace(target, binades=pattern.binades or target.binades)
     blocking, random = Blocking.of(shape, axis, target.block), seeded(seed, stream)
     total, sign = math.prod(blocking.dense_shape), target.source.sign_bit
     peak = max(1, int(target.finish(np.array(pattern.peak(target))))) if pattern.peak else None
@@ -165,4 +188,6 @@ def generate_pattern(
     if peak:
         place, negative = scaled.peak_place(shape, seed)
         bits.flat[place] = peak | sign * negative
+    if pattern.rearranged:
+        bits = pattern.rearranged(bits.reshape(shape), random, target)
     return Tensor.of(bits, target.source.name, shape)

@@ -147,6 +147,47 @@ mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values
                                uint8_t* scales, const mxkit_mx_options* options,
                                const mxkit_pe* pe);
 
+/* Both directions at once.  type, format, rule, round: as for MXKIT_MX_KERNEL. */
+typedef struct mxkit_mx_dual_kernel mxkit_mx_dual_kernel;
+#define MXKIT_MX_DUAL_KERNEL(type, format, rule, round) \
+  MXKIT_DETAIL_KERNEL_5(dual, type, format, rule, round, nontail)
+
+typedef struct mxkit_mx_dual_outputs {
+  uint8_t* codes;
+  uint8_t* scales;
+  uint8_t* columnwise_codes; /* Of the same shape and stride as `codes`. */
+  uint8_t* columnwise_scales;
+} mxkit_mx_dual_outputs;
+
+/* `to` describes the columnwise output: MXKIT_NONTAIL, with `outer` matrices and no `inner`. The
+ * rowwise one is MXKIT_TAIL, with outer * rows rows. It does not wait. */
+mxkit_status mxkit_mx_quantize_dual(const mxkit_mx_dual_kernel* kernel, const void* values,
+                                    size_t value_stride, const mxkit_layout* to,
+                                    const mxkit_mx_dual_outputs* outputs,
+                                    const mxkit_mx_options* options, const mxkit_pe* pe);
+
+/* The same with a scale for each tile of 32 x 32. `columnwise_codes` must be null. */
+mxkit_status mxkit_mx_quantize_square(const mxkit_mx_dual_kernel* kernel, const void* values,
+                                      size_t value_stride, const mxkit_layout* to,
+                                      const mxkit_mx_dual_outputs* outputs,
+                                      const mxkit_mx_options* options, const mxkit_pe* pe);
+
+/* Each group of rows as a tensor of its own.  The macro's arguments are MXKIT_MX_KERNEL's. */
+typedef struct mxkit_mx_grouped_kernel mxkit_mx_grouped_kernel;
+#define MXKIT_MX_GROUPED_KERNEL(type, format, rule, round, direction) \
+  MXKIT_DETAIL_KERNEL_5(mx_grouped, type, format, rule, round, direction)
+
+/* Bytes to allocate for the scales, wherever the groups end, or 0 if the layout is not legal. */
+size_t mxkit_mx_grouped_scale_bytes(const mxkit_layout* to, size_t group_count);
+
+/* `ends` has the row at which each group ends. The scale layout is the default, or else swizzled
+ * for MXKIT_TAIL and interleaved for MXKIT_NONTAIL. It does not wait. */
+mxkit_status mxkit_mx_quantize_grouped(const mxkit_mx_grouped_kernel* kernel, const void* values,
+                                       size_t value_stride, const mxkit_layout* to,
+                                       const uint32_t* ends, size_t group_count, uint8_t* codes,
+                                       uint8_t* scales, const mxkit_mx_options* options,
+                                       const mxkit_pe* pe);
+
 /* ---- NVFP4 ----
  * type: bf16, fp16, fp32.  round: rint, stochastic. */
 typedef struct mxkit_nvfp4_kernel mxkit_nvfp4_kernel;
@@ -178,6 +219,25 @@ mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* 
                                   size_t value_stride, const float* amax, const mxkit_layout* to,
                                   const mxkit_nvfp4_outputs* outputs,
                                   const mxkit_nvfp4_options* options, const mxkit_pe* pe);
+
+/* With the Hadamard rotation.  type, round: as for MXKIT_NVFP4_KERNEL. The number of rows is a
+ * multiple of 16. */
+typedef struct mxkit_nvfp4_rotated_kernel mxkit_nvfp4_rotated_kernel;
+#define MXKIT_NVFP4_ROTATED_KERNEL(type, round) MXKIT_DETAIL_KERNEL_2(rotated, type, round)
+
+/* `mxkit_nvfp4_amax` of the rotated tensor. */
+mxkit_status mxkit_nvfp4_rotated_amax(const mxkit_nvfp4_rotated_kernel* kernel, const void* values,
+                                      size_t value_stride, const mxkit_layout* to, float* amax,
+                                      float* scratch, const mxkit_pe* pe);
+
+/* `mxkit_nvfp4_quantize`, with the columnwise output rotated and under `columnwise_amax`. That
+ * output may not be left out. */
+mxkit_status mxkit_nvfp4_quantize_rotated(const mxkit_nvfp4_rotated_kernel* kernel,
+                                          const void* values, size_t value_stride,
+                                          const float* amax, const float* columnwise_amax,
+                                          const mxkit_layout* to,
+                                          const mxkit_nvfp4_outputs* outputs,
+                                          const mxkit_nvfp4_options* options, const mxkit_pe* pe);
 
 /* ---- Per-tensor FP8 with delayed scaling ----
  * type: bf16, fp16, fp32.  format: e4m3, e5m2, e4m3fnuz, e5m2fnuz. */

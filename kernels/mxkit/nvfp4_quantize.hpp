@@ -21,7 +21,10 @@ namespace mxkit {
 template <class Backend = detail::Backend, class In, class Sync = NoSync>
 [[nodiscard]] Status nvfp4_amax(const In* values, const MatrixShape& shape, float* amax,
                                 float* scratch, Pe pe = {}, Sync sync = {}) {
-  return detail::measure_amax<Backend>(values, shape, amax, scratch, pe, sync);
+  return detail::measure_amax(values, shape, amax, scratch, pe, sync,
+                              [&](const MatrixShape& input) {
+                                return detail::amax_of_share(Backend{}, values, input, pe);
+                              });
 }
 
 /// What `to_nvfp4` returns. A view means nothing unless `status` is `ok` and it was asked for.

@@ -104,4 +104,21 @@ struct NonTailShape {
   std::size_t code_stride = 0;
 };
 
+/// Row-major [matrices, rows, columns], for quantising along both of the last two axes.
+struct BatchShape {
+  std::size_t matrices = 1;
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  std::size_t value_stride = 0;
+  std::size_t code_stride = 0;
+
+  /// As a tensor whose blocks run along its rows, and as one whose blocks run down its columns.
+  [[nodiscard]] constexpr MatrixShape rowwise() const {
+    return {matrices * rows, columns, value_stride, code_stride};
+  }
+  [[nodiscard]] constexpr NonTailShape columnwise() const {
+    return {matrices, rows, 1, columns, value_stride, code_stride};
+  }
+};
+
 }  // namespace mxkit

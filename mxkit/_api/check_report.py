@@ -121,7 +121,7 @@ class CheckReport(Report):
             return "FAILED"
         if not self._is_telling:
             return "FAILED: every case is too small to tell whether the rounding is fair"
-        terms = next(iter(self._outcomes.values())).expected.terms
+        terms = next(filter(None, (each.expected.terms for each in self._outcomes.values())), None)
         verdict = tolerance_verdict(terms, passed=True) if terms else "MATCH"
         return f"{verdict} on all {len(self.ran)} cases"
 

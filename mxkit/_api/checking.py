@@ -22,8 +22,8 @@ from mxkit._compare.criterion import EQUAL_BYTES, INPUT_ULPS, Criterion
 from mxkit._compare.decoded.decoder import Decoded
 from mxkit._compare.decoded.given import split_values
 from mxkit._compare.decoded.recovery import recovered
+from mxkit._compare.device_bytes import under_nan_code, under_pad_byte
 from mxkit._compare.identify import Identification
-from mxkit._compare.nan_codes import under_nan_code
 from mxkit._compare.reference import Reference
 from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
@@ -33,6 +33,7 @@ from mxkit._gen.storage import load_case, open_case
 from mxkit._golden.quantized import Quantized
 from mxkit._golden.tensor import Dumps
 from mxkit._operators.common.case import Case
+from mxkit._options.common import PAD_BYTE
 from mxkit._options.nan_code import NAN_CODE
 from mxkit._options.option import Given
 from mxkit._wording import spell
@@ -58,6 +59,7 @@ class _Outputs:
         """`source` is the `Golden` or the directory that gave the case."""
         reader = Reader.parse(options)
         reference = under_nan_code(case.reference, NAN_CODE.within(options))
+        reference = under_pad_byte(reference, PAD_BYTE.said(options))
         actual = {} if given is None else by_name(reference, given)
         for home in homes_of(source):
             refuse_golden_itself(home, actual.values())
@@ -126,7 +128,7 @@ def _compare(
     plot: PathLike | None = None,
     any_layout: bool = False,
 ) -> Comparison:
-    given = only(options, (*Criterion.options(), NAN_CODE, *Reader.options()))
+    given = only(options, (*Criterion.options(), NAN_CODE, PAD_BYTE, *Reader.options()))
     criterion, directory = Criterion.parse(given), directory_of(case)
     opened, edited = open_case(directory) if directory else (inside(case), [])
     picture = plot and ReportFile(Path(plot), plotting.MARK)

@@ -60,6 +60,7 @@ class _RecipeOptions(TypedDict, total=False):
 class _CommonOptions(ReaderOptions, _RecipeOptions, total=False):
     shape: Sequence[SupportsIndex] | str
     pattern: str
+    group_ends: ArrayLike
 
 
 class _SchemeOptions(TypedDict, total=False):
@@ -69,6 +70,7 @@ class _SchemeOptions(TypedDict, total=False):
     amax: Number | str
     tensor_multiplier: Number
     tensor_divisor: Number
+    scale_max: SupportsIndex
 
 
 class _ConventionOptions(TypedDict, total=False):
@@ -81,6 +83,7 @@ class _ConventionOptions(TypedDict, total=False):
     nonfinite: str
     amax_round: str
     scale_division: str
+    scale_round: str
 
 
 class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
@@ -92,6 +95,9 @@ class _QuantizerOptions(_SchemeOptions, _ConventionOptions, total=False):
     dst_type_max: Number
     pad_byte: SupportsIndex | str
     outputs: str
+    rotate: str
+    scale_search: str
+    search_error: str
     genre: str
     gradient: bool
     history_length: SupportsIndex
@@ -129,7 +135,6 @@ class _ProductOptions(TypedDict, total=False):
     scale_b: Number | Sequence[Number] | str
     scale_c: Number
     scale_d: Number
-    group_ends: ArrayLike
     accumulator: str
     group: SupportsIndex
     align_bits: SupportsIndex
@@ -172,6 +177,7 @@ class _ToleranceOptions(TypedDict, total=False):
 
 class CompareOptions(ReaderOptions, _ToleranceOptions, total=False):
     nan_code: SupportsIndex | str
+    pad_byte: SupportsIndex | str
 
 
 class SchemeOptions(_CommonOptions, _SchemeOptions):

@@ -18,7 +18,7 @@ from mxkit._models.quantizing import QUANTIZERS
 from mxkit._models.survey import SurveySettings
 from mxkit._operators.common.operator import Operator
 from mxkit._operators.common.request import PATTERN, SHAPE
-from mxkit._options.common import SEED
+from mxkit._options.common import PAD_BYTE, SEED
 from mxkit._options.nan_code import NAN_CODE
 from mxkit._options.option import Option, choice
 from mxkit._run.debugging import GDB
@@ -40,7 +40,7 @@ _READING: Groups = {"reading files": _beyond_storage(Reader)} | _STORAGE
 _MACHINE: Groups = {"machine": Machine.options()}
 VERB_OPTIONS: dict[str, Groups] = {
     "exec": _MACHINE | {"debugging": (GDB,)},
-    "compare": {"tolerances": Criterion.options(), "your device": (NAN_CODE,)} | _READING,
+    "compare": {"tolerances": Criterion.options(), "your device": (NAN_CODE, PAD_BYTE)} | _READING,
     "run": {
         "runs": (*RunSettings.options(), INPUT_ULPS, JUNIT),
         "what your device supports": (DEVICE, *Limits.options()),

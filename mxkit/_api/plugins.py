@@ -33,6 +33,7 @@ from mxkit._operators.dequantize.recipe import SchemeRecipe
 from mxkit._operators.fp8 import FP8_CAST
 from mxkit._operators.fp8_tiled import FP8_TILED
 from mxkit._operators.mx import MX_QUANT
+from mxkit._operators.mx_dual import MX_DUAL
 from mxkit._operators.nvfp4 import NVFP4_QUANT
 from mxkit._options.common import IN_DTYPE, type_option
 from mxkit._options.option import Option, normalized
@@ -41,7 +42,7 @@ from mxkit._run.machine import Machine
 from mxkit._run.suite import RunSettings
 from mxkit._wording import listed
 
-_QUANTIZERS = {each.name: each for each in (MX_QUANT, NVFP4_QUANT, FP8_TILED, FP8_CAST)}
+_QUANTIZERS = {each.name: each for each in (MX_QUANT, MX_DUAL, NVFP4_QUANT, FP8_TILED, FP8_CAST)}
 _OUTPUT_TYPE = type_option("outputs", (fmt for fmt in FORMATS.values() if not fmt.is_integer), "")
 _TAKEN = {
     *("op", "input", "data", "preset", "values"),

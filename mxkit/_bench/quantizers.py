@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mxkit._bench.figures import cycles_of, legend, pair, time_unit
 from mxkit._operators.common.plans import Options
+from mxkit._operators.mx.grouped_cases import UNEVEN
 from mxkit._report import table
 
 
@@ -37,6 +38,22 @@ _OF_NVFP4: dict[str, Options] = {
     "NVFP4 columnwise, amax given": _GIVEN | {"outputs": "columnwise"},
     "NVFP4 2D both, amax given": _GIVEN | {"scaling": "2d"},
 }
+_DUAL: Options = _MX | {"op": "mx-dual"}
+_TOKENS: Options = _MX | {"shape": (512, 1024)}
+_ALONG: Options = _TOKENS | {"scale-layout": "swizzled"}
+_DOWN: Options = _TOKENS | {"axis": 0, "scale-layout": "interleaved"}
+_ROTATED: Options = _NVFP4 | {"rotate": "hadamard"}
+_OF_TRAINING: dict[str, Options] = {
+    "MX dual to FP8": _DUAL,
+    "MX dual to FP8, tiles of 32x32": _DUAL | {"scaling": "2d"},
+    "MX dual to FP4": _DUAL | {"dtype": "e2m1"},
+    "MX tail to FP8, swizzled, 512x1024": _ALONG,
+    "MX tail to FP8, 8 uneven groups, 512x1024": _ALONG | {"group-ends": UNEVEN},
+    "MX non-tail to FP8, interleaved, 512x1024": _DOWN,
+    "MX non-tail to FP8, 8 uneven groups, 512x1024": _DOWN | {"group-ends": UNEVEN},
+    "NVFP4 both, rotated, amaxes measured": _ROTATED,
+    "NVFP4 both, rotated, stochastic": _ROTATED | {"round": "stochastic"},
+}
 _SLOWER: dict[str, Options] = {
     "32x512": {"shape": (32, 512)},
     "512x32": {"shape": (512, 32)},
@@ -54,6 +71,7 @@ ROWS = [
     QuantizerRow("dequantise NVFP4 to bf16", _DECODE | {"scaling": "nvfp4"}),
     QuantizerRow("fp8_cast", _BF16 | {"op": "fp8-cast", "generate-state": True}),
     *(QuantizerRow(*row) for row in _OF_TILES.items()),
+    *(QuantizerRow(*row) for row in _OF_TRAINING.items()),
     QuantizerRow("MX tail to FP8, 256x40", _MX | {"shape": (256, 40)}),
     QuantizerRow("MX tail to FP4, ocp", _MX | {"dtype": "e2m1"}),
     QuantizerRow("MX tail to FP8, ocp, with Zvfh", _MX, "zvfh"),

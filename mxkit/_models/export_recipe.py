@@ -17,11 +17,12 @@ from mxkit._wording import spell, warn
 
 OP = choice("op", [each.name for each in QUANTIZERS.values()], "the quantiser")
 _WITHOUT_EFFECT = (*PLAIN_STORAGE, PAD_BYTE.name)
+_NOT_OF_WEIGHTS = ("group-ends", "rotate")
 
 
 def recipe_options(operator: Operator[Any]) -> list[Option[Any]]:
     sources = {each.name for each in operator.sources}
-    return [each for each in own_options(operator) if each.name not in sources]
+    return [each for each in own_options(operator) if each.name not in (*sources, *_NOT_OF_WEIGHTS)]
 
 
 class ExportRecipe:

@@ -58,9 +58,11 @@ class Quantizer:
             self._tall_maxima[tile] = np.max(found, axis=0)
         return self._tall_maxima[tile]
 
+    def _amax_beyond(self, rows: slice) -> float | None:
+        return None if rows == slice(0, self.matrix.shape[0]) else self.matrix.amax
+
     def tile_scales(self, rows: slice, recipe: TiledRecipe) -> Tensor:
-        amax = None if rows == slice(0, self.matrix.shape[0]) else self.matrix.amax
-        return tiled.scales_of(self._tile_maxima(rows, recipe), recipe, amax)
+        return tiled.scales_of(self._tile_maxima(rows, recipe), recipe, self._amax_beyond(rows))
 
     def __call__(self, rows: slice, recipe: WeightRecipe) -> Quantized:
         """The rows start on a multiple of the recipe's `grain`."""
@@ -69,8 +71,8 @@ class Quantizer:
         if isinstance(recipe, Nvfp4Recipe):
             amax = self.amax(recipe)
             return nvfp4.quantize(self.matrix.rows(rows), amax, recipe, nvfp4.ROWWISE, rows.start)
-        scales = self.tile_scales(rows, recipe)
-        return tiled.quantize(self.matrix.rows(rows), recipe, scales)
+        maxima = self._tile_maxima(rows, recipe)
+        return tiled.quantize(self.matrix.rows(rows), recipe, maxima, self._amax_beyond(rows))
 
 
 def grain(scheme: Scheme, shape: Shape) -> int:

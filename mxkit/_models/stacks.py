@@ -47,7 +47,7 @@ class Stack:
         own = replace(recipe, tile=Tile(rows, recipe.tile.columns))
         amaxes = self.amaxes.repeat(self.height // rows)[:, None]
         maxima = amaxes if recipe.tile == WHOLE else tiled.tile_maxima(self.values, own.scheme)
-        return tiled.quantize(self.values, own, tiled.scales_of(maxima, own, amaxes))
+        return tiled.quantize(self.values, own, maxima, amaxes)
 
     def quantized(self, recipes: Sequence[WeightRecipe]) -> Quantized:
         """By a recipe for each, which differ only in NVFP4's tensor scale. The result has none."""
@@ -55,12 +55,10 @@ class Stack:
             return mx.quantize(self.values, first)
         if isinstance(first, TiledRecipe):
             return self._in_tiles(first)
-        factors = [
-            nvfp4.applied_factor(amax * (each.amax is nvfp4.AmaxFrom.AUTO), each)
-            for amax, each in zip(self.amaxes.tolist(), recipes, strict=True)
-            if isinstance(each, Nvfp4Recipe)
-        ]
-        return nvfp4.quantize_rows(self.values, np.repeat(factors, self.height), first)
+        own = [each for each in recipes if isinstance(each, Nvfp4Recipe)]
+        amaxes = self.amaxes * np.array([each.amax is nvfp4.AmaxFrom.AUTO for each in own])
+        factors = np.repeat(list(map(nvfp4.applied_factor, amaxes.tolist(), own)), self.height)
+        return nvfp4.quantize_rows(self.values, amaxes.repeat(self.height), factors, first)
 
     def by_matrix(self, array: Array) -> Array:
         """As [matrices, anything]."""

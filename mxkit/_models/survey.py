@@ -17,6 +17,7 @@ from mxkit._golden import mx
 from mxkit._golden.blocks import block_maxima, ceil_div, round_up
 from mxkit._golden.dequantize import dequantize
 from mxkit._golden.formats import E8M0_VALUES, ELEMENT_FORMATS, FP32, Array, decode
+from mxkit._golden.four_over_six import ScaleSearch
 from mxkit._golden.layouts import LAYOUTS
 from mxkit._golden.nvfp4 import BlockShape
 from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
@@ -52,6 +53,7 @@ _MX = [
 """By format, then by rule."""
 _OTHERS: list[WeightRecipe] = [
     *(Nvfp4Recipe(block_shape=each, scale_layout=_DENSE) for each in BlockShape),
+    Nvfp4Recipe(scale_layout=_DENSE, scale_search=ScaleSearch.FOUR_OVER_SIX, scale_max=256),
     *(TiledRecipe(tile=each) for each in (WHOLE, ROW, SQUARE)),
 ]
 RECIPES: list[WeightRecipe] = [*(each for rules in _MX for each in rules), *_OTHERS]
@@ -100,7 +102,8 @@ def _noise(stack: Stack, values: Array, recipe: WeightRecipe) -> Array:
     restored = dequantize(stack.quantized([recipe] * stack.count), FP32).values()
     errors = stack.by_matrix(restored)
     if isinstance(recipe, Nvfp4Recipe):
-        errors *= np.array(list(map(tensor_scale, stack.amaxes.tolist())), np.float32)[:, None]
+        scales = [tensor_scale(amax, recipe.scale_max) for amax in stack.amaxes.tolist()]
+        errors *= np.array(scales, np.float32)[:, None]
     errors -= values
     return _squared(errors)
 
@@ -141,6 +144,9 @@ def _candidates(shapes: Counter[Shape]) -> Iterator[Candidate]:
             name: options[name] for name in ("dtype", "algo", "scaling", "tile") if name in options
         }
         rule = options.get("algo") or options.get("scaling")
+        if isinstance(recipe, Nvfp4Recipe) and recipe.search:
+            own |= {name: options[name] for name in ("scale-search", "scale-max")}
+            rule = options["scale-search"]
         size = sum(count * _stored_bytes(scheme, shape) for shape, count in shapes.items())
         size += 4 * shapes.total() * isinstance(recipe, Nvfp4Recipe)
         yield Candidate(format_name(scheme), str(rule or ""), {"op": op, **own}, size)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from mxkit._errors import MxkitError
+from mxkit._golden import nvfp4_arithmetic
 from mxkit._golden.choices import Round, ScaleSign
 from mxkit._golden.formats import ELEMENT_FORMATS, VALUE_FORMATS, Format
-from mxkit._golden.layouts import LAYOUTS, Layout
+from mxkit._golden.layouts import LAYOUTS, AnyByte, Layout, PadByte
 from mxkit._golden.rules import Parameter
 from mxkit._golden.scalings import SCALINGS, Scaling
 from mxkit._options.option import Option, choice, fp32, golden_only, number, optional, whole
@@ -38,9 +39,10 @@ def parameter_option(parameter: Parameter) -> Option[float]:
     return Option(parameter.name, parameter.default, parameter.description, convert=convert)
 
 
-def _byte(value: object) -> int:
+def _pad_byte(value: object) -> PadByte:
     """Decimal, or hexadecimal if it has a letter or starts with 0x."""
-    text = str(value).strip().lower()
+    if (text := str(value).strip().lower()) == str(AnyByte.ANY):
+        return AnyByte.ANY
     bare_hex = re.fullmatch(r"[0-9a-f]{1,2}", text) and not text.isdigit()
     return whole(0, 255)(f"0x{text}" if bare_hex else text)
 
@@ -74,12 +76,13 @@ BLOCK_SIZE = Option(
     convert=_block_size,
     golden_only_values=_SMALL_BLOCKS,
 )
-PAD_BYTE = Option(
+PAD_BYTE: Option[PadByte] = Option(
     "pad-byte",
     0,
-    "the byte that fills the padding of a scale layout, such as 0x7f",
-    convert=_byte,
-    golden_only=True,
+    "the byte that fills the padding of a scale layout: 0, another such as 0x7f (golden only), or "
+    "`any`, which is a tolerance",
+    convert=_pad_byte,
+    golden_only_values=tuple(range(1, 256)),
 )
 
 
@@ -101,6 +104,15 @@ TENSOR_DIVISOR: Option[float | None] = Option(
     "a stored tensor scale that divides the block scales, such as weight_global_scale",
     convert=_positive,
     golden_only=True,
+)
+
+
+SCALE_MAX = golden_only(
+    choice(
+        "scale-max",
+        (nvfp4_arithmetic.SCALE_MAX, 256),
+        "the NVFP4 block scale that the tensor's amax stands for; 256 goes with a scale search",
+    )
 )
 
 

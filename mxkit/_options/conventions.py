@@ -17,6 +17,7 @@ _ASPECTS = {
     "subnormals": "what becomes of subnormal codes",
     "nonfinite": "how Inf and NaN affect a block's scale",
     "amax-round": "whether a block's maximum is rounded first",
+    "scale-round": "whether a tile's scale is a power of two",
     "scale-division": "how a tile's maximum is divided by the format's largest value",
 }
 

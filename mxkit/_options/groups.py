@@ -49,6 +49,16 @@ def one_or_each(value: object) -> float | PerExpert[float]:
     return factors[0] if len(factors) == 1 else PerExpert(factors)
 
 
+def ends_within(ends: tuple[int, ...], window: slice) -> dict[int, int]:
+    """By expert. One that loses all its rows goes, and an empty one stays if it is among them."""
+    first, end, _ = window.indices(ends[-1])
+    return {
+        expert: min(stop, end) - first
+        for expert, (start, stop) in enumerate(pairwise([0, *ends]))
+        if (first <= stop <= end if start == stop else first < stop and start < end)
+    }
+
+
 GROUP_ENDS = optional(
     "group-ends",
     "for a mixture of experts: the row of A at which each expert's group ends, the last being M; "

@@ -135,6 +135,15 @@ PRESETS = (
     Preset("comfyui", NVFP4, _COMFY_NVFP4, _COMFY),
     Preset("comfyui", TILED, {"tile": "0x0"}, _COMFY),
     Preset("comfyui-quants", NVFP4, _COMFY_NVFP4, "55f0a26"),
+    Preset("flashinfer", NVFP4, {"scale-layout": "swizzled", "outputs": "rowwise"}, "fb28d72"),
+    Preset(
+        "transformer-engine-4-over-6",
+        NVFP4,
+        {"scale-search": "4-over-6", "scale-max": "256"},
+        "2.20.2",
+    ),
+    Preset("transformer-engine", TILED, {"tile": "1x128"}, "d0067d0"),
+    Preset("deepgemm", TILED, {"tile": "1x128"}, "54e2261"),
 )
 
 

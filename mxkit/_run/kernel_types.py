@@ -1,4 +1,4 @@
-"""The TYPEs: the rows of drivers/types.mk, and those that only a user's kernel can serve."""
+"""The TYPEs: the rows of the tables in drivers, and those that only a user's kernel can serve."""
 
 import re
 from dataclasses import dataclass
@@ -44,12 +44,21 @@ def _row(text: str) -> Row:
     return {key: normalized(value) for key, value in re.findall(r"(\w+)=(\S+)", text)}
 
 
+def _table(file: str) -> dict[str, KernelType]:
+    lines = re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", (SOURCES / "drivers" / file).read_text())
+    return {name: KernelType(name, operator, _row(rest)) for name, operator, rest in lines}
+
+
 @cache
 def kernel_types() -> dict[str, KernelType]:
-    """The built-in ones."""
-    table = (SOURCES / "drivers/types.mk").read_text()
-    lines = re.findall(r"(?m)^(\w+)\.row *:= *(\S+)(.*)$", table)
-    return {name: KernelType(name, operator, _row(rest)) for name, operator, rest in lines}
+    """The built-in ones that are always checked."""
+    return _table("types.mk")
+
+
+@cache
+def types_on_request() -> dict[str, KernelType]:
+    """The built-in ones that are built only when something asks for them."""
+    return _table("more_types.mk")
 
 
 @cache
@@ -61,8 +70,9 @@ def _golden_only_types(operator_name: str) -> list[KernelType]:
 def types_of(operator: Operator[Any]) -> list[KernelType]:
     """With those that only a user's kernel can serve."""
     if operator.in_tree:
-        built_in = [kind for kind in kernel_types().values() if kind.operator is operator]
-        return built_in + _golden_only_types(operator.name)
+        built_in = (kernel_types() | types_on_request()).values()
+        own = [kind for kind in built_in if kind.operator_name == operator.name]
+        return own + _golden_only_types(operator.name)
     return [KernelType(operator.name.upper().replace("-", "_"), operator.name, {})]
 
 

@@ -21,7 +21,14 @@ from mxkit._options import type_names
 from mxkit._options.common import IN_DTYPE
 from mxkit._options.option import Given, scalar
 from mxkit._run.device import NO_LIMITS, Limits, Unserved
-from mxkit._run.kernel_types import KernelType, find_type, kernel_types, refuse_lacking, types_of
+from mxkit._run.kernel_types import (
+    KernelType,
+    find_type,
+    kernel_types,
+    refuse_lacking,
+    types_of,
+    types_on_request,
+)
 from mxkit._run.machine import PE, Machine
 from mxkit._wording import as_words, spell
 
@@ -91,6 +98,8 @@ class Selector:
         self.kinds = list({kind.name: kind for kind, _ in map(find_type, types)}.values())
         if not types and self.operator and not self.operator.in_tree:
             self.kinds = types_of(self.operator)
+        self.on_request = [] if self.kinds or not built_in else list(types_on_request().values())
+        """TYPEs to fall back on."""
         self.kinds = self.kinds or list(kernel_types().values())
         sources = [source for kind in self.kinds for source in kind.operator.sources]
         self.given, self.built_in = _as_written(given, sources), built_in
@@ -169,16 +178,20 @@ class Selector:
 
     def job_for(self, options: Options) -> Job | None:
         """A whole case under the first of the TYPEs that serves it."""
-        kinds = (kind for kind in self.kinds if kind.operator_name == options["op"])
+        kinds = (
+            kind for kind in self.kinds + self.on_request if kind.operator_name == options["op"]
+        )
         return next((found[1] for kind in kinds if (found := self._job(kind, options))), None)
 
     def jobs(
         self,
         candidates: Iterable[tuple[KernelType, Options]],
         extras: Iterable[tuple[KernelType, Options]] = (),
+        fallbacks: Iterable[tuple[KernelType, Options]] = (),
     ) -> list[Job]:
-        """In the order of their TYPEs."""
+        """In the order of their TYPEs. `fallbacks` serve if no candidate does."""
         distinct = dict(found for each in candidates if (found := self._job(*each)))
+        distinct = distinct or dict(found for each in fallbacks if (found := self._job(*each)))
         for kind, options in extras:
             of_case = {name: value for name, value in options.items() if name != PE.name}
             if found := self._job(kind, of_case):

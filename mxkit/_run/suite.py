@@ -130,9 +130,14 @@ def _pe_counts(
 
 def _jobs(selector: Selector, suite: Suite) -> list[Job]:
     kinds, full = selector.kinds, suite is Suite.FULL
+    usual = ((kind, options) for kind in kinds for options in selector.pairings(kind, full))
+    others = (
+        (kind, each) for kind in selector.on_request for each in selector.pairings(kind, False)
+    )
     jobs = selector.jobs(
-        ((kind, options) for kind in kinds for options in selector.pairings(kind, full)),
+        itertools.chain(usual, others) if full else usual,
         ((kind, options) for kind in kinds for options in selector.extras(kind, full)),
+        others,
     )
     if selector.left_out and selector.types:
         raise MxkitError(

@@ -185,7 +185,10 @@ MX = '"x", quantizer="mx-quant"'
         (declared('"matmul", quantizer="nvfp4"'), "is a built-in operator"),
         (declared('"My Op", quantizer="nvfp4"'), "cannot name an operator"),
         (declared('"x"'), "give a `quantizer`"),
-        (declared('"x", quantizer="mxfp8"'), "must be mx-quant, nvfp4, fp8-tiled or fp8-cast"),
+        (
+            declared('"x", quantizer="mxfp8"'),
+            "must be mx-quant, mx-dual, nvfp4, fp8-tiled or fp8-cast",
+        ),
         (declared(f'{MX}, options=[mxkit.Option("axis", 1, "")]'), "'axis' is taken"),
         (declared(f'{MX}, options=[mxkit.Option("pe", 1, "")]'), "'pe' is taken"),
         (declared(f'{MX}, options=[mxkit.Option("note", "a b", "")]'), "needs a number"),

@@ -28,7 +28,7 @@ if(CMAKE_C_COMPILER_LOADED)
   endforeach()
 endif()
 
-set(sources functions.cpp products.cpp)
+set(sources functions.cpp quantizers.cpp products.cpp)
 foreach(part IN LISTS MXKIT_C_PARTS)
   if(NOT part IN_LIST every_part)
     message(FATAL_ERROR "MXKIT_C_PARTS has '${part}'; the parts are ${every_part}")

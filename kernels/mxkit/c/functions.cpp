@@ -1,5 +1,5 @@
-/// The C interface's functions, but for those of products.cpp. They check their arguments, and hand
-/// them to a kernel.
+/// The C interface's functions, but for those of quantizers.cpp and products.cpp. They check their
+/// arguments, and hand them to a kernel.
 #include "mxkit/c/layouts.hpp"
 #include "mxkit/pack.hpp"
 #include "mxkit/unpack.hpp"
@@ -8,14 +8,6 @@ using namespace mxkit;
 using namespace mxkit::detail::c;
 
 namespace {
-
-/// What the quantisers have in common.
-template <class Kernel>
-Status check_quantizer(const Kernel* kernel, const void* values, size_t value_stride,
-                       const mxkit_layout* to, mxkit_scaling scaling) {
-  const Status status = check_with_values(kernel, to, values, value_stride);
-  return status == Status::ok && scaling_of(*to) != scaling ? Status::bad_option : status;
-}
 
 /// The layout and the pointers of what `mxkit_unpack` reads.
 Status check_packed(const mxkit_tensor* weights, const mxkit_lookup* lookup) {
@@ -93,85 +85,6 @@ size_t mxkit_unpacked_scale_bytes(const mxkit_layout* weights, const mxkit_looku
   if (lookup == nullptr) return unpacked_scale_bytes(packed_view_of(tensor));
   if (!detail::fits_memory(lookup->count, weights->columns, sizeof(float))) return 0;
   return unpacked_scale_bytes(packed_view_of(tensor), {nullptr, lookup->count});
-}
-
-mxkit_status mxkit_mx_quantize(const mxkit_mx_kernel* kernel, const void* values,
-                               size_t value_stride, const mxkit_layout* to, uint8_t* codes,
-                               uint8_t* scales, const mxkit_mx_options* options,
-                               const mxkit_pe* pe) {
-  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_MX);
-  if (status != Status::ok) return in_c(status);
-  const Scheme scheme = scheme_of(*to);
-  const mxkit_mx_options given = options == nullptr ? mxkit_mx_options{} : *options;
-  if (scheme.format != kernel->format || to->storage != kernel->storage ||
-      !is_up_to(given.nan_fill, MXKIT_FILL_ZERO)) {
-    return MXKIT_BAD_OPTION;
-  }
-  MxOptions own{scheme.block_size, detail::layout_of(scheme), static_cast<NanFill>(given.nan_fill),
-                given.amax_floor};
-  if (given.dst_type_max != 0) own.dst_type_max = given.dst_type_max;
-  return in_c(
-      kernel->quantize(values, codes, scales, sizes_of(*to, value_stride), own, caller_of(pe).pe));
-}
-
-mxkit_status mxkit_nvfp4_amax(const mxkit_nvfp4_kernel* kernel, const void* values,
-                              size_t value_stride, const mxkit_layout* to, float* amax,
-                              float* scratch, const mxkit_pe* pe) {
-  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
-  if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
-  if (!are_aligned_floats(amax, scratch)) return MXKIT_BAD_OPTION;
-  return in_c(kernel->measure(values, matrix_of(*to, value_stride), amax, scratch, caller_of(pe)));
-}
-
-mxkit_status mxkit_nvfp4_quantize(const mxkit_nvfp4_kernel* kernel, const void* values,
-                                  size_t value_stride, const float* amax, const mxkit_layout* to,
-                                  const mxkit_nvfp4_outputs* outputs,
-                                  const mxkit_nvfp4_options* options, const mxkit_pe* pe) {
-  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_NVFP4);
-  if (status != Status::ok) return in_c(status);
-  const mxkit_nvfp4_options given = options == nullptr ? mxkit_nvfp4_options{} : *options;
-  if (outputs == nullptr || !are_aligned_floats(amax) || !is_up_to(given.blocks, MXKIT_NVFP4_2D) ||
-      !detail::fits_memory(to->columns, outputs->columnwise_stride)) {
-    return MXKIT_BAD_OPTION;
-  }
-  const Nvfp4Outputs buffers{outputs->codes, outputs->scales, outputs->columnwise_codes,
-                             outputs->columnwise_scales, outputs->columnwise_stride};
-  const Nvfp4Options own{static_cast<Nvfp4Scaling>(given.blocks), detail::layout_of(scheme_of(*to)),
-                         given.seed};
-  return in_c(
-      kernel->quantize(values, amax, buffers, matrix_of(*to, value_stride), own, caller_of(pe).pe));
-}
-
-mxkit_status mxkit_fp8_cast(const mxkit_fp8_kernel* kernel, const void* values, size_t value_stride,
-                            const mxkit_layout* to, uint8_t* codes, const mxkit_fp8_state* state,
-                            float* scratch, const mxkit_pe* pe) {
-  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_PER_TENSOR);
-  if (status != Status::ok) return in_c(status);
-  if (!caller_of(pe).can_sync()) return MXKIT_BAD_PE;
-  if (state == nullptr || scheme_of(*to).format != kernel->format || to->storage != MXKIT_TAIL)
-    return MXKIT_BAD_OPTION;
-  if (!detail::fits_memory(state->history_length, sizeof(float)) ||
-      !are_aligned_floats(state->scale, state->history, state->next_scale, state->next_history,
-                          scratch)) {
-    return MXKIT_BAD_OPTION;
-  }
-  const Fp8State own{state->scale, state->history, state->next_scale, state->next_history,
-                     state->history_length};
-  return in_c(
-      kernel->cast(values, codes, matrix_of(*to, value_stride), own, scratch, caller_of(pe)));
-}
-
-mxkit_status mxkit_tiled_quantize(const mxkit_tiled_kernel* kernel, const void* values,
-                                  size_t value_stride, const mxkit_layout* to, uint8_t* codes,
-                                  void* scales, const mxkit_pe* pe) {
-  const Status status = check_quantizer(kernel, values, value_stride, to, MXKIT_TILED);
-  if (status != Status::ok) return in_c(status);
-  const Scheme scheme = scheme_of(*to);
-  const mxkit_type scale_type = tile_scale_type_of(*to);
-  if (scheme.format != kernel->format || !is_aligned(scales, scale_type)) return MXKIT_BAD_OPTION;
-  return in_c(kernel->quantize(values, codes, scales, scale_type, matrix_of(*to, value_stride),
-                               scheme.tile, caller_of(pe).pe));
 }
 
 mxkit_status mxkit_dequantize(const mxkit_dequantize_kernel* kernel, const mxkit_tensor* from,

@@ -68,10 +68,17 @@
   MXKIT_DETAIL_MATMUL_any(X) MXKIT_DETAIL_MATMUL_bf16(X) MXKIT_DETAIL_MATMUL_fp16(X) \
   MXKIT_DETAIL_MATMUL_fp32(X) MXKIT_DETAIL_MATMUL_mxint8(X) MXKIT_DETAIL_MATMUL_tiled(X)
 
+/* A dual kernel has both directions, so only one of the two rows makes it. */
+#define MXKIT_DETAIL_IF_tail(...)
+#define MXKIT_DETAIL_IF_nontail(...) __VA_ARGS__
+
 #define MXKIT_DETAIL_DECLARE_MX(type, format, rule, round, direction) \
-  extern const mxkit_mx_kernel mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction;
+  extern const mxkit_mx_kernel mxkit_detail_mx_##type##_##format##_##rule##_##round##_##direction; \
+  extern const mxkit_mx_grouped_kernel mxkit_detail_mx_grouped_##type##_##format##_##rule##_##round##_##direction; \
+  MXKIT_DETAIL_IF_##direction(extern const mxkit_mx_dual_kernel mxkit_detail_dual_##type##_##format##_##rule##_##round##_nontail;)
 #define MXKIT_DETAIL_DECLARE_NVFP4(type, round) \
-  extern const mxkit_nvfp4_kernel mxkit_detail_nvfp4_##type##_##round;
+  extern const mxkit_nvfp4_kernel mxkit_detail_nvfp4_##type##_##round; \
+  extern const mxkit_nvfp4_rotated_kernel mxkit_detail_rotated_##type##_##round;
 #define MXKIT_DETAIL_DECLARE_FP8(type, format) \
   extern const mxkit_fp8_kernel mxkit_detail_fp8_##type##_##format;
 #define MXKIT_DETAIL_DECLARE_TILED(type, format) \

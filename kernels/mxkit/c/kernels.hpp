@@ -74,11 +74,35 @@ struct mxkit_mx_kernel {
                             const mxkit::MxOptions&, mxkit::Pe);
 };
 
+struct mxkit_mx_grouped_kernel {
+  mxkit_type type;
+  mxkit::Format format;
+  mxkit_storage storage;
+  mxkit::Status (*quantize)(const void*, uint8_t*, uint8_t*, const mxkit::NonTailShape&,
+                            const mxkit::Groups&, const mxkit::MxOptions&, mxkit::Pe);
+};
+
+struct mxkit_mx_dual_kernel {
+  mxkit_type type;
+  mxkit::Format format;
+  mxkit_storage storage;
+  /// Without columnwise codes, it makes square tiles.
+  mxkit::Status (*quantize)(const void*, const mxkit_mx_dual_outputs&, const mxkit::BatchShape&,
+                            const mxkit::MxOptions&, mxkit::Pe);
+};
+
 struct mxkit_nvfp4_kernel {
   mxkit_type type;
   mxkit::Status (*measure)(const void*, const mxkit::MatrixShape&, float*, float*,
                            const mxkit::detail::c::Caller&);
   mxkit::Status (*quantize)(const void*, const float*, const mxkit::Nvfp4Outputs&,
+                            const mxkit::MatrixShape&, const mxkit::Nvfp4Options&, mxkit::Pe);
+};
+
+struct mxkit_nvfp4_rotated_kernel {
+  mxkit_type type;
+  decltype(mxkit_nvfp4_kernel::measure) measure;
+  mxkit::Status (*quantize)(const void*, const float*, const float*, const mxkit::Nvfp4Outputs&,
                             const mxkit::MatrixShape&, const mxkit::Nvfp4Options&, mxkit::Pe);
 };
 

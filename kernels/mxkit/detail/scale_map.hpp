@@ -44,9 +44,17 @@ class ScaleMap {
     return map;
   }
 
+  /// The map of a swizzled tensor's lines from this one on.
+  [[nodiscard]] constexpr ScaleMap from_line(size_t line) const {
+    ScaleMap map = *this;
+    map.first_line_ = line;
+    return map;
+  }
+
   /// One block of consecutive lines.
   [[nodiscard]] constexpr ScaleRun across_lines(size_t line, size_t block) const {
-    if (layout_ == ScaleLayout::swizzled) return {swizzle(line, block), 16, 32 - (line % 32)};
+    if (layout_ == ScaleLayout::swizzled)
+      return {swizzle(line, block), 16, 32 - ((first_line_ + line) % 32)};
     if (post_stride_ == 1)
       return {(line * padded_blocks_) + block, padded_blocks_, padded_lines_ - line};
     const size_t column = line % post_;
@@ -78,6 +86,7 @@ class ScaleMap {
     return layout_ == ScaleLayout::swizzled || layout_ == ScaleLayout::padded;
   }
   [[nodiscard]] constexpr size_t swizzle(size_t line, size_t block) const {
+    line += first_line_;
     const size_t tile = ((line / 128) * (padded_blocks_ / 4)) + (block / 4);
     return (tile * 512) + ((line % 32) * 16) + ((line % 128) / 32 * 4) + (block % 4);
   }
@@ -89,6 +98,7 @@ class ScaleMap {
   size_t blocks_;
   size_t padded_lines_;
   size_t padded_blocks_;
+  size_t first_line_ = 0;
 };
 
 /// Calls `visit(run, done)` on the runs that hold one block of `count` lines from `line` on.
@@ -171,6 +181,32 @@ inline void write_scales_across(Backend backend, const ScaleMap& map, uint8_t* s
   runs_across_lines(map, line, block, count, [&](const ScaleRun& run, size_t done) {
     copy_bytes(backend, scales + run.offset, run.stride, found + done, 1, run.length);
   });
+}
+
+/// Writes a row of `found` for each of a tail tensor's `lines`, as its scales from `block` on.
+template <class Backend>
+void write_scale_rows(Backend backend, const ScaleMap& map, uint8_t* scales, Range lines,
+                      size_t block, ByteRows<const uint8_t> found) {
+  for (size_t done = 0; done < found.length;) {
+    const size_t length =
+        lesser(map.along_line(lines.begin, block + done).length, found.length - done);
+    runs_across_lines(
+        map, lines.begin, block + done, lines.size(), [&](const ScaleRun& run, size_t line) {
+          copy_rows(backend, {scales + run.offset, run.stride, length},
+                    {found.first + (line * found.stride) + done, found.stride, length}, run.length);
+        });
+    done += length;
+  }
+}
+
+/// Gives each of those lines the scales of its tiles, which are `width` wide and start at the
+/// column `first`. `found` has a scale for each of `columns` columns, and is overwritten.
+template <class Backend>
+void write_tile_scales(Backend backend, const ScaleMap& map, uint8_t* scales, Range lines,
+                       size_t first, size_t width, uint8_t* found, size_t columns) {
+  const size_t tiles = ceil_div(columns, width);
+  copy_bytes(backend, found, 1, found, width, tiles);
+  write_scale_rows(backend, map, scales, lines, first / width, {found, 0, tiles});
 }
 
 /// Zeroes the PE's share of the padding.

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from mxkit._compare.views import BlockView
-from mxkit._golden import delayed, tiled
+from mxkit._golden import tiled
 from mxkit._golden.cast import cast
+from mxkit._golden.conventions import Stage
 from mxkit._golden.formats import FORMATS, Array
 from mxkit._golden.quantized import by_row
 from mxkit._golden.tensor import Tensor
+from mxkit._wording import spell
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,28 @@ class FloatScaleView(BlockView):
     def scales_of(self, maxima: Array) -> Array:
         return tiled.scales_of(maxima, self.recipe, self._tile_maxima.max()).bits
 
-    def _quotients(self, values: Array, scales: Array) -> Array:
-        source, conventions = FORMATS[self.source.dtype], self.recipe.conventions
-        return delayed.quotients(values, source, self.scale_values(scales), conventions)
+    @cached_property
+    def _multipliers(self) -> Array | None:
+        return tiled.multipliers_of(self.maxima(), self.recipe) if self.measures_scales else None
+
+    @np.errstate(all="ignore")
+    def _quotients(self, values: Array, elements: Array, scales: Array) -> Array:
+        divisors, multipliers = self.scale_values(scales), None
+        if self._multipliers is not None:
+            blocks = self.blocking.block_of(elements)
+            is_own = scales == self.dense_scales[blocks]
+            multipliers = np.where(is_own, self._multipliers[blocks], 1 / divisors)
+        return tiled.scaled(values, FORMATS[self.source.dtype], divisors, multipliers, self.recipe)
 
     @np.errstate(all="ignore")
     def scaled(self, elements: Array, scales: Array) -> Array:
-        return self._quotients(self.input_values(elements), scales).astype(np.float64)
+        return self._quotients(self.input_values(elements), elements, scales).astype(np.float64)
 
     def codes_of(self, values: Array, elements: Array, scales: Array) -> Array:
-        return cast(self._quotients(values, scales), self.element, self.recipe.casting)
+        return cast(self._quotients(values, elements, scales), self.element, self.recipe.casting)
 
     def scale_derivation(self, amax: float, scale: int) -> str:
+        steps = (each for each in self.recipe.conventions if Stage.SCALES in each.stages)
         own = f"its amax {amax:.9g} / {self.element.largest:.9g}, in {self.scales.dtype}"
-        return self.origin or own
+        others = (f"; under {spell(each.aspect, each)}, {each.description}" for each in steps)
+        return self.origin or own + "".join(others)

@@ -30,7 +30,7 @@ from mxkit._operators.common.request import Request
 from mxkit._operators.dequantize import cases
 from mxkit._operators.dequantize.inputs import QuantizedInputOperator, read_operand, scheme_settings
 from mxkit._operators.dequantize.recipe import DequantizeRecipe
-from mxkit._options.common import TENSOR_DIVISOR, TENSOR_MULTIPLIER, check_axis
+from mxkit._options.common import SCALE_MAX, TENSOR_DIVISOR, TENSOR_MULTIPLIER, check_axis
 from mxkit._options.nan_code import with_result_nan
 from mxkit._options.record import Settings
 from mxkit._options.tiles import TILE
@@ -87,7 +87,7 @@ class DequantizeReference(ListedReference[DequantizeRecipe]):
 
 def _tensor_scale(operand: Quantized) -> Settings:
     if operand.amax:
-        return {"amax": operand.amax}
+        return {"amax": operand.amax, SCALE_MAX.name: operand.scale_max}
     if operand.tensor_divisor is not None:
         return {TENSOR_DIVISOR.name: operand.tensor_divisor}
     return {TENSOR_MULTIPLIER.name: operand.tensor_scale} if operand.tensor_scale != 1 else {}

@@ -20,6 +20,7 @@ from mxkit._golden.quantized import (
     per_tensor,
     scale_tensor,
     slice_of,
+    with_scale_max,
     with_tensor_scale,
 )
 from mxkit._golden.quantizers import quantize_as
@@ -39,7 +40,7 @@ from mxkit._operators.common.quantized import (
 )
 from mxkit._operators.common.request import SHAPE, Request
 from mxkit._operators.dequantize.recipe import TENSOR_SCALES, DequantizeRecipe, SchemeRecipe
-from mxkit._options.common import TENSOR_DIVISOR, TENSOR_MULTIPLIER
+from mxkit._options.common import SCALE_MAX, TENSOR_DIVISOR, TENSOR_MULTIPLIER
 from mxkit._options.option import Option
 from mxkit._options.record import Settings
 from mxkit._options.tiles import SCALE_DTYPE, TILE
@@ -108,7 +109,9 @@ def read_operand(request: Request, kind: type[SchemeRecipe] = DequantizeRecipe) 
     check_nibble_order(request, "scales")
     if "from" in request:
         reason = f"{spell('from')} gives the codes and scales"
-        request.forbid(("input", "scales", "shape", "pattern", *TENSOR_SCALES), reason)
+        request.forbid(
+            ("input", "scales", "shape", "pattern", SCALE_MAX.name, *TENSOR_SCALES), reason
+        )
         return from_source(request, "from")
     if operand := from_checkpoint(request, "input", "scales"):
         request.forbid(("pattern",), f"the input comes from {spell('input')}")
@@ -121,6 +124,8 @@ def read_operand(request: Request, kind: type[SchemeRecipe] = DequantizeRecipe) 
         if "amax" not in request:
             request = with_files_scheme(request, "input", lambda own: scheme_settings(own.scheme))
         operand = _from_options(request, kind)
+    if SCALE_MAX.name in request:
+        operand = with_scale_max(operand, DequantizeRecipe.parse(request.given).scale_max)
     operand = with_tensor_scale(operand, *stored_tensor_scale(request, "input", TENSOR_SCALES))
     said = (each.said(request.given) for each in (TENSOR_MULTIPLIER, TENSOR_DIVISOR))
     return with_tensor_scale(operand, *said)

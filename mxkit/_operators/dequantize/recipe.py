@@ -10,7 +10,14 @@ from mxkit._golden.choices import ScaleSign
 from mxkit._golden.formats import Format
 from mxkit._golden.layouts import Layout
 from mxkit._golden.nvfp4 import Amax, AmaxFrom, given_amax
-from mxkit._golden.quantized import Quantized, Scheme, as_read, from_stored, with_tensor_scale
+from mxkit._golden.quantized import (
+    Quantized,
+    Scheme,
+    as_read,
+    from_stored,
+    with_scale_max,
+    with_tensor_scale,
+)
 from mxkit._golden.scalings import SCALINGS, Scaling
 from mxkit._golden.tensor import Specs, Tensors
 from mxkit._golden.tiles import Tile
@@ -99,6 +106,7 @@ class DequantizeRecipe(SchemeRecipe):
     tensor_multiplier: float | None = setting(common.TENSOR_MULTIPLIER)
     tensor_divisor: float | None = setting(common.TENSOR_DIVISOR)
     nan_code: int | None = setting(NAN_CODE)
+    scale_max: int = setting(common.SCALE_MAX)
 
     @classmethod
     def parse(cls, given: Given) -> Self:
@@ -113,9 +121,13 @@ class DequantizeRecipe(SchemeRecipe):
         common.check_one_tensor_scale(self.tensor_multiplier, self.tensor_divisor, has_amax)
         if has_amax and not self.scaling.has_amax:
             raise common.only_with("amax", lambda each: each.has_amax)
+        if self.scale_max != common.SCALE_MAX.default and not has_amax:
+            raise MxkitError(
+                f"{spell(common.SCALE_MAX.name)} goes with a number for {spell('amax')}"
+            )
 
     def operand(self, inputs: Tensors) -> Quantized:
         """With its tensor scale, and its block scales as they are read."""
-        stored = self.stored(inputs, given_amax(self.amax))
+        stored = with_scale_max(self.stored(inputs, given_amax(self.amax)), self.scale_max)
         scaled = with_tensor_scale(stored, self.tensor_multiplier, self.tensor_divisor)
         return as_read(scaled, self.scale_sign)

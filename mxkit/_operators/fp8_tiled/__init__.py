@@ -50,7 +50,10 @@ class Fp8Tiled(Operator[TiledRecipe]):
 
     def outputs(self, recipe: TiledRecipe, inputs: Tensors) -> Tensors:
         self.output_specs(recipe, specs_of(inputs))
-        quantized = tiled.quantize(inputs["data"], recipe, inputs.get("scale"))
+        data, scales = inputs["data"], inputs.get("scale")
+        quantized = (
+            tiled.cast_under(data, recipe, scales) if scales else tiled.quantize(data, recipe)
+        )
         return named_tensors(quantized, "data", "scale")
 
     def output_specs(self, recipe: TiledRecipe, inputs: Specs) -> Specs:
@@ -65,7 +68,7 @@ class Fp8Tiled(Operator[TiledRecipe]):
     def cut(self, recipe: TiledRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
         smaller = super().cut(recipe, inputs, axis, window)
         if "scale" in inputs:
-            whole = tiled.quantize(inputs["data"], recipe, inputs["scale"])
+            whole = tiled.cast_under(inputs["data"], recipe, inputs["scale"])
             smaller["scale"] = scale_tensor(slice_of(whole, axis, window))
         return smaller
 

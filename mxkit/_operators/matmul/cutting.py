@@ -1,7 +1,6 @@
 """A part of a matrix multiply, as a smaller one."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 from mxkit._golden.grouped import stacked
 from mxkit._golden.quantized import slice_of
@@ -10,7 +9,7 @@ from mxkit._operators.common.operator import cut_tensor
 from mxkit._operators.matmul.experts import routing_inputs
 from mxkit._operators.matmul.operands import as_matrix, named_inputs, operand_axis
 from mxkit._operators.matmul.recipe import OF_EACH_EXPERT, A, B, MatmulRecipe, Side
-from mxkit._options.groups import PerExpert
+from mxkit._options.groups import PerExpert, ends_within
 
 
 def _cut_operand(
@@ -40,13 +39,7 @@ def _cut_weights(recipe: MatmulRecipe, inputs: Tensors, axis: int, window: slice
 
 
 def _ends_within(recipe: MatmulRecipe, axis: int, window: slice) -> dict[int, int]:
-    """By expert. One that loses all its rows goes, and an empty one stays if it is among them."""
-    first, end, _ = (window if axis == 0 else slice(None)).indices(recipe.ends[-1])
-    return {
-        expert: min(stop, end) - first
-        for expert, (start, stop) in enumerate(pairwise([0, *recipe.ends]))
-        if (first <= stop <= end if start == stop else first < stop and start < end)
-    }
+    return ends_within(recipe.ends, window if axis == 0 else slice(None))
 
 
 def cut_recipe(recipe: MatmulRecipe, axis: int, window: slice) -> MatmulRecipe:

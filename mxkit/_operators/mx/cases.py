@@ -1,6 +1,6 @@
 """The cases of `mx-quant`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import product
 
@@ -118,21 +118,25 @@ def _extra(direction: Kernel) -> list[Options]:
     return _AIMED[direction] + together + large
 
 
-def plan_of(row: Row) -> Plan:
+def kernels_of(row: Row) -> list[Options]:
     rule, bits = RULES[row["algo"]], int(row["bits"])
-    kernels = [
+    return [
         {"algo": rule.name, "dtype": fmt.name, "in-dtype": in_dtype, "round": str(rounding)}
         for rounding in kernel_roundings(bits)
         for fmt in built_in(formats_of_width(bits))
         if rule.takes(fmt) and has_format(row, fmt)
         for in_dtype in VALUE_FORMATS
     ]
+
+
+def plan_of(row: Row) -> Plan:
+    rule, bits = RULES[row["algo"]], int(row["bits"])
     direction = Kernel.TAIL if row["kernel"] == str(Kernel.TAIL) else Kernel.NONTAIL
     scenarios = _TAIL_SCENARIOS if direction is Kernel.TAIL else _NONTAIL_SCENARIOS
     tuned = [scenarios[0] | extra for extra in _RULE_SCENARIOS.get(rule.name, [])]
     tuned += [scenarios[0] | _INTEGER_SCENARIO] if "dtype" in row else []
     return Plan(
-        kernels,
+        kernels_of(row),
         scenarios + tuned,
         brief="dtype" in row or bits == 6,
         extra=_extra(direction),
@@ -141,12 +145,12 @@ def plan_of(row: Row) -> Plan:
     )
 
 
-def golden_only_rows() -> Iterator[tuple[str, Row]]:
+def golden_only_rows(kernels: Mapping[str, Row]) -> Iterator[tuple[str, Row]]:
+    """`kernels` has the start of each TYPE's name, and the keys that go with it."""
     widths = {"FP8": {"bits": "8"}, "FP6": {"bits": "6"}, "FP4": {"bits": "4"}}
     widths["INT8"] = {"bits": "8", "dtype": "int8"}
-    directions = Kernel.TAIL, Kernel.NONTAIL
-    for rule, (width, keys), direction in product(RULES.values(), widths.items(), directions):
+    for rule, (width, keys), start in product(RULES.values(), widths.items(), kernels):
         formats = (fmt for fmt in formats_of_width(int(keys["bits"])) if has_format(keys, fmt))
         if rule.golden_only and any(map(rule.takes, formats)):
-            name = f"{direction}_{rule.name}_{width}".upper().replace("-", "_")
-            yield name, {"kernel": str(direction), "algo": rule.name} | keys
+            name = f"{start}_{rule.name}_{width}".upper().replace("-", "_")
+            yield name, {**kernels[start], "algo": rule.name, **keys}

@@ -19,10 +19,13 @@ from mxkit._operators.mx.recipe import NAN_FILL, MxRecipe
 from mxkit._operators.mx.search import USUAL_BLOCK_SIZES, search_mx
 from mxkit._wording import spell
 
+OTHER_PADDING: dict[str, Iterable[Any]] = {"pad-byte": (0x7F, 0xFF)}
+"""For a search that does not read it off the dump."""
+
 
 @dataclass(frozen=True)
 class MxView(BlockView):
-    recipe: MxRecipe
+    recipe: mx.Recipe
 
     def maxima(self) -> Array:
         source, skips_nan = self.source, self.recipe.skips_nan

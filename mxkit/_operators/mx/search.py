@@ -119,7 +119,7 @@ class _Search:
         self.source, self.base, self.data = source, base, dumps["data"].data
         self.blocking = base.scheme.blocking(source.shape)
         stored = [(self.blocking, dumps["scale"].data)]
-        self.readings = list(read_scales(stored, scalings.MX.layouts))
+        self.readings = list(read_scales(stored, scalings.MX.layouts, base.pad_byte))
         self._maxima: dict[bool, tuple[Array, Array]] = {}
         self._element_scores: dict[tuple[bytes, Conventions], list[tuple[int, Settings]]] = {}
 

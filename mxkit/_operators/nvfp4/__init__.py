@@ -1,22 +1,25 @@
 """`nvfp4`. Its arithmetic is in golden/nvfp4.py."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mxkit._golden import nvfp4, scalings
+from mxkit._golden import hadamard, nvfp4, scalings
+from mxkit._golden.blocks import round_up
 from mxkit._golden.formats import E2M1, FORMATS
 from mxkit._golden.nvfp4 import AmaxFrom, given_amax
 from mxkit._golden.nvfp4_arithmetic import BLOCK, tensor_scale
 from mxkit._golden.patterns.families import Target
-from mxkit._golden.patterns.table import DISCRIMINATE, DISCRIMINATE_NVFP4
+from mxkit._golden.patterns.table import DISCRIMINATE, DISCRIMINATE_NVFP4, PATTERNS
 from mxkit._golden.tensor import SCALAR, Shape, Specs, Tensors
 from mxkit._operators.common import benchmarks
 from mxkit._operators.common.operator import Operator
 from mxkit._operators.common.plans import BenchSuite, Options, Plan, Row
-from mxkit._operators.common.request import Request
-from mxkit._operators.nvfp4.cases import PLAN
-from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
+from mxkit._operators.common.request import SHAPE, Request
+from mxkit._operators.nvfp4.cases import PLAN, ROTATED_PLAN
+from mxkit._operators.nvfp4.recipe import ROTATE, Nvfp4Recipe
 from mxkit._operators.nvfp4.reference import Nvfp4Reference
+from mxkit._options.option import Given
 from mxkit._options.presets import presets_of
 
 _GENERATED_AMAX = 106.5
@@ -37,8 +40,12 @@ class Nvfp4Quant(Operator[Nvfp4Recipe]):
         if request.pattern is DISCRIMINATE:
             request.pattern, amax = DISCRIMINATE_NVFP4, _AMAX_OF_EXACT_TIES
         unit = tensor_scale(amax if recipe.amax is AmaxFrom.AUTO else given_amax(recipe.amax))
+        pattern = request.pattern or PATTERNS["rotation" if recipe.rotate else "two-level"]
+        has_columns = pattern is PATTERNS["rotation"] and len(request.shape or ()) > 1
         tensor = request.main_input(
-            -1, lambda source: Target(source, E2M1, BLOCK, binades=5, unit=unit), "two-level"
+            -2 if has_columns else -1,
+            lambda source: Target(source, E2M1, BLOCK, binades=5, unit=unit),
+            pattern.name,
         )
         return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor}
 
@@ -51,16 +58,30 @@ class Nvfp4Quant(Operator[Nvfp4Recipe]):
             shape = direction.shape(inputs["data"].shape)
             specs[direction.codes] = recipe.scheme.code_spec(shape)
             specs[direction.scales] = recipe.scheme.scale_spec(shape)
-        return specs | ({"amax": SCALAR} if recipe.amax is AmaxFrom.AUTO else {})
+        specs |= {"amax": SCALAR} if recipe.amax is AmaxFrom.AUTO else {}
+        return specs | ({nvfp4.ROTATED_AMAX: SCALAR} if recipe.rotate else {})
 
     def grain(self, recipe: Nvfp4Recipe, sizes: Shape, axis: int) -> int:
         """Blocks run both ways, but rows within one block may still go."""
         return BLOCK if sizes[axis] > BLOCK or axis == len(sizes) - 1 else 1
 
+    def reconciled(self, options: Options, given: Given) -> Options:
+        """A planned shape gets rows that can be rotated."""
+        if ROTATE.name not in options or SHAPE.name in given or not (shape := SHAPE.said(options)):
+            return options
+        rows = math.prod(shape[:-1])
+        return options | ({SHAPE.name: (round_up(rows, BLOCK), shape[-1])} if rows % BLOCK else {})
+
+    def check(self, given: Given) -> None:
+        if ROTATE.said(given) and (shape := SHAPE.said(given)):
+            hadamard.check_rows(math.prod(shape[:-1]))
+
     def plan(self, row: Row) -> Plan:
-        return PLAN
+        return ROTATED_PLAN if ROTATE.name in row else PLAN
 
     def benchmarks(self, plan: Plan, suite: BenchSuite) -> Iterable[Options]:
+        if plan is ROTATED_PLAN:
+            return benchmarks.of_elements(plan, suite) if suite is BenchSuite.STANDARD else ()
         return benchmarks.of_elements(plan, suite, fixed={"outputs": "rowwise", "amax": 4.5})
 
 

@@ -73,3 +73,25 @@ _KERNELS: list[Options] = [
     {"in-dtype": name, "round": str(rounding)} for rounding in _ROUNDINGS for name in VALUE_FORMATS
 ]
 PLAN = Plan(_KERNELS, _SCENARIOS, extra=_EXTRA)
+
+_ROTATED: Options = {"rotate": "hadamard"}
+_ROTATED_SCENARIOS: list[Options] = [
+    {"shape": (64, 200), "seed": 2**40 + 3},
+    {"shape": (48, 96), "pattern": "normal", "scale-layout": "swizzled"},
+    {"shape": (16, 301), "pattern": "outliers", "outputs": "columnwise", "amax": "none"},
+    {"shape": (2, 24, 37), "scaling": "2d", "scale-layout": "dense", "amax": 3.0},
+    {"shape": (32, 133), "pattern": "nonfinite"},
+    {"shape": (32, 40), "pattern": "huge", "in-dtype": "fp32"},
+    {"shape": (32, 40), "pattern": "tiny", "in-dtype": "bf16"},
+    {"shape": (144, 9), "pattern": "zeros", "in-dtype": "fp16"},
+    *({"shape": (16, 1), "pattern": "normal", "seed": seed} for seed in range(4)),
+]
+_ROTATED_EXTRA: list[Options] = [
+    # The largest rotated value is in another row of its band under each seed.
+    *({"shape": (16, 19), "pattern": "outliers", "seed": seed} for seed in range(16)),
+    {"shape": (16, 66001), "pattern": "normal", "pe": 3},
+    {"shape": (66000, 3), "pattern": "normal", "pe": 1},
+]
+ROTATED_PLAN = Plan(
+    [each | _ROTATED for each in _KERNELS], _ROTATED_SCENARIOS, extra=_ROTATED_EXTRA, needs=_ROTATED
+)

@@ -22,12 +22,22 @@ from mxkit._golden.tensor import Dumps, Tensor, Tensors
 from mxkit._operators.nvfp4.recipe import Nvfp4Recipe
 from mxkit._operators.nvfp4.search import search_nvfp4
 
+_OF_COLUMNS = nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales, nvfp4.ROTATED_AMAX
+
 
 @dataclass(frozen=True)
 class Nvfp4View(BlockView):
     recipe: Nvfp4Recipe
     direction: nvfp4.Direction
     amax: float
+
+    @property
+    def measures_scales(self) -> bool:
+        return self.recipe.search is None
+
+    @property
+    def has_input_as_source(self) -> bool:
+        return not (self.recipe.rotate and self.direction.transposed)
 
     @property
     def height(self) -> int:
@@ -81,28 +91,37 @@ class Nvfp4Reference(BlockReference[Nvfp4Recipe]):
     @cached_property
     def views(self) -> list[BlockView]:
         recipe, tensors = self.recipe, self.tensors
-        measured = recipe.amax is nvfp4.AmaxFrom.AUTO
-        amax = float(tensors["amax"].values()[0]) if measured else nvfp4.given_amax(recipe.amax)
         views: list[BlockView] = []
-        for way in recipe.directions:
+        for way, source in nvfp4.sources(self.source, recipe).items():
+            amax = nvfp4.given_amax(source.amax)
+            if source.amax is nvfp4.AmaxFrom.AUTO:
+                amax = float(tensors[source.amax_output].values()[0])
             stored = from_stored(recipe.scheme, tensors[way.codes], tensors[way.scales], amax)
             result = nvfp4.as_decoded(stored, recipe)
-            views.append(Nvfp4View(way.codes, way.scales, self.source, result, recipe, way, amax))
+            views.append(Nvfp4View(way.codes, way.scales, source.tensor, result, recipe, way, amax))
         return views
 
     def restored(self) -> tuple[Tensor, Array]:
-        source, values = self.source, dequantize(self.quantized(), FP32).values()
+        source, values = self.views[0].source, dequantize(self.quantized(), FP32).values()
         transposed = self.recipe.directions[0].transposed
         return source, values.T.reshape(source.shape) if transposed else values
 
     def alternatives(self) -> dict[str, Iterable[Any]]:
-        return {"amax": (self.recipe.amax, *nvfp4.AmaxFrom)}
+        return {"amax": (self.recipe.amax, *nvfp4.AmaxFrom), "rotate": (None, *nvfp4.Rotation)}
+
+    def steps(self, output: str, index: int) -> Steps:
+        if output == nvfp4.ROTATED_AMAX:
+            return [("value", "the largest magnitude of the rotated input")]
+        return super().steps(output, index)
 
     def _search_blocks(self, dumps: Dumps) -> Findings[Nvfp4Recipe]:
         return search_nvfp4(self.source, self.recipe, dumps)
 
     def with_tensor_scale(self, divides: bool = False, is_weight: bool = False) -> Reference:
-        recipe = replace(self.recipe, outputs=nvfp4.Outputs.ROWWISE) if is_weight else self.recipe
+        recipe = self.recipe
+        recipe = (
+            replace(recipe, outputs=nvfp4.Outputs.ROWWISE, rotate=None) if is_weight else recipe
+        )
         found = _StoredNvfp4Reference(
             self.tensors, recipe, self.inputs, self.compute, divides, is_weight
         )
@@ -123,7 +142,7 @@ class _StoredNvfp4Reference(Nvfp4Reference):
         return {TENSOR_SCALE: scalar_tensor(nvfp4.stored_factor(amax, recipe, self.divides))}
 
     def optional_outputs(self) -> list[str]:
-        return ["amax", *(nvfp4.COLUMNWISE.codes, nvfp4.COLUMNWISE.scales) * self.is_weight]
+        return ["amax", *_OF_COLUMNS * self.is_weight]
 
     def _outputs(self, recipe: Nvfp4Recipe) -> Tensors:
         return super()._outputs(recipe) | self.tensor_scale(recipe)

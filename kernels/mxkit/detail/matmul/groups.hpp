@@ -1,14 +1,10 @@
-/// A grouped product's routing: walking it, checking it, and sharing its groups between PEs.
+/// A grouped product's routing: checking it, and sharing its groups between PEs.
 #pragma once
 
+#include "mxkit/detail/group_ends.hpp"
 #include "mxkit/detail/pack/layout.hpp"
-#include "mxkit/operands.hpp"
 
 namespace mxkit::detail {
-
-inline size_t position_count(const Groups& groups) {
-  return groups.count == 0 ? 0 : groups.ends[groups.count - 1];
-}
 
 /// The first expert that has rows, or `groups.count` if none has.
 inline size_t first_with_rows(const Groups& groups) {
@@ -19,14 +15,6 @@ inline size_t first_with_rows(const Groups& groups) {
 
 inline size_t rows_of_d(const Groups& groups) {
   return groups.d_rows != nullptr ? groups.d_row_count : position_count(groups);
-}
-
-/// Calls `visit(expert, positions)` on each group that is not empty.
-template <class Visit>
-MXKIT_DETAIL_INLINE void for_each_group(const Groups& groups, Visit visit) {
-  for (size_t expert = 0, begin = 0; expert < groups.count; begin = groups.ends[expert++]) {
-    if (groups.ends[expert] != begin) visit(expert, Range{begin, groups.ends[expert]});
-  }
 }
 
 inline bool are_below(const uint32_t* rows, size_t count, size_t limit) {
@@ -55,10 +43,7 @@ inline bool are_distinct(const uint32_t* rows, size_t count) {
 }
 
 [[gnu::noinline]] inline bool is_valid(const Groups& groups, size_t rows_of_a) {
-  if (groups.count != 0 && groups.ends == nullptr) return false;
-  for (size_t expert = 1; expert < groups.count; ++expert) {
-    if (groups.ends[expert] < groups.ends[expert - 1]) return false;
-  }
+  if (!ends_never_fall(groups)) return false;
   const size_t count = position_count(groups);
   if (groups.a_rows == nullptr ? count != rows_of_a : !are_below(groups.a_rows, count, rows_of_a))
     return false;

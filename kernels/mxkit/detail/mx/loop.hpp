@@ -18,8 +18,9 @@ concept QuantizesMx =
       // Blocks along up to `longest_span` values, and a scale byte for each. The last may be short.
       // The codes may start where the values do.
       quantize_span(backend, recipe, values, codes, count, scales, room);
-      // One block down each of up to `widest_strip` columns, and a scale byte for each.
-      quantize_strip(backend, recipe, rows, count, scales);
+      // One block down each of up to `widest_strip` columns, and a scale byte for each. So many
+      // neighbouring columns share theirs.
+      quantize_strip(backend, recipe, rows, count, scales, Sharing<1>());
     };
 
 template <class Backend, class Recipe, class In>
@@ -62,20 +63,26 @@ void quantize_share(Backend, Recipe recipe, const In* values, uint8_t* codes, ui
   quantize_long_rows<Backend>(recipe, values, codes, scales, shape, map, pe);
 }
 
+template <class Recipe>
+MXKIT_DETAIL_INLINE Rows<Recipe> rows_of(const Strip& strip, const typename Recipe::Input* values,
+                                         uint8_t* codes, const NonTailShape& shape) {
+  return {values + (strip.first_row * shape.value_stride) + strip.first_column,
+          shape.inner * shape.value_stride,
+          codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),
+          shape.inner * shape.code_stride, strip.rows};
+}
+
 template <class Backend, class Recipe>
 void quantize_share(Backend backend, const Recipe& recipe, const typename Recipe::Input* values,
                     uint8_t* codes, uint8_t* scales, const NonTailShape& shape, const ScaleMap& map,
                     Pe pe) {
   for_each_strip(shape, recipe.block_size, pe, [&](const Strip& strip) {
     uint8_t found[widest_strip];
-    const Rows<Recipe> rows{
-        values + (strip.first_row * shape.value_stride) + strip.first_column,
-        shape.inner * shape.value_stride,
-        codes + (strip.first_row * shape.code_stride) + Recipe::spec.bytes(strip.first_column),
-        shape.inner * shape.code_stride, strip.rows};
+    const auto rows = rows_of<Recipe>(strip, values, codes, shape);
     const ScaleRun run = map.across_lines(strip.line, strip.block);
     const bool in_place = run.stride == 1 && run.length >= strip.columns;
-    quantize_strip(backend, recipe, rows, strip.columns, in_place ? scales + run.offset : found);
+    quantize_strip(backend, recipe, rows, strip.columns, in_place ? scales + run.offset : found,
+                   Sharing<1>());
     if (!in_place)
       write_scales_across(backend, map, scales, strip.line, strip.block, found, strip.columns);
   });

@@ -63,6 +63,10 @@ struct SpanRoom {
   bool has_met_zeros = false;
 };
 
+/// How many neighbouring columns of a strip share a scale.
+template <size_t Count>
+using Sharing = std::integral_constant<size_t, Count>;
+
 /// Rows of values and the rows of codes that they become.
 template <class Recipe>
 struct Rows {

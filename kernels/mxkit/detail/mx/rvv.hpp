@@ -13,12 +13,23 @@ namespace mxkit::detail::rvv {
 inline constexpr int group_log2 = 5;
 inline constexpr size_t group_size = size_t{1} << group_log2;
 
-/// Leaves the 16-bit maximum of each group at the start of `maxima`.
-template <uint32_t Ignored, class In>
-void measure_span(const In* values, size_t count, size_t groups, uint16_t* maxima) {
+/// Whether a maximum's exponent field alone decides the scale.
+template <class Recipe>
+inline constexpr bool by_exponents =
+    std::is_same_v<typename Recipe::Input, Bf16> && Recipe::exponent == Exponent::as_it_is;
+
+/// The type of the 16 bits that are kept of a maximum.
+template <class In>
+using HalfAmax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
+
+/// `measure_eighths` for so many groups.
+template <class Recipe, class In>
+MXKIT_DETAIL_INLINE void measure_row(const In* values, size_t count, size_t groups,
+                                     uint16_t* maxima) {
   constexpr int W = sizeof(In) == 2 ? m8 : m4;
-  measure_groups<group_log2, W>(count, groups, maxima, [&](size_t first, size_t vl) {
-    return load_halves<W, Ignored>(values + first, vl);
+  constexpr uint32_t ignored = sizeof(In) == 4 ? ignored_amax_bits<Recipe> : 0;
+  measure_eighths<W>(count, groups * (group_size / 8), maxima, [&](size_t first, size_t vl) {
+    return load_halves<W, ignored>(values + first, vl);
   });
 }
 
@@ -26,26 +37,36 @@ void measure_span(const In* values, size_t count, size_t groups, uint16_t* maxim
 template <class Recipe, class In>
 bool scale_span(const Recipe& recipe, const In* values, size_t count, uint8_t* scales,
                 uint8_t* flags, SpanRoom& room) {
-  using Amax = std::conditional_t<std::is_same_v<In, Fp16>, Fp16, Bf16>;
   auto* const maxima = static_cast<uint16_t*>(room.bytes);
   const size_t blocks = ceil_div(count, recipe.block_size);
   const size_t groups = recipe.block_size / group_size;
-  constexpr bool by_exponents = std::is_same_v<In, Bf16> && Recipe::exponent == Exponent::as_it_is;
-  if constexpr (by_exponents) {
+  if constexpr (by_exponents<Recipe>) {
     // Where one span has many blocks of zeros, the next is likely to.
     if (!room.has_met_zeros)
       room.has_met_zeros = !measure_exponents(values, count, blocks * groups, maxima);
   }
-  constexpr uint32_t ignored = sizeof(In) == 4 ? ignored_amax_bits<Recipe> : 0;
-  if (!by_exponents || room.has_met_zeros)
-    measure_span<ignored>(values, count, blocks * groups, maxima);
+  if (!by_exponents<Recipe> || room.has_met_zeros) {
+    measure_row<Recipe>(values, count, blocks * groups, maxima);
+    fold_eighths<group_log2>(blocks * groups, maxima);
+  }
   if (groups != 1) keep_largest_of_runs(maxima, groups, blocks, maxima);
-  return choose_scales<Recipe, m4>(recipe, static_cast<const Amax*>(room.bytes), blocks, scales,
-                                   flags);
+  return choose_scales<Recipe, m4>(recipe, static_cast<const HalfAmax<In>*>(room.bytes), blocks,
+                                   scales, flags);
 }
 
-/// `scale_span` from every bit. Sticky bf16 settles every threshold that bf16 can hold, but not
-/// those of another `dst_type_max`, nor those that move when the ratio is subnormal.
+/// Sticky bf16 settles every threshold that bf16 can hold, but not those of another `dst_type_max`,
+/// nor those that move when the ratio is subnormal.
+template <class Recipe>
+inline constexpr bool may_need_all_bits =
+    std::is_same_v<typename Recipe::Input, float> && Recipe::divides;
+
+/// Whether ordinary blocks do.
+template <class Recipe>
+MXKIT_DETAIL_INLINE bool needs_all_bits(const Recipe& recipe) {
+  return may_need_all_bits<Recipe> && recipe.reciprocal != 1 / largest_value<Recipe::format>;
+}
+
+/// `scale_span` from every bit.
 template <class Recipe>
 [[gnu::noinline]] bool scale_span_exactly(const Recipe& recipe, const float* values, size_t count,
                                           uint8_t* scales, uint8_t* flags, SpanRoom& room) {
@@ -96,12 +117,10 @@ MXKIT_DETAIL_LOOP void encode_span(const Recipe& recipe, const typename Recipe::
 template <Vectorized Recipe, class In>
 [[gnu::noinline]] void quantize_span(Rvv, const Recipe& recipe, const In* values, uint8_t* codes,
                                      size_t count, uint8_t* scales, SpanRoom& room) {
-  constexpr bool may_need_all_bits = std::is_same_v<In, float> && Recipe::divides;
   uint8_t flags[longest_span<In> / group_size];
-  bool is_exact = false;
+  const bool is_exact = needs_all_bits(recipe);
   bool is_ordinary = false;
-  if constexpr (may_need_all_bits) {
-    is_exact = recipe.reciprocal != 1 / largest_value<Recipe::format>;
+  if constexpr (may_need_all_bits<Recipe>) {
     if (is_exact) is_ordinary = scale_span_exactly(recipe, values, count, scales, flags, room);
   }
   if (!is_exact) is_ordinary = scale_span(recipe, values, count, scales, flags, room);
@@ -113,7 +132,7 @@ template <Vectorized Recipe, class In>
     const size_t first = blocks.begin * block;
     const size_t length = lesser(blocks.end * block, count) - first;
     uint8_t* own = scales + blocks.begin;
-    if constexpr (may_need_all_bits) {
+    if constexpr (may_need_all_bits<Recipe>) {
       if (flagged && !is_exact)
         scale_span_exactly(recipe, values + first, length, own, flags + blocks.begin, room);
     }
@@ -147,19 +166,38 @@ MXKIT_DETAIL_LOOP void encode_strip(const Recipe& recipe, const Rows<Recipe>& gi
   });
 }
 
-template <class Recipe>
+/// Gives each run of `Width` items the largest among them.
+template <size_t Width, class Bits>
+void share_maxima(Bits* items, size_t count) {
+  using Lanes = Vec<Bits, sizeof(Bits) == 2 ? m4 : m8>;
+  const size_t step = lesser(Lanes::lanes(), Width);
+  for_each_step(count, Width, [&](size_t first, size_t length) {
+    Bits largest = 0;
+    for_each_step(length, step, [&](size_t at, size_t vl) {
+      largest = greater(largest, largest_lane<Bits>(Lanes::load(items + first + at, vl), vl));
+    });
+    for_each_step(length, step, [&](size_t at, size_t vl) {
+      store(items + first + at, Lanes::splat(largest, vl), vl);
+    });
+  });
+}
+
+template <size_t Width, class Recipe>
 bool scale_strip(const Recipe& recipe, const Rows<Recipe>& rows, size_t columns, uint8_t* scales,
                  uint8_t* flags) {
-  typename Recipe::Input maxima[widest_strip];
+  using In = typename Recipe::Input;
+  In maxima[widest_strip];
   measure_columns(rows.values, rows.value_stride, rows.count, columns, maxima);
+  if constexpr (Width != 1) share_maxima<Width>(reinterpret_cast<BitsOf<In>*>(maxima), columns);
   return choose_scales<Recipe, m4>(recipe, maxima, columns, scales, flags);
 }
 
-template <Vectorized Recipe>
+template <Vectorized Recipe, size_t Width>
 void quantize_strip(Rvv, const Recipe& recipe, const Rows<Recipe>& rows, size_t columns,
-                    uint8_t* scales) {
+                    uint8_t* scales, Sharing<Width> sharing) {
+  static_assert(fewest_columns % Width == 0);
   uint8_t flags[widest_strip];
-  if (scale_strip(recipe, rows, columns, scales, flags))
+  if (scale_strip<Width>(recipe, rows, columns, scales, flags))
     return encode_strip<FastEncoder<Recipe>, Recipe>(recipe, rows, columns, scales);
   for_each_run(flags, columns, fewest_columns, [&](Range run, bool flagged) {
     auto slice = rows;
@@ -171,7 +209,7 @@ void quantize_strip(Rvv, const Recipe& recipe, const Rows<Recipe>& rows, size_t 
     } else if constexpr (uses_rvv_floats) {
       encode_strip<GeneralEncoder<Recipe>, Recipe>(recipe, slice, count, scales + run.begin);
     } else {
-      quantize_strip(scalar::Scalar{}, recipe, slice, count, scales + run.begin);
+      quantize_strip(scalar::Scalar{}, recipe, slice, count, scales + run.begin, sharing);
     }
   });
 }

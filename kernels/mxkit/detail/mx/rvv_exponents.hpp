@@ -5,12 +5,10 @@
 
 namespace mxkit::detail::rvv {
 
-/// `measure_groups` for groups of 32 of which only the exponent matters: bytes fold at half the
-/// cost. Only a group of zeros may give 0, so each whose field is 0 takes a second look. If they
-/// are too many for that to pay, it gives up and returns false.
-inline bool measure_exponents(const Bf16* values, size_t count, size_t groups, uint16_t* maxima) {
-  constexpr size_t group = 32;
-  auto* const fields = reinterpret_cast<uint8_t*>(maxima);
+/// `measure_eighths` for `groups` groups of 32, of which only the exponents matter: bytes fold at
+/// half the cost.
+MXKIT_DETAIL_INLINE void measure_fields(const Bf16* values, size_t count, size_t groups,
+                                        uint8_t* fields) {
   // Two loads fill a vector of bytes, and the second overlaps the first's narrowing.
   const size_t half = U16<m8>::lanes();
   const auto fields_of = [](const Bf16* from, size_t low, size_t high) {
@@ -30,16 +28,28 @@ inline bool measure_exponents(const Bf16* values, size_t count, size_t groups, u
     const auto bytes = zero_from<uint8_t>(fields_of(from, low, left - low), left, 8 * items);
     store(to, fold<uint8_t, 3>(bytes, items), items);
   }
-
   const size_t measured = ceil_div(count, 8);
   zero_bytes(Rvv{}, fields + measured, 1, (4 * groups) - measured);
+}
+
+/// `fold_eighths` for those fields, which lie at `maxima`. It returns how many groups got 0.
+MXKIT_DETAIL_INLINE size_t fold_fields(size_t groups, uint16_t* maxima) {
+  const auto* const fields = reinterpret_cast<uint8_t*>(maxima);
   size_t unsure = 0;
   for_each_step(groups, step_of<m4>(), [&](size_t first, size_t vl) {
     const auto largest = fold<uint8_t, 2>(Vec<uint8_t, m8>::load(fields + (4 * first), 4 * vl), vl);
     store(maxima + first, mul_widening(largest, 1 << bf16_mantissa_bits, vl), vl);
     unsure += __riscv_vcpop(equal(largest, 0, vl), vl);
   });
+  return unsure;
+}
 
+/// `measure_groups` by exponents. Only a group of zeros may give 0, so each whose field is 0 takes
+/// a second look. If they are too many for that to pay, it gives up and returns false.
+inline bool measure_exponents(const Bf16* values, size_t count, size_t groups, uint16_t* maxima) {
+  constexpr size_t group = 32;
+  measure_fields(values, count, groups, reinterpret_cast<uint8_t*>(maxima));
+  size_t unsure = fold_fields(groups, maxima);
   if (unsure > groups / 8) return false;
   for (size_t each = 0; unsure != 0 && each * group < count; ++each) {
     if (maxima[each] != 0) continue;

@@ -20,12 +20,6 @@ MXKIT_DETAIL_INLINE uint8_t scale_for(const Recipe& recipe, uint32_t amax) {
 }
 
 template <class Recipe>
-uint8_t block_scale(const Recipe& recipe, const typename Recipe::Input* values, size_t stride,
-                    size_t count) {
-  return scale_for(recipe, span_amax(Scalar{}, values, count, std::false_type(), stride));
-}
-
-template <class Recipe>
 uint8_t element_code(const Recipe& recipe, float value, uint8_t scale) {
   if (scale == nan_scale) return recipe.nan_fill;
   float scaled = value * power_of_two(127 - scale);
@@ -43,7 +37,8 @@ void quantize_span(Scalar, const Recipe& recipe, const typename Recipe::Input* v
                    uint8_t* codes, size_t count, uint8_t* scales, SpanRoom&) {
   for (size_t first = 0; first < count; first += recipe.block_size) {
     const size_t end = lesser(first + recipe.block_size, count);
-    const uint8_t scale = block_scale(recipe, values + first, 1, end - first);
+    const uint8_t scale =
+        scale_for(recipe, span_amax(Scalar{}, values + first, end - first, std::false_type()));
     *scales++ = scale;
     for (size_t i = first; i < end; ++i) {
       store_code(Recipe::spec, codes, i, element_code(recipe, widen(values[i]), scale));
@@ -51,11 +46,17 @@ void quantize_span(Scalar, const Recipe& recipe, const typename Recipe::Input* v
   }
 }
 
-template <class Recipe>
+template <class Recipe, size_t Width>
 void quantize_strip(Scalar, const Recipe& recipe, const Rows<Recipe>& rows, size_t columns,
-                    uint8_t* scales) {
-  for (size_t column = 0; column < columns; ++column) {
-    scales[column] = block_scale(recipe, rows.values + column, rows.value_stride, rows.count);
+                    uint8_t* scales, Sharing<Width>) {
+  for (size_t first = 0; first < columns; first += Width) {
+    const size_t end = lesser(first + Width, columns);
+    uint32_t amax = 0;
+    for (size_t column = first; column < end; ++column) {
+      amax = greater(amax, span_amax(Scalar{}, rows.values + column, rows.count, std::false_type(),
+                                     rows.value_stride));
+    }
+    for (size_t column = first; column < end; ++column) scales[column] = scale_for(recipe, amax);
   }
   for (size_t row = 0; row < rows.count; ++row) {
     for (size_t column = 0; column < columns; ++column) {

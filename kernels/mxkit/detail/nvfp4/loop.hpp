@@ -72,23 +72,6 @@ void quantize_rows(const Nvfp4Recipe<In, M>& recipe, const In* values, MatrixSha
   quantize_long_rows<Backend>(recipe, values, shape, target, pe);
 }
 
-/// Each row of a band gets the scales of its tiles. `found` has one for each column.
-template <class Backend>
-void write_tile_scales(const Nvfp4Target& target, Range rows, size_t first, uint8_t* found,
-                       size_t columns) {
-  const size_t tiles = ceil_div(columns, nvfp4_block);
-  copy_bytes(Backend{}, found, 1, found, nvfp4_block, tiles);
-  for (size_t done = 0; done < tiles;) {
-    const size_t block = (first / nvfp4_block) + done;
-    const ScaleRun run = target.map.along_line(rows.begin, block);
-    const size_t length = lesser(run.length, tiles - done);
-    const size_t stride = target.map.across_lines(rows.begin, block).stride;
-    copy_rows(Backend{}, {target.scales + run.offset, stride, length}, {found + done, 0, length},
-              rows.size());
-    done += length;
-  }
-}
-
 /// The columnwise output, and under 2D scaling both.
 template <class Backend, class In, Round M>
 [[gnu::noinline]] void quantize_bands(const Nvfp4Recipe<In, M>& recipe, const In* values,
@@ -104,8 +87,10 @@ template <class Backend, class In, Round M>
         rowwise.place.at(top, first), columnwise.place.at(first, top), found);
     if (columnwise.is_wanted())
       write_scales_across(Backend{}, columnwise.map, columnwise.scales, first, band, found, count);
-    if (rowwise.is_wanted())
-      write_tile_scales<Backend>(rowwise, {top, top + rows}, first, found, count);
+    if (rowwise.is_wanted()) {
+      write_tile_scales(Backend{}, rowwise.map, rowwise.scales, {top, top + rows}, first,
+                        nvfp4_block, found, count);
+    }
   };
   for_each_piece(ceil_div(shape.rows, nvfp4_block), shape.columns, nvfp4_block, widest_nvfp4_strip,
                  pe, piece);
@@ -134,46 +119,62 @@ constexpr MatrixShape columnwise_shape(const MatrixShape& shape, const Nvfp4Outp
   });
 }
 
-template <Round M, class Backend, class In>
-Status quantize_both(const In* values, const float* given_amax, const Nvfp4Outputs& outputs,
-                     const MatrixShape& shape, const Nvfp4Options& options, Pe pe) {
+template <class In>
+MXKIT_DETAIL_INLINE Status check_nvfp4(const In* values, const float* amax,
+                                       const Nvfp4Outputs& outputs, const MatrixShape& shape,
+                                       const Nvfp4Options& options, Pe pe) {
   static_assert(supports_value<In>, "mxkit: the input must be mxkit::Bf16, mxkit::Fp16 or float");
-  static_assert(supports_nvfp4(M), "mxkit: NVFP4 rounds with Round::rint or Round::stochastic");
-  static_assert(QuantizesNvfp4<Backend, In, M>);
-  const float amax = amax_or_zero(given_amax);
-  Status status = check_scheme(nvfp4_scheme(options), false, amax);
+  Status status = check_scheme(nvfp4_scheme(options), false, amax_or_zero(amax));
   if (status == Status::ok && options.scaling > Nvfp4Scaling::two_d) status = Status::bad_option;
   if (status == Status::ok) status = check_call(shape, Format::e2m1, pe, values);
   if (status != Status::ok) return status;
-  const MatrixShape rowwise = with_strides(shape, Format::e2m1);
-  const MatrixShape columnwise = columnwise_shape(shape, outputs);
-  if (columnwise.code_stride < spec_of(Format::e2m1).bytes(shape.rows)) return Status::bad_stride;
+  if (columnwise_shape(shape, outputs).code_stride < spec_of(Format::e2m1).bytes(shape.rows))
+    return Status::bad_stride;
   if ((outputs.codes != nullptr && outputs.scales == nullptr) ||
       (outputs.columnwise_codes != nullptr && outputs.columnwise_scales == nullptr) ||
       (outputs.codes == nullptr && outputs.columnwise_codes == nullptr && !is_empty(shape))) {
     return Status::bad_option;
   }
-  status =
-      check_nvfp4_buffers(values, sizeof *values, given_amax, outputs, shape, options.scale_layout);
+  return check_nvfp4_buffers(values, sizeof *values, amax, outputs, shape, options.scale_layout);
+}
+
+template <class Backend, class In, Round M>
+MXKIT_DETAIL_INLINE void fill_recipe(Nvfp4Recipe<In, M>& recipe, float amax,
+                                     const Nvfp4Options& options) {
+  static_assert(supports_nvfp4(M), "mxkit: NVFP4 rounds with Round::rint or Round::stochastic");
+  static_assert(QuantizesNvfp4<Backend, In, M>);
+  const float encode_scale = nvfp4_encode_scale(amax);
+  recipe.amax_to_scale = encode_scale * (1 / largest_value<Format::e2m1>);
+  recipe.seed = options.seed;
+  recipe.tiles = options.scaling == Nvfp4Scaling::two_d;
+  nvfp4_reciprocals(Backend{}, 1 / encode_scale, recipe);
+}
+
+/// It writes the PE's share of the padding. `number` is `CodePlace::output`.
+template <class Backend>
+Nvfp4Target padded_target(uint8_t* codes, uint8_t* scales, const MatrixShape& shape,
+                          uint32_t number, ScaleLayout layout, Pe pe) {
+  const Nvfp4Target made{{codes, shape.code_stride, 0, shape.columns, number},
+                         scales,
+                         scale_map(shape, nvfp4_block, layout)};
+  if (made.is_wanted()) write_padding(Backend{}, made.map, scales, pe);
+  return made;
+}
+
+template <Round M, class Backend, class In>
+Status quantize_both(const In* values, const float* amax, const Nvfp4Outputs& outputs,
+                     const MatrixShape& shape, const Nvfp4Options& options, Pe pe) {
+  const Status status = check_nvfp4(values, amax, outputs, shape, options, pe);
   if (status != Status::ok || is_empty(shape)) return status;
   with_nearest_even([&] {
-    const float encode_scale = nvfp4_encode_scale(amax);
+    const MatrixShape rowwise = with_strides(shape, Format::e2m1);
     Nvfp4Recipe<In, M> recipe;
-    recipe.amax_to_scale = encode_scale * (1 / largest_value<Format::e2m1>);
-    recipe.seed = options.seed;
-    recipe.tiles = options.scaling == Nvfp4Scaling::two_d;
-    nvfp4_reciprocals(Backend{}, 1 / encode_scale, recipe);
-    const auto target = [&](uint8_t* codes, uint8_t* scales, const MatrixShape& of,
-                            uint32_t number) {
-      const Nvfp4Target made{{codes, of.code_stride, 0, of.columns, number},
-                             scales,
-                             scale_map(of, nvfp4_block, options.scale_layout)};
-      if (made.is_wanted()) write_padding(Backend{}, made.map, scales, pe);
-      return made;
-    };
-    Nvfp4Target along = target(outputs.codes, outputs.scales, rowwise, 0);
+    fill_recipe<Backend>(recipe, amax_or_zero(amax), options);
+    Nvfp4Target along =
+        padded_target<Backend>(outputs.codes, outputs.scales, rowwise, 0, options.scale_layout, pe);
     const Nvfp4Target down =
-        target(outputs.columnwise_codes, outputs.columnwise_scales, columnwise, 1);
+        padded_target<Backend>(outputs.columnwise_codes, outputs.columnwise_scales,
+                               columnwise_shape(shape, outputs), 1, options.scale_layout, pe);
     if (along.is_wanted() && !recipe.tiles) {
       quantize_rows<Backend>(recipe, values, rowwise, along, pe);
       along.place.codes = nullptr;
@@ -198,9 +199,10 @@ uint32_t amax_of_share(Backend backend, const In* values, const MatrixShape& sha
   return amax;
 }
 
-template <class Backend, class In, class Sync>
+/// `of_share(shape)` gives the fp32 bits of the PE's own maximum.
+template <class In, class Sync, class OfShare>
 Status measure_amax(const In* values, const MatrixShape& shape, float* amax, float* scratch, Pe pe,
-                    Sync& sync) {
+                    Sync& sync, OfShare of_share) {
   if (!can_sync<Sync>(pe)) return Status::bad_pe;
   if (amax == nullptr || scratch == nullptr) return Status::bad_option;
   const MatrixShape input{shape.rows, shape.columns, shape.value_stride};
@@ -211,7 +213,7 @@ Status measure_amax(const In* values, const MatrixShape& shape, float* amax, flo
                    values_at(values, input, sizeof *values)};
   });
   if (status != Status::ok) return status;
-  const float found = combine_amax(amax_of_share(Backend{}, values, input, pe), scratch, pe, sync);
+  const float found = combine_amax(of_share(input), scratch, pe, sync);
   if (pe.index == 0) *amax = found;
   sync();
   return Status::ok;

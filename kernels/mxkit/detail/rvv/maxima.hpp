@@ -32,6 +32,33 @@ MXKIT_DETAIL_INLINE auto fold_doubling(Halves halves, size_t vl) {
   return max(add(even, even, vl), narrow(words, 15, vl), vl);
 }
 
+/// The first three folds of `measure_groups`, which leave `items` items. It may write those of one
+/// more step.
+template <int W, class HalvesAt>
+MXKIT_DETAIL_INLINE void measure_eighths(size_t count, size_t items, uint16_t* maxima,
+                                         HalvesAt halves_at) {
+  const size_t step = step_of<W>();
+  whole_steps_then_rest(count, step, [&](size_t first, size_t vl) {
+    auto halves = halves_at(first, vl);
+    if (vl != step) halves = zero_from<uint16_t>(halves, vl, step);
+    store(maxima + (first / 8), fold<uint16_t, 2>(fold_doubling(halves, step / 2), step / 8),
+          step / 8);
+  });
+  const size_t measured = ceil_div(count, 8);
+  zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(maxima + measured), 1,
+             sizeof(uint16_t) * (items - measured));
+}
+
+/// Its remaining folds.
+template <int GroupLog2>
+MXKIT_DETAIL_INLINE void fold_eighths(size_t groups, uint16_t* maxima) {
+  constexpr int folds = GroupLog2 - 3;
+  for_each_step(groups, step_of<m8>() >> folds, [&](size_t first, size_t vl) {
+    const auto eighths = U16<m8>::load(maxima + (first << folds), vl << folds);
+    store(maxima + first, shift_right(fold<uint16_t, folds>(eighths, vl), 1, vl), vl);
+  });
+}
+
 /// Leaves the largest 16-bit magnitude of each of `groups` groups of `1 << GroupLog2` elements at
 /// the start of `maxima`, which has an item for every 8 of those. `halves_at(first, vl)` gives the
 /// elements, and those from `count` on are 0. For a group of 32:
@@ -45,22 +72,8 @@ MXKIT_DETAIL_INLINE auto fold_doubling(Halves halves, size_t vl) {
 template <int GroupLog2, int W, class HalvesAt>
 MXKIT_DETAIL_INLINE void measure_groups(size_t count, size_t groups, uint16_t* maxima,
                                         HalvesAt halves_at) {
-  const size_t step = step_of<W>();
-  whole_steps_then_rest(count, step, [&](size_t first, size_t vl) {
-    auto halves = halves_at(first, vl);
-    if (vl != step) halves = zero_from<uint16_t>(halves, vl, step);
-    store(maxima + (first / 8), fold<uint16_t, 2>(fold_doubling(halves, step / 2), step / 8),
-          step / 8);
-  });
-
-  constexpr int folds = GroupLog2 - 3;
-  const size_t measured = ceil_div(count, 8);
-  zero_bytes(Rvv{}, reinterpret_cast<uint8_t*>(maxima + measured), 1,
-             sizeof(uint16_t) * ((groups << folds) - measured));
-  for_each_step(groups, step_of<m8>() >> folds, [&](size_t first, size_t vl) {
-    const auto eighths = U16<m8>::load(maxima + (first << folds), vl << folds);
-    store(maxima + first, shift_right(fold<uint16_t, folds>(eighths, vl), 1, vl), vl);
-  });
+  measure_eighths<W>(count, groups << (GroupLog2 - 3), maxima, halves_at);
+  fold_eighths<GroupLog2>(groups, maxima);
 }
 
 /// Writes the largest of each `run` neighbouring items, `count` of them. `to` may be `items`.

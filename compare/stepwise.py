@@ -1,19 +1,19 @@
-"""Searches recipes by their decoded values: a step at a time, and on small cases two at once."""
+"""Searches any options of a recipe: a step at a time, and on small cases two at once."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from mxkit._compare.decoded.decoder import Decoded
+from mxkit._compare.expectation import expectation
 from mxkit._compare.search import Findings, Recipe, best
-from mxkit._compare.searchable import SearchableReference, error_counts
+from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
-from mxkit._golden.tensor import Dumps, Tensor
+from mxkit._golden.tensor import Dumps
 from mxkit._options.common import IN_DTYPE
 from mxkit._options.record import Settings
 
-_FIXED = (IN_DTYPE.name, "outputs")
+_FIXED = (IN_DTYPE.name, "outputs", "group-ends")
 _OF_STORAGE = ("scale-layout", "nibble-order", "nan-fill")
 """They change no value."""
 _MOST_ELEMENTS_FOR_PAIRS = 1 << 15
@@ -36,10 +36,7 @@ def _changed(recipe: Recipe, changes: Iterable[Settings]) -> Iterator[Recipe]:
             yield recipe.changed(change)
 
 
-def search_values(
-    reference: SearchableReference[Recipe], dumps: Dumps, actual: Tensor
-) -> Findings[Recipe]:
-    """`dumps` has the outputs that were given beside the values."""
+def search_stepwise(reference: SearchableReference[Recipe], dumps: Dumps) -> Findings[Recipe]:
     base, singles = reference.recipe, _single_changes(reference, dumps)
     scores: dict[Recipe, int] = {}
 
@@ -47,9 +44,8 @@ def search_values(
         for recipe in recipes:
             if recipe not in scores:
                 with suppress(MxkitError):
-                    other = reference.under(recipe)
-                    beside = sum(error_counts(other.tensors, dumps).values())
-                    scores[recipe] = Decoded.of(other.views[0], actual).errors + beside
+                    expected = expectation(reference.under(recipe), dumps)
+                    scores[recipe] = sum(expected.errors.values())
         return best(((errors, recipe) for recipe, errors in scores.items()), base)
 
     def descend(nearest: Recipe) -> Recipe:
@@ -58,7 +54,7 @@ def search_values(
         return nearest
 
     nearest = descend(score([base]))
-    if scores[nearest] and actual.spec.size <= _MOST_ELEMENTS_FOR_PAIRS:
+    if scores[nearest] and reference.inputs["data"].spec.size <= _MOST_ELEMENTS_FOR_PAIRS:
         pairs = itertools.combinations(singles, 2)
         nearest = descend(score(_changed(base, (one | other for one, other in pairs))))
     matches = [recipe for recipe, errors in scores.items() if not errors]

@@ -1,4 +1,4 @@
-"""A reference for a device that writes another code for NaN."""
+"""A reference for a device that writes another code for NaN, or other padding."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,9 @@ from mxkit._compare.searchable import SearchableReference
 from mxkit._errors import MxkitError
 from mxkit._golden.cast import with_nan_code
 from mxkit._golden.formats import FORMATS, decode
+from mxkit._golden.layouts import PadByte
 from mxkit._golden.tensor import Dumps, Tensor
+from mxkit._options.common import PAD_BYTE
 from mxkit._options.nan_code import NAN_CODE, check_nan_code
 from mxkit._wording import spell
 
@@ -30,6 +32,14 @@ def under_nan_code(reference: Reference, code: int | None) -> Reference:
     check_nan_code(code, fmt := FORMATS[main.dtype])
     changed = Tensor(main.spec, with_nan_code(main.bits, fmt, code))
     return replace(reference, tensors=reference.tensors | {name: changed})
+
+
+def under_pad_byte(reference: Reference, pad_byte: PadByte | None) -> Reference:
+    if pad_byte is None:
+        return reference
+    if isinstance(reference, SearchableReference) and PAD_BYTE in reference.recipe.options():
+        return reference.under(reference.recipe.changed({PAD_BYTE.name: pad_byte}))
+    raise MxkitError(f"{spell(PAD_BYTE.name)} does not apply: this operator pads no scales")
 
 
 def other_nan_code(reference: Reference, dumps: Dumps) -> int | None:
