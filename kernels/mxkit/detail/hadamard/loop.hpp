@@ -14,14 +14,11 @@ namespace mxkit::detail {
 /// What this operator needs from a back end. A band has 16 rows.
 template <class B, class In>
 concept Rotates = requires(B backend, const Band<In>& band, Bf16* to) {
-  // Writes the rotated rows without gaps.
+  // Writes the rotated rows, `widest_rotation` apart.
   rotate_band(backend, band, to);
   // The fp32 bits of their largest magnitude, skipping NaN.
   { rotated_amax(backend, band) } -> std::same_as<uint32_t>;
 };
-
-/// The most columns that are rotated at once. It sizes the buffer on the stack.
-inline constexpr size_t widest_rotation = 128;
 
 /// Calls `visit(band, top, first)` on the PE's share, in pieces of at most `widest` columns.
 template <class In, class Visit>
@@ -62,7 +59,7 @@ template <Round M, class Backend, class In>
         Bf16 rotated[nvfp4_block * widest_rotation];
         uint8_t found[widest_rotation];
         rotate_band(Backend{}, band, rotated);
-        nvfp4_band(Backend{}, recipe, Band<Bf16>{rotated, band.columns, band.rows, band.columns},
+        nvfp4_band(Backend{}, recipe, Band<Bf16>{rotated, widest_rotation, band.rows, band.columns},
                    CodePlace{}, down.place.at(first, top), found);
         write_scales_across(Backend{}, down.map, down.scales, first, top / nvfp4_block, found,
                             band.columns);

@@ -10,6 +10,8 @@ namespace mxkit::detail {
 /// Bit i says that row i is negated first.
 inline constexpr uint32_t hadamard_signs = 0b1101'0111'1110'1000;
 inline constexpr float hadamard_factor = 0.25F;
+/// The most columns that are rotated at once. It sizes the buffer on the stack.
+inline constexpr size_t widest_rotation = 128;
 
 namespace scalar {
 
@@ -36,7 +38,7 @@ void rotate_column(const In* top, size_t stride, Bf16* to, size_t to_stride) {
 template <class In>
 void rotate_band(Scalar, const Band<In>& band, Bf16* to) {
   for (size_t column = 0; column < band.columns; ++column)
-    rotate_column(band.values + column, band.stride, to + column, band.columns);
+    rotate_column(band.values + column, band.stride, to + column, widest_rotation);
 }
 
 template <class In>
