@@ -51,7 +51,7 @@ class Scheme:
 
     @property
     def packing(self) -> Packing:
-        return Packing(self.nibbles, self.block_size)
+        return Packing(self.nibbles, max(self.block_size, 2))
 
     def blocking(self, shape: Shape) -> Blocking:
         block = self.tile.within(shape).columns if self.scaling.has_tiles else None

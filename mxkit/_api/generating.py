@@ -61,11 +61,11 @@ def golden(op: str | Plugin = MX_QUANT.name, **options: object) -> Golden:
 
 
 @overload
-def quantize(values: Data, *, op: str = ..., **options: Unpack[QuantizeOptions]) -> Golden: ...
+def quantize(values: Data, op: str = ..., **options: Unpack[QuantizeOptions]) -> Golden: ...
 @overload
-def quantize(values: Data, *, op: Plugin, **options: object) -> Golden: ...
-def quantize(values: Data, *, op: str | Plugin = MX_QUANT.name, **options: object) -> Golden:
-    """Quantises an array or a file. `op` may also be `nvfp4`, `fp8-cast` or one of your own."""
+def quantize(values: Data, op: Plugin, **options: object) -> Golden: ...
+def quantize(values: Data, op: str | Plugin = MX_QUANT.name, **options: object) -> Golden:
+    """Quantises an array or a file. `op` is any quantiser, or an operator of your own."""
     with arguments_named({"input": "values"}):
         return _generate(op, options | {"input": values})
 

@@ -9,6 +9,7 @@ from mxkit._gen.registry import BUILT_IN
 
 RECIPES = {
     "mx-quant": [{}, {"dtype": "e2m1"}, {"dtype": "int8", "axis": 0}, {"scale_layout": "swizzled"}],
+    "mx-dual": [{}, {"dtype": "e2m1"}, {"scaling": "2d"}],
     "nvfp4": [{}, {"scaling": "2d", "scale_layout": "dense"}],
     "dequantize": [{}, {"scaling": "nvfp4"}],
     "matmul": [{}, {"scaling": "mx", "out_dtype": "e4m3"}],

@@ -99,6 +99,23 @@ TEST(Overlap, EveryQuantiserRefusesIt) {
   expect_overlaps_refused(4, 7, cast, {{2, 5}, {3, 6}});
 }
 
+TEST(Overlap, EveryQuantiserOfTrainingRefusesIt) {
+  constexpr BatchShape batch{1, 2, 32};
+  expect_overlaps_refused(4, 5, [&](Arena& m) {
+    return to_mx_dual<Format::e2m1>(m.at<float>(4), m.at(0), m.at(1), m.at(2), m.at(3), batch)
+        .status;
+  });
+  expect_overlaps_refused(2, 3, [](Arena& m) {
+    const std::uint32_t end = 2;
+    return mx_quantize_grouped<Format::e2m1>(m.at<float>(2), m.at(0), m.at(1), shape, {&end, 1});
+  });
+  expect_overlaps_refused(4, 7, [](Arena& m) {
+    return to_nvfp4_rotated(m.at<float>(4), m.at<float>(5), m.at<float>(6),
+                            {m.at(0), m.at(1), m.at(2), m.at(3)}, {16, 2}, dense)
+        .status;
+  });
+}
+
 TEST(Overlap, EveryReaderOfAViewRefusesIt) {
   expect_overlaps_refused(1, 3, [](Arena& m) { return dequantize(view_at(m, 1), m.at<float>(0)); });
   expect_overlaps_refused(1, 4, [](Arena& m) {

@@ -16,6 +16,7 @@ from mxkit._files.writing import locked
 
 EVERY_PART = (ROOT / "kernels/mxkit/c/parts.txt").read_text().split()
 FEW_PARTS = ["mx-int8", "nvfp4", "fp8", "tiled", "dequantize", "matmul-mxint8", "matmul-tiled"]
+FEW_PARTS += ["training-int8"]
 UNWRITTEN = 0xA5
 
 
@@ -66,11 +67,9 @@ def layout(kind, scaling, rows, columns, **more):
 
 
 def mx_call(library, kernel=("bf16", "int8", "rceil", "rint", "tail"), **options):
-    in_dtype, dtype, rule, rounding, direction = kernel
-    is_tail = direction == "tail"
-    options |= {"in_dtype": in_dtype, "dtype": dtype, "algo": rule.replace("_", "-")}
+    dtype, is_tail = kernel[1], kernel[4] == "tail"
     shape = {"shape": (9, 70)} if is_tail else {"shape": (2, 70, 3, 9), "axis": 1}
-    case = mxkit.golden(round=rounding, **shape, **options)
+    case = mxkit.golden(**mx_options(kernel), **shape, **options)
     out = buffers(case)
     to = layout(dtype, "mx", 9, 70)
     if not is_tail:
@@ -85,10 +84,52 @@ def mx_call(library, kernel=("bf16", "int8", "rceil", "rint", "tail"), **options
     )
 
 
-def nvfp4_call(library, kernel=("fp16", "stochastic"), scaling="2d"):
-    options = {"in_dtype": kernel[0], "round": kernel[1], "scaling": scaling, "seed": 7}
-    case = mxkit.golden("nvfp4", shape=(20, 40), pattern="normal", **options)
-    out, to = buffers(case), layout("e2m1", "nvfp4", 20, 40)
+def mx_options(kernel):
+    options = dict(zip(("in_dtype", "dtype", "algo", "round"), kernel, strict=False))
+    return options | {"algo": options["algo"].replace("_", "-")}
+
+
+def dual_call(library, kernel=("bf16", "int8", "rceil", "rint", "nontail"), scaling="1d"):
+    case = mxkit.golden("mx-dual", shape=(2, 40, 130), scaling=scaling, **mx_options(kernel))
+    out = buffers(case)
+    arguments = {
+        "kernel": library.kernel("dual", *kernel),
+        "values": case.inputs["data"],
+        "to": layout(kernel[1], "mx", 40, 130, storage="nontail", outer=2),
+        "outputs": struct(
+            "mx_dual_outputs",
+            codes=out["data"],
+            scales=out["scale"],
+            columnwise_codes=out.get("columnwise"),
+            columnwise_scales=out["columnwise_scale"],
+        ),
+    }
+    return Call(f"mx_quantize_{'dual' if scaling == '1d' else 'square'}", arguments, out, case)
+
+
+def square_call(library):
+    return dual_call(library, scaling="2d")
+
+
+def mx_grouped_call(library, kernel=("fp32", "int8", "ocp", "rint", "tail")):
+    grouping = {"shape": (70, 40), "group_ends": [3, 3, 70], "axis": int(kernel[4] == "tail")}
+    case = mxkit.golden(**grouping, **mx_options(kernel))
+    out, to = buffers(case), layout(kernel[1], "mx", 70, 40, storage=kernel[4])
+    assert library.call("mx_grouped_scale_bytes", to=to, group_count=3) == out["scale"].nbytes
+    arguments = {"kernel": library.kernel("mx_grouped", *kernel), "values": case.inputs["data"]}
+    arguments |= {"to": to, "ends": case.inputs["group_ends"], "group_count": 3}
+    arguments |= {"codes": out["data"], "scales": out["scale"]}
+    return Call("mx_quantize_grouped", arguments, out, case)
+
+
+def mx_grouped_down_call(library):
+    return mx_grouped_call(library, ("fp16", "int8", "even", "rint", "nontail"))
+
+
+def nvfp4_call(library, kernel=("fp16", "stochastic"), scaling="2d", rows=20, **options):
+    options |= {"in_dtype": kernel[0], "round": kernel[1], "scaling": scaling, "seed": 7}
+    case = mxkit.golden("nvfp4", shape=(rows, 40), pattern="normal", **options)
+    out, to = buffers(case), layout("e2m1", "nvfp4", rows, 40)
     assert library.call("scale_bytes", layout=to) == out["scale"].nbytes
     shared = {"kernel": library.kernel("nvfp4", *kernel), "values": case.inputs["data"], "to": to}
     amax = out.pop("amax")
@@ -103,6 +144,17 @@ def nvfp4_call(library, kernel=("fp16", "stochastic"), scaling="2d"):
     given = struct("nvfp4_options", blocks=f"nvfp4_{scaling}", seed=7)
     arguments = shared | {"amax": amax, "outputs": outputs, "options": given}
     return Call("nvfp4_quantize", arguments, out, case, {"amax": amax})
+
+
+def rotated_call(library, kernel=("bf16", "stochastic")):
+    call = nvfp4_call(library, kernel, "1d", 32, rotate="hadamard")
+    amax = call.earlier["columnwise_amax"] = call.outputs.pop("columnwise_amax")
+    call.arguments["kernel"] = library.kernel("rotated", *kernel)
+    shared = {name: call.arguments[name] for name in ("kernel", "values", "to")}
+    status = library.call("nvfp4_rotated_amax", **shared, amax=amax, scratch=amax.copy())
+    assert status == ENUMS["ok"]
+    call.function, call.arguments["columnwise_amax"] = "nvfp4_quantize_rotated", amax
+    return call
 
 
 def fp8_call(library, kernel=("fp32", "e5m2fnuz")):
@@ -283,6 +335,7 @@ def grouped_call(library, kernel=("tiled_int8", "nvfp4", "packed")):
 CALLS = [mx_call, nvfp4_call, fp8_call, dequantize_call, pack_call, matmul_call]
 CALLS += [pack_gguf_call, unpack_call, unpack_gguf_call, unpack_tiles_call]
 CALLS += [tiled_call, grouped_call]
+CALLS += [dual_call, square_call, mx_grouped_call, mx_grouped_down_call, rotated_call]
 
 
 @pytest.mark.parametrize("pe_count", [1, 3])
@@ -397,13 +450,13 @@ def test_every_kernel_that_the_header_names_gives_goldens_bytes():
     names = re.findall(r"mxkit_detail_(\w+);", header)
     assert len(names) > 300
     for name in names:
-        operation, *kernel = re.findall("dynamic_range|(?<=_)tiled_[^_]+|[^_]+", name)
+        operation, *kernel = re.findall("mx_grouped|dynamic_range|(?<=_)tiled_[^_]+|[^_]+", name)
         makers[operation](whole, tuple(kernel)).check(whole)
 
 
 def spoilt(arguments):
     """Changes that each make one pointer null, or one enumerator or size illegal."""
-    left_alone = {"layout", "options", "amax", "amax_d", "bias", "lookup"}
+    left_alone = {"layout", "options", "amax", "columnwise_amax", "amax_d", "bias", "lookup"}
     enums = {"type", "scaling", "storage", "scale_layout", "d_type", "blocks"}
     enums |= {"tile_scale_type", "packed_layout"}
     for name, value in arguments.items():
@@ -413,7 +466,7 @@ def spoilt(arguments):
         if name in enums and not is_pointer:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
-        elif name in ("rows", "columns", "history_length", "count") and not is_pointer:
+        elif name in ("rows", "columns", "history_length", "count", "group_count") and not is_pointer:
             yield {name: 2**63 + 1}
         elif is_pointer and name not in left_alone:
             yield {name: None}

@@ -74,6 +74,10 @@ PROGRAMS = (
     Program(("TAIL_OCP_FP8",), 12, r"^(?!.*mx/rvv_exponents\.hpp)"),
     Program(("NONTAIL_OCP_FP4",), 25),
     Program(("NONTAIL_RCEIL_FP8",), 25),
+    Program(("DUAL_OCP_FP8",), 25, r"^(?!.*mx_dual/)"),
+    Program(("GROUPED_TAIL_CUBLAS_FP8",), 12, r"^(?!.*mx/grouped\.hpp)"),
+    Program(("GROUPED_NONTAIL_DYNAMIC_RANGE_FP4",), 18, r"^(?!.*mx/grouped\.hpp)"),
+    Program(("NVFP4_ROTATED",), 25, r"^(?!.*hadamard/)"),
     Program(("TAIL_RCEIL_INT8",), 15, r"^(?!.*(rvv/encode|mx/rvv_encoders|mx/rvv_scales)\.hpp)"),
 )
 

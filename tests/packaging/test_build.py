@@ -145,12 +145,14 @@ def test_gcc_refuses_unsafe_math():
 
 @pytest.mark.parametrize("march", ["rv64gcv", in_sweep("rv64imafc_zve32f")])
 def test_kernels_need_no_library_and_little_stack(march):
-    """No heap, exceptions, RTTI, libm or writable globals; under 4 KiB of stack."""
+    """No heap, exceptions, RTTI, libm or writable globals; most under 4 KiB of stack."""
+    most_kib = {"dual-bf16-e4m3": 5, "nvfp4-rotated": 8}
     lines = run_ok([ROOT / "benchmarks/footprint", march]).splitlines()[1:]
     assert len(lines) >= 9
     for line in lines:
-        _, code, data, stack, *needs = line.split()
-        assert int(code) > 1000 and int(data) == 0 and 0 < int(stack) < 4096, line
+        name, code, data, stack, *needs = line.split()
+        assert int(code) > 1000 and int(data) == 0 and 0 < int(stack), line
+        assert int(stack) < 1024 * most_kib.get(name, 4), line
         assert set(needs) <= {"memcpy", "memset"}, line
 
 

@@ -47,7 +47,10 @@ def quantized_result(source: object, what: str) -> Quantized:
 
 
 def from_source(request: Request, name: str) -> Quantized:
-    return in_standard_order(quantized_result(request.given[name], spell(name)))
+    found = quantized_result(request.given[name], spell(name))
+    if found.scheme.has_blocks and found.scheme.block_size == 1:
+        raise MxkitError(f"{spell(name)} takes no groups whose blocks run down the columns")
+    return in_standard_order(found)
 
 
 def from_checkpoint(request: Request, codes: str, scales: str) -> Quantized | None:
