@@ -11,6 +11,8 @@ from typing import Any
 import mxkit
 
 _WIDE = {"shape": (64, 1024), "in_dtype": "bf16"}
+_DUAL = _WIDE | {"type": "DUAL_OCP_FP8", "dtype": "e4m3"}
+_NVFP4 = _WIDE | {"shape": (128, 256), "outputs": "both", "amax": "auto"}
 _BACK = {"op": "dequantize", "shape": (64, 1024), "out_dtype": "bf16"}
 _ONE_ROW = {"op": "matmul", "shape": (1, 256, 1024)}
 _BY_MXINT8 = _ONE_ROW | {"a_scaling": "mx", "a_dtype": "int8"}
@@ -22,7 +24,10 @@ _ROWS: dict[str, dict[str, Any]] = {
         for name, dtype in (("MXFP8", "e4m3"), ("MXFP4", "e2m1"))
         for kernel in ("tail", "nontail")
     },
-    "To NVFP4": _WIDE | {"op": "nvfp4", "shape": (128, 256), "outputs": "both", "amax": "auto"},
+    "To MXFP8, dual": _DUAL | {"scaling": "1d"},
+    "To MXFP8, dual in tiles": _DUAL | {"scaling": "2d"},
+    "To NVFP4": _NVFP4 | {"type": "NVFP4"},
+    "To NVFP4, rotated": _NVFP4 | {"type": "NVFP4_ROTATED"},
     "To FP8": _WIDE | {"op": "fp8-cast", "generate_state": True},
     "To FP8 in tiles": _WIDE | {"op": "fp8-tiled", "shape": (256, 256), "tile": "128x128"},
     "To int8 in tiles": _WIDE | {"op": "fp8-tiled", "dtype": "int8", "tile": "1x32"},

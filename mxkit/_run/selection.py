@@ -74,6 +74,10 @@ def _as_written(given: Given, sources: Sequence[Source]) -> Options:
     return written
 
 
+def _mismatched(type_name: str) -> MxkitError:
+    return MxkitError(f"{spell('type', type_name)} does not go with the other options")
+
+
 def _for_own_kernel(given: Options, own_data: bool) -> tuple[list[KernelType], Options]:
     """Without a TYPE, someone's own kernel is taken to serve `gen`'s defaults and no more."""
     operator, expanded = expand(given)
@@ -160,10 +164,14 @@ class Selector:
             operator, expanded = expand(options)
             recipe = operator.recipe.parse(expanded)
             operator.check(expanded)
-            shape = self.shape or options.get("shape", (1, 1))
+            if shape := self.shape or SHAPE.said(options):
+                operator.check_shape(recipe, shape)
+            shape = shape or (1, 1)
             if self.built_in:
                 refuse_lacking(operator, recipe, shape)
             if not kind.serves(recipe, shape):
+                if self.types:
+                    self._refusals.insert(0, _mismatched(kind.name))
                 return None
             if self.limits != NO_LIMITS:
                 options = self._within_limits(operator, recipe, options)

@@ -466,7 +466,9 @@ def spoilt(arguments):
         if name in enums and not is_pointer:
             # Adding 256 would do nothing to an enumerator that was narrowed before its check.
             yield from ({name: wrong} for wrong in (-1, 99, 256 + ENUMS.get(value, 0)))
-        elif name in ("rows", "columns", "history_length", "count", "group_count") and not is_pointer:
+        elif (
+            name in ("rows", "columns", "history_length", "count", "group_count") and not is_pointer
+        ):
             yield {name: 2**63 + 1}
         elif is_pointer and name not in left_alone:
             yield {name: None}

@@ -129,13 +129,17 @@ def test_the_scale_search_lowers_the_error_and_decodes_under_its_own_range(scale
     )
     errors = [np.square(mxkit.dequantize(each) - values).mean() for each in (plain, searched)]
     assert 0.7 < errors[1] / errors[0] < 0.95
-    product = mxkit.matmul(np.eye(256, dtype=np.float32), searched, a_dtype="fp32", out_dtype="fp32")
+    product = mxkit.matmul(
+        np.eye(256, dtype=np.float32), searched, a_dtype="fp32", out_dtype="fp32"
+    )
     assert np.allclose(product.outputs["data"].T, mxkit.dequantize(searched), rtol=1e-6)
 
 
 def test_the_rotation_keeps_products_and_leaves_the_rowwise_output_alone():
     values = np.random.default_rng(2).standard_normal((32, 24), np.float32)
-    plain, rotated = (mxkit.quantize(values, "nvfp4", **each) for each in ({}, {"rotate": "hadamard"}))
+    plain, rotated = (
+        mxkit.quantize(values, "nvfp4", **each) for each in ({}, {"rotate": "hadamard"})
+    )
     for name in ("data", "scale", "amax"):
         assert np.array_equal(plain.outputs[name], rotated.outputs[name])
     out = rotated.outputs
@@ -228,3 +232,24 @@ def test_the_scalar_back_end_and_bare_metal_agree(name):
 def test_a_recipe_that_means_nothing_is_refused(cli, tmp_path, words, cause):
     assert cause in cli("gen -o case", words, expect=2).err
     assert not (tmp_path / "case").exists()
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "left_out"),
+    [
+        ((37, 96), {"op": "nvfp4"}, "NVFP4_ROTATED"),
+        ((96,), {"algo": "ocp", "dtype": "e4m3"}, "DUAL_OCP_FP8"),
+    ],
+)
+def test_a_run_leaves_out_a_type_that_cannot_take_the_users_input(
+    tmp_path, shape, options, left_out
+):
+    np.save(tmp_path / "x.npy", np.ones(shape, np.float32))
+    report = mxkit.run(input=tmp_path / "x.npy", pe=1, **options)
+    assert report and left_out in report.left_out
+
+
+@pytest.mark.parametrize("words", ["TAIL_OCP_FP8 --group-ends 3,9", "NVFP4 --rotate hadamard"])
+def test_a_plain_type_is_named_if_the_options_need_another(cli, words):
+    message = f"--type {words.split()[0]} does not go with the other options"
+    assert message in cli("run --type", words, expect=2).err

@@ -151,7 +151,7 @@ def test_kernels_need_no_library_and_little_stack(march):
     assert len(lines) >= 9
     for line in lines:
         name, code, data, stack, *needs = line.split()
-        assert int(code) > 1000 and int(data) == 0 and 0 < int(stack), line
+        assert int(code) > 1000 and int(data) == 0 and int(stack) > 0, line
         assert int(stack) < 1024 * most_kib.get(name, 4), line
         assert set(needs) <= {"memcpy", "memset"}, line
 

@@ -111,6 +111,9 @@ class Operator(ABC, Generic[R]):
     def check(self, given: Given) -> None:
         """Refuses an option that a new case would ignore. A stored case may have one."""
 
+    def check_shape(self, recipe: R, shape: Shape) -> None:
+        """Refuses a main input that the recipe cannot take, so that `run` leaves its case out."""
+
     # Golden outputs.
 
     is_fused = False

@@ -15,7 +15,7 @@ from mxkit._operators.common import benchmarks
 from mxkit._operators.common.groups import with_rows_agreed
 from mxkit._operators.common.operator import Operator, axis_arguments
 from mxkit._operators.common.plans import BenchSuite, Options, Plan, Row
-from mxkit._operators.common.request import SHAPE, Request
+from mxkit._operators.common.request import Request
 from mxkit._operators.mx import cases, grouped_cases, groups
 from mxkit._operators.mx.recipe import ROW_GROUPS, BlockRecipe, MxRecipe
 from mxkit._operators.mx.reference import MxReference
@@ -54,9 +54,8 @@ class MxQuant(Operator[MxRecipe]):
         inputs = {"data": tensor} | groups.ends_input(recipe)
         return replace(recipe, in_dtype=FORMATS[tensor.dtype]), inputs
 
-    def check(self, given: Given) -> None:
-        if ROW_GROUPS.name in given and (shape := SHAPE.said(given)):
-            MxRecipe.parse(given).grouping(shape)
+    def check_shape(self, recipe: MxRecipe, shape: Shape) -> None:
+        recipe.grouping(shape)
 
     def outputs(self, recipe: MxRecipe, inputs: Tensors) -> Tensors:
         if grouping := recipe.grouping(inputs["data"].shape):

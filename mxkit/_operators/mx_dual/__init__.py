@@ -34,18 +34,18 @@ class MxDual(Operator[DualRecipe]):
         tensor = request.main_input(-1, partial(target_of, recipe), "squares")
         return replace(recipe, in_dtype=FORMATS[tensor.dtype]), {"data": tensor}
 
-    def _check_shape(self, shape: Shape) -> None:
+    def check_shape(self, recipe: DualRecipe, shape: Shape) -> None:
         if len(shape) < 2:
             raise MxkitError(
                 f"{self.name} needs rows and columns, and the input is {shape_text(shape)}"
             )
 
     def outputs(self, recipe: DualRecipe, inputs: Tensors) -> Tensors:
-        self._check_shape(inputs["data"].shape)
+        self.check_shape(recipe, inputs["data"].shape)
         return mx_dual.outputs(inputs["data"], recipe, recipe.sharing)
 
     def output_specs(self, recipe: DualRecipe, inputs: Specs) -> Specs:
-        self._check_shape(shape := inputs["data"].shape)
+        self.check_shape(recipe, shape := inputs["data"].shape)
         codes, down = recipe.scheme.code_spec(shape), mx_dual.down_columns(recipe).scheme
         specs = {"data": codes, "scale": recipe.scheme.scale_spec(shape)}
         specs |= {COLUMNWISE: codes} if recipe.sharing is Sharing.BLOCKS else {}

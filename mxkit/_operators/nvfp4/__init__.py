@@ -72,8 +72,8 @@ class Nvfp4Quant(Operator[Nvfp4Recipe]):
         rows = math.prod(shape[:-1])
         return options | ({SHAPE.name: (round_up(rows, BLOCK), shape[-1])} if rows % BLOCK else {})
 
-    def check(self, given: Given) -> None:
-        if ROTATE.said(given) and (shape := SHAPE.said(given)):
+    def check_shape(self, recipe: Nvfp4Recipe, shape: Shape) -> None:
+        if recipe.rotate:
             hadamard.check_rows(math.prod(shape[:-1]))
 
     def plan(self, row: Row) -> Plan:
