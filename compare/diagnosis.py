@@ -163,6 +163,9 @@ def diagnose(
             arrangement.moved(errors),
             _of_elements(errors),
         )
+    elif name in reference.following(reference.tensors):
+        # One wrong scale is many equal errors here, which would look like a pattern.
+        seen = list(arrangement.unwritten(errors))
     else:
         _describe_elements(examples, errors)
         seen = _first_of(arrangement.moved(errors), _of_elements(errors))

@@ -19,7 +19,7 @@ def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
     last = np.unravel_index(blocks, blocking.dense_shape)[1] == blocking.blocks - 1
     are_short = len(blocking.elements_of(len(scales) - 1)) < blocking.block
     text = "only last blocks are wrong" + ", which are short" * are_short
-    yield from observed(Kind.LAST_BLOCK, text, last, 1 / blocking.blocks, blocks)
+    yield from observed(Kind.LAST_BLOCK, text, last, 1 / blocking.blocks, owners)
     if not view.scaling.has_fp8_scales:
         text, is_nan = (
             "only blocks with an Inf or a NaN are wrong",
@@ -28,7 +28,7 @@ def block_kinds(view: BlockView, blocks: Array) -> Iterator[Symptom]:
         yield from observed(Kind.NONFINITE_BLOCK, text, is_nan[blocks], rate(is_nan[some]), owners)
     if view.scaling.scale_byte:
         text, is_tiny = "only tiny blocks are wrong: those whose scale byte is 00", scales == 0
-        yield from observed(Kind.TINY_BLOCK, text, is_tiny[blocks], rate(is_tiny[some]), blocks)
+        yield from observed(Kind.TINY_BLOCK, text, is_tiny[blocks], rate(is_tiny[some]), owners)
     elif view.measures_scales:
         text = (
             "only tiny blocks are wrong: those whose amax asks for a scale that is 0 or subnormal"

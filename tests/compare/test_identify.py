@@ -55,6 +55,8 @@ def test_each_entry_of_the_tables_changes_bytes_and_is_found(op, name, value):
     base = {"op": op, "shape": (75, 70), "in_dtype": "fp32", "pattern": "corners"}
     if op == "mx-quant":
         base |= {"axis": 0, "dtype": "e2m1" if name in FOUR_BITS else "e4m3"}
+    elif value == "flashinfer":
+        base |= {"pattern": "two-level"}
     else:
         base |= {"pattern": "discriminate" if name == "arithmetic" else "finite"}
     case, dump = mxkit.golden(**base), mxkit.golden(**base | {name: value})
@@ -210,5 +212,7 @@ def test_discriminate_separates_every_recipe_of_nvfp4(in_dtype):
             # These differ only in roundings, and the pattern's ties need an exact tensor scale.
             if options["arithmetic"] in ("mlx", "comfy-quants", "comfy-kitchen"):
                 options["arithmetic"] = "mlx"
+            if options["arithmetic"] == "flashinfer":
+                options["arithmetic"] = "transformer-engine"
             assert seen.setdefault(dump, options) == options
     assert len(seen) > 100

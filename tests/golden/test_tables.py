@@ -201,8 +201,7 @@ def test_an_unknown_rounding_does_not_fall_through():
 @pytest.mark.parametrize("kind", [MxRecipe, Nvfp4Recipe, TiledRecipe])
 def test_goldens_defaults_are_those_of_the_options(kind):
     """Generated operands are quantised under golden's, and a case under the options'."""
-    plain = kind.__bases__[0]
-    assert plain.__module__.startswith("mxkit._golden")
+    plain = next(each for each in kind.__mro__ if each.__module__.startswith("mxkit._golden"))
     assert vars(plain()) == {each.name: getattr(kind(), each.name) for each in fields(plain)}
 
 

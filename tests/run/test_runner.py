@@ -33,7 +33,7 @@ ONE_CASE = f"run --type {SMALL_TYPE} --shard 1/15 --pe 1 --work-dir cases"
         ("gen --shape 4x32 -o c --axis 2", "out of range"),
         (
             "gen --shape 4x32 -o c --scaling 2d",
-            "goes with --op dequantize, matmul, nvfp4, pack or unpack",
+            "goes with --op dequantize, matmul, mx-dual, nvfp4, pack or unpack",
         ),
         ("gen --shape 4x32 -o c --op nvfp4 --amax nan", "not negative"),
         ("gen --shape 0x32 -o c", "would prove nothing"),
