@@ -111,11 +111,14 @@ def wrong_rounding(errors: Errors) -> Iterator[Symptom]:
     ours = codes[errors.elements_at(background(errors.slot_count)) >= 0]
     others = np.random.RandomState(0).permutation(ours)
     unrelated = _effects(ours[ours != others], others[ours != others], fmt)
+    # Two unrelated tensors agree wherever both have a block of NaN.
+    numbers = ~np.isnan(usual.scaled)
     for cause, anywhere in zip(_causes(wrong, fmt), _causes(usual, fmt), strict=True):
         shown, chance = effects.get(cause.kind, (True, 1))
         if cause.kind in unrelated:
             chance = errors.chance_of(unrelated[cause.kind][0], chance)
         hits = cause.exposed & shown & (errors.elements >= 0)
-        for symptom in observed(cause.kind, cause.text, hits, chance * rate(anywhere.exposed)):
+        chance *= rate(anywhere.exposed[numbers])
+        for symptom in observed(cause.kind, cause.text, hits, chance):
             yield symptom
             return
