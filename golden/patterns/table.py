@@ -118,7 +118,7 @@ PATTERNS = by_name(
         "runs whose sums cancel, depend on their order, or are ties of bf16",
         sections=(
             (
-                *(scaled.ordinary_operand, training.two_values) * 2,
+                *(training.two_values, scaled.ordinary_operand) * 2,
                 *(training.equal_magnitudes, training.swamped, scaled.only_zeros),
             ),
         ),

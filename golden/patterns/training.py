@@ -42,8 +42,9 @@ def swamped(random: RandomState, count: int, target: Target) -> Array:
 
 
 def two_values(random: RandomState, count: int, target: Target) -> Array:
-    """Their sum and their difference are often ties of bf16."""
-    magnitudes = np.zeros((count, target.block))
+    """Their sum and their difference are often ties of bf16. Only a sum that rounds to nearest
+    loses the rest of the run."""
+    magnitudes = np.full((count, target.block), 2.0**-30)
     for _ in range(2):
         places = random.randint(target.block, size=count)
         magnitudes[np.arange(count), places] = random.randint(128, 512, count) / 128

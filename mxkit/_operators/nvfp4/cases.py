@@ -89,6 +89,9 @@ _ROTATED_SCENARIOS: list[Options] = [
 _ROTATED_EXTRA: list[Options] = [
     # The largest rotated value is in another row of its band under each seed.
     *({"shape": (16, 19), "pattern": "outliers", "seed": seed} for seed in range(16)),
+    # The amax is a tie of bf16, and then it is 0.
+    *({"shape": (16, 1), "seed": seed} for seed in (1, 2, 3, 5, 6)),
+    {"shape": (16, 1), "pattern": "zeros", "seed": 0},
     {"shape": (16, 66001), "pattern": "normal", "pe": 3},
     {"shape": (66000, 3), "pattern": "normal", "pe": 1},
 ]
