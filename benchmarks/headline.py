@@ -1,4 +1,4 @@
-"""The README's rows, in modelled cycles. MXKIT_COMPILER and MXKIT_MARCH choose the build.
+"""The main rows of the README, in modelled cycles. MXKIT_COMPILER and MXKIT_MARCH choose the build.
 
 scripts/setup toolchain emulator bench python
 MXKIT_COMPILER=gcc PYTHONPATH=packaging/import-root build/venv/bin/python benchmarks/headline.py
