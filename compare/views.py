@@ -130,9 +130,12 @@ class BlockView(ABC):
         in_row = self.blocking.blocks * self.blocking.post
         return np.asarray(blocks - blocks // in_row % self.height * in_row)
 
+    def without_copies(self, dense: Array) -> Array:
+        """Of the scales that the blocks of a tile store, only the first."""
+        return dense.reshape(self.blocking.pre, -1)[:: self.height].reshape(-1)
+
     def own_scales(self) -> Array:
-        """The dense scales, without the copies that the blocks of a tile store."""
-        return self.dense_scales.reshape(self.blocking.pre, -1)[:: self.height].reshape(-1)
+        return self.without_copies(self.dense_scales)
 
     def block_amax(self, block: int) -> tuple[float, int]:
         """The largest magnitude under the block's scale, and the element that has it."""

@@ -148,8 +148,9 @@ def _blocks_follow(errors: Errors, view: BlockView) -> bool:
 def partial_amax(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     """For the output that starts with the tensor's amax. A 16-bit value may fit by chance."""
     source, theirs = view.source, errors.data.view(np.float32)[0]
-    is_evident = source.dtype == FP32.name or _blocks_follow(errors, view)
-    if errors.count > 1 or errors.slots[0] or not is_evident or source.spec.size > 256 * CHUNK:
+    if errors.count > 1 or errors.slots[0] or source.spec.size > 256 * CHUNK:
+        return
+    if source.dtype != FP32.name and not _blocks_follow(errors, view):
         return
     values = _without_nan(source.values()).reshape(1, -1, source.shape[-1])
     fitting = [

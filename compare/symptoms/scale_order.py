@@ -7,12 +7,15 @@ import numpy as np
 
 from mxkit._compare.symptoms.errors import Errors
 from mxkit._compare.symptoms.evidence import Kind, Symptom, is_unlikely, nearly_all, observed
-from mxkit._compare.symptoms.wrong_scales import WrongScales
+from mxkit._compare.symptoms.wrong_scales import are_alike
 from mxkit._compare.views import BlockView
 from mxkit._golden.blocks import round_up
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import Layout
 from mxkit._wording import spell
+
+_MOST_SCALES_TRACED = 1 << 21
+"""An offset for each scale takes many times the scales' own memory."""
 
 
 def _counts(view: BlockView) -> Array:
@@ -60,10 +63,10 @@ def in_another_layout(view: BlockView, stored: Array) -> Iterator[Symptom]:
 def _with_another_stride(view: BlockView, stored: Array) -> Iterator[Symptom]:
     """Two scales may then land on one byte, and either may win."""
     layout, blocking, ours = view.layout, view.blocking, view.dense_scales
-    own, usual = (
-        round_up(blocking.blocks, layout.pad_blocks),
-        view.gather_scales(np.arange(len(stored))),
-    )
+    if len(stored) > _MOST_SCALES_TRACED:
+        return
+    own = round_up(blocking.blocks, layout.pad_blocks)
+    usual = view.gather_scales(np.arange(len(stored)))
     before = int((stored[usual] != ours).sum())
     strides = {round_up(blocking.blocks, 1 << power) for power in range(5)} - {own}
     for stride in sorted(strides) if before >= 4 else ():
@@ -90,11 +93,10 @@ def _column_major(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     """Of float scales, which behind a fused step are right only to some ulps."""
     ours = view.scales.bits
     theirs = errors.data.view(ours.dtype).reshape(ours.shape[::-1]).T
-    alike = WrongScales(view, errors.dumps, view.gather_scales(theirs)).alike
-    was_wrong = ~alike(errors.data.view(ours.dtype).reshape(ours.shape), ours)
+    was_wrong = ~are_alike(view, errors.data.view(ours.dtype).reshape(ours.shape), ours)
     text = "the scales are right, but transposed: they were written column by column"
     if was_wrong.any():
-        hits = alike(theirs, ours)[was_wrong]
+        hits = are_alike(view, theirs, ours)[was_wrong]
         yield from observed(Kind.SCALE_ORDER, text, hits, max(_agreement(view), 1 / 64))
 
 

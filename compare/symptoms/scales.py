@@ -67,10 +67,10 @@ def _clipped(scales: WrongScales) -> Iterator[Symptom]:
     limit = view.element.largest * (1 if view.scaling.scale_byte else 1 + 2.0**-7)
     hits = (now > limit) & (now > ours)
     fresh = hits & (ours <= limit)
-    count = round(int(scales.is_wrong(scales.owners).sum()) * float(fresh.mean()))
+    count = round(scales.wrong_count * float(fresh.mean()))
     text = (
-        f"scales are too small: the maxima of {count} of {len(scales.owners)} blocks are clipped, "
-        "where golden's are not"
+        f"scales are too small: the maxima of {count} of {len(view.own_scales())} blocks are "
+        "clipped, where golden's are not"
     )
     if count:
         yield from observed(Kind.CLIPPED, text, hits, 1 / 40)
@@ -140,6 +140,6 @@ def wrong_scales(errors: Errors, view: BlockView) -> Iterator[Symptom]:
     yield from observed(Kind.PADDING, "only padding bytes are wrong", ~real, max(padding, 1e-9))
     if theirs is None or not real.any():
         return
-    yield from _causes(errors, WrongScales(view, errors.dumps, theirs), blocks)
+    yield from _causes(errors, WrongScales(view, errors.dumps, theirs, blocks[real]), blocks)
     if nearly_all(int(real.sum()), len(real)):
         yield from block_kinds(view, blocks[real])

@@ -8,13 +8,20 @@ import numpy as np
 
 from mxkit._compare.symptoms.evidence import background, nearly_all
 from mxkit._compare.views import BlockView
+from mxkit._golden.chunks import chunks
 from mxkit._golden.formats import FORMATS, FP32, Array
 from mxkit._golden.tensor import Dumps
 
+_MOST_BLOCKS = 1 << 18
 _MOST_BLOCKS_READ = 512
 _MOST_ELEMENTS_READ = 1 << 20
 _FP32_NOISE = 64
 """In ulps: how far a fused step or another order of operations may move a float scale."""
+
+
+def are_alike(view: BlockView, first: Array, second: Array) -> Array:
+    noise = _FP32_NOISE if view.scales.dtype == FP32.name else 0
+    return np.asarray(abs(first.astype(np.int64) - second) <= noise)
 
 
 @dataclass(frozen=True)
@@ -25,14 +32,23 @@ class WrongScales:
     dumps: Dumps
     theirs: Array
     """Dense."""
+    differing: Array
+    """The blocks whose stored scale differs, or a sample of them."""
 
     def alike(self, first: Array, second: Array) -> Array:
-        noise = _FP32_NOISE if self.view.scales.dtype == FP32.name else 0
-        return np.asarray(abs(first.astype(np.int64) - second) <= noise)
+        return are_alike(self.view, first, second)
 
     @cached_property
     def owners(self) -> Array:
-        return np.unique(self.view.scale_owners(np.arange(len(self.theirs))))
+        """Of a large tensor, a sample that has wrong ones however rare they are."""
+        blocks = np.append(background(len(self.theirs), _MOST_BLOCKS), self.differing)
+        return np.unique(self.view.scale_owners(blocks))
+
+    @cached_property
+    def wrong_count(self) -> int:
+        """Of all the scales, and not only of `owners`."""
+        ours, theirs = map(self.view.without_copies, (self.view.dense_scales, self.theirs))
+        return sum(int((~self.alike(ours[at], theirs[at])).sum()) for at in chunks(len(ours)))
 
     @cached_property
     def finite(self) -> Array:

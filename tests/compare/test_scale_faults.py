@@ -37,6 +37,13 @@ def with_tiny_rows():
     return normal(16, 512) * np.float32([1, 1e-12] * 8)[:, None]
 
 
+def large_with_a_tiny_corner():
+    """It has too many blocks for all of them to be looked at."""
+    values = np.tile(normal(32, 8192), (40, 1))
+    values[-1, -512:] *= np.float32(2.0**-40)
+    return values
+
+
 def mx(values, change, **options):
     """A case, and a dump whose codes are right for the scale bytes that `change` gives."""
     case = mxkit.quantize(values, scale_layout="dense", **options)
@@ -140,6 +147,11 @@ GALLERY = [
         "scale-limit",
         lambda: tiled(with_tiny_rows(), "1x128", lambda t: np.maximum(magnitudes(t), 1e-4)),
         "an amax of 0.0001",
+    ),
+    (
+        "scale-limit",
+        lambda: mx(large_with_a_tiny_corner(), lambda own, _: np.maximum(own, 94)),
+        "none is below 0x5e (2^-33)",
     ),
     ("scale-order", short_stride, "padding"),
     (

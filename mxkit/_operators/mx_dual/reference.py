@@ -44,10 +44,8 @@ class TileView(MxView):
         members = rows[:, None] * self.blocking.length + self.blocking.elements_of(first)
         return np.asarray(members).reshape(-1)
 
-    def own_scales(self) -> Array:
-        return np.asarray(
-            self.dense_scales[np.unique(self.scale_owners(np.arange(len(self.dense_scales))))]
-        )
+    def without_copies(self, dense: Array) -> Array:
+        return dense.reshape(-1, self.source.shape[-2], self.blocking.blocks)[:, ::TILE].reshape(-1)
 
 
 @dataclass(frozen=True)
