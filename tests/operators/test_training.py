@@ -253,3 +253,18 @@ def test_a_run_leaves_out_a_type_that_cannot_take_the_users_input(
 def test_a_plain_type_is_named_if_the_options_need_another(cli, words):
     message = f"--type {words.split()[0]} does not go with the other options"
     assert message in cli("run --type", words, expect=2).err
+
+
+def test_a_fused_kernel_gets_the_ends_of_its_groups_and_is_shrunk_with_them():
+    @mxkit.operator("doubled-by-expert", quantizer="mx-quant")
+    def doubled(x):
+        return 2 * x
+
+    def kernel(x, group_ends, **options):
+        values = 2 * x.astype(np.float32)
+        return mxkit.quantize(values, axis=0, group_ends=group_ends, **options).outputs
+
+    recipe = {"op": doubled, "axis": 0, "shape": (75, 8), "group_ends": [10, 10, 75]}
+    assert mxkit.check(kernel, **recipe).match
+    wrong = mxkit.check(lambda x, group_ends: kernel(x, group_ends, algo="ceil"), **recipe)
+    assert not wrong and wrong.case.inputs["group_ends"][-1] == len(wrong.case.inputs["data"]) < 75

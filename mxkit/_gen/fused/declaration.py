@@ -7,7 +7,7 @@ from typing import Any
 
 from mxkit._golden.formats import FP32, Format
 from mxkit._golden.quantized import Scheme
-from mxkit._golden.tensor import INTEGER_TYPES, Shape
+from mxkit._golden.tensor import INTEGER_TYPES, Shape, Tensors
 from mxkit._operators.common.operator import Operator
 from mxkit._operators.common.plans import Options
 from mxkit._options.common import IN_DTYPE
@@ -102,6 +102,9 @@ class Declaration:
     @property
     def quantizer_inputs(self) -> tuple[str, ...]:
         return self.quantizer.side_inputs if self.quantizer else ()
+
+    def inputs_of(self, recipe: FusedRecipe) -> Tensors:
+        return self.quantizer.inputs_of(recipe.quantizer) if self.quantizer else {}
 
     def options(self) -> tuple[Option[Any], ...]:
         inherited = self.quantizer.recipe.options() if self.quantizer else (IN_DTYPE,)

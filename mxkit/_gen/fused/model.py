@@ -23,7 +23,8 @@ def _results(declared: Declaration, recipe: FusedRecipe, inputs: Tensors) -> dic
     """The function's results by name, rounded to fp32."""
     names = [*(["data"] if declared.quantizer else []), *declared.outputs]
     wanted = [name for each in declared.all_inputs for name in each.tensor_names]
-    if not set(wanted) <= inputs.keys() <= {*wanted, *declared.quantizer_inputs}:
+    beside = *declared.quantizer_inputs, *declared.inputs_of(recipe)
+    if not set(wanted) <= inputs.keys() <= {*wanted, *beside}:
         raise MxkitError(f"{declared.name} takes {', '.join(wanted)}, not {', '.join(inputs)}")
     options = {keyword_of(name): value for name, value in recipe.own.items()}
     with np.errstate(all="ignore"), users_code(f"the reference of {declared.name}"):

@@ -62,7 +62,7 @@ class FusedOperator(Operator[FusedRecipe]):
         if self._declared.quantizer_inputs:
             recipe, tensors = self._beside_values(request, recipe, tensors)
         model.refuse_hidden_results(self._declared, recipe, tensors)
-        return recipe, tensors
+        return recipe, tensors | self._declared.inputs_of(recipe)
 
     def outputs(self, recipe: FusedRecipe, inputs: Tensors) -> Tensors:
         return model.golden(self._declared, recipe, inputs)
@@ -75,7 +75,13 @@ class FusedOperator(Operator[FusedRecipe]):
         return math.lcm(of_result, its_inputs.grain(self._declared, sizes, axis))
 
     def cut(self, recipe: FusedRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
-        return its_inputs.cut(self._declared, inputs, axis, window)
+        smaller = its_inputs.cut(self._declared, inputs, axis, window)
+        return smaller | self._declared.inputs_of(self.cut_recipe(recipe, axis, window))
+
+    def cut_recipe(self, recipe: FusedRecipe, axis: int, window: slice) -> FusedRecipe:
+        if self._quantizer is None:
+            return recipe
+        return replace(recipe, quantizer=self._quantizer.cut_recipe(recipe.quantizer, axis, window))
 
     def arguments(self, recipe: FusedRecipe, inputs: Specs) -> Settings:
         if self._quantizer:

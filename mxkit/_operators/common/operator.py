@@ -111,6 +111,10 @@ class Operator(ABC, Generic[R]):
     def check(self, given: Given) -> None:
         """Refuses an option that a new case would ignore. A stored case may have one."""
 
+    def inputs_of(self, recipe: R) -> Tensors:
+        """The inputs that only carry a part of the recipe to a kernel."""
+        return {}
+
     def check_shape(self, recipe: R, shape: Shape) -> None:
         """Refuses a main input that the recipe cannot take, so that `run` leaves its case out."""
 

@@ -51,8 +51,11 @@ class MxQuant(Operator[MxRecipe]):
         if grouping and grouping.runs_down and "input" not in request:
             target = target_of(recipe, IN_DTYPE.within(request.given))
             tensor = groups.generated_down(request, grouping, target, _PATTERN)
-        inputs = {"data": tensor} | groups.ends_input(recipe)
+        inputs = {"data": tensor} | self.inputs_of(recipe)
         return replace(recipe, in_dtype=FORMATS[tensor.dtype]), inputs
+
+    def inputs_of(self, recipe: MxRecipe) -> Tensors:
+        return groups.ends_input(recipe)
 
     def check_shape(self, recipe: MxRecipe, shape: Shape) -> None:
         recipe.grouping(shape)
@@ -83,7 +86,7 @@ class MxQuant(Operator[MxRecipe]):
 
     def cut(self, recipe: MxRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
         smaller = super().cut(recipe, inputs, axis, window)
-        return smaller | groups.ends_input(self.cut_recipe(recipe, axis, window))
+        return smaller | self.inputs_of(self.cut_recipe(recipe, axis, window))
 
     def arguments(self, recipe: MxRecipe, inputs: Specs) -> Settings:
         shape = inputs["data"].shape
