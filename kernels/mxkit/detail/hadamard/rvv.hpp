@@ -13,14 +13,12 @@ namespace mxkit::detail::rvv {
 inline constexpr int row_width = mf2;
 using RowNumbers = std::make_index_sequence<nvfp4_block>;
 
-/// Vectors cannot be an array's items, so rows are a pack.
-template <size_t Index, class First, class... Others>
-MXKIT_DETAIL_INLINE auto row_at(First first, Others... others) {
-  if constexpr (Index == 0) {
-    return first;
-  } else {
-    return row_at<Index - 1>(others...);
-  }
+/// Vectors cannot be an array's items, so rows are a pack. References keep an unoptimised build
+/// from copying all of them to pick one.
+template <size_t Index, class Row, class... Others>
+MXKIT_DETAIL_INLINE Row row_at(const Row& first, const Others&... others) {
+  const Row* const rows[] = {&first, &others...};
+  return *rows[Index];
 }
 
 /// One output of the first stage. The rows' signs choose the instruction, so they cost nothing.
@@ -34,7 +32,7 @@ MXKIT_DETAIL_INLINE Floats signed_sum(Floats low, Floats high, size_t vl) {
 }
 
 template <size_t Half, size_t Row, class... Rows>
-MXKIT_DETAIL_INLINE auto butterfly(size_t vl, Rows... rows) {
+MXKIT_DETAIL_INLINE auto butterfly(size_t vl, const Rows&... rows) {
   const auto low = row_at<(Row & ~Half)>(rows...);
   const auto high = row_at<(Row | Half)>(rows...);
   if constexpr (Half == 1) return signed_sum<Row>(low, high, vl);
@@ -89,7 +87,7 @@ MXKIT_DETAIL_LOOP void rotate_band(Rvv, const Band<In> band, Bf16* to) {
 
 /// The largest of `Count` rows from `First` on, as a tree. It skips NaN.
 template <size_t First, size_t Count, class... Rows>
-MXKIT_DETAIL_INLINE auto largest_row(size_t vl, Rows... rows) {
+MXKIT_DETAIL_INLINE auto largest_row(size_t vl, const Rows&... rows) {
   if constexpr (Count == 1) {
     return row_at<First>(rows...);
   } else {
