@@ -18,7 +18,7 @@ from mxkit._errors import MxkitError
 from mxkit._files.writing import move_aside
 from mxkit._golden.tensor import specs_of
 from mxkit._operators.common.case import Case
-from mxkit._operators.common.operator import Operator
+from mxkit._operators.common.operator import Operator, Unit
 from mxkit._options.option import Plain
 from mxkit._run.build import Builder
 from mxkit._run.debugging import check_socket, waiting_for_gdb
@@ -129,9 +129,10 @@ def work_of(case: Case[Any]) -> int:
 
 def time_limit(case: Case[Any], machine: Machine) -> float:
     """Generous for QEMU: the default grows with the work, and with the rows, as even a very short
-    one has its set-up."""
+    one has its set-up. An element may take many passes, in a build that is not optimised."""
     rows = max(math.prod(each.shape[:-1]) for each in case.inputs.values())
-    usual = (600 if machine.launcher else 20) + 2e-5 * work_of(case) + 2e-3 * rows
+    per_unit = 1e-4 if case.operator.unit is Unit.ELEMENT else 2e-5
+    usual = (600 if machine.launcher else 20) + per_unit * work_of(case) + 2e-3 * rows
     return machine.timeout or usual
 
 
