@@ -36,7 +36,7 @@ _EXTENSIONS = {
 }
 """The CPU options that may be needed to turn each on, and instructions that only it has."""
 _WITHOUT_VECTOR_FLOATS = {
-    "mx-quant": "all but rare blocks, and a dividing rule's scale",
+    **dict.fromkeys(("mx-quant", "mx-dual"), "all but rare blocks, and a dividing rule's scale"),
     "nvfp4": "only amax",
     "dequantize": "all but rare blocks, and preparing float scales",
     "matmul": "only sums of 4-bit or int8 codes",
