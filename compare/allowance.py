@@ -1,6 +1,6 @@
 """What a tolerance hands to the comparator."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Terms:
     lines: list[str] = field(default_factory=list)
     objections: list[Symptom] = field(default_factory=list)
     """What is wrong with the outputs as a whole. With any, allowed bytes do not pass."""
+
+    def joined(self, other: "Terms") -> "Terms":
+        """With the description and the figures of a second tolerance."""
+        both = f"{self.description} and {other.description}"
+        return replace(self, description=both, figures=self.figures | other.figures)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mxkit._golden.layouts import AnyByte
 from mxkit._golden.tensor import Dumps, Tensor
 from mxkit._options.common import PAD_BYTE
 
-_DESCRIPTION = "any padding"
+_TERMS = Terms("tolerance", "any padding", {"pad_byte": str(AnyByte.ANY)})
 
 
 def _takes_any(reference: Reference) -> bool:
@@ -35,10 +35,6 @@ def with_any_padding(
             dumps[name] = replace(dump, unknown=unknown * ~padding)
     if not nearest:
         return dumps, allowance
-    figures: dict[str, object] = {"pad_byte": str(AnyByte.ANY)}
     if allowance is None:
-        return dumps, Allowance(nearest, Terms("tolerance", _DESCRIPTION, figures))
-    own_terms = allowance.terms
-    both = f"{own_terms.description} and {_DESCRIPTION}"
-    terms = replace(own_terms, description=both, figures=own_terms.figures | figures)
-    return dumps, Allowance(allowance.nearest | nearest, terms)
+        return dumps, Allowance(nearest, _TERMS)
+    return dumps, Allowance(allowance.nearest | nearest, allowance.terms.joined(_TERMS))

@@ -65,9 +65,7 @@ class Criterion(Record):
         nearest = nearest_within(reference, dumps, self.input_ulps or 0, any_stream=True)
         terms = Terms("tolerance", "any fair random stream", {"random_stream": "any"})
         if self.input_ulps is not None:
-            own = ulp_terms(self.input_ulps)
-            both = f"{own.description} and {terms.description}"
-            terms = Terms(terms.noun, both, own.figures | terms.figures)
+            terms = ulp_terms(self.input_ulps).joined(terms)
         if not all(np.array_equal(each.bytes, dumps[name].data) for name, each in nearest.items()):
             return Allowance(nearest, terms)
         views = replace(reference, tensors=reference.tensors | nearest).views

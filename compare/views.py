@@ -1,7 +1,7 @@
 """One block-quantised output, seen element by element. Each quantiser has a subclass."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -96,9 +96,6 @@ class BlockView(ABC):
 
     def scale_values(self, scales: Array) -> Array:
         return decode(scales, self.scales.dtype)
-
-    def with_scales(self, dense: Array) -> Quantized:
-        return replace(self.quantized, scales=self.store_scales(dense).bits)
 
     def input_bits(self, elements: Array) -> Array:
         return np.asarray(self.source.bits.reshape(-1)[elements])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mxkit._golden import mx
-from mxkit._golden.blocks import all_maxima
+from mxkit._golden.blocks import all_maxima, ceil_div
 from mxkit._golden.choices import Choice
 from mxkit._golden.formats import Array
 from mxkit._golden.layouts import fill_of
@@ -38,7 +38,7 @@ def tile_maxima(tensor: Tensor, recipe: mx.Recipe) -> Array:
 def columnwise_scales(rowwise: Array, shape: Shape, recipe: mx.Recipe) -> Tensor:
     """As stored, from the dense scales of the tiles' rows."""
     scheme, (rows, columns) = down_columns(recipe).scheme, shape[-2:]
-    of_tiles = rowwise.reshape(-1, rows, -(-columns // TILE))[:, ::TILE]
+    of_tiles = rowwise.reshape(-1, rows, ceil_div(columns, TILE))[:, ::TILE]
     dense = of_tiles.repeat(TILE, axis=2)[:, :, :columns]
     stored = scheme.scale_layout.store(dense, scheme.blocking(shape), fill_of(recipe.pad_byte))
     return Tensor(scheme.scale_spec(shape), stored)

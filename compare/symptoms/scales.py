@@ -89,7 +89,7 @@ def _limit_text(view: BlockView, scale: Array, is_floor: bool) -> str:
 def _limit(scales: WrongScales, is_floor: bool) -> tuple[str, int] | None:
     """Its words, and how many wrong scales it gives: those of the blocks at one end."""
     view, blocks, sign = scales.view, scales.finite, 1 if is_floor else -1
-    theirs, maxima = scales.theirs[blocks], view.maxima()[blocks]
+    theirs, maxima = scales.theirs[blocks], scales.finite_maxima
     is_wrong, limit = scales.is_wrong(blocks), theirs[(sign * maxima).argmin()]
     at_limit = scales.alike(theirs, limit)
     # A block of zeros may have a scale of 1, which is out of order.

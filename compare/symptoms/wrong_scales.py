@@ -51,9 +51,17 @@ class WrongScales:
         return sum(int((~self.alike(ours[at], theirs[at])).sum()) for at in chunks(len(ours)))
 
     @cached_property
+    def _maxima(self) -> Array:
+        return np.asarray(self.view.maxima()[self.owners])
+
+    @cached_property
     def finite(self) -> Array:
         """A kernel may well find Inf and NaN in another way, so their blocks show nothing."""
-        return np.asarray(self.owners[np.isfinite(self.view.maxima()[self.owners])])
+        return np.asarray(self.owners[np.isfinite(self._maxima)])
+
+    @property
+    def finite_maxima(self) -> Array:
+        return np.asarray(self._maxima[np.isfinite(self._maxima)])
 
     def is_wrong(self, blocks: Array) -> Array:
         return ~self.alike(self.theirs[blocks], self.view.dense_scales[blocks])

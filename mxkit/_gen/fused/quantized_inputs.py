@@ -96,8 +96,7 @@ def values_of(own: CheckedInput, inputs: Tensors) -> Array:
     """In float64, which holds each product exactly."""
     stored = _stored(own, inputs)
     scales = decode(dense_scales(stored), scale_tensor(stored).dtype).astype(np.float64)
-    blocking = stored.scheme.blocking(stored.shape)
-    factors = scales.repeat(blocking.block, axis=1)[:, : blocking.length].reshape(stored.shape)
+    factors = stored.scheme.blocking(stored.shape).for_elements(scales).reshape(stored.shape)
     codes = decode(unpacked_codes(stored), stored.scheme.dtype.name)
     return np.asarray(codes * factors * stored.tensor_scale)
 
