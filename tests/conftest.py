@@ -90,8 +90,8 @@ def installed_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(folder), prepend=":")
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    """Operators that a test declares are gone after it."""
+    """Operators that a test declares are gone after it, so that no other test meets them."""
     monkeypatch.setattr("mxkit._gen.registry._declared", {})
     monkeypatch.setattr("mxkit._gen.registry._files", {})

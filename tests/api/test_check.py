@@ -220,7 +220,6 @@ def test_another_random_stream_needs_one_case_that_can_tell():
     assert report.kinds == ["unfair"] and report.identified == [{"round": "rint"}]
 
 
-@pytest.mark.usefixtures("own_registry")
 def test_a_fused_operator_is_told_which_tolerance_would_pass():
     def gated(x, gate):
         return x / (1 + np.exp(-x)) * gate

@@ -104,7 +104,6 @@ def test_a_dump_of_another_format_is_refused_and_identify_takes_it():
         (lambda x: np.log(np.maximum(x, 0)), "normal", "into Inf in every block"),
     ],
 )
-@pytest.mark.usefixtures("own_registry")
 def test_a_reference_that_hides_its_blocks_makes_no_case(function, pattern, message):
     hiding = mxkit.operator("hiding", quantizer="mx-quant")(lambda x: function(x))
     with refused(message):

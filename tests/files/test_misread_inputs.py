@@ -50,7 +50,6 @@ def test_untyped_bytes_need_their_type(name):
     )
 
 
-@pytest.mark.usefixtures("own_registry")
 def test_signed_integers_are_bits_only_when_their_type_is_named():
     bits = np.full((1, 32), 3, ml_dtypes.bfloat16).view(np.int16)
     safetensors.numpy.save_file({"x": bits}, "x.safetensors")

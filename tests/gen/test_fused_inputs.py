@@ -6,8 +6,6 @@ from safetensors.numpy import save_file
 
 import mxkit
 
-pytestmark = pytest.mark.usefixtures("own_registry")
-
 
 def silu(x):
     return x / (1 + np.exp(-x))

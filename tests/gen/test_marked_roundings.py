@@ -7,7 +7,6 @@ from support import in_sweep
 
 import mxkit
 
-pytestmark = pytest.mark.usefixtures("own_registry")
 GAIN = mxkit.Input("weight", "the gain", shape=lambda shape: shape[-1:])
 
 

@@ -35,9 +35,6 @@ def gated(values, gate_1, bias, mode, gradient):
 """
 
 
-pytestmark = pytest.mark.usefixtures("own_registry")
-
-
 @pytest.fixture
 def with_fault(tmp_path):
     def plant(right, wrong):

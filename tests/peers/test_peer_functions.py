@@ -112,7 +112,7 @@ def test_strided_torch_results_and_torchs_own_types():
 
 
 @pytest.fixture
-def check_triton(own_registry):
+def check_triton():
     """On a GPU if there is one, and otherwise in Triton's interpreter."""
     from silu_fp8_triton import silu_fp8
 
