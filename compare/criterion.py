@@ -68,7 +68,7 @@ class Criterion(Record):
             terms = ulp_terms(self.input_ulps).joined(terms)
         if not all(np.array_equal(each.bytes, dumps[name].data) for name, each in nearest.items()):
             return Allowance(nearest, terms)
-        views = replace(reference, tensors=reference.tensors | nearest).views
+        views = reference.with_outputs(nearest).views
         given = [view for view in views if view.data_name in dumps]
         return Allowance(nearest, replace(terms, objections=list(random_stream.objections(given))))
 

@@ -1,6 +1,5 @@
 """A reference for a device that writes another code for NaN, or other padding."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def under_nan_code(reference: Reference, code: int | None) -> Reference:
         raise MxkitError(f"{spell(NAN_CODE.name)} does not apply: this operator writes no NaN code")
     check_nan_code(code, fmt := FORMATS[main.dtype])
     changed = Tensor(main.spec, with_nan_code(main.bits, fmt, code))
-    return replace(reference, tensors=reference.tensors | {name: changed})
+    return reference.with_outputs({name: changed})
 
 
 def under_pad_byte(reference: Reference, pad_byte: PadByte | None) -> Reference:

@@ -53,13 +53,13 @@ def expectation(
         allowance = allowance_for_values(reference, dumps, values, criterion)
     dumps, allowance = with_any_padding(reference, dumps, allowance)
     allowed, terms = (allowance.nearest, allowance.terms) if allowance else ({}, None)
-    expected = replace(reference, tensors=reference.tensors | allowed) if allowed else reference
+    expected = reference.with_outputs(allowed) if allowed else reference
     exact = {name: reference.tensors[name] for name in allowed}
     if values is None:
         return Expectation(expected, dumps, exact, terms)
     decoded = Decoded.of(expected.views[0], values)
     exact |= {VALUES: Decoded.of(reference.views[0], values).tensor} if allowance else {}
-    expected = replace(expected, tensors=expected.tensors | {VALUES: decoded.tensor})
+    expected = expected.with_outputs({VALUES: decoded.tensor})
     return Expectation(expected, {VALUES: Dump(values.bytes)} | dumps, exact, terms, decoded)
 
 

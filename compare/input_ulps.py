@@ -168,7 +168,7 @@ def nearest_within(reference: Reference, dumps: Dumps, ulps: int, any_stream: bo
         golden, dump = reference.tensors[name], dumps[name]
         nearest[name] = judges[name](golden, dump=dump) if dump.fits(golden.spec) else golden
     # NVFP4's blocks follow from the amax that the kernel measured, if that is allowed.
-    for view in replace(reference, tensors=reference.tensors | nearest).views:
+    for view in reference.with_outputs(nearest).views:
         if of_blocks and view.data_name in dumps:
             reach = of_blocks if view.has_input_as_source else _exactly(view, ulps)
             nearest |= _Blocks(view, reach, any_stream).nearest(dumps)

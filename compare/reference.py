@@ -1,8 +1,8 @@
 """What a dump is compared with: golden outputs, and whatever is known of how they came about."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Reference:
     def views(self) -> list[BlockView]:
         """The block-quantised outputs."""
         return []
+
+    def with_outputs(self, tensors: Tensors) -> Self:
+        """These take the place of the outputs of their names, or join them."""
+        return replace(self, tensors=self.tensors | tensors)
 
     def view_of(self, output: str) -> BlockView | None:
         return next((v for v in self.views if output in (v.data_name, v.scale_name)), None)

@@ -1,7 +1,6 @@
 """A tolerance on decoded values: they pass if they are those of scales and codes that would."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +16,9 @@ from mxkit._compare.decoded.recovery import (
 )
 from mxkit._compare.reference import Reference
 from mxkit._golden.formats import FP32
-from mxkit._golden.tensor import SCALAR, Dump, Dumps, Tensor, Tensors
+from mxkit._golden.tensor import SCALAR, Dump, Dumps, Tensor
 
 _AMAX_STEPS = sorted(range(-4, 5), key=abs)
-
-
-def _with(reference: Reference, tensors: Tensors) -> Reference:
-    return replace(reference, tensors=reference.tensors | tensors)
 
 
 def _likeliest_amax(reference: Reference, name: str, actual: Tensor) -> Tensor:
@@ -34,7 +29,7 @@ def _likeliest_amax(reference: Reference, name: str, actual: Tensor) -> Tensor:
     usable = [each for each in amaxes if 0 < each.values()[0] < np.inf]
 
     def errors(amax: Tensor) -> int:
-        return Decoded.of(_with(reference, {name: amax}).views[0], actual).errors
+        return Decoded.of(reference.with_outputs({name: amax}).views[0], actual).errors
 
     return min(usable, key=errors, default=reference.tensors[name])
 
@@ -58,12 +53,12 @@ def allowance_for_values(
         else:
             measured[amax] = _likeliest_amax(reference, amax, actual)
     beside = {name: Dump(each.bytes) for name, each in measured.items()} | dumps
-    golden = Decoded.of(_with(reference, measured).views[0], actual)
+    golden = Decoded.of(reference.with_outputs(measured).views[0], actual)
     owners, is_open, merged = owners_of_elements(view), np.ones(len(view.dense_scales), bool), None
     for reading in _readings(golden, actual):
         if (allowance := criterion.allowance(reference, reading.dumps() | beside)) is None:
             return None
-        allowed = Decoded.of(_with(reference, allowance.nearest).views[0], actual)
+        allowed = Decoded.of(reference.with_outputs(allowance.nearest).views[0], actual)
         own = allowed.decoder.view
         found = Reading(allowed.decoder, own.dense_scales.copy(), golden_codes(own).copy())
         fits = is_open & ~has_any(view, owners[allowed.bits != actual.bits.reshape(-1)])

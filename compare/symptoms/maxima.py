@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -138,8 +138,7 @@ def _blocks_follow(errors: Errors, view: BlockView) -> bool:
     if theirs is None or not view.scaling.has_amax or np.array_equal(theirs, view.dense_scales):
         return False
     amax = Tensor.of(errors.data, golden.dtype, golden.shape)
-    tensors = errors.reference.tensors | {errors.name: amax}
-    under = replace(errors.reference, tensors=tensors).views[0]
+    under = errors.reference.with_outputs({errors.name: amax}).views[0]
     changed = theirs != view.dense_scales
     mended = int((under.scales_of(under.maxima()) == theirs)[changed].sum())
     return mended >= 8 and nearly_all(mended, int(changed.sum()))
