@@ -151,7 +151,7 @@ def test_assert_matches_hides_its_frames_from_pytest(tmp_path):
         "    mxkit.assert_matches(case, case.outputs | {'scale': [1, 0]})\n"
     )
     words = [sys.executable, "-m", "pytest", "-c", "/dev/null", "--rootdir", ".", "test_mine.py"]
-    text = run(words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": ""}).stdout
+    text = run(words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}).stdout
     assert "test_mine.py:4: AssertionError" in text and "MISMATCH" in text
     assert "checking.py" not in text
 

@@ -49,7 +49,7 @@ def make(goal, tmp_path, *edits):
         "CCACHE_DIR": f"{ROOT}/build/rtl/ccache",
         "PYTHONPATH": f"{ROOT}/packaging/import-root",
     }
-    return run(["make", goal, *tools], cwd=folder, env=paths | {"PYTEST_CURRENT_TEST": ""})
+    return run(["make", goal, *tools], cwd=folder, env=paths)
 
 
 @pytest.mark.parametrize("fault", DOT_FAULTS)

@@ -41,10 +41,9 @@ def qemu(vlen=128):
 
 
 def run(words, **options):
-    """Without the settings of the Make that runs the tests."""
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))
-    }
+    """Without the settings of the Make and the pytest that run the tests."""
+    outer = "MAKE", "MFLAGS", "PYTEST_"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(outer)}
     return subprocess.run(
         list(map(str, words)),
         capture_output=True,

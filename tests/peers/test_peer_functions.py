@@ -166,8 +166,7 @@ def test_the_manuals_pytorch_example_fails_as_shown_and_then_passes(tmp_path):
     def pytest_on(name, text):
         (tmp_path / name).write_text(text)
         words = [sys.executable, "-m", "pytest", name]
-        env = {"PYTHONPATH": str(ROOT / "packaging/import-root"), "PYTEST_ADDOPTS": ""}
-        return run(words, cwd=tmp_path, env=env)
+        return run(words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "packaging/import-root")})
 
     failed = pytest_on("test_mxfp8.py", program)
     assert failed.returncode == 1 and all(line in failed.stdout for line in shown), failed.stdout
