@@ -131,7 +131,7 @@ def _stuck_bit(errors: Errors, scope: Array, where: str) -> Iterator[Symptom]:
     ours, theirs = (slot_codes(data, spec, scope) for data in (errors.golden.bytes, errors.data))
     obeyed = theirs[ours & bit != level] & bit == level
     # One value that became another is one fact, however often it is stored.
-    is_constant = len(np.unique(ours)) == len(np.unique(theirs)) == 1 and not where
+    is_constant = not where and len(np.unique(ours)) == len(np.unique(theirs)) == 1
     if len(obeyed) and not is_constant and nearly_all(int(obeyed.sum()), len(obeyed)):
         text = f"bit {bit.bit_length() - 1} is stuck at {int(level != 0)}{where}"
         hits = (flipped == bit) & (errors.actual & bit == level)

@@ -155,7 +155,8 @@ class Operator(ABC, Generic[R]):
 
     def cut(self, recipe: R, inputs: Tensors, axis: int, window: slice) -> Tensors:
         """The inputs, with only this slice of that axis."""
-        return inputs | {"data": cut_tensor(inputs["data"], axis, window)}
+        smaller = inputs | {"data": cut_tensor(inputs["data"], axis, window)}
+        return smaller | self.inputs_of(self.cut_recipe(recipe, axis, window))
 
     def cut_recipe(self, recipe: R, axis: int, window: slice) -> R:
         """The recipe of those inputs."""

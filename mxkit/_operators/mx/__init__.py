@@ -84,10 +84,6 @@ class MxQuant(Operator[MxRecipe]):
         ends = ends_within(recipe.group_ends.values, window)
         return replace(recipe, group_ends=PerExpert(tuple(ends.values())))
 
-    def cut(self, recipe: MxRecipe, inputs: Tensors, axis: int, window: slice) -> Tensors:
-        smaller = super().cut(recipe, inputs, axis, window)
-        return smaller | self.inputs_of(self.cut_recipe(recipe, axis, window))
-
     def arguments(self, recipe: MxRecipe, inputs: Specs) -> Settings:
         shape = inputs["data"].shape
         found = axis_arguments(shape, recipe.axis) | {"kernel": _kernel_of(recipe, shape)}
